@@ -23,8 +23,9 @@ lint: $(VENV)/.installed-lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-benchmark: $(VENV)/.installed-peers
+benchmark: $(VENV)/.installed-benchmark
 	$(BIN)/python -m benchmarks.speed
+	$(BIN)/python -m benchmarks.memory
 	$(BIN)/python -m benchmarks.kernels
 	$(BIN)/python -m benchmarks.startup
 

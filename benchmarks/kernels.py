@@ -4,14 +4,13 @@ Each runs the large case of its check record, as `puzzlelib bench` does. Results
 """
 
 import argparse
-import ctypes
 
 import numpy as np
 import torch
 from torch.nn import functional
 
 import puzzlelib as pz
-from benchmarks.speed import announce, nothing, report
+from benchmarks.speed import announce, keep_freed_memory, nothing, report
 from benchmarks.timing import medians
 from puzzlelib.autograd.nested import tensors_in
 from puzzlelib.checks import all_checks
@@ -93,11 +92,7 @@ def main():
     options = parser.parse_args()
     if unknown := set(options.names) - set(PEERS):
         parser.error(f"unknown kernel {unknown.pop()}")
-    # glibc would hand each large result of PyTorch's back to the system, and its page faults would be timed.
-    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
-        mmap_max, trim_threshold = -4, -1
-        mallopt(mmap_max, 0)
-        mallopt(trim_threshold, -1)
+    keep_freed_memory()
     announce()
     for name in options.names or PEERS:
         time_kernel(name, options.rounds)

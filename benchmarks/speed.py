@@ -1,18 +1,19 @@
-"""Our speed over PyTorch's on the CPU: python -m benchmarks.speed [WORKLOAD ...] [--profile]
+"""Our speed over PyTorch's on the CPU: python -m benchmarks.speed [WORKLOAD ...] [--profile] [--chart FILE]
 
 Results are compared before anything is timed. Nothing else should be running.
 """
 
 import argparse
+import ctypes
+import math
+import statistics
+from functools import partial
 
-import numpy as np
 import torch
 
 import puzzlelib as pz
-from benchmarks import torch_models
+from benchmarks import chart, tinygrad_cnn, workloads
 from benchmarks.timing import medians
-from puzzlelib import costs, kernels, models, optim
-from puzzlelib import modules as nn
 
 # batch, rows, columns, depth, transpositions
 GEMMS = [
@@ -25,14 +26,28 @@ GEMMS = [
     (1, 1, 4096, 4096, "NT"),
     (64, 128, 128, 64, "NT"),
 ]
+DIGITS, PHOTOS, ODD = (128, 1, 28, 28), (16, 3, 224, 224), (7, 3, 97, 61)
 
 
 def nothing():
     pass
 
 
+def crossed(sizes):
+    return "×".join(map(str, sizes))
+
+
 def report(name, ours, theirs, note=""):
-    print(f"| {name} | {ours * 1e3:.3g} | {theirs * 1e3:.3g} | {theirs / ours:.2f}× | {note} |", flush=True)
+    times = (f"{each * 1e3:.{max(0, 2 - math.floor(math.log10(each * 1e3)))}f}" for each in (ours, theirs))
+    print(f"| {name} | {' | '.join(times)} | {theirs / ours:.2f}× | {note} |", flush=True)
+
+
+def keep_freed_memory():
+    """glibc would hand each large result of PyTorch's back to the system, and its page faults be timed."""
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mmap_max, trim_threshold = -4, -1
+        mallopt(mmap_max, 0)
+        mallopt(trim_threshold, -1)
 
 
 def announce():
@@ -41,138 +56,89 @@ def announce():
         torch.set_num_threads(driver.device.max_compute_units)
     print(f"{driver}, {driver.device.max_compute_units} compute units")
     print(f"PyTorch {torch.__version__}, {torch.get_num_threads()} threads\n")
-    print("| Workload | Ours, ms | PyTorch, ms | Ratio | |\n|---|---|---|---|---|")
+    print("| Workload | Ours, ms | Peer, ms | Ratio | |\n|---|---|---|---|---|")
+
+
+def race(options, ours, peers):
+    """Our time, then the fastest peer's time and name."""
+    contestants = [(ours, pz.synchronize), *((peer, nothing) for peer in peers.values())]
+    our_time, *their_times = medians(contestants, options.rounds)
+    if options.profile:
+        with pz.profile() as profile:
+            ours()
+        print(profile.table(options.profile))
+    return our_time, *min(zip(their_times, peers, strict=True))
 
 
 def gemm(options):
-    for case in GEMMS:
-        time_product(options, *case)
+    ratios = []
+    for *sizes, form in GEMMS:
+        ours, theirs, _ = race(options, *workloads.product(*sizes, form))
+        name = f"gemm {crossed(sizes[sizes[0] == 1 :])} {form}"
+        report(name, ours, theirs, f"{2e-9 * math.prod(sizes) / ours:.0f} GFLOP/s")
+        ratios.append(theirs / ours)
+    print(f"| gemm, geometric mean | | | {statistics.geometric_mean(ratios):.2f}× | |")
+    return {"gemm, geometric mean": statistics.geometric_mean(ratios)}
 
 
-def time_product(options, batch, rows, columns, depth, form):
-    random = np.random.default_rng(0)
-    flip_a, flip_b = (letter == "T" for letter in form)
-    stack = (batch,) if batch > 1 else ()
-    a = random.standard_normal(stack + ((depth, rows) if flip_a else (rows, depth)), np.float32)
-    b = random.standard_normal(stack + ((columns, depth) if flip_b else (depth, columns)), np.float32)
-    our_a, our_b, out = pz.to_device(a), pz.to_device(b), pz.empty((*stack, rows, columns))
-    their_a, their_b = (
-        torch.tensor(x).mT if flip else torch.tensor(x) for x, flip in ((a, flip_a), (b, flip_b))
-    )
-    their_out = torch.empty(out.shape)
-
-    def ours():
-        return kernels.matmul(our_a, our_b, transpose_a=flip_a, transpose_b=flip_b, out=out)
-
-    def theirs():
-        return torch.matmul(their_a, their_b, out=their_out)
-
-    np.testing.assert_allclose(ours().get(), theirs().numpy(), atol=1e-4 * depth**0.5, equal_nan=False)
-    times = medians([(ours, pz.synchronize), (theirs, nothing)], options.rounds)
-    name = f"gemm {'×'.join(map(str, (*stack, rows, columns, depth)))} {form}"
-    report(name, *times, f"{2e-9 * batch * rows * columns * depth / times[0]:.0f} GFLOP/s")
+def nets(cases, options):
+    ratios = {}
+    for title, make, net, shape in cases:
+        name = f"{title}, {crossed(shape)}"
+        ours, theirs, layout = race(options, *make(net, shape))
+        report(name, ours, theirs, layout)
+        ratios[name] = theirs / ours
+    return ratios
 
 
-def torch_step(net, x, labels, layout):
-    net, x = net.to(memory_format=layout), torch.tensor(x).contiguous(memory_format=layout)
-    optimizer, labels = torch.optim.SGD(net.parameters(), lr=1e-3, momentum=0.9), torch.tensor(labels)
-
-    def step():
-        optimizer.zero_grad()
-        loss = torch.nn.functional.cross_entropy(net(x), labels)
-        loss.backward()
-        optimizer.step()
-        return loss.detach()
-
-    return step
+def step(net, shape):
+    return f"{net} step", workloads.training, net, shape
 
 
-def time_training(options, name, shape, classes):
-    pz.manual_seed(0)
-    net, random = getattr(models, name)(classes), np.random.default_rng(0)
-    x, labels = random.standard_normal(shape, np.float32), random.integers(classes, size=shape[0])
-    layouts = {"contiguous": torch.contiguous_format, "channels_last": torch.channels_last}
-    peers = [
-        torch_step(torch_models.with_weights_of(net, getattr(torch_models, name)()), x, labels, layout)
-        for layout in layouts.values()
-    ]
-    trainer = pz.Trainer(net, costs.CrossEntropyLoss(), optim.SGD(net.parameters(), lr=1e-3, momentum=0.9))
-    batch = pz.to_device(x), pz.to_device(labels)
-
-    def ours():
-        return trainer.step(*batch)
-
-    for _ in range(2):  # the second loss depends on every gradient of the first step
-        loss = float(ours())
-        np.testing.assert_allclose([float(peer()) for peer in peers], loss, rtol=2e-3, equal_nan=False)
-    our_time, *their_times = medians(
-        [(ours, pz.synchronize), *((peer, nothing) for peer in peers)], options.rounds
-    )
-    best, layout = min(zip(their_times, layouts, strict=True))
-    report(f"{name} step, {'×'.join(map(str, shape))}", our_time, best, f"PyTorch {layout}")
-    show_profile(options, ours)
+def inference(net, shape):
+    return f"{net} inference", workloads.inference, net, shape
 
 
-def show_profile(options, call):
-    if options.profile:
-        with pz.profile() as profile:
-            call()
-        print(profile.table(options.profile))
+def scaling(options):
+    """Ours alone: the time for each image must not grow with the batch."""
+    for name, image in ("cnn", DIGITS[1:]), ("resnet18", PHOTOS[1:]):
+        net, batches = workloads.our_net(name), (16, 48, 160)
+        steps = [workloads.our_step(net, *workloads.batch_of((size, *image))) for size in batches]
+        times = medians([(each, pz.synchronize) for each in steps], math.ceil(options.rounds / 4))
+        for size, time in zip(batches, times, strict=True):
+            print(
+                f"| {name} step, batch {size} | {time * 1e3:.1f} | | | {time / size * 1e3:.3g} ms an image |"
+            )
+    return {}
 
 
-def time_sequences(options, name, build, shape, lr=None):
-    """`build` makes a net of either library's layers. Without `lr` there is no update."""
-    pz.manual_seed(0)
-    net, x = build(nn), np.random.default_rng(0).standard_normal(shape, np.float32)
-    peer = torch_models.with_weights_of(net, build(torch.nn))
-
-    def step_of(net, optimizers, cost, put):
-        optimizer, inputs, target = (
-            optimizers.SGD(net.parameters(), lr or 0, 0.9),
-            put(x),
-            put(x[::-1].copy()),
-        )
-
-        def step():
-            optimizer.zero_grad()
-            y = net(inputs)
-            loss = cost(y[0] if isinstance(y, tuple) else y, target)
-            loss.backward()
-            if lr:
-                optimizer.step()
-            return loss.detach()
-
-        return step
-
-    ours, theirs = (
-        step_of(net, optim, costs.MSELoss(), pz.to_device),
-        step_of(peer, torch.optim, torch.nn.MSELoss(), torch.tensor),
-    )
-    np.testing.assert_allclose(float(ours()), float(theirs()), rtol=1e-4, equal_nan=False)
-    gradient, expected = (np.asarray(next(iter(each.parameters())).grad) for each in (net, peer))
-    np.testing.assert_allclose(gradient, expected, atol=5e-3 * abs(expected).max(), equal_nan=False)
-    times = medians([(ours, pz.synchronize), (theirs, nothing)], options.rounds)
-    report(f"{name}, {'×'.join(map(str, shape))}", *times)
-    show_profile(options, ours)
+def tinygrad(options):
+    net, batch = workloads.our_net("cnn"), workloads.batch_of(DIGITS)
+    theirs, wait = tinygrad_cnn.step_and_wait(net.state_dict(), *batch)
+    ours = workloads.our_step(net, *batch)
+    workloads.expect_same_losses(ours, [lambda: theirs().item()])
+    times = medians([(ours, pz.synchronize), (theirs, wait)], options.rounds)
+    report(f"cnn step, {crossed(DIGITS)}", *times, "tinygrad on the same OpenCL device")
+    return {}
 
 
-def lstm(layers):
-    return layers.LSTM(256, 256, 2)
+_LSTM = "lstm forward and backward", partial(workloads.sequences, updates=False), workloads.lstm
+_TRANSFORMER = "transformer step", partial(workloads.sequences, updates=True), workloads.transformer
 
-
-def transformer(layers):
-    layer = layers.TransformerEncoderLayer(256, 4, 1024, dropout=0, batch_first=True)
-    return layers.TransformerEncoder(layer, 4)
-
-
+# Each returns the ratios for the chart.
 WORKLOADS = {
+    "cnn": partial(nets, [step("cnn", DIGITS)]),
+    "resnet18": partial(nets, [step("resnet18", PHOTOS)]),
+    "inference": partial(nets, [inference("resnet18", (size, *PHOTOS[1:])) for size in (1, 16)]),
+    "mobilenet": partial(nets, [step("mobilenet_v2", PHOTOS)]),
+    "lstm": partial(nets, [(*_LSTM, (64, 32, 256))]),
+    "transformer": partial(nets, [(*_TRANSFORMER, (16, 128, 256))]),
     "gemm": gemm,
-    "cnn": lambda options: time_training(options, "cnn", (128, 1, 28, 28), 10),
-    "resnet18": lambda options: time_training(options, "resnet18", (16, 3, 224, 224), 1000),
-    "lstm": lambda options: time_sequences(options, "lstm forward and backward", lstm, (64, 32, 256)),
-    "transformer": lambda options: time_sequences(
-        options, "transformer step", transformer, (16, 128, 256), 1e-3
+    "odd": partial(
+        nets, [*(step(net, ODD) for net in ("odd", "resnet18", "mobilenet_v2")), inference("odd", ODD)]
     ),
+    "tinygrad": tinygrad,
+    "scaling": scaling,
 }
 
 
@@ -181,12 +147,20 @@ def main():
     parser.add_argument("workloads", nargs="*", metavar="WORKLOAD", help=", ".join(WORKLOADS))
     parser.add_argument("--rounds", type=int, default=15)
     parser.add_argument("--profile", nargs="?", const="kernel", choices=["kernel", "layer"])
+    parser.add_argument("--chart", metavar="FILE", help="draw the ratios as SVG")
+    parser.add_argument("--default-malloc", action="store_true", help="let PyTorch pay for its page faults")
     options = parser.parse_args()
     if unknown := set(options.workloads) - set(WORKLOADS):
         parser.error(f"unknown workload {unknown.pop()}")
+    if not options.default_malloc:
+        keep_freed_memory()
     announce()
+    ratios = {}
     for name in options.workloads or WORKLOADS:
-        WORKLOADS[name](options)
+        ratios |= WORKLOADS[name](options)
+        pz.default_driver().pool.release()
+    if options.chart:
+        chart.draw(ratios, options.chart)
 
 
 if __name__ == "__main__":

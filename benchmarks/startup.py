@@ -1,4 +1,4 @@
-"""Seconds from starting Python to the end of the cnn's first step, and the pool's use over later steps.
+"""Seconds from starting Python to the end of a net's first step, and the pool's use over later steps.
 
 python -m benchmarks.startup
 """
@@ -10,11 +10,13 @@ import tempfile
 import time
 
 FIRST_STEP = """
+import sys
 import numpy as np
 import puzzlelib as pz
-net = pz.models.cnn()
+net = getattr(pz.models, sys.argv[1])()
+shape = (128, 1, 28, 28) if sys.argv[1] == "cnn" else (16, 3, 224, 224)
 trainer = pz.Trainer(net, pz.costs.CrossEntropyLoss(), pz.optim.SGD(net.parameters(), lr=0.01, momentum=0.9))
-x, labels = np.random.default_rng(0).standard_normal((128, 1, 28, 28), np.float32), np.arange(128) % 10
+x, labels = np.random.default_rng(0).standard_normal(shape, np.float32), np.arange(shape[0]) % 10
 for step in range(1, 21):
     float(trainer.step(x, labels))
     if step in (1, 2, 3, 20):
@@ -22,22 +24,26 @@ for step in range(1, 21):
 """
 
 
-def main():
+def time_starts(net):
     with tempfile.TemporaryDirectory() as folder:
         caches = {
             name: f"{folder}/{name}" for name in ("PUZZLELIB_CACHE_DIR", "POCL_CACHE_DIR", "XDG_CACHE_HOME")
         }
         for name in ("cold", "warm", "warm"):
             start = time.perf_counter()
-            command = [sys.executable, "-c", FIRST_STEP]
+            command = [sys.executable, "-c", FIRST_STEP, net]
             with subprocess.Popen(
                 command, env=os.environ | caches, stdout=subprocess.PIPE, text=True
             ) as child:
                 first = child.stdout.readline()
-                print(f"{name}: {time.perf_counter() - start:.2f} s\n{first}{child.stdout.read()}", end="")
+                print(
+                    f"{net}, {name}: {time.perf_counter() - start:.2f} s\n{first}{child.stdout.read()}",
+                    end="",
+                )
             if child.returncode:
                 sys.exit(child.returncode)
 
 
 if __name__ == "__main__":
-    main()
+    time_starts("cnn")
+    time_starts("resnet18")

@@ -5,6 +5,7 @@ from .autograd import Context, Function, backward
 from .autograd.functions import clip, cos, exp, log, maximum, minimum, rsqrt, sigmoid, sin, sqrt, tanh, where
 from .autograd.gathering import gather
 from .autograd.joining import cat, split, stack, tile
+from .compiler import compile
 from .errors import PuzzleError
 from .kernels.random import manual_seed
 from .kernels.ranges import arange, one_hot
@@ -41,6 +42,7 @@ __all__ = [
     "backward",
     "cat",
     "clip",
+    "compile",
     "cos",
     "costs",
     "data",

@@ -4,6 +4,7 @@ import math
 import threading
 from collections import Counter
 from collections.abc import Collection, Sequence
+from contextlib import nullcontext
 from typing import Any
 
 from ..errors import ArgumentError, GradientError, PuzzleError
@@ -12,6 +13,7 @@ from ..kernels.launch import expect_tensor
 from ..opencl import recording
 from ..opencl.creation import ones, zeros
 from ..opencl.tensor import Tensor, storage_serials
+from ..opencl.trace import tracing
 from .function import Edge, Record, Slot, edge_of, name_layer, reaches_leaf, slot_of
 
 _accumulating = threading.Lock()  # threads may add into one Parameter
@@ -77,6 +79,11 @@ class Pass:
     def run(self, seeds: Sequence[tuple[Edge, Tensor]]) -> None:
         seeds = [(edge, gradient) for edge, gradient in seeds if self._wanted(edge)]
         records = self._collect([edge for edge, _ in seeds])
+        trace = next((record.trace for record in records if record.trace), None)
+        with tracing(trace.driver, trace.run) if trace else nullcontext():
+            self._walk(seeds, records)
+
+    def _walk(self, seeds: Sequence[tuple[Edge, Tensor]], records: list[Record]) -> None:
         state = recording.state
         before = state.enabled, state.layers, state.backward
         state.enabled, state.backward = False, True

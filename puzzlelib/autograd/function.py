@@ -124,6 +124,7 @@ class Record:
         "outputs",
         "reaches_leaf",
         "sequence",
+        "trace",
         "versions",
     )
 
@@ -141,6 +142,7 @@ class Record:
         self.inputs = tuple(map(slot_of, args))
         self.outputs = tuple(map(slot_of, outputs))
         self.layers = recording.state.layers
+        self.trace = recording.state.trace  # if the call was compiled, so is its backward pass
         self.sequence = next(_sequence)
         self.reaches_leaf: bool = any(map(reaches_leaf, edges))
         self.versions = [(saved._storage, saved._storage.version) for saved in tensors_in(vars(ctx))]

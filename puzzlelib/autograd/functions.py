@@ -15,7 +15,7 @@ from .arithmetic import Binary, as_operand, sum_to
 from .function import Context, Function
 
 # Their gradients follow from the output, which the next layer usually keeps anyway.
-_FROM_OUTPUT = frozenset({"exp", "sqrt", "rsqrt", "tanh", "sigmoid"})
+_FROM_OUTPUT = frozenset({"exp", "sqrt", "rsqrt", "tanh", "sigmoid", "hardtanh"})
 
 
 class Unary(Function):

@@ -5,13 +5,18 @@ from typing import Any
 
 from ..opencl.tensor import Tensor
 
+_CONTAINERS = tuple, list, dict
+
 
 def tensors_in(value: Any) -> Iterator[Tensor]:
     if isinstance(value, Tensor):
         yield value
-    elif isinstance(value, tuple | list | dict):
+    elif isinstance(value, _CONTAINERS):
         for each in value.values() if isinstance(value, dict) else value:
-            yield from tensors_in(each)
+            if isinstance(each, Tensor):
+                yield each
+            elif isinstance(each, _CONTAINERS):
+                yield from tensors_in(each)
 
 
 def map_tensors(function: Callable[[Tensor], Any], value: Any) -> Any:

@@ -24,7 +24,7 @@ class Overrides(TuningTable):
 def overriding(driver: Driver, table: TuningTable) -> Iterator[None]:
     """What kernels remember of earlier choices is set aside too, and comes back afterwards."""
     before = driver._tuning, driver._memo
-    driver._tuning, driver._memo = table, dict(driver._memo)
+    driver._tuning, driver._memo = table, driver._memo | {"tiles": {}}
     try:
         yield
     finally:

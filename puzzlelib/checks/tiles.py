@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+from ..kernels.conv import implicit
+from ..kernels.conv.choice import ALGORITHMS, KEY_ENDING
 from ..kernels.gemm.gpu_schedule import TILES, Tile, is_valid
 from ..opencl.dtypes import DType, compute_dtype
 from ..opencl.target import Target
@@ -14,14 +16,14 @@ _SPLIT_DEPTH = 48  # three steps of any tile, so that a local buffer is used aga
 
 
 class OneTile(TuningTable):
-    """Gives every product the same tile."""
+    """Makes products of every convolution, and gives every product the same tile."""
 
     def __init__(self, tile: Tile, split_depth: int = _SPLIT_DEPTH) -> None:
         super().__init__(None)
         self._choice = (*tile, split_depth)
 
     def get(self, problem: Tunable) -> Choice:
-        return self._choice
+        return (ALGORITHMS.index(implicit),) if problem.key.endswith(KEY_ENDING) else self._choice
 
 
 def tiles_for(target: Target, dtype: DType) -> list[Tile]:

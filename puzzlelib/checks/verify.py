@@ -11,6 +11,7 @@ from .record import Array, Case, Check, Host
 
 # Of an element's error, relative to its own size plus the root mean square of its Tensor.
 TOLERANCES = {FLOAT16: 2e-3, FLOAT32: 2e-5, FLOAT64: 1e-12}
+WINOGRAD_SLACK = 5  # it promises 1e-4 in float32, which the tuner has to accept on layers of any size
 
 # The elements before and after each argument; odd, so that the view is aligned to nothing.
 MARGINS = [3, 3]
@@ -50,14 +51,14 @@ def relative_error(actual: Host, expected: Host) -> float:
     return float(np.max(np.abs(actual[differs] - expected[differs]) / scale))
 
 
-def compare(results: Any, expected: list[Host]) -> float:
+def compare(results: Any, expected: list[Host], slack: float = 1) -> float:
     """Raise Mismatch unless the Tensors in `results` are right. Returns the worst `relative_error`."""
     actual = [tensor.get() for tensor in tensors_in(results)]
     if len(actual) != len(expected):
         raise Mismatch(f"got {len(actual)} results, expected {len(expected)}")
     errors = [relative_error(*pair) for pair in zip(actual, expected, strict=True)]
     for index, error in enumerate(errors):
-        if not error <= 1:
+        if not error <= slack:
             got, wanted = actual[index], expected[index]
             with np.errstate(all="ignore"):
                 gaps = np.where(got == wanted, 0, np.abs(got.astype(np.float64) - wanted))

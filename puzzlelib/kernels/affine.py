@@ -22,8 +22,8 @@ from .launch import (
     pack,
     planned,
 )
-from .reduce import Reduction
 from .segments import scatter_sum
+from .sums import add_up
 
 _CHANNELS = 16  # as in affine.cl
 
@@ -45,7 +45,7 @@ def affine_backward_theta(dy: Tensor, x: Tensor, theta: Tensor, align_corners: b
     terms, dtheta = x._new((theta.size, terms_each), real), theta._new()
     plan = _plan(x.driver._target, "affine_slopes", x.dtype, x.shape, dy.shape[2:], align_corners)
     plan.launch(dy, x, theta, terms, plan.grid, writes=(terms,))
-    Reduction("reductions.cl", "sum")((terms,), (1,), dtheta, dtype=real)
+    add_up(terms, (1,), dtheta, real)
     return dtheta
 
 

@@ -1,11 +1,15 @@
 """Batch normalisation of (batch, channels, ...) Tensors."""
 
 import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
 
 from ..errors import ArgumentError
 from ..opencl.dtypes import compute_dtype
 from ..opencl.shapes import Shape
 from ..opencl.tensor import Tensor
+from .elementwise import assign
 from .launch import expect_floats, expect_shape, expect_tensor, unrecorded
 from .map import Map
 from .normalize import (
@@ -16,10 +20,11 @@ from .normalize import (
     fixed_statistics,
     standardize,
     statistics,
-    two_sums,
     update_running,
     viewed,
 )
+from .operation import pack_number, perform
+from .sums import add_up_terms
 
 _AXES = (0, 2)
 
@@ -44,27 +49,49 @@ def batch_norm(
     """
     planes, shape = _as_planes(x, per_activation, weight=weight, bias=bias)
     expect_running(x, shape, running_mean, running_var)
-    images, channels, pixels = planes.shape
-    column, count = (1, channels, 1), images * pixels
+    count, real = planes[0] * planes[2], compute_dtype(x.dtype)
     if running_mean is None and not training:
         raise ArgumentError("give running_mean and running_var; only training can do without them")
     if training and count == 1:
         each = "activation" if per_activation else "channel"
         raise ArgumentError(f"training needs more than one value for each {each}, got shape {x.shape}")
 
-    if training and count:
-        found = statistics(planes, _AXES, eps)
-        if running_mean is not None and running_var is not None:
-            update_running(running_mean, running_var, found.mean, found.variance, momentum, count)
-    elif running_mean is not None and running_var is not None:
-        found = fixed_statistics(running_mean._view(column), running_var._view(column), eps)
-    else:
-        nothing = x._new(column, compute_dtype(x.dtype))
-        nothing.fill(0)
-        found = fixed_statistics(nothing, nothing, eps)
+    y, mean, inverse_std = x._new(), x._new(shape, real), x._new(shape, real)
+    from_batch = bool(training and count)
+    rate = momentum if isinstance(momentum, Tensor) else pack_number(momentum, real)
+    reads = x, running_mean, running_var, weight, bias, rate if from_batch else None, pack_number(eps, real)
+    updated = (running_mean, running_var) if from_batch else ()
+    perform(_Forward(planes, from_batch), reads, (y, mean, inverse_std, *updated))
+    return y, mean, inverse_std
 
-    y = standardize(planes, found, viewed(weight, column), viewed(bias, column))
-    return y._view(x.shape), found.mean._view(shape), found.inverse_std._view(shape)
+
+@dataclass(frozen=True)
+class _Forward:
+    planes: Shape
+    from_batch: bool
+    is_composite = True
+
+    def run(self, reads: Sequence[Any], writes: Sequence[Any]) -> None:
+        (x, running_mean, running_var, weight, bias, momentum, eps), (y, mean, inverse_std, *_) = (
+            reads,
+            writes,
+        )
+        images, channels, pixels = self.planes
+        x, column = x._view(self.planes), (1, channels, 1)
+        into = mean._view(column), inverse_std._view(column)
+        if self.from_batch:
+            found = statistics(x, _AXES, eps, into=into)
+            if running_mean is not None:
+                update_running(
+                    running_mean, running_var, found.mean, found.variance, momentum, images * pixels
+                )
+        elif running_mean is not None:
+            found = fixed_statistics(running_mean._view(column), running_var._view(column), eps, into)
+        else:
+            nothing = mean._new(column)
+            assign(nothing, 0)
+            found = fixed_statistics(nothing, nothing, eps, into)
+        standardize(x, found, viewed(weight, column), viewed(bias, column), y._view(self.planes))
 
 
 @unrecorded
@@ -83,24 +110,53 @@ def batch_norm_backward(
     expect_tensor("mean", mean)
     expect_tensor("inverse_std", inverse_std)
     planes, shape = _as_planes(x, per_activation, mean=mean, inverse_std=inverse_std, weight=weight)
-    images, channels, pixels = planes.shape
-    dy, dx, column = dy._view(planes.shape), planes._new(), (1, channels, 1)
-    center, scale = mean._view(column), inverse_std._view(column)
-    gain = 1 if weight is None else weight._view(column)
-
-    dweight, dbias = two_sums("gradient_sums", (dy, planes, center, scale), _AXES)
-    if training:
-        share = 1 / max(images * pixels, 1)
-        Map(FILE, "batch_norm_backward")((dy, planes, center, scale, gain, dweight, dbias, share), dx)
-    else:
-        Map(FILE, "batch_norm_fixed_backward")((dy, scale, gain), dx)
-    return dx._view(x.shape), dweight._view(shape), dbias._view(shape)
+    gradients = x._new(), mean._new(shape), mean._new(shape)
+    perform(_Backward(planes, bool(training)), (dy, x, mean, inverse_std, weight), gradients)
+    return gradients
 
 
-def _as_planes(x: Tensor, per_activation: bool, **per_channel: Tensor | None) -> tuple[Tensor, Shape]:
-    """`x` as (images, channels, pixels), where an activation counts as a channel, and a parameter's shape."""
+@dataclass(frozen=True)
+class _Backward:
+    planes: Shape
+    from_batch: bool
+    is_composite = True
+
+    def run(self, reads: Sequence[Any], writes: Sequence[Any]) -> None:
+        images, channels, pixels = self.planes
+        dy, x, dx = (each._view(self.planes) for each in (*reads[:2], writes[0]))
+        columns: list[Any] = [viewed(each, (1, channels, 1)) for each in (*reads[2:], *writes[1:])]
+        center, scale, weight, dweight, dbias = columns
+        gain = 1 if weight is None else weight
+        add_up_terms(FILE, "gradient_terms", (dy, x, center, scale), _AXES, dweight, dbias)
+        if self.from_batch:
+            share = 1 / max(images * pixels, 1)
+            Map(FILE, "batch_norm_backward")((dy, x, center, scale, gain, dweight, dbias, share), dx)
+        else:
+            Map(FILE, "batch_norm_fixed_backward")((dy, scale, gain), dx)
+
+
+def fold_batch_norm(
+    weight: Tensor, bias: Tensor | None, mean: Tensor, variance: Tensor, gain: Any, shift: Any, eps: Any
+) -> tuple[Tensor, Tensor]:
+    """The weight and bias of a layer that also does the batch norm behind it, which has fixed statistics.
+
+    Each of the last three is a Tensor, a number or a packed one.
+    """
+    rows = weight._view((len(weight), math.prod(weight.shape[1:])))
+    offset, center, spread, factor, addend = (
+        each._view((len(weight), 1)) if isinstance(each, Tensor) else each
+        for each in (0 if bias is None else bias, mean, variance, gain, shift)
+    )
+    new_weight, new_bias = rows._new(), rows._new((len(weight), 1))
+    Map(FILE, "folded_weight")((rows, spread, eps, factor), new_weight)
+    Map(FILE, "folded_bias")((offset, center, spread, eps, factor, addend), new_bias)
+    return new_weight._view(weight.shape), new_bias._view((len(weight),))
+
+
+def _as_planes(x: Tensor, per_activation: bool, **per_channel: Tensor | None) -> tuple[Shape, Shape]:
+    """`x` as (images, channels, pixels), and a parameter's shape. An activation counts as a channel."""
     expect_channels(x)
     end = x.ndim if per_activation else 2
     shape = x.shape[1:end]
     expect_per_channel(x, shape, **per_channel)
-    return x._view((x.shape[0], math.prod(shape), math.prod(x.shape[end:]))), shape
+    return (x.shape[0], math.prod(shape), math.prod(x.shape[end:])), shape

@@ -25,7 +25,7 @@ from .launch import (
     pack,
     planned,
 )
-from .reduce import Reduction
+from .sums import add_up
 from .walk import Layout, capacity_for, make_walk, merge_axes
 
 _CPU_RUN = 256  # vectors of one work-item
@@ -105,7 +105,7 @@ def compare(
         writes=tuple(output for output in outputs if output is not None),
     )
     if sums is not None and loss is not None:
-        Reduction("reductions.cl", "sum")((sums,), (0,), loss, dtype=real, number=count)
+        add_up(sums, (0,), loss, real, count)
     return Results(loss, dx, dtarget)
 
 

@@ -21,7 +21,7 @@ from .launch import (
     planned,
     unrecorded,
 )
-from .reduce import Reduction
+from .sums import add_up
 
 _ROW_GROUP = 64  # rows are many and short
 
@@ -113,7 +113,7 @@ def ctc_forward(
         loss = losses if real == log_probs.dtype else convert(losses, log_probs.dtype)
     else:
         loss, count = log_probs._new(()), batch if reduction == "mean" else 1
-        Reduction("reductions.cl", "sum")((losses,), (0,), loss, dtype=real, number=count)
+        add_up(losses, (0,), loss, real, count)
     return loss, Saved(problem, notes, paths, likelihoods)
 
 

@@ -29,6 +29,10 @@ INLINE realv absolute(realv x) { return fabs(x); }
 INLINE realv divide(realv a, realv b) { return a / b; }
 INLINE realv divisor_backward(realv dy, realv a, realv b) { return -dy * (a / b / b); }
 
+// What storing a value and loading it again would give.
+INLINE realv to_half(realv x) { return rounded_to_half(x); }
+INLINE realv to_bool(realv x) { return TRUTH(x != ZERO); }
+
 #include "power.cl"
 INLINE realv base_backward(realv dy, realv a, realv b) {
     return b == ZERO ? ZERO : dy * b * power(a, b - ONE);

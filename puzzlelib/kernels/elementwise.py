@@ -1,5 +1,7 @@
 """Element-wise arithmetic with broadcasting, and copies."""
 
+import functools
+
 import numpy as np
 
 from ..errors import ArgumentError, DTypeError
@@ -31,7 +33,7 @@ def elementwise(function: str, *operands: Operand, out: Tensor | None = None) ->
     if out is None:
         shape = broadcast_shapes(*(tensor.shape for tensor in tensors))
         out = tensors[0]._new(shape, BOOL if function in COMPARISONS else dtype)
-    elif not np.can_cast(dtype, out.dtype, "same_kind"):
+    elif dtype != out.dtype and not np.can_cast(dtype, out.dtype, "same_kind"):
         raise DTypeError(f"{function} gives {dtype}, which cannot be stored in place as {out.dtype}")
     else:
         operands = tuple(apart_from(out, each) if isinstance(each, Tensor) else each for each in operands)
@@ -39,13 +41,20 @@ def elementwise(function: str, *operands: Operand, out: Tensor | None = None) ->
     return out
 
 
+@functools.cache
+def _limits(dtype: DType) -> tuple[int, int]:
+    return np.iinfo(dtype).min, np.iinfo(dtype).max
+
+
 def check_range(number: Number, dtype: DType) -> None:
-    if not np.iinfo(dtype).min <= number <= np.iinfo(dtype).max:
+    low, high = _limits(dtype)
+    if not low <= number <= high:
         raise ArgumentError(f"{number} is out of range for {dtype}")
 
 
 def overlaps(a: Tensor, b: Tensor) -> bool:
-    if a._storage.buffer is not b._storage.buffer:
+    memory = a._storage.memory
+    if a._storage is not b._storage and (memory is None or memory is not b._storage.memory):
         return False
     return a._byte_offset < b._byte_offset + b.nbytes and b._byte_offset < a._byte_offset + a.nbytes
 

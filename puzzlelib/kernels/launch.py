@@ -32,6 +32,14 @@ def planned(function: Callable[P, R]) -> Callable[P, R]:
     return cast(Callable[P, R], functools.lru_cache(maxsize=4096)(function))
 
 
+class Generated(str):
+    """OpenCL C, where the name of a file could stand."""
+
+
+def _text(part: str) -> str:
+    return f'#line 1 "generated"\n{part}' if isinstance(part, Generated) else _read(part)
+
+
 @functools.cache
 def _read(name: str) -> str:
     """A .cl file with its includes written out, so that the compiler needs no path and the cache sees all."""
@@ -70,7 +78,7 @@ def make_kernel(
         "GPU": target.is_gpu,
     }
     header = [f"#define {name}{_macro_body(value)}" for name, value in definitions.items()]
-    texts = map(_read, ("include/common.cl", "include/vector.cl", *files))
+    texts = map(_text, ("include/common.cl", "include/vector.cl", *files))
     source = "\n".join([*[prologue] * bool(prologue), *header, *texts, ""])
     return Kernel(_interned(source), function, group, label or function)
 

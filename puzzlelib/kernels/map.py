@@ -1,32 +1,37 @@
-"""The launcher of map.cl, which applies a function of an OpenCL C file to every element."""
+"""The launcher of map.cl, which applies an expression to every element."""
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
-
-import numpy as np
+from typing import Any, NamedTuple
 
 from ..errors import ArgumentError
 from ..opencl.dtypes import DType, Number, compute_dtype
-from ..opencl.shapes import broadcast_shapes
+from ..opencl.shapes import Shape, broadcast_shapes
 from ..opencl.target import Target
 from ..opencl.tensor import Tensor
+from ..opencl.trace import Late
+from .expression import Expression, one_call
 from .launch import COALESCED_SLOTS, Launch, ceil_div, groups_to_fill, lanes_for, make_kernel, planned
+from .operation import Packed, joined, pack_number, perform
 from .walk import (
     Array,
     Axis,
     Layout,
     View,
+    arguments_of,
     capacity_for,
     layout_of,
     make_walk,
     merge_axes,
     operand_list,
+    split_operands,
     tensor_of,
 )
 
 _CPU_RUN = 256
 _MOST_HOPS = 8
+_ARRAYS = Tensor, View
+_READY = Tensor, View, bytes, Late
 
 
 class Map(NamedTuple):
@@ -36,67 +41,64 @@ class Map(NamedTuple):
     function: str
 
     def __call__(
-        self, operands: Sequence[Array | Number], *outputs: Array, dtype: DType | None = None
+        self, operands: Sequence[Array | Number | Packed], *outputs: Array, dtype: DType | None = None
     ) -> None:
         """Compute in `dtype`, by default the first output's. Operands broadcast to the outputs' shape."""
-        tensors, numbers = [], []
-        layouts: list[Layout | None] = []
-        for operand in operands:
-            if isinstance(operand, Tensor | View):
-                tensors.append(tensor_of(operand))
-                layouts.append(layout_of(operand))
-            else:
-                numbers.append(operand)
-                layouts.append(None)
-        written = tuple(map(tensor_of, outputs))
-        real = compute_dtype(written[0].dtype if dtype is None else dtype)
-        launch = _plan(written[0].driver._target, self, real, tuple(layouts), tuple(map(layout_of, outputs)))
-        launch(*tensors, *written, _pack_numbers(numbers, real), writes=written)
+        real = compute_dtype(tensor_of(outputs[0]).dtype if dtype is None else dtype)
+        reads = [each if isinstance(each, _READY) else pack_number(each, real) for each in operands]
+        _expect_broadcast(outputs[0].shape, *[each.shape for each in reads if isinstance(each, _ARRAYS)])
+        expression = one_call(self.file, self.function, len(operands), len(outputs))
+        perform(Elementwise(expression, real), reads, outputs)
 
 
-def _pack_numbers(numbers: list[Number], real: DType) -> bytes:
-    if not numbers:
-        return bytes(real.itemsize)
-    try:
-        with np.errstate(over="ignore"):  # too large a float is infinity
-            return np.array(numbers, real).tobytes()
-    except (OverflowError, ValueError):
-        raise ArgumentError(f"{' and '.join(map(str, numbers))} cannot be represented as {real}") from None
+class Elementwise(NamedTuple):
+    """The Operation that reads an expression's operands and writes its outputs."""
+
+    expression: Expression
+    real: DType
+
+    @property
+    def summed(self) -> int:
+        """As for Sums."""
+        return 0
+
+    def run(self, reads: Sequence[Any], writes: Sequence[Array]) -> None:
+        layouts, tensors, numbers = split_operands(reads)
+        written = tuple(map(tensor_of, writes))
+        launch = _plan(written[0].driver._target, self, layouts, tuple(map(layout_of, writes)))
+        launch(*tensors, *written, joined(numbers, self.real), writes=written)
+
+
+@planned
+def _expect_broadcast(shape: Shape, *inputs: Shape) -> None:
+    if broadcast_shapes(shape, *inputs) != shape:
+        shapes = " and ".join(map(str, inputs))
+        raise ArgumentError(f"cannot broadcast {shapes} to the output's shape {shape}")
 
 
 @planned
 def _plan(
-    target: Target,
-    operation: Map,
-    real: DType,
-    operands: tuple[Layout | None, ...],
-    outputs: tuple[Layout, ...],
+    target: Target, operation: Elementwise, operands: tuple[Layout | None, ...], outputs: tuple[Layout, ...]
 ) -> Launch:
+    (expression, real), shape = operation, outputs[0].shape
     inputs = [layout for layout in operands if layout]
-    shape = outputs[0].shape
-    if broadcast_shapes(shape, *(layout.shape for layout in inputs)) != shape:
-        shapes = " and ".join(str(layout.shape) for layout in inputs)
-        raise ArgumentError(f"cannot broadcast {shapes} to the output's shape {shape}")
-
-    values, numbers = iter(range(len(inputs) + len(outputs))), iter(range(len(operands)))
-    arguments = [f"value{next(values)}" if layout else f"NUMBER({next(numbers)})" for layout in operands]
-    result = f"value{next(values)}"
-    arguments += [f"&value{index}" for index in values]
+    others = [f"&value{len(inputs) + index}" for index in range(1, len(outputs))]
+    arguments = [*arguments_of(operands, "value{}", "NUMBER({})"), *others]
 
     lanes, run = lanes_for(target, real, on_gpu=4), 1 if target.is_gpu else _CPU_RUN
     axes = merge_axes(shape, [layout.strides_in(shape) for layout in (*inputs, *outputs)])
     kernel = make_kernel(
         target,
-        (operation.file, "map.cl"),
+        (*expression.sources("expression"), "map.cl"),
         "map",
         real,
         lanes=lanes,
-        label=operation.function,
+        label="+".join(expression.functions),
         RUN=run,
         MAX_AXES=capacity_for(axes),
         OPERANDS=len(inputs) + len(outputs),
         NUMBERS=max(1, len(operands) - len(inputs)),
-        APPLY=f"{result} = {operation.function}({', '.join(arguments)})",
+        APPLY=f"value{len(inputs)} = expression({', '.join(arguments)})",
         INPUTS=operand_list(inputs, shape),
         OUTPUTS=operand_list(outputs, shape, len(inputs)),
     )

@@ -11,7 +11,6 @@
 
 #define AFTER(axis) (TAPS_##axis - 1 - BEFORE(axis))
 #define BEFORE(axis) (MIRRORED ? TAPS_##axis - 1 - LEAD_##axis : LEAD_##axis)
-#define EACH(i, count) UNROLL for (int i = 0; i < count; i++)
 
 typedef struct {
     int height, width, include_pad;

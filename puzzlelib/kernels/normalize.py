@@ -1,19 +1,23 @@
 """The steps that batch, layer, RMS, group and instance normalisation share."""
 
 import math
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from ..errors import ArgumentError, DTypeError
 from ..opencl.dtypes import compute_dtype
-from ..opencl.shapes import Shape, contiguous_strides
+from ..opencl.shapes import Shape
 from ..opencl.tensor import Tensor
 from .launch import expect_floats, expect_tensor
 from .map import Map
-from .reduce import Reduction
+from .moments import Moments, first_values
+from .operation import Packed, perform
 from .reductions import reduced_shape
-from .walk import Array, View
+from .sums import add_up_terms
+from .walk import Array
 
 FILE = "normalize.cl"
+
+Into: TypeAlias = tuple[Tensor, Tensor] | None  # for the mean and the inverse deviation
 
 
 class Statistics(NamedTuple):
@@ -25,27 +29,31 @@ class Statistics(NamedTuple):
     variance: Tensor
 
 
-def statistics(x: Tensor, axes: tuple[int, ...], eps: float, centered: bool = True) -> Statistics:
+def statistics(
+    x: Tensor, axes: tuple[int, ...], eps: float | Packed, centered: bool = True, into: Into = None
+) -> Statistics:
     """Unless `centered`, the mean counts as 0."""
     shape, real = reduced_shape(x.shape, axes, keepdims=True), compute_dtype(x.dtype)
-    variance, count = x._new(shape, real), math.prod(x.shape[axis] for axis in axes)
+    variance = x._new(shape, real)
     if not centered:
-        Reduction(FILE, "mean_square")((x,), axes, variance, dtype=real, number=count)
-        return _finished(0, 0, variance, eps)
-    first, relative_mean = View(x, shape, contiguous_strides(x.shape)), x._new(shape, real)
-    Reduction(FILE, "moments", slots=3)((x, first), axes, relative_mean, variance, dtype=real, number=count)
-    return _finished(relative_mean, first, variance, eps)
+        add_up_terms(FILE, "squared", (x,), axes, variance, divisor=math.prod(x.shape[axis] for axis in axes))
+        return _finished(0, 0, variance, eps, into)
+    relative_mean = x._new(shape, real)
+    perform(Moments(axes), (x,), (relative_mean, variance))
+    return _finished(relative_mean, first_values(x, axes), variance, eps, into)
 
 
-def fixed_statistics(mean: Tensor, variance: Tensor, eps: float) -> Statistics:
+def fixed_statistics(mean: Tensor, variance: Tensor, eps: float | Packed, into: Into = None) -> Statistics:
     """The mean is copied, since a later training call changes a running mean under the backward pass."""
-    return _finished(0, mean, variance, eps)
+    return _finished(0, mean, variance, eps, into)
 
 
-def _finished(relative_mean: Tensor | int, first: Array | int, variance: Tensor, eps: float) -> Statistics:
-    results = variance._new(), variance._new(), variance._new()
-    Map(FILE, "finish_statistics")((relative_mean, first, variance, eps), *results)
-    return Statistics(*results, variance)
+def _finished(
+    relative_mean: Tensor | int, first: Array | int, variance: Tensor, eps: float | Packed, into: Into
+) -> Statistics:
+    (mean, inverse_std), residue = into or (variance._new(), variance._new()), variance._new()
+    Map(FILE, "finish_statistics")((relative_mean, first, variance, eps), mean, residue, inverse_std)
+    return Statistics(mean, residue, inverse_std, variance)
 
 
 def update_running(
@@ -53,7 +61,7 @@ def update_running(
     running_var: Tensor,
     mean: Tensor,
     variance: Tensor,
-    momentum: float | Tensor,
+    momentum: float | Packed | Tensor,
     count: int,
 ) -> None:
     """Move towards the mean and the unbiased variance of `count` values."""
@@ -62,20 +70,23 @@ def update_running(
     Map(FILE, "running_statistics")((*running, *news, momentum, count / (count - 1)), *running)
 
 
-def standardize(x: Tensor, found: Statistics, weight: Tensor | None, bias: Tensor | None) -> Tensor:
-    y, gain, shift = x._new(), 1 if weight is None else weight, 0 if bias is None else bias
+def standardize(
+    x: Tensor, found: Statistics, weight: Tensor | None, bias: Tensor | None, y: Tensor | None = None
+) -> Tensor:
+    y = x._new() if y is None else y
+    gain, shift = 1 if weight is None else weight, 0 if bias is None else bias
     Map(FILE, "standardize")((x, found.mean, found.residue, found.inverse_std, gain, shift), y)
     return y
 
 
 def two_sums(
-    operation: str, inputs: tuple[Tensor, ...], axes: tuple[int, ...], divisor: int = 1
+    terms: str, inputs: tuple[Tensor, ...], axes: tuple[int, ...], divisor: int = 1
 ) -> tuple[Tensor, Tensor]:
     """The results keep the axes, with size 1."""
     like = inputs[0]
     shape, real = reduced_shape(like.shape, axes, keepdims=True), compute_dtype(like.dtype)
     sums = like._new(shape, real), like._new(shape, real)
-    Reduction(FILE, operation, slots=2)(inputs, axes, *sums, dtype=real, number=divisor)
+    add_up_terms(FILE, terms, inputs, axes, *sums, divisor=divisor)
     return sums
 
 
@@ -93,10 +104,11 @@ def expect_channels(x: Tensor, least_axes: int = 2) -> None:
 
 def expect_wide(x: Tensor, shape: Shape, reason: str, /, **tensors: Tensor | None) -> None:
     """Parameters and statistics have the dtype that `x` is computed in. x has `reason` for their shape."""
+    real = compute_dtype(x.dtype)
     for name, tensor in tensors.items():
         if tensor is not None:
             expect_tensor(name, tensor)
-            if tensor.dtype != compute_dtype(x.dtype):
+            if tensor.dtype != real:
                 expect_floats(x=x, **{name: tensor})
                 raise DTypeError(f"{name} must be float32 when x is {x.dtype}, got {tensor.dtype}")
             if tensor.shape != shape:

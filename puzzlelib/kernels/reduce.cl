@@ -11,6 +11,9 @@
 // laid out so that neighbours read neighbours. A long reduction is also cut into splits, whose states a
 // second kernel merges: that is what fills a GPU when there are few results.
 //
+// A lift may also give a value for each element, which is then stored: the STORED operands follow the
+// inputs. NUMBER_LIST has its last arguments.
+//
 // The last operand of the kept walk is the results' offset; that of the reduced walk is the position.
 
 #include "include/walk.cl"
@@ -21,6 +24,11 @@ typedef struct {
     int run;  // on a CPU, the neighbouring slots of the kept axes that one work-item has
 } Reduction;
 
+typedef struct {
+    real at[NUMBERS];
+} Numbers;
+
+#define NUMBER(i) ((realv)(numbers.at[i]))
 #define START CAT(OP, _start)
 #define MERGE CAT(OP, _merge)
 #define WIDTH (ACROSS ? 1 : LANES)  // of a slot of the reduced axes
@@ -116,14 +124,24 @@ INLINE State merge_lanes(State state) {
 #define IS_FIXED(kind) (!ACROSS && kind == 0)  // along a row
 #define LOAD_FIXED(i, type, kind) const realv fixed##i = IS_FIXED(kind) ? LOAD_INPUT(i, type, 0) : ZERO;
 #define ARGUMENT(i, type, kind) , IS_FIXED(kind) ? fixed##i : LOAD_INPUT(i, type, kind)
-#define LIFT() CAT(OP, _lift)(CONVERT(whole, AT(LAST, 1) + (ACROSS ? (intv)(0) : LANE)) INPUTS(ARGUMENT))
+#define DECLARE_STORED(i, type, kind) realv stored##i;
+#define ADDRESS(i, type, kind) , &stored##i
+#define PUT_STORED(i, type, kind) \
+    STORE(type, input##i + input##i##_offset + AT(i, kind), LANE_STEP(kind, LANE_STRIDE(i)), lanes, \
+          stored##i);
+#define LIFT(state)                                                                        \
+    STORED(DECLARE_STORED)                                                                 \
+    state = CAT(OP, _lift)(CONVERT(whole, AT(LAST, 1) + (ACROSS ? (intv)(0) : LANE))       \
+                               INPUTS(ARGUMENT) STORED(ADDRESS) NUMBER_LIST);              \
+    STORED(PUT_STORED)
 
 #define FETCH_NEXT_BAND(i, type, kind) \
     if (BANDED && kind == 1) PREFETCH(input##i + input##i##_offset + AT(i, kind) + BAND * ROW_STEP(i, kind));
 
-KERNEL reduce(INPUTS(INPUT_PARAMETER) OUTPUTS(OUTPUT_PARAMETER) TENSOR(real, partials), const real number,
-              const Reduction r) {
+KERNEL reduce(INPUTS(INPUT_PARAMETER) STORED(INPUT_PARAMETER) OUTPUTS(OUTPUT_PARAMETER)
+                  TENSOR(real, partials), const real number, const Numbers numbers, const Reduction r) {
     __local realv shared[SLOTS * GROUP];
+    SEEK(partials);
     Place places[MOST_TURNS];
     State states[MOST_TURNS];
     EACH_TURN(turn) places[turn] = find_place(&r, r.splits, turn), states[turn] = START();
@@ -148,13 +166,14 @@ KERNEL reduce(INPUTS(INPUT_PARAMETER) OUTPUTS(OUTPUT_PARAMETER) TENSOR(real, par
                 UNROLL for (int j = 0; j < 4; j++) {
                     const int ahead = done + j * hop;
                     INPUTS(FETCH_NEXT_BAND)
-                    four[j] = LIFT();
+                    LIFT(four[j])
                 }
                 state = MERGE(state, MERGE(MERGE(four[0], four[1]), MERGE(four[2], four[3])));
             }
             NO_UNROLL for (int ahead = done; ahead < left; ahead += hop, slot += place.team) {
                 const uint lanes = ACROSS ? place.lanes : first_lanes(left - ahead);
-                const State merged = MERGE(state, LIFT());
+                LIFT(const State one)
+                const State merged = MERGE(state, one);
                 EACH_SLOT(s) state.slot[s] = is_in(lanes) ? merged.slot[s] : state.slot[s];
             }
         }
@@ -176,6 +195,7 @@ KERNEL reduce(INPUTS(INPUT_PARAMETER) OUTPUTS(OUTPUT_PARAMETER) TENSOR(real, par
 
 KERNEL merge_splits(OUTPUTS(OUTPUT_PARAMETER) TENSOR(real, partials), const real number, const Reduction r) {
     __local realv shared[SLOTS * GROUP];
+    SEEK(partials);
     EACH_TURN(turn) {
         const Place place = find_place(&r, 1, turn);
         State state = START();

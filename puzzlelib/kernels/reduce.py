@@ -7,17 +7,31 @@ from ..opencl.dtypes import DType, compute_dtype
 from ..opencl.shapes import contiguous_strides
 from ..opencl.target import Target
 from ..opencl.tensor import Tensor
-from .launch import COALESCED_SLOTS, Launch, ceil_div, groups_to_fill, lanes_for, make_kernel, pack, planned
+from .expression import Expression
+from .launch import (
+    COALESCED_SLOTS,
+    Generated,
+    Launch,
+    ceil_div,
+    groups_to_fill,
+    lanes_for,
+    make_kernel,
+    pack,
+    planned,
+)
+from .operation import Packed, joined
 from .walk import (
     Array,
     Axis,
     Layout,
+    arguments_of,
     capacity_for,
     lane_axis,
     layout_of,
     make_walk,
     merge_axes,
     operand_list,
+    split_operands,
     tensor_of,
 )
 
@@ -33,23 +47,30 @@ class Reduction(NamedTuple):
     name: str
     slots: int = 1
     positions: bool = False  # whether the first output is the position, as int64
+    terms: Expression | None = None  # instead of a file: the operation sums its first outputs
 
     def __call__(
         self,
-        inputs: Sequence[Array],
+        inputs: Sequence[Array | Packed],
         axes: tuple[int, ...],
         *outputs: Tensor,
         dtype: DType,
         number: float = 1,
+        stored: Sequence[Array] = (),
     ) -> None:
         """Fold `axes` of the first input, to which the others broadcast. Outputs hold the kept axes."""
         real = compute_dtype(dtype)
-        layouts, kinds = tuple(map(layout_of, inputs)), tuple(output.dtype for output in outputs)
-        plan = _plan(outputs[0].driver._target, self, real, layouts, axes, kinds)
+        layouts, tensors, numbers = split_operands(inputs)
+        kinds, whole = tuple(output.dtype for output in outputs), tuple(map(tensor_of, stored))
+        plan = _plan(
+            outputs[0].driver._target, self, real, layouts, tuple(map(layout_of, stored)), axes, kinds
+        )
         partials = outputs[0]._new((plan.partials,), real) if plan.partials else None
-        plan.first(*map(tensor_of, inputs), *outputs, partials, real.type(number), writes=outputs)
+        ending = *outputs, partials, real.type(number)
+        written = (*whole, *outputs) if partials is None else (*whole, partials)
+        plan.first(*tensors, *whole, *ending, joined(numbers, real), writes=written)
         if partials is not None:
-            plan.second(*outputs, partials, real.type(number), writes=outputs)
+            plan.second(*ending, writes=outputs)
 
 
 class _Plan(NamedTuple):
@@ -63,29 +84,35 @@ def _plan(
     target: Target,
     operation: Reduction,
     real: DType,
-    inputs: tuple[Layout, ...],
+    operands: tuple[Layout | None, ...],
+    stored: tuple[Layout, ...],
     axes: tuple[int, ...],
     outputs: tuple[DType, ...],
 ) -> _Plan:
+    inputs = tuple(layout for layout in operands if layout)
+    numbers = len(operands) - len(inputs)
     lanes, shape = lanes_for(target, real, on_gpu=4), inputs[0].shape
     across = lane_axis(shape) not in (None, *axes)
-    kept_axes = _merged(inputs, [axis for axis in range(len(shape)) if axis not in axes])
-    reduced_axes = _merged(inputs, sorted(axes))
+    kept_axes = _merged(inputs + stored, [axis for axis in range(len(shape)) if axis not in axes])
+    reduced_axes = _merged(inputs + stored, sorted(axes))
     capacity = capacity_for(kept_axes, reduced_axes)
     kernel = make_kernel(
         target,
-        ("include/state.cl", operation.file, "reduce.cl"),
+        ("include/state.cl", *_sources(operation, operands), "reduce.cl"),
         "reduce",
         real,
         lanes=lanes,
-        label=operation.name,
+        label="+".join([*operation.terms.functions, "sum"]) if operation.terms else operation.name,
         OP=operation.name,
         SLOTS=operation.slots,
         MAX_AXES=capacity,
         ACROSS=across,
         READS_AHEAD=not across,
         POSITIONS=operation.positions,
-        OPERANDS=len(inputs) + 1,
+        OPERANDS=len(inputs) + len(stored) + 1,
+        NUMBERS=max(1, numbers),
+        NUMBER_LIST="".join(f", NUMBER({index})" for index in range(numbers)),
+        STORED=operand_list(stored, shape, len(inputs)),
         INPUTS=operand_list(inputs, shape),
         OUTPUTS=operand_list([Layout(dtype, (), None) for dtype in outputs], ()),
     )
@@ -118,6 +145,26 @@ def _plan(
         Launch(merger, ceil_div(units * merging_team, group * run), parameters(merging_team)),
         units * splits * operation.slots * lanes if splits > 1 else 0,
     )
+
+
+def _sources(operation: Reduction, operands: tuple[Layout | None, ...]) -> tuple[str, ...]:
+    if operation.terms is None:
+        return (operation.file,)
+    arguments = arguments_of(operands, "array{}", "number{}")
+    stored = [f"stored{index}" for index in range(len(operation.terms.outputs) - operation.slots)]
+    parameters = [
+        *(f"realv {name}" for name in arguments if name.startswith("array")),
+        *(f"realv *{name}" for name in stored),
+        *(f"realv {name}" for name in arguments if name.startswith("number")),
+    ]
+    arguments += [*(f"&state.slot[{slot}]" for slot in range(1, operation.slots)), *stored]
+    lift = f"""DEFINE_SUMS(terms)
+INLINE State terms_lift(wholev position, {", ".join(parameters)}) {{
+    State state;
+    state.slot[0] = expression({", ".join(arguments)});
+    return state;
+}}"""
+    return *operation.terms.sources("expression"), Generated(lift)
 
 
 def _run(target: Target, units: int, steps: int, across: bool) -> int:

@@ -1,8 +1,5 @@
 // Sums and extremes for reduce.cl.
 
-DEFINE_SUMS(sum)
-INLINE State sum_lift(wholev position, realv x) { return state_of(x, ZERO, ZERO); }
-
 DEFINE_SUMS(product_sum)
 INLINE State product_sum_lift(wholev position, realv x, realv y) { return state_of(x * y, ZERO, ZERO); }
 

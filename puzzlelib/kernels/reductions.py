@@ -9,9 +9,9 @@ from ..opencl.shapes import Axes, Shape, resolve_axes
 from ..opencl.tensor import Tensor
 from .launch import expect_tensor, refuse_recorded
 from .reduce import Reduction
+from .sums import add_up
 
 _FILE = "reductions.cl"
-_SUM = Reduction(_FILE, "sum")
 
 
 def reduced_shape(shape: Shape, axes: tuple[int, ...], keepdims: bool) -> Shape:
@@ -26,14 +26,14 @@ def total(x: Tensor, axis: Axes = None, keepdims: bool = False, dtype: DType | N
     if dtype is None:
         dtype = x.dtype if x.dtype.kind == "f" else INT64
     result = x._new(reduced_shape(x.shape, axes, keepdims), dtype)
-    _SUM((x,), axes, result, dtype=dtype)
+    add_up(x, axes, result, dtype)
     return result
 
 
 def mean(x: Tensor, axis: Axes = None, keepdims: bool = False) -> Tensor:
     axes = resolve_axes(axis, x.shape)
     result = x._new(reduced_shape(x.shape, axes, keepdims), x.dtype if x.dtype.kind == "f" else FLOAT32)
-    _SUM((x,), axes, result, dtype=result.dtype, number=math.prod(x.shape[each] for each in axes))
+    add_up(x, axes, result, result.dtype, math.prod(x.shape[each] for each in axes))
     return result
 
 

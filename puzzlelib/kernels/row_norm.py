@@ -148,17 +148,17 @@ def _in_two_passes(
     center = filled(0, grouping.per_row) if mean is None else mean._view(grouping.per_row)
     inputs = dy._view(grouping.shape), x._view(grouping.shape), center, inverse_std._view(grouping.per_row)
     # Each plane's sums serve both the parameters and the rows. With one pixel they would be as large as x.
-    planes = two_sums("gradient_sums", inputs, (3,)) if grouping.shape[3] != 1 else None
+    planes = two_sums("gradient_terms", inputs, (3,)) if grouping.shape[3] != 1 else None
 
     dx = dweight = dbias = None
     if any(needs[1:]):
         if planes:
             dweight, dbias = (total(each, _SHARING_A_PARAMETER) for each in planes)
         else:
-            dweight, dbias = two_sums("gradient_sums", inputs, _SHARING_A_PARAMETER)
+            dweight, dbias = two_sums("gradient_terms", inputs, _SHARING_A_PARAMETER)
     if needs[0]:
         gain = filled(1, grouping.per_channel) if weight is None else weight._view(grouping.per_channel)
-        operation = "weighted_sums" if planes else "weighted_gradient_sums"
+        operation = "weighted_terms" if planes else "weighted_gradient_terms"
         along_value, through_mean = two_sums(
             operation, (*(planes or inputs), gain), _ROW, grouping.row_length
         )

@@ -15,9 +15,10 @@ from .map import Map
 from .outputs import output_for
 from .reduce import Reduction
 from .reductions import reduced_shape
+from .sums import add_up
 
 _FILE = "vectors.cl"
-_SUM, _DOT = Reduction("reductions.cl", "sum"), Reduction("reductions.cl", "product_sum")
+_DOT = Reduction("reductions.cl", "product_sum")
 
 
 def _expect_axes(count: int, **tensors: Tensor) -> None:
@@ -105,12 +106,14 @@ def mul_matrix_on_vec(
     return out
 
 
-def _reduce(
-    operation: Reduction, inputs: tuple[Tensor, ...], axis: int, out: Tensor | None, alpha: float, beta: float
-) -> Tensor:
+def _reduce(inputs: tuple[Tensor, ...], axis: int, out: Tensor | None, alpha: float, beta: float) -> Tensor:
+    """Sums one Tensor, or the products of two."""
     out = output_for(out, reduced_shape(inputs[0].shape, (axis,), False), beta, *inputs)
     sums = out if (alpha, beta) == (1, 0) else out._new(dtype=compute_dtype(out.dtype))
-    operation(inputs, (axis,), sums, dtype=out.dtype)
+    if len(inputs) == 1:
+        add_up(inputs[0], (axis,), sums, out.dtype)
+    else:
+        _DOT(inputs, (axis,), sums, dtype=out.dtype)
     if sums is not out:
         Map(_FILE, "combine_two")((sums, out, alpha, beta), out)
     return out
@@ -123,7 +126,7 @@ def sum_on_matrix(
     """alpha · the sum of each column, or without `cols` of each row, + beta · out."""
     expect_floats(mat=mat, out=out)
     _expect_axes(2, mat=mat)
-    return _reduce(_SUM, (mat,), 0 if cols else 1, out, alpha, beta)
+    return _reduce((mat,), 0 if cols else 1, out, alpha, beta)
 
 
 @unrecorded
@@ -141,7 +144,7 @@ def sum_on_tensor_group(
     """
     expect_floats(tensor=tensor, out=out)
     matrices_of("tensor", tensor.shape, format_t)
-    return _reduce(_SUM, (tensor,), format_t.index("b" if cols else "p"), out, alpha, beta)
+    return _reduce((tensor,), format_t.index("b" if cols else "p"), out, alpha, beta)
 
 
 @unrecorded
@@ -149,7 +152,7 @@ def dot(x: Tensor, y: Tensor) -> Tensor:
     """The sum of x · y over all elements, as a 0-d Tensor."""
     expect_floats(x=x, y=y)
     expect_shape("y", y, x.shape)
-    return _reduce(_DOT, (x._view((x.size,)), y._view((y.size,))), 0, None, 1, 0)
+    return _reduce((x._view((x.size,)), y._view((y.size,))), 0, None, 1, 0)
 
 
 @unrecorded
@@ -160,7 +163,7 @@ def dot_batch(
     expect_floats(xs=xs, ys=ys, out=out)
     _expect_axes(2, xs=xs)
     expect_shape("ys", ys, xs.shape)
-    return _reduce(_DOT, (xs, ys), 1, out, alpha, beta)
+    return _reduce((xs, ys), 1, out, alpha, beta)
 
 
 @unrecorded

@@ -1,8 +1,9 @@
 """Strided views of Tensors, and the Walk of include/walk.cl that visits several of them together."""
 
+import itertools
 import math
 from collections.abc import Sequence
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from ..errors import ArgumentError
 from ..opencl.dtypes import C_NAMES, DType
@@ -10,7 +11,7 @@ from ..opencl.shapes import Shape, contiguous_strides, pad_shape
 from ..opencl.tensor import Tensor
 from .launch import ceil_div, divisor, pack
 
-_USUAL_AXES, _MOST_AXES = 4, 8
+USUAL_AXES, _MOST_AXES = 4, 8
 
 
 class View(NamedTuple):
@@ -47,6 +48,26 @@ def layout_of(array: Array) -> Layout:
 
 def tensor_of(array: Array) -> Tensor:
     return array.tensor if isinstance(array, View) else array
+
+
+def split_operands(operands: Sequence[Any]) -> tuple[tuple[Layout | None, ...], list[Tensor], list[Any]]:
+    """The layout of each array and None for each packed number; then the Tensors, and the numbers."""
+    layouts: list[Layout | None] = []
+    tensors, numbers = [], []
+    for operand in operands:
+        if isinstance(operand, Tensor | View):
+            tensors.append(tensor_of(operand))
+            layouts.append(layout_of(operand))
+        else:
+            numbers.append(operand)
+            layouts.append(None)
+    return tuple(layouts), tensors, numbers
+
+
+def arguments_of(operands: Sequence[Layout | None], array: str, number: str) -> list[str]:
+    """The C text of each operand, from patterns for the n-th array and the n-th number."""
+    arrays, numbers = itertools.count(), itertools.count()
+    return [array.format(next(arrays)) if each else number.format(next(numbers)) for each in operands]
 
 
 def lane_axis(shape: Shape) -> int | None:
@@ -95,7 +116,7 @@ def merge_axes(shape: Sequence[int], strides: Sequence[Sequence[int]]) -> list[A
 
 def capacity_for(*walks: list[Axis]) -> int:
     """MAX_AXES of a program. Room for the rare many would cost the usual few a GPU's scalar registers."""
-    return _USUAL_AXES if max(map(len, walks)) <= _USUAL_AXES else _MOST_AXES
+    return USUAL_AXES if max(map(len, walks)) <= USUAL_AXES else _MOST_AXES
 
 
 def make_walk(axes: list[Axis], capacity: int, width: int, hops: int = 1) -> Walk:

@@ -71,7 +71,11 @@ def slide(
 
 def hashable(value: Any) -> Any:
     """Lists as tuples, for the caches of plans."""
-    return tuple(map(hashable, value)) if isinstance(value, list | tuple) else value
+    try:
+        hash(value)
+    except TypeError:
+        return tuple(map(hashable, value)) if isinstance(value, list | tuple) else value
+    return value
 
 
 def as_planes(x: Tensor) -> Tensor:

@@ -95,13 +95,14 @@ class _Conv(ConvBase):
         padding = pairs if self.padding_mode == "zeros" else 0
         return _Convolve.apply(x, self.weight, self.bias, self.stride, padding, self.dilation, self.groups)
 
-    def _padding(self) -> list[tuple[int, int]]:
+    def _padding(self) -> tuple[tuple[int, int], ...]:
         if self.padding == "same":
             totals = (
                 spacing * (taps - 1) for spacing, taps in zip(self.dilation, self.kernel_size, strict=True)
             )
-            return [(total // 2, total - total // 2) for total in totals]
-        return [(0, 0)] * self._rank if isinstance(self.padding, str) else [(n, n) for n in self.padding]
+            return tuple((total // 2, total - total // 2) for total in totals)
+        widths = (0,) * self._rank if isinstance(self.padding, str) else self.padding
+        return tuple(zip(widths, widths, strict=True))
 
 
 class Conv1d(_Conv):

@@ -92,4 +92,6 @@ def from_pyopencl(array: pyopencl.array.Array, *, driver: Driver | None = None) 
         raise ArgumentError(f"the array lives in another OpenCL context than {driver}")
     if array.queue and array.queue != driver.queue:
         array.queue.finish()
-    return on_storage(driver, Storage(array.base_data), array.offset // dtype.itemsize, array.shape, dtype)
+    storage = Storage(array.base_data, array.base_data.size)
+    storage.shared = True
+    return on_storage(driver, storage, array.offset // dtype.itemsize, array.shape, dtype)

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import atexit
+import functools
 import os
 import threading
 import weakref
 from collections import deque
-from collections.abc import Hashable, Sequence
-from contextlib import suppress
-from typing import TYPE_CHECKING, Any, TypeAlias
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 import numpy as np
 import pyopencl as cl
@@ -18,20 +19,22 @@ from numpy.typing import NDArray
 from ..errors import ArgumentError, DeviceError, OutOfRangeError
 from . import devices
 from .pool import Pool
-from .programs import Kernel, Programs
+from .programs import Kernel, Programs, set_pointer, set_value
+from .recording import state
 from .target import target_of
 from .tensor import Tensor
+from .trace import Enqueue, Late, flush
 from .tuning import TuningTable
 
 if TYPE_CHECKING:
     from .profiler import Profile
 
-Argument: TypeAlias = Tensor | bytes | np.generic | None
+T = TypeVar("T")
+Argument: TypeAlias = Tensor | bytes | np.generic | Late | None
 
 _PENDING_UPLOADS = 16
 _BLOCKING_UPLOAD_BYTES = 64 << 20  # beyond this, a private copy costs more than the wait
 _LAUNCHES_PER_FLUSH = 16  # some drivers start nothing before a flush
-_NO_OFFSET = bytes(8)
 _FAULTS = (
     "label {} is out of range for {} classes",
     "index {} is out of range for an axis of size {}",
@@ -78,6 +81,7 @@ class Driver:
         self._profiles: list[Profile] = []
         self._lock = threading.RLock()  # a kernel object holds one set of arguments
         self._uploads: deque[cl.Event] = deque()
+        self._aside = threading.local()
         self._launches = 0
         self._flops = 0  # of all products so far
         self._forked = False
@@ -92,6 +96,7 @@ class Driver:
     def synchronize(self) -> None:
         """Wait for all queued work, and raise what a kernel found wrong with its data."""
         self._check_process()
+        flush()
         try:
             self.queue.finish()
         except cl.Error as error:
@@ -106,19 +111,33 @@ class Driver:
     ) -> None:
         """Queue `groups` work-groups. A Tensor or None fills two parameters: a pointer and an offset."""
         self._check_process()
+        trace = state.trace
         with self._lock:
+            if (
+                trace
+                and trace.driver is self
+                and trace.add_launch(Enqueue(kernel, groups), arguments, writes)
+            ):
+                return
             built = self._programs.kernel(kernel)  # also for no groups: the next batch may have some
             if groups == 0:
                 return
             try:
                 self._set_arguments(built, arguments, kernel.label)
-                size = kernel.group_size
-                event = cl.enqueue_nd_range_kernel(self.queue, built, (groups * size,), (size,))
             except cl.Error as error:
-                raise DeviceError(f"{self.name} refused to launch {kernel.label}: {error}") from error
-            self._launches += 1
-        for tensor in writes:
-            tensor._storage.version += 1
+                raise self._refusal(kernel, error) from error
+            for tensor in writes:
+                tensor._storage.version += 1
+            self._enqueue(built, kernel, groups)
+
+    def _enqueue(self, built: cl.Kernel, kernel: Kernel, groups: int) -> None:
+        """Queue a kernel whose arguments are set. The caller holds the lock."""
+        size = kernel.group_size
+        try:
+            event = cl.enqueue_nd_range_kernel(self.queue, built, (groups * size,), (size,))
+        except cl.Error as error:
+            raise self._refusal(kernel, error) from error
+        self._launches += 1
         for profile in self._profiles:
             profile._add(kernel.label, event)
         if self._debug:
@@ -126,25 +145,33 @@ class Driver:
         elif self._launches % _LAUNCHES_PER_FLUSH == 0:
             self.queue.flush()
 
+    def _refusal(self, kernel: Kernel, error: Exception) -> DeviceError:
+        return DeviceError(f"{self.name} refused to launch {kernel.label}: {error}")
+
+    def _expect_own(self, tensor: Tensor, user: str) -> None:
+        if tensor.driver is not self:
+            raise ArgumentError(
+                f"{user} got Tensors of two Drivers, {self} and {tensor.driver}: "
+                "move them to one with x.to(driver) or net.to(driver)"
+            )
+
     def _set_arguments(self, built: cl.Kernel, arguments: Sequence[Argument], label: str) -> None:
+        for argument in arguments:
+            if isinstance(argument, Tensor):
+                self._expect_own(argument, label)
+                if argument._storage.trace is not None:  # first, since its plan may use this kernel too
+                    argument._storage.trace.settle(argument._storage)
         index = 0
         for argument in arguments:
             if isinstance(argument, Tensor):
-                if argument.driver is not self:
-                    raise ArgumentError(
-                        f"{label} got Tensors of two Drivers, {self} and {argument.driver}: "
-                        "move them to one with x.to(driver) or net.to(driver)"
-                    )
-                built.set_arg(index, argument._storage.buffer)
-                built.set_arg(index + 1, np.int64(argument._offset))
-                index += 2
+                set_pointer(built, index, argument._storage.memory, argument._offset)
             elif argument is None:
-                built.set_arg(index, None)
-                built.set_arg(index + 1, _NO_OFFSET)
-                index += 2
+                set_pointer(built, index, None, 0)
+            elif isinstance(argument, bytes | np.generic):
+                set_value(built, index, argument)
             else:
                 built.set_arg(index, argument)
-                index += 1
+            index += 2 if argument is None or isinstance(argument, Tensor) else 1
 
     def _allocate(self, size: int) -> cl.MemoryObjectHolder:
         self._check_process()
@@ -157,23 +184,53 @@ class Driver:
     def _upload(self, tensor: Tensor, array: NDArray[Any]) -> None:
         """Queue a copy of `array` as it is now. It has the Tensor's dtype and size."""
         self._check_process()
+        if state.trace and state.trace.mentions(tensor._storage):
+            flush()
         tensor._storage.version += 1
         if array.size == 0:
             return
         blocking = array.nbytes > _BLOCKING_UPLOAD_BYTES
         array = np.array(array, order="C", copy=None if blocking else True, ndmin=1)
+        buffer, queue, aside = tensor._storage.buffer, self.queue, getattr(self._aside, "events", None)
+        wait_for = None
+        if aside is not None:  # the block's last user may still be in the main queue
+            queue, wait_for = self._upload_queue, [cl.enqueue_marker(self.queue)]
+            self.queue.flush()
         event = cl.enqueue_copy(
-            self.queue, tensor._storage.buffer, array, dst_offset=tensor._byte_offset, is_blocking=blocking
+            queue, buffer, array, dst_offset=tensor._byte_offset, wait_for=wait_for, is_blocking=blocking
         )
+        if aside is not None:
+            aside.append((event, buffer))
+            queue.flush()
         # The event owns the array and waits when it is dropped, so only old ones are dropped.
         with self._lock:
             self._uploads.append(event)
             while self._uploads and (len(self._uploads) > _PENDING_UPLOADS or is_done(self._uploads[0])):
                 self._uploads.popleft().wait()
 
+    @functools.cached_property
+    def _upload_queue(self) -> cl.CommandQueue:
+        return cl.CommandQueue(self.context, self.device)
+
+    @contextmanager
+    def _uploading_aside(self, upload: Callable[[], T]) -> Iterator[T]:
+        """Let the uploads of `upload` overlap the work of the block, which must not use them."""
+        events: list[tuple[cl.Event, object]] = []  # each with its buffer, which the pool must not hand on
+        try:
+            self._aside.events = events
+            try:
+                result = upload()
+            finally:
+                self._aside.events = None
+            yield result
+        finally:
+            if events:
+                cl.enqueue_barrier(self.queue, wait_for=[event for event, _ in events])
+
     def _start_download(self, tensor: Tensor) -> tuple[NDArray[Any], cl.Event]:
         """Queue a copy to the host. The array is valid once the event is done."""
         self._check_process()
+        flush()
         array = np.empty(tensor.shape, tensor.dtype)
         if array.size == 0:
             return array, cl.enqueue_marker(self.queue)

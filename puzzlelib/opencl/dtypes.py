@@ -1,5 +1,6 @@
 """The element types of Tensors, and the type that results from mixing them."""
 
+import functools
 from collections.abc import Iterable
 from typing import Any, TypeAlias
 
@@ -47,7 +48,11 @@ def compute_dtype(dtype: DType) -> DType:
 
 def result_dtype(dtypes: Iterable[DType], numbers: Iterable[Number] = ()) -> DType:
     """NumPy's promotion, except that neither integers nor Python numbers widen a float type."""
-    dtypes, kinds = list(dtypes), {type(number) for number in numbers}
+    return _promoted(tuple(dtypes), tuple(map(type, numbers)))
+
+
+@functools.lru_cache(maxsize=1024)
+def _promoted(dtypes: tuple[DType, ...], kinds: tuple[type, ...]) -> DType:
     if floats := [dtype for dtype in dtypes if dtype.kind == "f"]:
         return max(floats, key=lambda dtype: dtype.itemsize)
     if float in kinds:

@@ -1,11 +1,14 @@
 """Device memory that is reused instead of returned to the driver."""
 
 import gc
+import itertools
+from collections.abc import Sequence
 
 import pyopencl as cl
 import pyopencl.tools as cl_tools
 
 from ..errors import OutOfMemoryError
+from .tensor import Storage
 
 _EXHAUSTED = (
     cl.status_code.MEM_OBJECT_ALLOCATION_FAILURE,
@@ -35,6 +38,7 @@ class Pool:
         self._blocks = cl_tools.MemoryPool(self._allocator)
         self._largest = queue.device.max_mem_alloc_size
         self._peak = 0
+        self._arena: list[Storage] = []
         self.limit = limit
 
     @property
@@ -44,44 +48,77 @@ class Pool:
 
     @property
     def held(self) -> int:
-        """What the pool keeps beyond that: free blocks, and the rounding of sizes."""
-        return int(self._blocks.managed_bytes) - self.live
+        """What the pool keeps beyond that: free blocks, the rounding of sizes, and compiled calls' arena."""
+        return int(self._blocks.managed_bytes) - self.live + sum(chunk.nbytes for chunk in self._arena)
 
     @property
     def peak(self) -> int:
-        """The highest value of `live` since the start or `reset_peak`."""
+        """The highest value of `live` since the start or `reset_peak`, with the arena while it is in use."""
         return self._peak
 
     def reset_peak(self) -> None:
         self._peak = self.live
 
     def release(self) -> None:
-        """Return the free blocks to the device."""
+        """Return the free blocks and the arena to the device."""
+        self._arena = []
         self._blocks.free_held()
 
     def __repr__(self) -> str:
         live, held, peak = map(format_bytes, (self.live, self.held, self.peak))
         return f"Pool(live={live}, held={held}, peak={peak})"
 
-    def _allocate(self, size: int) -> cl.MemoryObjectHolder:
+    def _expect_fit(self, size: int) -> None:
         if size > self._largest:
             raise self._failure(size, f"the device allows {format_bytes(self._largest)} in one buffer")
+
+    def _allocate(self, size: int) -> cl.MemoryObjectHolder:
+        self._expect_fit(size)
         block = self._try(size)
         if block is None:
             gc.collect()
             self.release()
             block = self._try(size)
         if block is None:
-            if self.limit is not None and self.live + size > self.limit:
-                raise self._failure(size, f"the pool's limit is {format_bytes(self.limit)}")
-            raise self._failure(size, "the device is full")
-        if self.limit is not None and self._blocks.managed_bytes > self.limit:
+            raise self._failure(size)
+        if self._exceeds_limit(0, with_held=True):
             self.release()
         self._peak = max(self._peak, self._blocks.active_bytes)
         return block
 
+    def _borrow_arena(self, sizes: Sequence[int]) -> list[Storage]:
+        """Buffers of at least these sizes for one run of a plan. No value outlives it, so plans share."""
+        held = [chunk.nbytes for chunk in self._arena]
+        if len(sizes) > len(held) or any(map(int.__gt__, sizes, held)) or self._exceeds_limit(0, True):
+            # Grown, not replaced, or two plans could take turns at it.
+            grown = list(map(max, itertools.zip_longest(sizes, held, fillvalue=0)))
+            self.release()
+            arena = self._try_arena(grown)
+            if arena is None:
+                gc.collect()
+                self.release()
+                arena = self._try_arena(sizes)
+            if arena is None:
+                raise self._failure(sum(sizes))
+            self._arena = arena
+        self._peak = max(self._peak, self.live + sum(sizes))
+        return self._arena
+
+    def _try_arena(self, sizes: Sequence[int]) -> list[Storage] | None:
+        if self._exceeds_limit(sum(sizes)):
+            return None
+        try:
+            return [Storage(self._allocator(size), size) for size in sizes]
+        except cl.Error as error:
+            if error.code not in _EXHAUSTED:
+                raise
+            return None
+
+    def _exceeds_limit(self, more: int, with_held: bool = False) -> bool:
+        return self.limit is not None and self.live + self.held * with_held + more > self.limit
+
     def _try(self, size: int) -> cl.MemoryObjectHolder | None:
-        if self.limit is not None and self.live + size > self.limit:
+        if self._exceeds_limit(size):
             return None
         try:
             return self._blocks.allocate(size)
@@ -92,7 +129,9 @@ class Pool:
                 raise
             return None
 
-    def _failure(self, size: int, reason: str) -> OutOfMemoryError:
+    def _failure(self, size: int, reason: str = "the device is full") -> OutOfMemoryError:
+        if size <= self._largest and self._exceeds_limit(size):
+            reason = f"the pool's limit is {format_bytes(self.limit or 0)}"
         return OutOfMemoryError(
             f"out of device memory: {format_bytes(size)} were asked for with {format_bytes(self.live)} "
             f"in use, and {reason}. A smaller batch needs less"

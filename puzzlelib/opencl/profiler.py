@@ -17,6 +17,7 @@ from ..errors import ArgumentError, DeviceError
 from ..files import atomic_write
 from . import recording
 from .driver import Driver, default_driver
+from .trace import flush
 
 _SHORTEST_LAUNCH = 1e-8
 
@@ -103,9 +104,11 @@ def recording_launches(driver: Driver) -> Iterator[Profile]:
     if not driver.queue.properties & cl.command_queue_properties.PROFILING_ENABLE:
         raise DeviceError("this Driver shares a queue that was made without PROFILING_ENABLE")
     result = Profile()
+    flush()
     driver._profiles.append(result)
     try:
         yield result
+        flush()
     finally:
         driver._profiles.remove(result)
     driver.synchronize()

@@ -1,6 +1,7 @@
 """Building programs, through a cache on disk that processes share."""
 
 import hashlib
+import sys
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -23,6 +24,16 @@ class Kernel(NamedTuple):
     function: str
     group_size: int
     label: str  # in profiles and errors
+
+
+# Kernel.set_arg first tries every other type of argument, which takes a hundred times as long.
+set_value = cl.Kernel._set_arg_buf
+
+
+def set_pointer(built: cl.Kernel, index: int, memory: cl.MemoryObjectHolder | None, offset: int) -> None:
+    """The two parameters of a TENSOR in common.cl."""
+    built.set_arg(index, memory)
+    set_value(built, index + 1, offset.to_bytes(8, sys.byteorder, signed=True))
 
 
 class Programs:
@@ -54,6 +65,11 @@ class Programs:
                 self._programs[kernel.source] = self._obtain(kernel)
             built = self._kernels[kernel] = cl.Kernel(self._programs[kernel.source], kernel.function)
         return built
+
+    def new_kernel(self, kernel: Kernel) -> cl.Kernel:
+        """An object of its own, which keeps the arguments that it is given."""
+        self.kernel(kernel)
+        return cl.Kernel(self._programs[kernel.source], kernel.function)
 
     def _obtain(self, kernel: Kernel) -> "cl._cl._Program":
         if not self.uses_disk:

@@ -4,9 +4,12 @@ import inspect
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ContextDecorator, contextmanager
-from typing import Any, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from ..errors import DTypeError
+
+if TYPE_CHECKING:
+    from .trace import Trace
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -22,6 +25,7 @@ class _State(threading.local):
     layers: tuple[Layer, ...] = ()  # outermost first
     backward: bool = False
     probing: bool = True  # whether a module's call is kept for `module.backward`
+    trace: "Trace | None" = None
 
 
 state = _State()

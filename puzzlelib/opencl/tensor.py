@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from ..errors import ArgumentError, DeviceError, DTypeError
 from .dtypes import FLOAT64, DType, Number
+from .recording import state
 from .shapes import Axes, Shape, swapped_axes
 
 if TYPE_CHECKING:
@@ -35,12 +36,22 @@ storage_serials = itertools.count()
 class Storage:
     """A buffer, shared by a Tensor and its views."""
 
-    __slots__ = ("buffer", "serial", "version")
+    __slots__ = ("__weakref__", "memory", "nbytes", "serial", "shared", "trace", "version")
 
-    def __init__(self, buffer: cl.MemoryObjectHolder) -> None:
-        self.buffer = buffer
+    def __init__(self, memory: cl.MemoryObjectHolder | None, nbytes: int, trace: Any = None) -> None:
+        self.memory, self.nbytes = memory, nbytes
+        self.trace = trace  # the Trace that still owes it memory or content
+        self.shared = False  # with PyOpenCL, whose reads and writes we do not see
         self.serial = next(storage_serials)  # tells what was allocated after a given moment
         self.version = 0  # counts writes, so that backward notices an overwritten Tensor
+
+    @property
+    def buffer(self) -> cl.MemoryObjectHolder:
+        """Its memory, with all the work that writes it in the queue."""
+        if (trace := self.trace) is not None:
+            trace.settle(self)
+        assert self.memory is not None
+        return self.memory
 
 
 def _binary(name: str, reflected: bool = False) -> Callable[[Tensor, Operand], Tensor]:
@@ -157,7 +168,10 @@ class Tensor:
         """A pyopencl array on the same memory and queue."""
         import pyopencl.array
 
+        if state.trace is not None:
+            state.trace.flush()
         data, offset = self._storage.buffer, self._byte_offset
+        self._storage.shared = True
         return pyopencl.array.Array(self.driver.queue, self.shape, self.dtype, data=data, offset=offset)
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
@@ -310,4 +324,8 @@ def allocate(driver: Driver, shape: Shape, dtype: DType) -> Tensor:
         )
     if not driver._has_float64 and dtype == FLOAT64:
         raise DeviceError(f"{driver.name} has no float64: convert the data with astype(np.float32)")
-    return on_storage(driver, Storage(driver._allocate(size * dtype.itemsize)), 0, shape, dtype)
+    nbytes, trace = size * dtype.itemsize, state.trace
+    if trace is None or trace.driver is not driver:
+        return on_storage(driver, Storage(driver._allocate(nbytes), nbytes), 0, shape, dtype)
+    driver.pool._expect_fit(nbytes)
+    return on_storage(driver, Storage(None, nbytes, trace), 0, shape, dtype)

@@ -30,6 +30,7 @@ class TuningTable:
     def __init__(self, device: str | None) -> None:
         self.path = cache_dir() / "tuning.json"
         self.choices: dict[str, Choice] = {}
+        self.revision = 0  # counts changes, so that plans notice
         self._device = device
         if device is not None:
             try:
@@ -49,6 +50,7 @@ class TuningTable:
         """Keep one choice, beside what other devices and processes have stored."""
         assert self._device is not None
         self.choices[problem] = choice
+        self.revision += 1
         try:
             try:
                 devices = _read(self.path)

@@ -1,6 +1,7 @@
 """Cutting data into batches, and bringing them to the device."""
 
-from collections.abc import Iterator
+import functools
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -61,6 +62,37 @@ def batch_indices(samples: int, batch_size: int, shuffle: bool = False) -> Itera
         starts[-1:] = [samples - 2] if batch_size > 2 else []
     order = np.random.default_rng(next_stream()).permutation(samples) if shuffle else np.arange(samples)
     return iter(np.split(order, starts[1:]))
+
+
+def for_each_batch(
+    data: Any,
+    batches: Iterator[NDArray[np.intp]],
+    placement: tuple[Driver, DType],
+    work: Callable[[int, Any, Any], None],
+) -> None:
+    """Call `work(samples, inputs, targets)`. The inputs of the next batch are uploaded while it computes."""
+
+    def sent(x: Any) -> Any:
+        if isinstance(x, tuple):
+            return tuple(map(sent, x))
+        return x if isinstance(x, Tensor) else upload(x, *placement, pixels=True)
+
+    ready = None
+    for indices in batches:
+        x, targets = data[indices]
+        with placement[0]._uploading_aside(functools.partial(sent, x)) as inputs:
+            if ready:
+                work(*ready)
+        # A Dataset may fill the same arrays for each batch.
+        ready = len(indices), inputs, _copied(targets)
+    if ready:
+        work(*ready)
+
+
+def _copied(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return tuple(map(_copied, value))
+    return value.copy() if isinstance(value, np.ndarray) else value
 
 
 def upload(value: Any, driver: Driver, floats: DType = FLOAT32, *, pixels: bool = False) -> Tensor:

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 from tqdm import tqdm
 
 from ..autograd.nested import map_tensors, tensors_in
+from ..compiler import lazily
 from ..errors import ArgumentError, DTypeError
 from ..modules import Module
 from ..modules.arguments import count
@@ -17,7 +19,7 @@ from ..opencl import Driver, Tensor
 from ..opencl.dtypes import FLOAT32, DType
 from ..opencl.recording import without_probes
 from ..optim.optimizer import Optimizer
-from .batches import Arrays, as_dataset, batch_indices, upload
+from .batches import Arrays, as_dataset, batch_indices, for_each_batch, upload
 from .meter import Metrics, meter_for
 
 _BAR = "{desc} |{bar}| {rate_noinv_fmt}{postfix}, {remaining} left"
@@ -51,9 +53,12 @@ class Trainer:
 
     Data is an (inputs, targets) pair of arrays, or a `puzzlelib.data.Dataset`. Inputs and targets may each be
     a tuple, for a net or a cost of several arguments. Floats, and uint8 inputs, become the net's float type.
+    With `compile`, the net, the cost and their backward pass run as one plan: see `puzzlelib.compile`.
     """
 
-    def __init__(self, net: Module, cost: Callable[..., Tensor], optimizer: Optimizer) -> None:
+    def __init__(
+        self, net: Module, cost: Callable[..., Tensor], optimizer: Optimizer, *, compile: bool = True
+    ) -> None:
         if not isinstance(net, Module) or not callable(cost) or isinstance(cost, type):
             raise DTypeError(
                 f"a Trainer takes a Module, a cost object and an optimizer, got {type(net)} and {cost!r}"
@@ -67,6 +72,7 @@ class Trainer:
                     "the optimizer holds none of this net's parameters, so nothing would be trained"
                 )
         self.net, self.cost, self.optimizer = net, cost, optimizer
+        self._compiles = compile
 
     def step(self, x: Any, labels: Any) -> Tensor:
         """One update on one batch, in the net's current mode. Returns the loss without waiting for it."""
@@ -108,9 +114,13 @@ class Trainer:
         data, placement = as_dataset(data), self._placement()
         meter = meter_for(placement[0], self.cost)
         with evaluating(self.net):
-            for indices in batch_indices(len(data), batch_size):
-                x, labels = data[indices]
-                meter.add(len(indices), *self._forward(x, labels, placement))
+
+            def measure(samples: int, x: Any, labels: Any) -> None:
+                with self._compiling(placement[0]):
+                    result = self._forward(x, labels, placement)
+                meter.add(samples, *result)
+
+            for_each_batch(data, batch_indices(len(data), batch_size), placement, measure)
         return meter.result()
 
     def predict(self, x: Any, *, batch_size: int = 128) -> Any:
@@ -119,7 +129,8 @@ class Trainer:
             data, placement = Arrays(x), self._placement()
             parts = []
             for indices in batch_indices(len(data), batch_size):
-                output = self._call_net(data[indices], placement)
+                with self._compiling(placement[0]):
+                    output = self._call_net(data[indices], placement)
                 parts.append([np.atleast_1d(tensor.get()) for tensor in tensors_in(output)])
                 _expect_batch_first(output, len(indices), len(data))
         joined = (np.concatenate(each) for each in zip(*parts, strict=True))
@@ -141,16 +152,21 @@ class Trainer:
             leave=False,
             disable=hidden,
         ) as bar:
-            for indices in batch_indices(len(data), batch_size, shuffle):
-                x, labels = data[indices]
-                meter.add(len(indices), *self._step(x, labels, placement))
-                if bar.update(len(indices)) and (metrics := meter.peek()):
+
+            def train(samples: int, x: Any, labels: Any) -> None:
+                meter.add(samples, *self._step(x, labels, placement))
+                if bar.update(samples) and (metrics := meter.peek()):
                     bar.set_postfix_str(_format(metrics, digits=3), refresh=False)
+
+            for_each_batch(data, batch_indices(len(data), batch_size, shuffle), placement, train)
             return meter.result()
 
     def _placement(self) -> tuple[Driver, DType]:
         floats = (parameter.dtype for parameter in self.net.parameters() if parameter.dtype.kind == "f")
         return driver_of(self.net), next(floats, FLOAT32)
+
+    def _compiling(self, driver: Driver) -> AbstractContextManager[None]:
+        return lazily(driver) if self._compiles else nullcontext()
 
     def _call_net(self, x: Any, placement: tuple[Driver, DType]) -> Any:
         return self.net(*(upload(each, *placement, pixels=True) for each in _as_tuple(x)))
@@ -178,10 +194,11 @@ class Trainer:
         self, x: Any, labels: Any, placement: tuple[Driver, DType]
     ) -> tuple[Tensor, Any, tuple[Any, ...]]:
         self.optimizer.zero_grad()
-        with without_probes():
-            result = self._forward(x, labels, placement)
-        result[0].backward()
-        self.optimizer.step()
+        with self._compiling(placement[0]):
+            with without_probes():
+                result = self._forward(x, labels, placement)
+            result[0].backward()
+        self.optimizer.step()  # outside, so that a plan that fails for lack of memory leaves its state whole
         placement[0].queue.flush()
         return result
 

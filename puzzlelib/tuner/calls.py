@@ -15,9 +15,9 @@ from ..kernels.launch import observing
 from ..kernels.random import keeping_streams
 from ..modules import Module
 from ..modules.summary import driver_of
-from ..opencl import Tensor, ones
+from ..opencl import Driver, Tensor, ones
 from ..opencl.dtypes import FLOAT32, DType
-from ..opencl.tuning import Tunable
+from ..opencl.tuning import Choice, Tunable
 from ..training.batches import upload
 
 
@@ -48,9 +48,16 @@ def tunable_calls(net: Module, inputs: tuple[Any, ...]) -> Iterator[Call]:
         if net.training and outputs:
             backward(outputs, [ones(each.shape, each.dtype, driver=driver) for each in outputs])
 
-    table = Overrides()
+    known: set[str] = set()
     for call in sorted(observed, key=lambda call: -call.flops):
-        known = len(table.asked)
-        DryDriver(driver._target, table).run(call.check, call.case, call.dtype)
-        if call.flops and len(table.asked) > known:
-            yield call._replace(problems=list(table.asked.values())[known:])
+        problems = [each for each in problems_of(call, driver, {}) if each.key not in known]
+        known.update(each.key for each in problems)
+        if call.flops and problems:
+            yield call._replace(problems=problems)
+
+
+def problems_of(call: Call, driver: Driver, choices: dict[str, Choice]) -> list[Tunable]:
+    """Which products a convolution has depends on its algorithm, which is therefore the first problem."""
+    table = Overrides(choices)
+    DryDriver(driver._target, table).run(call.check, call.case, call.dtype)
+    return list(table.asked.values())

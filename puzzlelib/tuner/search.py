@@ -11,14 +11,14 @@ import numpy as np
 from tqdm import tqdm
 
 from ..checks.tables import Overrides, overriding
-from ..checks.verify import Mismatch, compare, expected_results, host_arguments
+from ..checks.verify import WINOGRAD_SLACK, Mismatch, compare, expected_results, host_arguments
 from ..errors import ArgumentError, DeviceError, DTypeError, OutOfMemoryError
 from ..kernels.timing import device_seconds
 from ..modules import Module
 from ..modules.summary import driver_of
 from ..opencl import Driver, no_grad, to_device
 from ..opencl.tuning import Choice, Tunable
-from .calls import Call, tunable_calls
+from .calls import Call, problems_of, tunable_calls
 
 _MARGIN = 0.97  # a smaller gain is noise
 _SAMPLING_SECONDS = 0.01
@@ -63,7 +63,7 @@ class Report:
 
 
 def tune(net: Module, example_input: Any, *, budget: float = 60.0, progress: bool = True) -> Report:
-    """Find the fastest tile and split for each matrix product and convolution of `net`, and store them.
+    """Find and store the fastest algorithm, tile and split for each product and convolution of `net`.
 
     `example_input` is a batch of the size that will be used, or a tuple for several inputs. A net in
     training mode gets its backward pass tuned too; the net itself is not changed. No candidate is started
@@ -83,16 +83,18 @@ def tune(net: Module, example_input: Any, *, budget: float = 60.0, progress: boo
         for call in calls:
             if time.monotonic() >= deadline:
                 break
-            trial = _Trial(driver, call)
-            for problem in call.problems:
+            trial, problems = _Trial(driver, call), call.problems
+            while problems and (now := time.monotonic()) < deadline:
                 # Twice an even share: the early problems are the large ones, and build most of the programs.
-                now = time.monotonic()
-                if now < deadline:
-                    results.append(trial.search(problem, until=now + (deadline - now) * min(1, 2 / left)))
-                    if choice := results[-1].choice:
-                        driver._tuning.store(problem.key, choice)
-                    left -= 1
-                    bar.update()
+                result = trial.search(problems[0], until=now + (deadline - now) * min(1, 2 / left))
+                results.append(result)
+                if result.choice:
+                    driver._tuning.store(result.problem, result.choice)
+                done = {each.problem for each in results}
+                rest = [each for each in problems_of(call, driver, trial.choices) if each.key not in done]
+                left, problems = left + len(rest) - len(problems), rest
+                bar.total = len(results) + left
+                bar.update()
     report = Report(results, left, driver._tuning.path)
     if not report.sound:
         warnings.warn(
@@ -110,7 +112,7 @@ class _Trial:
         self._driver, self._check = driver, call.check
         self._host = host_arguments(call.case, call.dtype)
         self._expected = expected_results(call.check, self._host)
-        self._choices: dict[str, Choice] = {}  # of this call's problems so far
+        self.choices: dict[str, Choice] = {}  # of this call's problems so far
 
     def search(self, problem: Tunable, until: float) -> Result:
         """The default and what the table has now are always tried, so a short search loses nothing."""
@@ -137,7 +139,7 @@ class _Trial:
             times, key=lambda choice: times[choice] * (_MARGIN if choice == default else 1), default=None
         )
         if best:
-            self._choices[problem.key] = best
+            self.choices[problem.key] = best
         return Result(
             problem.key,
             best,
@@ -151,11 +153,11 @@ class _Trial:
     def _measure(self, problem: Tunable, choice: Choice) -> float:
         driver = self._driver
         arguments = self._host.map(lambda array: to_device(array, driver=driver), np.ndarray)
-        with overriding(driver, Overrides(self._choices | {problem.key: choice})), no_grad():
+        with overriding(driver, Overrides(self.choices | {problem.key: choice})), no_grad():
             # Without NaN in fresh memory, an output left unwritten would hold the last candidate's answer.
             debug, driver._debug = driver._debug, True
             try:
-                compare(arguments.into(self._check.run), self._expected)
+                compare(arguments.into(self._check.run), self._expected, WINOGRAD_SLACK)
             finally:
                 driver._debug = debug
             return device_seconds(driver, lambda: arguments.into(self._check.run), _SAMPLING_SECONDS)

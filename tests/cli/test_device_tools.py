@@ -80,5 +80,5 @@ def test_bench_prints_peaks_and_shares_and_passes_over_what_does_not_fit(small_d
 def test_tune_stores_a_table_for_the_model(small_driver, tmp_path, capsys):
     assert main(["tune", "--batch-size", "2", "--image", "1", "4", "4", "--budget", "1e6"]) == 0
     (choices,) = json.loads((tmp_path / "tuning.json").read_text())["devices"].values()
-    assert "cpu conv float32 1x32x32x9 strided:depth window2d/1:lines" in choices
+    assert "cpu conv float32 2x1x1x32 4/3/1/1/1+1 4/3/1/1/1+1 algorithm" in choices
     assert f"Stored {len(choices)} choices" in capsys.readouterr().out

@@ -1,5 +1,6 @@
 """What every kernel must pass, through its check record."""
 
+import dataclasses
 import re
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from puzzlelib.checks.dry_run import DryDriver, dry_run, gpu_target
 from puzzlelib.checks.record import LARGE, SMALL
 from puzzlelib.checks.tiles import tiles_for
 from puzzlelib.checks.verify import host_arguments, verify
+from puzzlelib.compiler import lazily, rules
 from puzzlelib.errors import GradientError
 from puzzlelib.opencl.dtypes import FLOAT16, FLOAT32, FLOAT64
 
@@ -54,6 +56,18 @@ def test_the_small_form_of_the_large_case_is_right_and_repeats_bit_for_bit(drive
         [y.get().tobytes() for y in tensors_in(on_device(case, dtype).into(check.run))] for _ in "12"
     )
     assert first == second
+
+
+@each_check
+def test_a_plan_gives_the_same_results(driver, check, monkeypatch):
+    """There a kernel's workspace is at an offset in shared memory, and only what it declares is written."""
+
+    def planned(*args, **kwargs):
+        with lazily(driver):
+            return check.run(*args, **kwargs)
+
+    monkeypatch.setattr(rules, "RULES", ())  # the same programs, then
+    assert selftest.run_check(driver, dataclasses.replace(check, run=planned), check.dtypes[0]).failures == []
 
 
 @pytest.mark.full
@@ -119,12 +133,16 @@ def test_the_records_reach_every_file_kernel_and_operation():
     )
     texts = {path.relative_to(KERNELS).as_posix(): path.read_text("utf-8") for path in KERNELS.rglob("*.cl")}
     for name, text in texts.items():
-        users = text + "".join(other for other in texts.values() if f'#include "{name}"' in other)
+        is_everywhere = name == "include/vector.cl"
+        users = text + "".join(
+            each for each in texts.values() if is_everywhere or f'#include "{name}"' in each
+        )
         assert any(f'#line 1 "{name}"' in source for source in sources), name
         assert set(_entry_points(text)) <= names
         for function in re.findall(r"^INLINE realv (\w+)\(realv", text, re.M):
             used = users.count(f"{function}(") > text.count(f"INLINE realv {function}(")
-            assert function in names or used, f"{function} in {name} has no record"
+            generated = any(f"= {function}(v" in source for source in sources)
+            assert function in names or used or generated, f"{function} in {name} has no record"
 
 
 def _entry_points(text):

@@ -8,7 +8,9 @@ import pytest
 import puzzlelib as pz
 from puzzlelib import models
 from puzzlelib.checks.dry_run import DryDriver, gpu_target
+from puzzlelib.checks.tiles import OneTile
 from puzzlelib.errors import ArgumentError
+from puzzlelib.kernels.gemm.gpu_schedule import TILES
 from puzzlelib.opencl import driver as driver_module
 
 pytestmark = pytest.mark.usefixtures("any_driver")
@@ -67,7 +69,7 @@ def test_torchvisions_size_and_names(any_driver, name, settings, parameters, key
 
 @pytest.mark.parametrize(("name", "billions"), [("resnet34", 3.66), ("resnet50", 4.09), ("vgg11", 7.61)])
 def test_the_strides_give_torchvisions_multiply_adds(monkeypatch, name, billions):
-    driver = DryDriver(gpu_target("other"))
+    driver = DryDriver(gpu_target("other"), OneTile(TILES[0], 4096))  # so, without Winograd
     monkeypatch.setattr(driver_module, "_default", driver)
     assert getattr(models, name)().eval()(pz.empty((1, 3, 224, 224))).shape == (1, 1000)
     assert driver._flops / 2e9 == pytest.approx(billions, abs=0.005)

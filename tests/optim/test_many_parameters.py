@@ -57,9 +57,9 @@ def test_clipping_many_gradients(driver):
 def test_frozen_parameters_cost_no_gradient_work(any_driver):
     def backward_launches():
         net.zero_grad()
-        return launches(net(pz.ones((2, 3, 4, 4))).sum().backward)
+        return launches(net(pz.ones((2, 9, 4, 4))).sum().backward)
 
-    net = nn.Sequential(nn.Conv2d(3, 2, 3), nn.Conv2d(2, 2, 1), nn.Flatten(), nn.Linear(8, 3))
+    net = nn.Sequential(nn.Conv2d(9, 9, 2, 2), nn.Conv2d(9, 2, 1), nn.Flatten(), nn.Linear(8, 3))
     assert backward_launches().count("conv_backward_weights") == 2
     net[1].requires_grad_(False)
     assert backward_launches().count("conv_backward_weights") == 1

@@ -50,7 +50,7 @@ def test_no_smaller_batch_of_a_real_workload_asks_for_a_new_program(quick, monke
     sources = {}
     monkeypatch.setattr(quick, "_launch", lambda kernel, *args: sources.update({kernel.source: kernel.label}))
     net = make()
-    trainer = pz.Trainer(net, costs.CrossEntropyLoss(), optim.Adam(net.parameters()))
+    trainer = pz.Trainer(net, costs.CrossEntropyLoss(), optim.Adam(net.parameters()), compile=False)
     for size in range(batch, 1, -1):
         known = len(sources)
         for each in batch, size:  # as at the end of an epoch

@@ -114,12 +114,28 @@ def test_it_covers_the_backward_pass_and_leaves_the_net_and_the_random_numbers_a
     after_tuning = kernels.fill_uniform(pz.empty(4)).get()
     pz.manual_seed(1)
 
-    labels = sorted(result.problem.split()[1] for result in report.results)
+    labels = sorted(each.problem.split()[1] for each in report.results if each.problem.endswith("algorithm"))
     assert labels == ["conv", "conv", "conv_backward_data", "conv_backward_weights", "conv_backward_weights"]
     assert report.sound
     assert np.array_equal(after_tuning, kernels.fill_uniform(pz.empty(4)).get())
     assert all(np.array_equal(before[key], value) for key, value in net.state_dict().items())
     assert all(parameter.grad is None for parameter in net.parameters())
+
+
+@pytest.mark.parametrize(("winner", "products"), [(0, ["conv"]), (2, [])], ids=["implicit", "winograd"])
+def test_the_products_that_are_tuned_are_those_of_the_winning_algorithm(monkeypatch, winner, products):
+    def seconds(driver, *args):
+        return 1 + (next(iter(driver._tuning.choices.values())) != (winner,))
+
+    use("cpu", monkeypatch)
+    monkeypatch.setattr(search, "device_seconds", seconds)
+    net, x = nn.Conv2d(2, 3, 3).eval(), pz.ones((2, 2, 7, 7))
+    algorithm, *others = pz.tune(net, x, budget=1e6, progress=False).results
+    assert (algorithm.choice, algorithm.tried) == ((winner,), 3)
+    assert [each.problem.split()[1] for each in others] == products
+    with pz.profile() as profile:
+        net(x)
+    assert [each.kernel for each in profile.launches] == (products or ["winograd"])
 
 
 def test_bad_arguments_are_named(any_driver):

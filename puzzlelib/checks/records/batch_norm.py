@@ -6,7 +6,9 @@ import numpy as np
 
 from ... import kernels
 from ...errors import ArgumentError
+from ...kernels.batch_norm import fold_batch_norm
 from ...opencl import Tensor
+from ...opencl.dtypes import FLOAT32, FLOAT64
 from ...opencl.shapes import Shape
 from ..record import Array, Bad, Case, Check, Host, normal, uniform, wide
 
@@ -62,6 +64,11 @@ def _backward(
         through_variance = normalized * (dnormalized * normalized).mean(axes, keepdims=True)
         dnormalized = dnormalized - dnormalized.mean(axes, keepdims=True) - through_variance
     return dnormalized * scale, (dy * normalized).sum(axes), dy.sum(axes)
+
+
+def _folded(weight: Host, bias: Any, mean: Host, variance: Host, gain: Any, shift: Any, eps: float) -> Any:
+    scale = gain / np.sqrt(variance + eps)
+    return (weight.T * scale).T, ((0 if bias is None else bias) - mean) * scale + shift
 
 
 def _vector(shape: Shape, per_activation: bool = False) -> Array:
@@ -123,5 +130,16 @@ CHECKS = [
             Bad(Case(normal(2, 4), normal(3, 4), *[_vector((2, 4))] * 2), ArgumentError, "dy must have shape")
         ],
         elements_moved=lambda dy, *rest: 5 * dy.size,  # dy and x for the sums, and again for dx
+    ),
+    Check(
+        "fold_batch_norm",
+        fold_batch_norm,
+        _folded,
+        [
+            Case(normal(5, 3, 3, 3), normal(5), normal(5), uniform(5), normal(5), normal(5), 0.1),
+            Case(normal(19, 37), None, normal(19), uniform(19), 1, 0, 0.1),
+        ],
+        scaled=None,
+        dtypes=(FLOAT32, FLOAT64),
     ),
 ]

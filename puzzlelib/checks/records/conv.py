@@ -82,7 +82,7 @@ class Layer(NamedTuple):
     dilation: Any = 1
     groups: int = 1
 
-    def _dy(self) -> Array:
+    def result(self) -> Array:
         windows = Windows(self.x[2:], self.weight[2:], self.stride, self.padding, self.dilation)
         return normal(self.x[0], self.weight[0], *windows.outputs)
 
@@ -90,20 +90,21 @@ class Layer(NamedTuple):
         return Case(normal(*self.x), normal(*self.weight), normal(self.weight[0]), *self[2:])
 
     def backward_data(self) -> Case:
-        return Case(self._dy(), normal(*self.weight), self.x, *self[2:])
+        return Case(self.result(), normal(*self.weight), self.x, *self[2:])
 
     def backward_weights(self) -> Case:
-        return Case(self._dy(), normal(*self.x), self.weight, *self[2:])
+        return Case(self.result(), normal(*self.x), self.weight, *self[2:])
 
 
+# All run as products. conv_algorithms.py has the layers of Winograd's and the direct kernels.
 _LAYERS = [
-    Layer((3, 5, 7, 9), (7, 5, 3, 3), padding=1),
-    Layer((2, 17, 5, 3), (19, 17, 3, 3), padding=1),
-    Layer((2, 3, 21, 19), (2, 3, 1, 2)),
-    Layer((0, 3, 5, 5), (2, 3, 3, 3)),
+    Layer((3, 9, 7, 9), (7, 9, 2, 3), padding=1),
+    Layer((2, 17, 5, 3), (19, 17, 3, 4), padding=1),
+    Layer((2, 9, 21, 19), (2, 9, 1, 2)),
+    Layer((0, 9, 5, 5), (2, 9, 3, 2)),
     Layer((2, 6, 11, 37), (4, 3, 3, 2), (3, 2), [(2, 0), (1, 2)], (2, 1), groups=2),
     Layer((2, 6, 9, 10), (3, 2, 3, 3), 2, 1, 2, groups=3),
-    Layer((2, 5, 7, 8), (6, 5, 1, 1), stride=2),
+    Layer((2, 11, 7, 8), (6, 11, 1, 1), stride=2),
     Layer((2, 3, 41), (5, 3, 5), stride=3, padding=4),
     Layer((2, 2, 4, 5, 6), (3, 2, 2, 3, 2), (2, 1, 1), 1),
 ]
@@ -111,7 +112,7 @@ _LAYERS = [
 
 def _check(kernel: Any, reference: Any, case: Callable[[Layer], Case], flops: Any, bad: list[Bad]) -> Check:
     def scaled(n: int) -> Case:
-        return case(Layer((n // 2, 2 * n, 28, 28), (2 * n, 2 * n, 3, 3), padding=1))
+        return case(Layer((n // 2, 2 * n, 28, 28), (2 * n, 2 * n, 3, 3), padding=2, dilation=2))
 
     return Check(kernel.__name__, kernel, reference, list(map(case, _LAYERS)), scaled, bad, flops=flops)
 
@@ -125,7 +126,7 @@ _DEPTHWISE = [
 
 
 def _depthwise(check: Check, case: Callable[[Layer], Case]) -> Check:
-    """The same pass on the direct kernels."""
+    """The same pass on the depthwise kernels."""
     return dataclasses.replace(
         check,
         name=check.name.replace("conv", "depthwise"),

@@ -68,6 +68,8 @@ CHECKS = [
     _function("larger", np.maximum, whole, whole, dtypes=(FLOAT32, INT64)),
     _function("smaller", np.minimum, whole, whole),
     _function("larger_backward", lambda dy, a, b: dy * (np.sign(a - b) + 1) / 2, normal, whole, whole),
+    _function("to_half", lambda x: x.astype(np.float16).astype(x.dtype), normal),
+    _function("to_bool", lambda x: 1.0 * (x != 0), whole),
     _function("is_extreme", lambda x, extreme: 1.0 * (x == extreme), whole, whole),
     _function("extreme_backward", lambda dy, chosen, count: dy * chosen / count, normal, _counts, uniform),
     Check(

@@ -2,6 +2,7 @@
 // scratch memory. All products are one loop: MICRO_ROWS numbers times a strip of two vectors, in registers.
 
 #include "include/square.cl"
+#include "workers.cl"
 
 #define VECTORS (BLOCK / LANES)
 #define STRIP 2
@@ -19,13 +20,6 @@ INLINE __global realv *take(Worker *worker, int rows) {
     return taken;
 }
 
-// Every worker draws one blank. The last leaves the counter ready for the next launch.
-INLINE int draw_task(__global int *ticket, int tasks) {
-    const int index = atomic_inc(ticket);
-    if (index == tasks + get_global_size(0) - 1) atomic_xchg(ticket, 0);
-    return index;
-}
-
 INLINE Worker start_worker(__global real *scratch, const Problem *problem, Task task) {
     Worker worker = {0, 0, (__global realv *)scratch, ROUND_UP(CEIL_DIV(task.count, LANES), STRIP)};
     worker.packed = take(&worker, MAX(problem->depth, problem->value_depth));
@@ -34,8 +28,9 @@ INLINE Worker start_worker(__global real *scratch, const Problem *problem, Task 
 }
 
 #define WORKSPACE TENSOR(real, scratch), const int share, TENSOR(int, ticket),
-#define EACH_TASK(index) for (int index; (index = draw_task(ticket, problem.tasks)) < problem.tasks;)
-#define BEGIN_WORK(worker) Worker worker = start_worker(scratch + get_global_id(0) * share, &problem, task)
+#define EACH_TASK(index) for (int index; (index = next_task(ticket + ticket_offset, problem.tasks)) >= 0;)
+#define BEGIN_WORK(worker) \
+    Worker worker = start_worker(scratch + scratch_offset + get_global_id(0) * share, &problem, task)
 
 typedef __global realv *Array;
 #define TILE(name) const Array name = take(&worker, BLOCK)

@@ -11,10 +11,10 @@ from ...opencl.programs import Kernel
 from ...opencl.shapes import contiguous_strides
 from ...opencl.target import Target
 from ...opencl.tensor import Tensor
-from ..gemm.core import _ticket
 from ..launch import Launch, ceil_div, divisor, lanes_for, make_kernel, pack, planned, round_up
 from ..random import Stream
 from ..walk import View
+from ..workers import ticket
 
 _CPU_BLOCK = 64
 _FEWEST_BLOCKS = 4  # in a split; fewer do not pay for the merge
@@ -187,7 +187,7 @@ class Pass:
         program, workers = self._program, min(self._tasks, self._target.compute_units)
         share = program.block * (2 * program.block + 6 * round_up(program.width, 2 * program.lanes))
         scratch = self._like._new((workers * share,), compute_dtype(self._like.dtype))
-        return workers, (scratch, pack(share), _ticket(self._like.driver))
+        return workers, (scratch, pack(share), ticket(self._like.driver))
 
     def merge(self, part_statistics: Tensor | None = None, statistics: Tensor | None = None) -> None:
         """Bring the parts, if there are any, together in the results."""

@@ -16,6 +16,7 @@ typedef struct {
     int rows, columns, depth;
     int tile_rows, tile_columns, split_depth, tasks;
     int partial_rows, partial_vectors, split_vectors;  // `partials` is [split][batch][row][vector]
+    int channels, tally_field;
     Divisor row_tiles, column_tiles, splits;
 } Problem;
 
@@ -61,20 +62,22 @@ INLINE bool is_contiguous(const Destination *d, const Problem *problem, int colu
 }
 
 typedef struct {
-    __global T *out;
-    const __global T *bias, *residual;
+    Output output;
+    const __global T *bias;
     real alpha, beta;
     int row_stride;
 } Epilogue;
 
-#define EPILOGUE_PARAMETERS                                                                              \
-    TENSOR(T, out), TENSOR(T, bias), TENSOR(T, residual), TENSOR(real, partials), const real alpha,      \
-        const real beta
-#define EPILOGUE_OF(batch)                                                                               \
-    ((Epilogue){out + out_offset + (batch) * destination.batch_stride,                                   \
-                bias + bias_offset + (batch) * destination.bias_stride,                                  \
-                residual + residual_offset + (batch) * destination.batch_stride, alpha, beta,            \
+#define EPILOGUE_PARAMETERS OUTPUT_PARAMETERS, TENSOR(real, partials), const real alpha, const real beta
+#define EPILOGUE_OF(batch)                                                                 \
+    ((Epilogue){OUTPUT_FROM((batch) * destination.batch_stride),                           \
+                bias + bias_offset + (batch) * destination.bias_stride, alpha, beta,       \
                 destination.row_stride})
+
+// A row is a channel, of a product whose alpha is 1 and whose beta is 0.
+#define PUT_TOTAL(problem, part, batch, row, total)                                                    \
+    put_total(tallies + tallies_offset + (part) * (problem)->channels + (batch) * (problem)->rows + (row), \
+              (problem)->tally_field, total)
 
 INLINE real row_bias(const Epilogue *e, int row) { return ROW_BIAS ? GET(e->bias + row) : 0; }
 
@@ -82,17 +85,15 @@ INLINE realv column_bias(const Epilogue *e, int column, uint lanes) {
     return COLUMN_BIAS ? LOAD(T, e->bias + column, 1, lanes) : ZERO;
 }
 
-// relu(alpha * sum + bias + beta * out + residual), each part only if it is compiled in. So with beta 0
-// the output is not read. `offset` is that of lane 0's column. The caller loads the bias, ahead of its
+// alpha * sum + bias + beta * out, each part only if it is compiled in. So with beta 0 the output is not
+// read. `offset` is that of lane 0's column. The caller loads the bias, ahead of its
 // stores: behind one, a load would have to wait.
 INLINE void emit(const Epilogue *e, realv sum, realv bias, int row, int offset, int step, uint lanes) {
     offset += row * e->row_stride;
     realv value = e->alpha * sum;
     if (ROW_BIAS || COLUMN_BIAS) value += bias;
-    if (ACCUMULATE) value += e->beta * LOAD(T, e->out + offset, step, lanes);
-    if (RESIDUAL) value += LOAD(T, e->residual + offset, step, lanes);
-    if (RELU) value = value <= ZERO ? ZERO : value;
-    STORE(T, e->out + offset, step, lanes, value);
+    if (ACCUMULATE) value += e->beta * LOAD(T, e->output.out + offset, step, lanes);
+    put(&e->output, value, offset, step, lanes);
 }
 
 typedef struct {

@@ -3,15 +3,13 @@
 from functools import partial
 from typing import NamedTuple
 
-import numpy as np
-
-from ...opencl.creation import to_device
 from ...opencl.driver import Driver
 from ...opencl.dtypes import DType, compute_dtype
 from ...opencl.programs import Kernel
 from ...opencl.target import Target
 from ...opencl.tensor import Tensor
 from ...opencl.tuning import Choice, Tunable
+from ..epilogue import Ending, Epilogue
 from ..launch import (
     Launch,
     ceil_div,
@@ -24,49 +22,42 @@ from ..launch import (
     planned,
     round_up,
 )
+from ..workers import ticket
 from . import cpu_schedule, gpu_schedule
 from .gpu_schedule import Tile
 from .product import Partition, Product
 
-
-class Epilogue(NamedTuple):
-    """out = relu(alpha · product + beta · out + biases + residual). The residual is laid out as `out` is."""
-
-    alpha: float = 1.0
-    beta: float = 0.0
-    row_bias: Tensor | None = None
-    column_bias: Tensor | None = None
-    residual: Tensor | None = None
-    relu: bool = False
-
-
-_PATIENCE = 64  # calls in a row; more than the layers of one shape in a net
+PATIENCE = 64  # calls in a row; more than the layers of one shape in a net
 _PLAIN = Epilogue()
-_FEATURES = "ACCUMULATE", "ROW_BIAS", "COLUMN_BIAS", "RESIDUAL", "RELU"
 
 
-def gemm(product: Product, a: Tensor, b: Tensor, out: Tensor, epilogue: Epilogue = _PLAIN) -> None:
+def gemm(
+    product: Product,
+    a: Tensor,
+    b: Tensor,
+    out: Tensor,
+    epilogue: Epilogue = _PLAIN,
+    alpha: float = 1.0,
+    beta: float = 0.0,
+) -> None:
+    """The epilogue gets alpha · product + beta · out as its sum."""
     driver, real = out.driver, compute_dtype(out.dtype)
-    alpha, beta, row_bias, column_bias, residual, relu = epilogue
-    features = beta != 0, row_bias is not None, column_bias is not None, residual is not None, relu
-    plan = _plan(driver._target, out.dtype, product, features, _choose(driver, out.dtype, product))
+    features = beta != 0, epilogue.bias is not None, epilogue.ending
+    plan = _plan(driver._target, out.dtype, product, *features, _choose(driver, out.dtype, product))
     driver._flops += product.flops
 
+    output = epilogue.output(out, plan.parts)
     partials = out._new((plan.partials,), real) if plan.partials else None
-    bias = column_bias if row_bias is None else row_bias
-    shared = out, bias, residual, partials, real.type(alpha), real.type(beta)
-    workspace = () if driver._target.is_gpu else (out._new((plan.scratch,), real), _ticket(driver))
-    plan.multiply(a, b, *shared, *workspace, writes=(out,))
+    shared = *output.arguments, partials, real.type(alpha), real.type(beta)
+    written = output.written if partials is None else (partials,)
+    if driver._target.is_gpu:
+        plan.multiply(a, b, *shared, writes=written)
+    else:
+        scratch = out._new((plan.scratch,), real)
+        plan.multiply(a, b, *shared, scratch, ticket(driver), writes=(*written, scratch))
     if partials is not None:
-        plan.add_splits(*shared, writes=(out,))
-
-
-def _ticket(driver: Driver) -> Tensor:
-    """The counter from which the CPU schedule's workers draw tasks. Each launch leaves it at zero."""
-    if "ticket" not in driver._memo:
-        driver._memo["ticket"] = to_device(np.zeros(1, np.int32), driver=driver)
-    ticket: Tensor = driver._memo["ticket"]
-    return ticket
+        plan.add_splits(*shared, writes=output.written)
+    output.finish()
 
 
 @planned
@@ -85,14 +76,20 @@ def _choose(driver: Driver, dtype: DType, product: Product) -> Choice:
         return choice
     # Another tile is another program, so a smaller batch keeps the tile of the larger ones around it, until
     # it has become the rule. The splits remain its own, and they alone decide the rounding.
+    families = driver._memo.setdefault("tiles", {})
     family = product.label, product.a.depth_fast, product.b.depth_fast, product.family, dtype
-    largest, kept, smaller_calls = driver._memo.get(family, (-1, None, 0))
+    largest, kept, smaller_calls = families.get(family, (-1, None, 0))
     work = product.batch * product.rows * product.columns * max(product.depth, 1)
-    if work >= largest or smaller_calls >= _PATIENCE:
-        driver._memo[family] = work, choice[:-1], 0
+    if work >= largest or smaller_calls >= PATIENCE:
+        families[family] = work, choice[:-1], 0
         return choice
-    driver._memo[family] = largest, kept, smaller_calls + 1
+    families[family] = largest, kept, smaller_calls + 1
     return tuned or (*kept, choice[-1])
+
+
+def forget_tiles(driver: Driver) -> None:
+    """From now on, products take the tile that suits their own size."""
+    driver._memo.pop("tiles", None)
 
 
 class _Plan(NamedTuple):
@@ -100,6 +97,7 @@ class _Plan(NamedTuple):
     add_splits: Launch
     partials: int  # elements; 0 with one split
     scratch: int
+    parts: int  # of tallies
 
 
 @planned
@@ -107,7 +105,9 @@ def _plan(
     target: Target,
     dtype: DType,
     product: Product,
-    features: tuple[bool, ...],
+    accumulates: bool,
+    has_bias: bool,
+    ending: Ending,
     choice: Choice,
 ) -> _Plan:
     lanes = lanes_for(target, dtype, on_gpu=4)
@@ -131,13 +131,13 @@ def _plan(
     ]
     kernel = make_kernel(
         target,
-        tuple(f"gemm/{name}.cl" for name in files),
+        (*ending.files, *(f"gemm/{name}.cl" for name in files)),
         "gemm",
         dtype,
         lanes=lanes,
         READS_AHEAD=False,
         group=group,
-        label=product.label,
+        label=ending.label(product.label),
         A_LOADER=a.name,
         B_LOADER=b.name,
         A_DEPTH_FAST=a.depth_fast,
@@ -145,7 +145,10 @@ def _plan(
         SPLITS_GROUP=group_size(target),
         RANK=max(a.rank, b.rank),
         COLUMN_DIGITS=len(product.destination.extents),
-        **dict(zip(_FEATURES, features, strict=True)),
+        ACCUMULATE=accumulates,
+        ROW_BIAS=has_bias and product.destination.bias_by_row,
+        COLUMN_BIAS=has_bias and not product.destination.bias_by_row,
+        **ending.definitions,
         **definitions,
     )
 
@@ -157,9 +160,11 @@ def _plan(
     tasks = product.batch * row_tiles * column_tiles * splits
     partial_rows, vectors = round_up(product.rows, row_multiple), ceil_div(product.columns, lanes)
     split_vectors = product.batch * partial_rows * vectors
+    parts = column_tiles if splits == 1 else vectors
     shared = product.destination.packed() + pack(
         (product.rows, product.columns, product.depth, cut, tasks),
         (partial_rows, vectors, split_vectors),
+        (product.batch * product.rows, parts * product.batch * product.rows * ending.tallies),
         map(divisor, (row_tiles, column_tiles, splits)),
     )
     groups = tasks if target.is_gpu else min(tasks, target.compute_units)
@@ -174,6 +179,7 @@ def _plan(
         ),
         splits * split_vectors * lanes if splits > 1 else 0,
         0 if target.is_gpu else groups * blocking.scratch_elements,
+        parts,
     )
 
 

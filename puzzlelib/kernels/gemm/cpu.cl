@@ -2,6 +2,9 @@
 // BLOCK_DEPTH of a tile it packs A and B into its own scratch memory, where the innermost loop reads them
 // in order: MICRO_ROWS rows of A times a strip of up to 3 vectors of B, summed in registers.
 
+#include "include/square.cl"
+#include "workers.cl"
+
 #define STRIP 3
 #define STRIP_COLUMNS (STRIP * LANES)
 // Pitches are a vector more than a power of two, to spread rows over the cache's sets.
@@ -16,8 +19,8 @@
 #define A_ELEMENT(row, depth) a[(depth) * LANES + (row)]
 #endif
 
-INLINE void multiply(const int vectors, const __global real *a, const __global realv *b, int depth,
-                     __global realv *c, int pitch, bool first) {
+INLINE void add_block(const int vectors, const __global real *a, const __global realv *b, int depth,
+                      __global realv *c, int pitch, bool first) {
     realv sum[MICRO_ROWS][STRIP];
     UNROLL for (int i = 0; i < MICRO_ROWS; i++)
         UNROLL for (int v = 0; v < STRIP; v++) sum[i][v] = ZERO;
@@ -37,14 +40,7 @@ INLINE void transpose(__global realv *panel, const __global realv *lines, int de
     NO_UNROLL for (int k = 0; k * LANES < depth; k++) {
         realv square[LANES];
         UNROLL for (int i = 0; i < LANES; i++) square[i] = lines[i * LINE + k];
-        UNROLL for (int round = 1; round < LANES; round *= 2) {
-            realv next[LANES];
-            UNROLL for (int i = 0; i < LANES / 2; i++) {
-                next[i] = (realv)(square[2 * i].even, square[2 * i + 1].even);
-                next[i + LANES / 2] = (realv)(square[2 * i].odd, square[2 * i + 1].odd);
-            }
-            UNROLL for (int i = 0; i < LANES; i++) square[i] = next[i];
-        }
+        transpose_square(square);
         UNROLL for (int i = 0; i < LANES; i++) panel[k * LANES + i] = square[i];
     }
 }
@@ -53,9 +49,9 @@ INLINE void transpose(__global realv *panel, const __global realv *lines, int de
 // denormal numbers, which are slow.
 INLINE Block prepare_block(bool depth_fast, __global realv *to, int line, int lines, int multiple, int k,
                            int depth) {
-    if (!depth_fast) return (Block){line, lines, k, depth, to, PANEL, 1};
+    if (!depth_fast) return (Block){line, lines, k, depth, to, PANEL, 1, 2 * STRIP_COLUMNS};
     for (int i = lines * LINE; i < CEIL_DIV(lines, multiple) * multiple * LINE; i++) to[i] = ZERO;
-    return (Block){k, depth, line, lines, to, 1, LINE};
+    return (Block){k, depth, line, lines, to, 1, LINE, BLOCK_DEPTH};
 }
 
 // Row by row, so that memory is written in order.
@@ -91,13 +87,13 @@ KERNEL gemm(TENSOR(T, a), TENSOR(T, b), EPILOGUE_PARAMETERS, TENSOR(real, scratc
             const Product product) {
     const Problem *problem = &product.problem;
     const Destination destination = product.destination;
+    SEEK(scratch), SEEK(partials);
     __global realv *packed_a =
         (__global realv *)scratch + get_global_id(0) * (A_VECTORS + B_VECTORS + STRIP_VECTORS + C_VECTORS);
     __global realv *packed_b = packed_a + A_VECTORS, *transposed = packed_b + B_VECTORS;
     const bool split = problem->splits.value > 1;
 
-    int index;
-    while ((index = atomic_inc(ticket)) < problem->tasks) {
+    EACH_DRAWN(index, ticket + ticket_offset, problem->tasks) {
         const Task task = find_task(problem, index);
         const int rows = MIN(problem->tile_rows, problem->rows - task.row);
         const int columns = MIN(problem->tile_columns, problem->columns - task.column);
@@ -129,12 +125,19 @@ KERNEL gemm(TENSOR(T, a), TENSOR(T, b), EPILOGUE_PARAMETERS, TENSOR(real, scratc
                 NO_UNROLL for (int v = 0; B_DEPTH_FAST && v < vectors; v++)
                     transpose(transposed + v * PANEL, packed_b + (packed + v * LANES) * LINE, depth);
 
+                const __global T *results = out + out_offset + task.batch * destination.batch_stride +
+                                            column_offset(&destination, task.column + column);
                 NO_UNROLL for (int row = 0; row < rows; row += MICRO_ROWS) {
+                    // Their lines arrive during the arithmetic, instead of stalling the stores.
+                    if (!split && k + BLOCK_DEPTH >= task.depth_end) EACH(i, MICRO_ROWS) {
+                        const long start = (long)(task.row + row + i) * destination.row_stride;
+                        EACH(v, STRIP * MIN(COLUMN_STEP, 2)) PREFETCH(results + start + v * LANES);
+                    }
                     __global realv *corner = c + row * pitch + column / LANES;
                     const bool first = k == task.depth;
-                    if (vectors == 3) multiply(3, A_ROWS(packed_a, row), strip, depth, corner, pitch, first);
-                    if (vectors == 2) multiply(2, A_ROWS(packed_a, row), strip, depth, corner, pitch, first);
-                    if (vectors == 1) multiply(1, A_ROWS(packed_a, row), strip, depth, corner, pitch, first);
+                    if (vectors == 3) add_block(3, A_ROWS(packed_a, row), strip, depth, corner, pitch, first);
+                    if (vectors == 2) add_block(2, A_ROWS(packed_a, row), strip, depth, corner, pitch, first);
+                    if (vectors == 1) add_block(1, A_ROWS(packed_a, row), strip, depth, corner, pitch, first);
                 }
             }
         } while ((k += BLOCK_DEPTH) < task.depth_end);
@@ -142,8 +145,14 @@ KERNEL gemm(TENSOR(T, a), TENSOR(T, b), EPILOGUE_PARAMETERS, TENSOR(real, scratc
         if (!split) {
             const Epilogue epilogue = EPILOGUE_OF(task.batch);
             write_tile(&epilogue, &destination, task, rows, columns, c, pitch);
+            NO_UNROLL for (int row = 0; TALLIES && row < rows; row++) {
+                const real own_bias = row_bias(&epilogue, task.row + row);
+                Tally tally = NO_TALLY;
+                NO_UNROLL for (int v = 0; v * LANES < columns; v++)
+                    count_in(&tally, c[row * pitch + v] + own_bias, first_lanes(columns - v * LANES));
+                const int part = task.column / problem->tile_columns;
+                PUT_TOTAL(problem, part, task.batch, task.row + row, total_of(tally));
+            }
         }
     }
-    // Every worker draws one blank. The last leaves the counter ready for the next launch.
-    if (index == problem->tasks + get_global_size(0) - 1) atomic_xchg(ticket, 0);
 }

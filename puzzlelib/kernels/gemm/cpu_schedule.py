@@ -14,7 +14,7 @@ _CANDIDATES = 24
 _TASKS_PER_CORE = 4  # so that a core that the system slows down does not hold up the rest
 
 # What the parts of a task cost, in multiply-adds.
-_PACKING_COST = 24  # an element of A or B
+PACKING_COST = 24  # an element of A or B
 _PARTIAL_COST = 64  # an element of one split's sums
 _TASK_COST = 40_000
 
@@ -79,7 +79,7 @@ def candidates(target: Target, real: DType, product: Product) -> list[Choice]:
         splits = ceil_div(depth, cut.split_depth)
         tasks = product.batch * ceil_div(rows, cut.tile_rows) * ceil_div(columns, cut.tile_columns) * splits
         area = cut.tile_rows * min(cut.tile_columns, round_up(columns, blocking.lanes))
-        packing = _PACKING_COST * (cut.tile_rows + cut.tile_columns)
+        packing = PACKING_COST * (cut.tile_rows + cut.tile_columns)
         task = (
             (area + packing) * min(cut.split_depth, depth) + _PARTIAL_COST * area * (splits > 1) + _TASK_COST
         )

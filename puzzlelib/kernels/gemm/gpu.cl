@@ -44,6 +44,7 @@ KERNEL gemm(TENSOR(T, a), TENSOR(T, b), EPILOGUE_PARAMETERS, const Product produ
     const uint across = (uint)get_local_id(0) % ITEMS_ACROSS, down = (uint)get_local_id(0) / ITEMS_ACROSS;
     a += a_offset + task.batch * product.a.batch_stride;
     b += b_offset + task.batch * product.b.batch_stride;
+    SEEK(partials);
 
     A_Stage stage_a;
     B_Stage stage_b;
@@ -77,6 +78,19 @@ KERNEL gemm(TENSOR(T, a), TENSOR(T, b), EPILOGUE_PARAMETERS, const Product produ
     const Epilogue epilogue = EPILOGUE_OF(task.batch);
     real row_biases[ITEM_ROWS];
     EACH_ROW(i) row_biases[i] = row_bias(&epilogue, task.row + MIN((int)ROW_OF(i), rows - 1));
+#if TALLIES
+    __local Total totals[GROUP];
+    EACH_ROW(i) {
+        Tally tally = NO_TALLY;
+        EACH_VECTOR(v) {
+            const uint lanes = first_lanes(problem->columns - task.column - VECTOR_OF(v) * 4);
+            count_in(&tally, sum[i][v] + row_biases[i], lanes);
+        }
+        const Total total = team_total(tally, ITEMS_ACROSS, totals);
+        if (across == 0 && ROW_OF(i) < rows && problem->splits.value == 1)
+            PUT_TOTAL(problem, task.column / TILE_COLUMNS, task.batch, task.row + ROW_OF(i), total);
+    }
+#endif
     EACH_VECTOR(v) {
         const int column = task.column + VECTOR_OF(v) * 4, count = problem->columns - column;
         if (count <= 0) continue;

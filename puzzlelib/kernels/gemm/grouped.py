@@ -9,9 +9,10 @@ from typing import NamedTuple
 from ...errors import ArgumentError
 from ...opencl.shapes import Shape
 from ...opencl.tensor import Tensor
+from ..epilogue import Epilogue
 from ..launch import expect_floats, planned, unrecorded
 from ..outputs import output_for
-from .core import Epilogue, gemm
+from .core import gemm
 from .product import Destination, Product, strided
 
 
@@ -61,7 +62,7 @@ def mul_tensor_batch(
     bias_shape = None if bias is None else bias.shape
     product, shape = _describe(left, right, transpose_a, transpose_b, format_out, bias_shape)
     out = output_for(out, shape, beta, a, b, bias)
-    gemm(product, a, b, out, Epilogue(alpha, beta, column_bias=bias))
+    gemm(product, a, b, out, Epilogue(bias), alpha, beta)
     return out
 
 
@@ -90,7 +91,7 @@ def mul_tensor_on_vec_group(
         rows, matrices, False, not transpose_t, "gbp", None if bias is None else bias.shape
     )
     out = output_for(out, shape[::2], beta, tensor, vecs, bias)
-    gemm(product, vecs, tensor, out, Epilogue(alpha, beta, column_bias=bias))
+    gemm(product, vecs, tensor, out, Epilogue(bias), alpha, beta)
     return out
 
 

@@ -1,14 +1,18 @@
 """Matrix products."""
 
 import math
+from typing import NamedTuple
 
 from ...errors import ArgumentError
 from ...opencl.shapes import Shape, broadcast_shapes
 from ...opencl.tensor import Tensor
 from ..elementwise import assign
+from ..epilogue import Epilogue, Multiply
+from ..expression import Builder, Expression
 from ..launch import expect_floats, expect_shape, planned, unrecorded
+from ..operation import perform
 from ..outputs import output_for
-from .core import Epilogue, gemm
+from .core import gemm
 from .product import Destination, Product, strided
 
 
@@ -35,9 +39,32 @@ def matmul(
     expect_shape("bias", bias, shape[-1:])
     expect_shape("residual", residual, shape)
     out = output_for(out, shape, beta, a, b, bias, residual)
-    epilogue = Epilogue(alpha, beta, column_bias=bias, residual=residual, relu=relu)
-    gemm(product, _stacked(a, shape[:-2]), _stacked(b, shape[:-2]), out, epilogue)
+    a, b, tail = _stacked(a, shape[:-2]), _stacked(b, shape[:-2]), _tail(residual is not None, relu)
+    if beta == 0:
+        operation = Multiply(MatrixProduct(product, float(alpha)), tail)
+        perform(operation, (a, b, bias, residual), (out, None, None, None))
+    else:
+        gemm(product, a, b, out, Epilogue(bias, tail, residual), alpha, beta)
     return out
+
+
+class MatrixProduct(NamedTuple):
+    product: Product
+    alpha: float
+
+    def launch(self, a: Tensor, b: Tensor, out: Tensor, epilogue: Epilogue) -> None:
+        gemm(self.product, a, b, out, epilogue, self.alpha)
+
+
+@planned
+def _tail(residual: bool, relu: bool) -> Expression | None:
+    builder = Builder()
+    value = builder.operand("sum")
+    if residual:
+        value = builder.call("elementwise.cl", "add", value, builder.operand("residual"))
+    if relu:
+        value = builder.call("elementwise.cl", "relu", value)
+    return builder.finish([value])[0] if residual or relu else None
 
 
 def _stacked(x: Tensor, stack: Shape) -> Tensor:

@@ -33,7 +33,7 @@ INLINE void planes_pack(const __global T *p, const planes_layout *m, Block block
         NO_UNROLL for (int r = 0; r < count; r++)
             copy_run(block.to + v * block.vector_pitch, block.slow_pitch,
                      p + block.slow * m->pixels.value + runs[r].offset, m->pixels.value, block.slow_count, 1,
-                     runs[r].lanes, r == 0);
+                     runs[r].lanes, r == 0, block.ahead);
     }
 }
 #endif

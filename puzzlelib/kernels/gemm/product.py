@@ -72,6 +72,7 @@ class Destination(NamedTuple):
     extents: tuple[int, ...] = ()
     strides: tuple[int, ...] = (1,)
     bias_stride: int = 0  # between batches
+    bias_by_row: bool = False  # else by column
 
     def packed(self) -> bytes:
         unused = 3 - len(self.extents)

@@ -27,14 +27,17 @@ typedef struct {
     int fast, fast_count, slow, slow_count;
     __global realv *to;
     int vector_pitch, slow_pitch;
+    int ahead;  // along the fast axis, to what is packed soon
 } Block;
 
 // Copies `count` rows of one run. The first run of a vector clears its other lanes.
 INLINE void copy_run(__global realv *to, int to_pitch, const __global T *from, int from_pitch, int count,
-                     int step, uint lanes, bool first) {
+                     int step, uint lanes, bool first, int ahead) {
     if (first) {
-        NO_UNROLL for (int i = 0; i < count; i++, to += to_pitch, from += from_pitch)
+        NO_UNROLL for (int i = 0; i < count; i++, to += to_pitch, from += from_pitch) {
+            EACH(line, MIN(step, 2)) PREFETCH(from + ahead * step + line * LANES);
             *to = LOAD(T, from, step, lanes);
+        }
     } else if (lanes) {
         NO_UNROLL for (int i = 0; i < count; i++, to += to_pitch, from += from_pitch)
             *to += LOAD(T, from, step, lanes);

@@ -20,6 +20,7 @@ KERNEL_OF(SPLITS_GROUP) add_splits(EPILOGUE_PARAMETERS, const Splits splits) {
     at.row = take_digit(&index, splits.rows);
     at.batch = index;
 
+    SEEK(partials);
     realv sum = ZERO;
     if (active) {
         const __global realv *partial = partial_at(partials, &splits.problem, at);
@@ -37,6 +38,11 @@ KERNEL_OF(SPLITS_GROUP) add_splits(EPILOGUE_PARAMETERS, const Splits splits) {
     const Epilogue epilogue = EPILOGUE_OF(at.batch);
     const uint lanes = first_lanes(splits.problem.columns - at.column);
     const realv shift = row_bias(&epilogue, at.row) + column_bias(&epilogue, at.column, lanes);
+    if (TALLIES) {
+        Tally tally = NO_TALLY;
+        count_in(&tally, sum + shift, lanes);
+        PUT_TOTAL(&splits.problem, at.column / LANES, at.batch, at.row, total_of(tally));
+    }
     if (is_contiguous(&destination, &splits.problem, at.column)) {
         emit(&epilogue, sum, shift, at.row, column_offset(&destination, at.column), 1, ALL_LANES);
         return;

@@ -77,7 +77,7 @@ INLINE void window_pack(const __global T *p, const window_layout *m, Block block
             NO_UNROLL for (int r = 0; r < count; r++)
                 copy_run(block.to + v * block.vector_pitch + row * block.slow_pitch, taps * block.slow_pitch,
                          p + (int)slow.offset + runs[r].offset, m->channel_stride, rounds + (row < longer),
-                         step, runs[r].lanes & lanes, r == 0);
+                         step, runs[r].lanes & lanes, r == 0, block.ahead);
         }
     }
 }

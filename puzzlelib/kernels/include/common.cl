@@ -14,6 +14,7 @@
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLL _Pragma("unroll")
 #define NO_UNROLL _Pragma("unroll 1")
+#define EACH(i, count) UNROLL for (int i = 0; i < (count); i++)
 #define KERNEL_OF(items) __kernel __attribute__((reqd_work_group_size(items, 1, 1))) void
 #define KERNEL KERNEL_OF(GROUP)
 

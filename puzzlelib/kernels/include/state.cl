@@ -8,7 +8,7 @@ typedef struct {
 INLINE State state_of(realv first, realv second, realv third) {
     const realv given[3] = {first, second, third};
     State state;
-    UNROLL for (int s = 0; s < SLOTS; s++) state.slot[s] = given[s];
+    UNROLL for (int s = 0; s < SLOTS; s++) state.slot[s] = s < 3 ? given[s] : ZERO;
     return state;
 }
 

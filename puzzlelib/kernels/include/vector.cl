@@ -109,10 +109,13 @@ INLINE real sum_of_lanes(realv v) {
 #ifndef READS_AHEAD
 #define READS_AHEAD 1
 #endif
+#ifndef AHEAD_BYTES
+#define AHEAD_BYTES 2048
+#endif
 #define STREAM_AHEAD(p, step)                                                                          \
     UNROLL for (int line = 0; line < 2; line++)                                                        \
         if (READS_AHEAD && (step == 1 || step == 2) && 64 * line < (int)sizeof(*p) * step * LANES)         \
-            PREFETCH((size_t)p + 2048 + 64 * line)
+            PREFETCH((size_t)p + AHEAD_BYTES + 64 * line)
 
 INLINE intv take_digits(intv *n, Divisor d) {
     uintv high = CONVERT(uint, (CONVERT(ulong, REINTERPRET(uint, *n)) * (ulong)d.magic) >> 32);
@@ -136,6 +139,9 @@ INLINE intv take_digits(intv *n, Divisor d) {
 #ifdef MASKED_LOAD
 // Moves bit i of a byte to bit 2i.
 INLINE uint spread(uint bits) {
+#if defined(__AVX512F__) && defined(__BMI2__)  // on older processors of AMD it is slow
+    return __builtin_ia32_pdep_si(bits, 0x5555);
+#endif
     bits = (bits | bits << 4) & 0x0f0f;
     bits = (bits | bits << 2) & 0x3333;
     return (bits | bits << 1) & 0x5555;
@@ -239,6 +245,19 @@ INLINE void store_half(__global half *p, int step, uint lanes, realv v) {
     VSTORE(CONVERT(unrounded, v), each);
     EACH_LANE(i) if (lanes >> i & 1) vstore_half(each[i], 0, p + i * step);
 }
+
+#if FLOATING
+INLINE realv rounded_to_half(realv v) {
+    ushort bits[LANES];
+#if LANES > 1
+    CAT(vstore_half, LANES)(v, 0, (half *)bits);
+    return CONVERT(real, CAT(vload_half, LANES)(0, (const half *)bits));
+#else
+    vstore_half(v, 0, (half *)bits);
+    return vload_half(0, (const half *)bits);
+#endif
+}
+#endif
 
 // One element of the storage type T.
 #if T_IS_HALF

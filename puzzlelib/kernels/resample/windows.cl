@@ -92,7 +92,7 @@ INLINE void put_planes(__global T *to, __global int *chosen, const Rule *r, cons
 }
 
 // The values of a split's result, which its pixels follow.
-#define PARTIAL(split) ((__global realv *)partials + (split) * (1 + MAXIMUM))
+#define PARTIAL(split) ((__global realv *)(partials + partials_offset) + (split) * (1 + MAXIMUM))
 
 KERNEL resample_windows(TENSOR(T, from), TENSOR(T, to), TENSOR(int, chosen), TENSOR(real, partials),
                         const Grid g, const Rule r, const Teams t) {

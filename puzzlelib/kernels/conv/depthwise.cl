@@ -54,12 +54,27 @@ INLINE Tile find_tile(const Depthwise *p, int index) {
 #define EACH_OWN_TILE(index) \
     NO_UNROLL for (int index = get_global_id(0) * RUN, end = MIN(index + RUN, p.tiles); index < end; index++)
 
-KERNEL depthwise(TENSOR(T, x), TENSOR(T, weight), TENSOR(T, bias), TENSOR(T, y), const Depthwise p) {
+// One split of the tiles of one filter. A tile's plane is then its image.
+#define EACH_TILE_OF_SPLIT(index, split)                                                                    \
+    NO_UNROLL for (int index = split * p.split_tiles + get_local_id(0),                                     \
+                       end = MIN((split + 1) * p.split_tiles, p.tiles); index < end; index += GROUP)
+
+KERNEL depthwise(TENSOR(T, x), TENSOR(T, weight), OUTPUT_PARAMETERS, const Depthwise p) {
     const bool has_bias = bias;
-    SEEK(x), SEEK(weight), SEEK(bias), SEEK(y);
+    SEEK(x), SEEK(weight), SEEK(bias);
     const Axis ax = AXIS(0), ay = AXIS(1), az = AXIS(2);
+    const Output output = OUTPUT_FROM(0);
+    Tally tally = NO_TALLY;
+#if TALLIES
+    int split = get_group_id(0);
+    const int own_filter = take_digit(&split, p.filters);
+    EACH_TILE_OF_SPLIT(index, split) {
+        Tile tile = find_tile(&p, index);
+        tile.plane = tile.plane * p.filters.value + own_filter;
+#else
     EACH_OWN_TILE(index) {
         const Tile tile = find_tile(&p, index);
+#endif
         int image = tile.plane;
         const int filter = take_digit(&image, p.filters), plane = quotient(tile.plane, p.multiplier);
         const int left = tile.x * ax.stride - ax.before, top = tile.y * ay.stride - ay.before;
@@ -82,10 +97,17 @@ KERNEL depthwise(TENSOR(T, x), TENSOR(T, weight), TENSOR(T, bias), TENSOR(T, y),
             }
         }
 
-        __global T *out = y + tile.plane * p.positions + (tile.z * ay.outputs + tile.y) * ax.outputs + tile.x;
-        EACH_ROW(r) if (tile.y + r < ay.outputs)
-            STORE(T, out + r * ax.outputs, 1, first_lanes(ax.outputs - tile.x), sum[r]);
+        const int at = tile.plane * p.positions + (tile.z * ay.outputs + tile.y) * ax.outputs + tile.x;
+        EACH_ROW(r) if (tile.y + r < ay.outputs) {
+            put(&output, sum[r], at + r * ax.outputs, 1, first_lanes(ax.outputs - tile.x));
+            if (TALLIES) count_in(&tally, sum[r], first_lanes(ax.outputs - tile.x));
+        }
     }
+#if TALLIES
+    __local Total totals[GROUP];
+    const Total total = team_total(tally, GROUP, totals);
+    if (get_local_id(0) == 0) put_total(tallies + tallies_offset + get_group_id(0), get_num_groups(0), total);
+#endif
 }
 
 // A gather. Tiles cover the padded image, and lanes are pixels one stride apart, which the same taps reach
@@ -136,8 +158,6 @@ KERNEL depthwise_backward_data(TENSOR(T, dy), TENSOR(T, weight), TENSOR(T, dx), 
     }
 }
 
-#define EACH_IN_BLOCK(i, count) UNROLL for (int i = 0; i < count; i++)
-
 // A group sums one split of the tiles of one filter, for a block of BLOCK_Y × BLOCK_X taps. `partials` is
 // [split][filter][tap].
 KERNEL depthwise_backward_weights(TENSOR(T, dy), TENSOR(T, x), TENSOR(real, partials), const Depthwise p) {
@@ -149,11 +169,10 @@ KERNEL depthwise_backward_weights(TENSOR(T, dy), TENSOR(T, x), TENSOR(real, part
     const int tz = take_digit(&split, p.blocks[2]), filter = take_digit(&split, p.filters);
     const int channel = quotient(filter, p.multiplier);
     realv sum[BLOCK_Y][BLOCK_X];
-    EACH_IN_BLOCK(b, BLOCK_Y) EACH_IN_BLOCK(a, BLOCK_X) sum[b][a] = ZERO;
+    EACH(b, BLOCK_Y) EACH(a, BLOCK_X) sum[b][a] = ZERO;
 
-    const int end = MIN((split + 1) * p.split_tiles, p.tiles);
-    NO_UNROLL for (int index = split * p.split_tiles + id; index < end; index += GROUP) {
-        const Tile tile = find_tile(&p, index);  // its plane is the image
+    EACH_TILE_OF_SPLIT(index, split) {
+        const Tile tile = find_tile(&p, index);
         const int z = tile.z * az.stride - az.before + tz * az.dilation;
         if (!IS_BELOW(z, az.size)) continue;
         const int left = tile.x * ax.stride - ax.before + tx * ax.dilation;
@@ -166,13 +185,13 @@ KERNEL depthwise_backward_weights(TENSOR(T, dy), TENSOR(T, x), TENSOR(real, part
         realv gradient[ROWS];
         EACH_ROW(r) gradient[r] = LOAD(T, from + r * ax.outputs, 1, tile.y + r < ay.outputs ? present : 0);
 
-        EACH_IN_BLOCK(a, BLOCK_X) {
+        EACH(a, BLOCK_X) {
             const uint lanes = present & lanes_inside(left + a * ax.dilation + LANE * ax.stride, ax.size);
             WINDOW_LOOP (int j = 0; j < (ROWS - 1) * ay.stride + SPAN(ay, BLOCK_Y); j++) {
                 const __global T *row = corner + j * ax.size + a * ax.dilation;
                 const realv value = LOAD(T, row, ax.stride, IS_BELOW(top + j, ay.size) ? lanes : 0);
                 // An absent row is skipped, since its zeros would turn an infinite value into NaN.
-                EACH_ROW(r) EACH_IN_BLOCK(b, BLOCK_Y)
+                EACH_ROW(r) EACH(b, BLOCK_Y)
                     if (j == r * ay.stride + b * ay.dilation && tile.y + r < ay.outputs)
                         sum[b][a] += value * gradient[r];
             }
@@ -183,7 +202,7 @@ KERNEL depthwise_backward_weights(TENSOR(T, dy), TENSOR(T, x), TENSOR(real, part
     __global real *out = partials + (slab * ay.taps + ty) * ax.taps + tx;
 #if GPU
     __local real shared[BLOCK_Y * BLOCK_X][GROUP + 1];
-    EACH_IN_BLOCK(b, BLOCK_Y) EACH_IN_BLOCK(a, BLOCK_X) shared[b * BLOCK_X + a][id] = sum[b][a];
+    EACH(b, BLOCK_Y) EACH(a, BLOCK_X) shared[b * BLOCK_X + a][id] = sum[b][a];
     barrier(CLK_LOCAL_MEM_FENCE);
     for (int tap = id; tap < BLOCK_Y * BLOCK_X; tap += GROUP) {
         const int b = tap / BLOCK_X, a = tap % BLOCK_X;
@@ -192,7 +211,7 @@ KERNEL depthwise_backward_weights(TENSOR(T, dy), TENSOR(T, x), TENSOR(real, part
         if (ty + b < ay.taps && tx + a < ax.taps) out[b * ax.taps + a] = all;
     }
 #else
-    EACH_IN_BLOCK(b, BLOCK_Y) EACH_IN_BLOCK(a, BLOCK_X)
+    EACH(b, BLOCK_Y) EACH(a, BLOCK_X)
         if (ty + b < ay.taps && tx + a < ax.taps) out[b * ax.taps + a] = sum_of_lanes(sum[b][a]);
 #endif
 }

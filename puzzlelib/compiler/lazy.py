@@ -1,0 +1,44 @@
+"""Finding the plan of what a trace has noted, or making it."""
+
+from collections import OrderedDict
+from contextlib import AbstractContextManager
+from typing import Any
+
+from ..kernels.gemm.core import PATIENCE, forget_tiles
+from ..opencl import Driver
+from ..opencl.trace import Program, Trace, tracing
+from .graph import fate_of
+from .lowering import lower
+from .plan import Plan
+from .prepared import forget_prepared
+
+_PLANS_KEPT = 64  # for each Driver; the one that ran longest ago goes first
+
+
+def lazily(driver: Driver) -> AbstractContextManager[None]:
+    """Compile this thread's work on `driver` in the block, and the backward pass of what it records."""
+    return tracing(driver, _run)
+
+
+def _run(trace: Trace, program: Program) -> None:
+    if not program.slots:
+        return
+    driver, storages = trace.driver, [slot.storage() for slot in program.slots]
+    fates = tuple(map(fate_of, program.slots, storages))
+    if not trace.inference:
+        forget_prepared(driver)
+
+    # By the key's hash, since a dict would hash and compare so long a key again at each access.
+    plans: OrderedDict[int, tuple[Any, Plan]] = driver._memo.setdefault("plans", OrderedDict())
+    key = tuple(program.steps), fates, trace.inference, driver._tuning, driver._tuning.revision
+    digest = hash(key)
+    known, plan = plans.pop(digest, (None, None))
+    if plan is None or known != key:
+        known, plan = key, Plan(driver, lower(driver, *key[:3]))
+    elif plan.runs == PATIENCE and driver._target.is_gpu:
+        forget_tiles(driver)  # it may have borrowed those of a larger batch, and has become the rule
+        plan = Plan(driver, lower(driver, *key[:3]), plan.runs)
+    plans[digest] = known, plan
+    if len(plans) > _PLANS_KEPT:
+        plans.popitem(last=False)
+    plan.run(driver, program, storages)

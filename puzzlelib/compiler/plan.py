@@ -1,0 +1,211 @@
+"""Replay: launches whose kernel objects keep their arguments, so that a run sets only those that changed."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyopencl as cl
+
+from ..opencl import Driver
+from ..opencl.programs import set_pointer, set_value
+from ..opencl.recording import state
+from ..opencl.tensor import Storage, on_storage
+from ..opencl.trace import FAULTS, Late, Program, Ref
+from .graph import Node, refs
+from .lowering import Lowered
+from .memory import Life, place
+from .prepared import prepared
+
+_CHUNK_BYTES = 1 << 30  # of the arena
+_SMALLEST_HOST = 1 << 20  # a smaller buffer is not worth the arguments that would change with it
+
+
+class _Buffer(NamedTuple):
+    serial: int
+    base: int
+    memory: Any
+
+
+class _Pointer(NamedTuple):
+    """The two arguments of a Tensor."""
+
+    buffer: int  # a slot, or after those a chunk of the arena
+    offset: int
+    from_base: bool
+
+
+class Plan:
+    def __init__(self, driver: Driver, lowered: Lowered, runs: int = 0) -> None:
+        self.runs = runs
+        self._lowered = lowered
+        launches, fates = lowered.launches, lowered.slots.fates
+        for launch in launches:  # before anything runs, and also for no groups: the next batch may have some
+            driver._programs.kernel(launch.operation.kernel)
+        self._launches = [launch for launch in launches if launch.operation.groups]
+        self._outputs = [slot for slot, fate in enumerate(fates) if fate.fresh and fate.alive]
+        self._reports_faults = any(item is FAULTS for launch in launches for item in launch.reads)
+
+        lives = _lives(self._launches, lowered)
+        planned = [slot for slot in lives if fates[slot].fresh and not fates[slot].alive]
+        # What is handed out is free before its first write, and what was dropped after its last read.
+        hosts = [s for s in lives if fates[s].fresh == fates[s].alive and fates[s].nbytes >= _SMALLEST_HOST]
+        chunk = min(_CHUNK_BYTES, driver.pool._largest)
+        places, self._chunks = place([lives[s] for s in planned], [lives[s] for s in hosts], chunk)
+        buffers = [*hosts, *range(len(fates), len(fates) + len(self._chunks))]
+        self._places = {
+            slot: (buffers[region], at) for slot, (region, at) in zip(planned, places, strict=True)
+        }
+        self._births: dict[int, list[int]] = defaultdict(list)  # by launch
+        for slot in lives:
+            if fates[slot].fresh:
+                self._births[lives[slot].first].append(slot)
+
+        self._arguments = [list(self._arguments_of(launch)) for launch in self._launches]
+        self._kept: _Kept | None = None
+        self._has_run = False
+
+    def run(self, driver: Driver, program: Program, storages: Sequence[Storage | None]) -> None:
+        """All memory is obtained first, so that running out of it changes nothing."""
+        buffers = self._buffers(driver, program, storages)
+        faults = driver._faults() if self._reports_faults else None
+        if self._kept is None and self._has_run:  # most plans that run twice run often
+            self._kept = _Kept(driver, self._launches, self._arguments, faults)
+        if self._kept:
+            self._kept.update(buffers, program.values)
+        for slot in self._outputs:
+            storage = storages[slot]
+            assert storage is not None
+            storage.memory = buffers[slot].memory
+        self.runs, self._has_run = self.runs + 1, True
+        driver._flops += self._lowered.flops
+
+        here = state.layers, state.backward
+        try:
+            for index, launch in enumerate(self._launches):
+                kernel, groups = launch.operation
+                if self._kept:
+                    built = self._kept.kernels[index]
+                else:
+                    built = driver._programs.kernel(kernel)
+                    _set_all(built, self._arguments[index], buffers, program.values, faults)
+                if driver._debug:
+                    self._spoil(driver, index, buffers)
+                    driver._fault_possible |= self._reports_faults  # the wait after each launch clears it
+                if driver._profiles:
+                    state.layers, state.backward = program.places[launch.position]
+                driver._enqueue(built, kernel, groups)
+        finally:
+            state.layers, state.backward = here
+
+    def _buffers(self, driver: Driver, program: Program, storages: Sequence[Storage | None]) -> list[Any]:
+        lowered = self._lowered
+        buffers: list[Any] = [_Buffer(slot.serial, slot.base, slot.memory) for slot in program.slots]
+        buffers += [None] * (len(lowered.slots.fates) - len(buffers))
+        for slot, (storage, base) in lowered.slots.held.items():
+            buffers[slot] = _Buffer(storage.serial, base, storage.memory)
+        for function, reads, slots in lowered.preparations:
+            results = prepared(function, *(_resolved(each, driver, program) for each in reads))
+            for slot, result in zip(slots, results, strict=True):
+                buffers[slot] = _Buffer(result._storage.serial, result._offset, result._storage.buffer)
+        for slot in self._outputs:
+            buffers[slot] = _Buffer(
+                buffers[slot].serial, 0, driver._allocate(lowered.slots.fates[slot].nbytes)
+            )
+        arena = driver.pool._borrow_arena(self._chunks)
+        return buffers + [_Buffer(chunk.serial, 0, chunk.memory) for chunk in arena[: len(self._chunks)]]
+
+    def _arguments_of(self, launch: Node) -> Any:
+        """Each with its index among the kernel's parameters."""
+        index = 0
+        for item in launch.reads:
+            if not isinstance(item, Ref):
+                yield index, item
+            elif item.slot in self._places:
+                buffer, start = self._places[item.slot]
+                yield index, _Pointer(buffer, start // item.dtype.itemsize + item.offset, False)
+            else:
+                yield index, _Pointer(item.slot, item.offset, True)
+            index += 2 if item is None or isinstance(item, Ref) else 1
+
+    def _spoil(self, driver: Driver, launch: int, buffers: list[_Buffer]) -> None:
+        """Fresh memory is NaN in debug mode, also when it has had another use in the plan."""
+        for slot in self._births.get(launch, ()):
+            buffer, start = self._places.get(slot, (slot, 0))
+            if size := -(-self._lowered.slots.fates[slot].nbytes // 4) * 4:
+                cl.enqueue_fill_buffer(driver.queue, buffers[buffer].memory, np.int32(-1), start, size)
+
+
+class _Kept:
+    """A kernel object for each launch, and where each buffer and value is among their arguments."""
+
+    def __init__(self, driver: Driver, launches: list[Node], arguments: list[Any], faults: Any) -> None:
+        self.kernels = [driver._programs.new_kernel(launch.operation.kernel) for launch in launches]
+        self._pointers: dict[int, list[tuple[cl.Kernel, int, _Pointer]]] = defaultdict(list)
+        self._values: dict[int, list[tuple[cl.Kernel, int, Late]]] = defaultdict(list)
+        self._bound: dict[int, tuple[int, int]] = {}  # the serial and the base of each buffer
+        self._latest: Sequence[bytes] | None = None
+        for kernel, own in zip(self.kernels, arguments, strict=True):
+            for index, item in own:
+                if isinstance(item, _Pointer):
+                    self._pointers[item.buffer].append((kernel, index, item))
+                elif isinstance(item, Late):
+                    for value in (part for part in item.parts if isinstance(part, int)):
+                        self._values[value].append((kernel, index, item))
+                else:
+                    _set_all(kernel, [(index, item)], [], [], faults)
+
+    def update(self, buffers: list[_Buffer], values: Sequence[bytes]) -> None:
+        bound, latest = self._bound, self._latest
+        self._bound, self._latest = {}, None  # in case this is interrupted
+        for buffer, uses in self._pointers.items():
+            serial, base, memory = buffers[buffer]
+            if bound.get(buffer) != (serial, base):
+                bound[buffer] = serial, base
+                for kernel, index, (_, offset, from_base) in uses:
+                    set_pointer(kernel, index, memory, offset + base * from_base)
+        if latest != values:
+            for value, users in self._values.items():
+                if latest is None or latest[value] != values[value]:
+                    for kernel, index, late in users:
+                        set_value(kernel, index, _bytes_of(late, values))
+        self._bound, self._latest = bound, values
+
+
+def _set_all(
+    built: cl.Kernel, arguments: Any, buffers: list[_Buffer], values: Sequence[bytes], faults: Any
+) -> None:
+    for index, item in arguments:
+        if isinstance(item, _Pointer):
+            _, base, memory = buffers[item.buffer]
+            set_pointer(built, index, memory, item.offset + base * item.from_base)
+        elif item is None:
+            set_pointer(built, index, None, 0)
+        elif item is FAULTS:
+            built.set_arg(index, faults)
+        else:
+            set_value(built, index, _bytes_of(item, values) if isinstance(item, Late) else item)
+
+
+def _bytes_of(late: Late, values: Sequence[bytes]) -> bytes:
+    return b"".join([values[part] if isinstance(part, int) else part for part in late.parts])
+
+
+def _resolved(item: Any, driver: Driver, program: Program) -> Any:
+    if isinstance(item, Ref):
+        slot = program.slots[item.slot]
+        storage = slot.storage()
+        assert storage is not None
+        return on_storage(driver, storage, slot.base + item.offset, item.shape, item.dtype)
+    return _bytes_of(item, program.values) if isinstance(item, Late) else item
+
+
+def _lives(launches: list[Node], lowered: Lowered) -> dict[int, Life]:
+    """By slot. What exists before the plan lives from its start, and what outlasts it up to its end."""
+    lives: dict[int, Life] = {}
+    for index, launch in enumerate(launches):
+        for ref in refs(launch.reads):
+            fate = lowered.slots.fates[ref.slot]
+            first = lives[ref.slot].first if ref.slot in lives else index * fate.fresh
+            lives[ref.slot] = Life(fate.nbytes, first, len(launches) if fate.alive else index)
+    return lives

@@ -1,0 +1,47 @@
+"""Which algorithm runs a pass: the tuning table's, else the cheapest of those that apply."""
+
+from typing import Protocol
+
+from ...opencl.dtypes import DType
+from ...opencl.target import Target
+from ...opencl.tensor import Tensor
+from ...opencl.tuning import Tunable
+from ..epilogue import Epilogue
+from ..launch import planned
+from . import depthwise, direct, implicit, winograd
+from .problem import Pass, Problem
+
+
+class Algorithm(Protocol):
+    def applies(self, p: Problem, dtype: DType, which: Pass) -> bool: ...
+
+    def cost(self, target: Target, p: Problem, which: Pass) -> float:
+        """Its time, in multiply-adds of the whole device."""
+
+    def forward(self, p: Problem, x: Tensor, weight: Tensor, y: Tensor, epilogue: Epilogue) -> None: ...
+    def backward_data(self, p: Problem, dy: Tensor, weight: Tensor, dx: Tensor) -> None: ...
+    def backward_weights(self, p: Problem, dy: Tensor, x: Tensor, dweight: Tensor) -> None: ...
+
+
+# Tuning tables name these by their place.
+ALGORITHMS: tuple[Algorithm, ...] = implicit, depthwise, winograd, direct
+KEY_ENDING = " algorithm"
+
+# Costs are compared at one batch size, or the last batch of an epoch would build other programs.
+_USUAL_BATCH = 32
+
+
+def algorithm_for(p: Problem, which: Pass, like: Tensor) -> Algorithm:
+    problem = _tunable(like.driver._target, like.dtype, p, which)
+    tuned = like.driver._tuning.get(problem) if len(problem.candidates) > 1 else None
+    return ALGORITHMS[(tuned or problem.candidates[0])[0]]
+
+
+@planned
+def _tunable(target: Target, dtype: DType, p: Problem, which: Pass) -> Tunable:
+    usual = p if p.images == 1 else p._replace(images=_USUAL_BATCH)
+    numbers = [number for number, each in enumerate(ALGORITHMS) if each.applies(p, dtype, which)]
+    candidates = [(n,) for n in sorted(numbers, key=lambda n: ALGORITHMS[n].cost(target, usual, which))]
+    axes = " ".join(f"{a.size}/{a.taps}/{a.stride}/{a.dilation}/{a.before}+{a.after}" for a in p.axes)
+    key = f"{target.schedule} {which} {dtype} {'x'.join(map(str, p[:4]))} {axes}{KEY_ENDING}"
+    return Tunable(key, candidates, candidates.__contains__)

@@ -1,0 +1,115 @@
+// The GPU schedule of direct convolution. Neighbouring work-items have neighbouring positions, counted
+// through all images, and a group has a few filters.
+
+#include "conv/direct/window.cl"
+
+typedef struct {
+    Window w;
+    Divisor across, down;     // the results of an image
+    int positions, share;     // of all images, and of one group
+    Divisor filter_blocks, weight_blocks;
+} Problem;
+
+typedef struct {
+    int image, offset;  // the offset is that of the result in its plane
+    int y, x;           // of the window's corner
+    bool exists;
+} Position;
+
+INLINE Position find_position(const Problem *p, int index) {
+    Position at = {.exists = index < p->positions};
+    at.image = at.exists ? index : 0;
+    const int x = take_digit(&at.image, p->across), y = take_digit(&at.image, p->down);
+    at.offset = y * p->w.x.outputs + x;
+    at.y = y * p->w.y.stride - p->w.y.before, at.x = x * p->w.x.stride - p->w.x.before;
+    return at;
+}
+
+INLINE real pixel_at(const Window *w, const __global T *images, Position at, Tap tap) {
+    const int y = at.y + tap.y, x = at.x + tap.x, plane = at.image * w->channels + tap.channel;
+    const bool inside = (uint)y < w->y.size && (uint)x < w->x.size;
+    return inside ? GET(images + (uint)((plane * w->y.size + y) * w->x.size + x)) : 0;
+}
+
+#ifndef WEIGHTS
+// A work-item has POSITIONS positions, GROUP apart. The group's FILTERS filters are in local memory.
+KERNEL direct_forward(TENSOR(T, images), TENSOR(T, weight), OUTPUT_PARAMETERS, const Problem p) {
+    __local real weights[DEPTH][FILTERS];
+    SEEK(images), SEEK(weight);
+    const int id = get_local_id(0), filters = p.w.filters, plane = p.w.y.outputs * p.w.x.outputs;
+    int part = get_group_id(0);
+    const int filter = take_digit(&part, p.filter_blocks) * FILTERS;
+    for (int i = id; i < FILTERS * DEPTH; i += GROUP)
+        weights[i % DEPTH][i / DEPTH] = filter + i / DEPTH < filters ? GET(weight + filter * DEPTH + i) : 0;
+    barrier(CLK_LOCAL_MEM_FENCE);
+
+    Position at[POSITIONS];
+    real sum[FILTERS][POSITIONS];
+    EACH(i, POSITIONS) {
+        at[i] = find_position(&p, part * p.share + i * GROUP + id);
+        EACH(f, FILTERS) sum[f][i] = 0;
+    }
+    NO_UNROLL for (int d = 0; d < DEPTH; d++) {
+        const Tap tap = find_tap(&p.w, d);
+        real pixel[POSITIONS];
+        EACH(i, POSITIONS) pixel[i] = pixel_at(&p.w, images, at[i], tap);
+        EACH(f, FILTERS) EACH(i, POSITIONS) sum[f][i] += pixel[i] * weights[d][f];
+    }
+
+    const Output output = OUTPUT_FROM(filter * plane);
+#if TALLIES
+    __local Total totals[GROUP];
+#endif
+    EACH(f, FILTERS) {
+        const bool exists = filter + f < filters;
+        const real shift = bias && exists ? GET(bias + bias_offset + filter + f) : 0;
+        Tally tally = NO_TALLY;
+        EACH(i, POSITIONS) if (exists && at[i].exists) {
+            put(&output, sum[f][i] + shift, (at[i].image * filters + f) * plane + at[i].offset, 1, 1);
+            if (TALLIES) count_in(&tally, sum[f][i] + shift, 1);
+        }
+#if TALLIES
+        const Total total = team_total(tally, GROUP, totals);
+        const int field = CEIL_DIV(p.positions, p.share) * filters;
+        if (exists && id == 0)
+            put_total(tallies + tallies_offset + part * filters + filter + f, field, total);
+#endif
+    }
+}
+#else
+// A group sums a share of the positions for WEIGHTS weights of FILTERS filters. `partials` is
+// [share][filter][weight].
+KERNEL direct_weights(TENSOR(T, dy), TENSOR(T, images), TENSOR(real, partials), const Problem p) {
+    __local real shared[FILTERS * WEIGHTS][GROUP + 1];
+    SEEK(dy), SEEK(images), SEEK(partials);
+    const int id = get_local_id(0), filters = p.w.filters, plane = p.w.y.outputs * p.w.x.outputs;
+    int part = get_group_id(0);
+    const int first = take_digit(&part, p.weight_blocks) * WEIGHTS;
+    const int filter = take_digit(&part, p.filter_blocks) * FILTERS;
+    Tap taps[WEIGHTS];
+    real sum[FILTERS][WEIGHTS];
+    EACH(d, WEIGHTS) {
+        taps[d] = find_tap(&p.w, MIN(first + d, DEPTH - 1));
+        EACH(f, FILTERS) sum[f][d] = 0;
+    }
+
+    const int end = MIN((part + 1) * p.share, p.positions);
+    NO_UNROLL for (int index = part * p.share + id; index < end; index += GROUP) {
+        const Position at = find_position(&p, index);
+        real gradient[FILTERS], pixel[WEIGHTS];
+        const uint start = at.image * filters * plane + at.offset;
+        EACH(f, FILTERS) gradient[f] = GET(dy + (start + MIN(filter + f, filters - 1) * plane));
+        EACH(d, WEIGHTS) pixel[d] = pixel_at(&p.w, images, at, taps[d]);
+        EACH(f, FILTERS) EACH(d, WEIGHTS) sum[f][d] += gradient[f] * pixel[d];
+    }
+
+    EACH(f, FILTERS) EACH(d, WEIGHTS) shared[f * WEIGHTS + d][id] = sum[f][d];
+    barrier(CLK_LOCAL_MEM_FENCE);
+    for (int i = id; i < FILTERS * WEIGHTS; i += GROUP) {
+        const int f = filter + i / WEIGHTS, d = first + i % WEIGHTS;
+        real all = 0;
+        _Pragma("unroll 8") for (int member = 0; member < GROUP; member++) all += shared[i][member];
+        if (f < filters && d < DEPTH) partials[(part * filters + f) * DEPTH + d] = all;
+    }
+}
+#endif

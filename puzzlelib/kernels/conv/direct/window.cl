@@ -1,0 +1,22 @@
+// Direct 2-D convolution, for images of few channels. A product's loaders spend more on so short a depth
+// than its arithmetic does. A filter is DEPTH weights: channels, then rows and columns of taps.
+
+typedef struct {
+    int size, outputs, before, stride, dilation;
+    Divisor taps;
+} Axis;
+
+typedef struct {
+    int images, channels, filters;
+    Axis y, x;
+} Window;
+
+// Where a weight's pixel lies, from the window's corner.
+typedef struct {
+    int channel, y, x;
+} Tap;
+
+INLINE Tap find_tap(const Window *w, int index) {
+    const int x = take_digit(&index, w->x.taps), y = take_digit(&index, w->y.taps);
+    return (Tap){index, y * w->y.dilation, x * w->x.dilation};
+}

@@ -1,0 +1,64 @@
+"""The sizes of one convolution."""
+
+import math
+from typing import Literal, NamedTuple, TypeAlias
+
+from ...errors import ArgumentError
+from ...opencl.shapes import Shape
+from ...opencl.target import Target
+from ..launch import planned
+from ..windows import Axis, Padding, Sizes, slide, spatial_rank
+
+_CPU_FMAS_PER_BYTE = 6
+
+Pass: TypeAlias = Literal["conv", "conv_backward_data", "conv_backward_weights"]
+
+
+class Problem(NamedTuple):
+    images: int
+    groups: int
+    channels: int  # of one group, as are the filters
+    filters: int
+    axes: tuple[Axis, ...]
+
+    @property
+    def kernel(self) -> Shape:
+        return tuple(axis.taps for axis in self.axes)
+
+    @property
+    def family(self) -> tuple[int, ...]:
+        return self.groups, self.channels, self.filters, *self.kernel
+
+    @property
+    def positions(self) -> int:
+        return math.prod(axis.outputs for axis in self.axes)
+
+    @property
+    def pixels(self) -> int:
+        return math.prod(axis.size for axis in self.axes)
+
+    @property
+    def output_shape(self) -> Shape:
+        return self.images, self.groups * self.filters, *(axis.outputs for axis in self.axes)
+
+    @property
+    def flops(self) -> int:
+        return 2 * math.prod(self.output_shape) * self.channels * math.prod(self.kernel)
+
+
+@planned
+def problem_of(x: Shape, weight: Shape, geometry: tuple[Sizes, Padding, Sizes], groups: int) -> Problem:
+    if spatial_rank(x) != len(weight) - 2:
+        raise ArgumentError(f"a weight of shape {weight} needs an input of {len(weight)} axes, got shape {x}")
+    if groups < 1 or weight[0] % groups:
+        raise ArgumentError(f"groups={groups} does not divide the {weight[0]} output channels")
+    if x[1] != weight[1] * groups:
+        raise ArgumentError(f"expected {weight[1] * groups} input channels, got {x[1]} in shape {x}")
+    axes = slide(x[2:], weight[2:], *geometry)
+    return Problem(x[0], groups, weight[1], weight[0] // groups, axes)
+
+
+def memory_cost(target: Target, p: Problem) -> float:
+    """Of moving the images and the results once, in multiply-adds."""
+    elements = p.images * p.groups * (p.channels * p.pixels + p.filters * p.positions)
+    return 4 * elements * (target.family.fmas_per_byte if target.is_gpu else _CPU_FMAS_PER_BYTE)

@@ -1,0 +1,29 @@
+"""The block of sums that staging.cl keeps in a CPU's registers."""
+
+from typing import NamedTuple
+
+from ...opencl.target import Target
+from ..launch import ceil_div, round_up
+
+
+class Registers(NamedTuple):
+    lanes: int
+    vectors: int  # of filters
+    rows: int  # the most that fit beside them
+
+    @property
+    def filters(self) -> int:
+        return self.vectors * self.lanes
+
+
+def registers_for(target: Target, filters: int) -> Registers:
+    """In float32. Wide blocks load less for each product, unless they leave more lanes empty."""
+    lanes = target.vector_bytes // 4
+    sums, widths = (24, (4, 3, 2, 1)) if lanes == 16 else (12, (2, 1))
+    vectors = min(widths, key=lambda width: round_up(filters, width * lanes) * (1 + 0.4 / width**2))
+    return Registers(lanes, vectors, min(12, sums // vectors))
+
+
+def evenly(extent: int, most: int) -> int:
+    """The size of the fewest equal parts that have at most that size."""
+    return max(1, ceil_div(extent, max(1, ceil_div(extent, most))))

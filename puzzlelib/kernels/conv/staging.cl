@@ -1,0 +1,104 @@
+// CPU: convolution with channels as the lanes, which an image of any size fills. A rectangle of LANES planes
+// is transposed into a `stage`, with a vector for each pixel, and results go back the same way.
+
+#include "include/square.cl"
+#include "workers.cl"
+
+#define GROUP_FILTERS (VECTORS * LANES)
+
+typedef struct {
+    int y, x, height, width;
+} Rectangle;
+
+// What the innermost loop holds in registers: up to MOST_ROWS numbers times VECTORS vectors of filters.
+typedef struct {
+    realv of[MOST_ROWS][VECTORS];
+} Sums;
+
+#define EACH_SUM(rows, i, v) EACH(i, MOST_ROWS) EACH(v, VECTORS) if (i < (rows))
+
+// Turns `run` elements of each of `lines` lines into `run` vectors, and may spoil LANES - 1 beyond them.
+// `ahead` is from each element to the one that is worth prefetching.
+INLINE void stage_lines(__global realv *to, const __global T *from, int pitch, int lines, int run,
+                        int ahead) {
+    NO_UNROLL for (int first = 0; first < run; first += LANES) {
+        const uint lanes = first_lanes(run - first);
+        const __global T *line = from + first;
+        realv square[LANES];
+        EACH(i, LANES) {
+            PREFETCH(line + ahead);
+            square[i] = LOAD(T, line, 1, i < lines ? lanes : 0);
+            line += pitch;
+        }
+        transpose_square(square);
+        EACH(i, LANES) if (i < run) to[first + i] = square[i];
+    }
+}
+
+// Whole rows are one run.
+#define EACH_RUN(r, full_width, staged, offset, run)                                                       \
+    NO_UNROLL for (int run = (r).width == (full_width) ? (r).height * (r).width : (r).width, staged = 0,   \
+                       offset = (r).y * (full_width) + (r).x;                                              \
+                   staged < (r).height * (r).width; staged += run, offset += (full_width))
+
+// Leaves a zero behind the pixels, which stands for all that are outside.
+INLINE void stage_rectangle(__global realv *stage, const __global T *planes, int height, int width, int count,
+                            Rectangle r, int ahead) {
+    EACH_RUN(r, width, staged, offset, run)
+        stage_lines(stage + staged, planes + offset, height * width, count, run, ahead);
+    stage[r.height * r.width] = ZERO;
+}
+
+// The reverse of stage_lines. Unless `first`, it adds to the lines.
+INLINE void unstage_lines(__global real *to, int pitch, const __global realv *stage, int lines, int run,
+                          bool first, int ahead) {
+    NO_UNROLL for (int at = 0; at < run; at += LANES) {
+        realv square[LANES];
+        EACH(i, LANES) square[i] = stage[at + i];
+        transpose_square(square);
+        __global real *line = to + at;
+        EACH(i, LANES) {
+            const uint lanes = i < lines ? first_lanes(run - at) : 0;
+            PREFETCH(line + ahead);
+            STORE(real, line, 1, lanes, square[i] + LOAD(real, line, 1, first ? 0 : lanes));
+            line += pitch;
+        }
+    }
+}
+
+INLINE void unstage_results(const Output *output, const __global realv *stage, int height, int width,
+                            int lines,
+                            Rectangle r, int ahead) {
+    const int pitch = height * width;
+    EACH_RUN(r, width, staged, offset, run) {
+        NO_UNROLL for (int first = 0; first < run; first += LANES) {
+            const uint lanes = first_lanes(run - first);
+            realv square[LANES];
+            EACH(i, LANES) square[i] = stage[staged + first + i];
+            transpose_square(square);
+            int at = offset + first;
+            EACH(i, LANES) {
+                PREFETCH(output->out + at + ahead);
+                if (HAS_SIDE) PREFETCH(output->side + at + ahead);
+                put(output, square[i], at, 1, i < lines ? lanes : 0);
+                at += pitch;
+            }
+        }
+    }
+}
+
+// Here each lane is a tally of its own.
+INLINE void tally_results(__global real *at, int field, const __global realv *stage, int pixels, uint lanes) {
+    const realv pivot = AS_STORED(stage[0]);
+    realv sum = ZERO, squares = ZERO;
+    NO_UNROLL for (int first = 0; first < pixels; first += 16) {
+        realv short_sum = ZERO, short_squares = ZERO;  // keeps the chains of roundings short
+        NO_UNROLL for (int i = first; i < MIN(first + 16, pixels); i++) {
+            const realv difference = AS_STORED(stage[i]) - pivot;
+            short_sum += difference, short_squares += difference * difference;
+        }
+        sum += short_sum, squares += short_squares;
+    }
+    const realv fields[4] = {pivot, sum, squares, (realv)(pixels)};
+    EACH(i, 4) STORE(real, at + i * field, 1, lanes, fields[i]);
+}

@@ -1,0 +1,90 @@
+// CPU: a block of tiles on its way between the public layout and the transformed one.
+//
+// A transformed tile is SLAB vectors, one for each point.
+
+#include "conv/staging.cl"
+#include "conv/winograd/transforms.cl"
+
+#define SLAB (POINTS + 1)  // odd, to spread a point's vectors over the cache's sets
+
+// The tiles of a block: whole images, or whole rows of one, or a part of a row.
+typedef struct {
+    int images, rows, columns;
+    Divisor across, down;  // count the blocks of an image
+} Blocks;
+
+typedef struct {
+    int image, images, rows, columns, tiles;
+    Rectangle results, patches;  // in each image, without what lies outside
+} Block;
+
+INLINE Block find_block(const Geometry *g, const Blocks *blocks, int index) {
+    Block b;
+    const int x = 4 * take_digit(&index, blocks->across) * blocks->columns;
+    const int y = 4 * take_digit(&index, blocks->down) * blocks->rows;
+    b.results = (Rectangle){y, x, MIN(4 * blocks->rows, g->out_height - y),
+                            MIN(4 * blocks->columns, g->out_width - x)};
+    b.image = index * blocks->images, b.images = MIN(blocks->images, g->images - b.image);
+    b.rows = CEIL_DIV(b.results.height, 4), b.columns = CEIL_DIV(b.results.width, 4);
+    b.tiles = b.images * b.rows * b.columns;
+    const int top = MAX(y - g->top, 0), bottom = MIN(y - g->top + b.results.height + 2, g->height);
+    const int left = MAX(x - g->left, 0), right = MIN(x - g->left + b.results.width + 2, g->width);
+    b.patches = (Rectangle){top, left, MAX(bottom - top, 0), MAX(right - left, 0)};
+    return b;
+}
+
+// Declares the places in the stage of a square at (top, left). STAGED is then its element (i, j).
+#define LOCATE_SQUARE(size, r, top, left)                                                         \
+    const uint zero = (r).height * (r).width;                                                     \
+    uint row_at[size], column_at[size];                                                           \
+    EACH(i, size) {                                                                               \
+        const uint down = (top) + i - (r).y, across = (left) + i - (r).x;                         \
+        row_at[i] = down < (r).height ? down * (r).width : zero;                                  \
+        column_at[i] = across < (r).width ? across : zero;                                        \
+    }
+#define PLACE MIN(row_at[i] + column_at[j], zero)
+#define STAGED stage[PLACE]
+
+#define EACH_TILE(b, y, x)                                                                          \
+    NO_UNROLL for (int y = (b).results.y; y < (b).results.y + (b).results.height; y += 4)           \
+        NO_UNROLL for (int x = (b).results.x; x < (b).results.x + (b).results.width; x += 4)
+
+// Sets `v`, which is [vector of channels][tile][point].
+INLINE void transform_patches(const Geometry *g, Block b, const __global T *images, __global realv *stage,
+                              __global realv *v) {
+    NO_UNROLL for (int n = 0; n < b.images; n++) {
+        NO_UNROLL for (int channel = 0; channel < g->channels; channel += LANES) {
+            const __global T *planes =
+                images + ((b.image + n) * g->channels + channel) * g->height * g->width;
+            stage_rectangle(stage, planes, g->height, g->width, g->channels - channel, b.patches,
+                            LANES * g->height * g->width);
+            __global realv *to = v + (channel / LANES * b.tiles + n * b.rows * b.columns) * SLAB;
+            EACH_TILE(b, y, x) {
+                LOCATE_SQUARE(6, b.patches, y - g->top, x - g->left)
+                TRANSFORM(patch, 6, 6, STAGED, to[POINT] = value)
+                to += SLAB;
+            }
+        }
+    }
+}
+
+// `rows` numbers of A times vectors of B, for each of `depth` steps. Each also prefetches a line.
+INLINE void add_products(Sums *sums, const int rows, const __global real *a, const int a_row,
+                         const int a_step,
+                         const __global realv *b, const int b_vector, const int b_step, int depth,
+                         const __global realv *later, int later_step) {
+    NO_UNROLL for (int k = 0; k < depth; k++, a += a_step, b += b_step, later += later_step) {
+        PREFETCH(later);
+        EACH_SUM(rows, i, v) sums->of[i][v] += a[i * a_row] * b[v * b_vector];
+    }
+}
+
+// The cut of a pass into tasks, and of a worker's scratch memory, in vectors.
+typedef struct {
+    Geometry g;
+    Blocks blocks;
+    int block_count, task_blocks, task_filters, tasks;
+    Divisor shares;  // of the blocks
+    int keeps_filters;
+    int second, third, fourth, scratch;  // where parts start, and the whole size
+} Problem;

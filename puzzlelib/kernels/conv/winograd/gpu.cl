@@ -1,0 +1,108 @@
+// The GPU schedule of Winograd's convolution: transforms before and after 36 products of the GEMM core.
+// Transformed data is [point][plane][tile], and filters are [point][the weight's first two axes]. A
+// work-item has one tile or one filter, so neighbours touch neighbouring memory at each point.
+
+#include "conv/winograd/transforms.cl"
+
+// The tiles of one round, numbered through all images.
+typedef struct {
+    Geometry g;
+    Divisor across, down;
+    int first, count, pitch;  // the tiles from `count` up to `pitch` are zeros
+    Divisor spans;            // the groups of one plane
+    int tally_field;
+} Round;
+
+typedef struct {
+    int plane, span, index;  // the index is within the round
+    int image, y, x;
+    bool exists;
+} Tile;
+
+INLINE Tile find_tile(const Round *r) {
+    Tile tile = {get_group_id(0)};
+    tile.span = take_digit(&tile.plane, r->spans);
+    tile.index = tile.span * GROUP + get_local_id(0);
+    tile.exists = tile.index < r->count;
+    tile.image = r->first + (tile.exists ? tile.index : 0);
+    tile.x = 4 * take_digit(&tile.image, r->across);
+    tile.y = 4 * take_digit(&tile.image, r->down);
+    return tile;
+}
+
+#define TRANSFORMED(tensor, planes) tensor[(uint)((POINT * (planes) + tile.plane) * r.pitch + tile.index)]
+
+INLINE real pixel_or_zero(const __global T *plane, bool exists, int y, int x, int height, int width) {
+    return exists && (uint)y < height && (uint)x < width ? GET(plane + (y * width + x)) : 0;
+}
+
+KERNEL winograd_patches(TENSOR(T, x), TENSOR(real, v), const Round r) {
+    const Geometry g = r.g;
+    const Tile tile = find_tile(&r);
+    if (tile.index >= r.pitch) return;
+    SEEK(x), SEEK(v);
+    x += (tile.image * g.channels + tile.plane) * g.height * g.width;
+    const int top = tile.y - g.top, left = tile.x - g.left;
+    TRANSFORM(patch, 6, 6, pixel_or_zero(x, tile.exists, top + i, left + j, g.height, g.width),
+              TRANSFORMED(v, g.channels) = value)
+}
+
+KERNEL winograd_gradients(TENSOR(T, dy), TENSOR(real, z), const Round r) {
+    const Geometry g = r.g;
+    const Tile tile = find_tile(&r);
+    if (tile.index >= r.pitch) return;
+    SEEK(dy), SEEK(z);
+    dy += (tile.image * g.filters + tile.plane) * g.out_height * g.out_width;
+    TRANSFORM(gradient, 4, 6,
+              pixel_or_zero(dy, tile.exists, tile.y + i, tile.x + j, g.out_height, g.out_width),
+              TRANSFORMED(z, g.filters) = value)
+}
+
+// LANES is 4: a row of a tile.
+KERNEL winograd_results(TENSOR(real, m), OUTPUT_PARAMETERS, const Round r) {
+    const Geometry g = r.g;
+    const Tile tile = find_tile(&r);
+    const Output output = OUTPUT_FROM((tile.image * g.filters + tile.plane) * g.out_height * g.out_width);
+    Tally tally = NO_TALLY;
+    if (tile.exists) {
+        SEEK(m);
+        const real shift = bias ? GET(bias + bias_offset + tile.plane) : 0;
+        const uint lanes = first_lanes(g.out_width - tile.x);
+        real y[4][4];
+        TRANSFORM(result, 6, 4, TRANSFORMED(m, g.filters), y[i][j] = value + shift)
+        EACH(i, 4) if (tile.y + i < g.out_height) {
+            const realv row = (realv)(y[i][0], y[i][1], y[i][2], y[i][3]);
+            put(&output, row, (tile.y + i) * g.out_width + tile.x, 1, lanes);
+            if (TALLIES) count_in(&tally, row, lanes);
+        }
+    }
+#if TALLIES
+    __local Total totals[GROUP];
+    const Total total = team_total(tally, GROUP, totals);
+    const int part = r.first / GROUP + tile.span;
+    if (get_local_id(0) == 0)
+        put_total(tallies + tallies_offset + part * g.filters + tile.plane, r.tally_field, total);
+#endif
+}
+
+// A group's taps are one stretch of the weight, which goes through local memory to be accessed in order.
+#define EACH_SHARE(at) \
+    UNROLL for (int n = 0, at = get_local_id(0); n < 9; n++, at += GROUP) if (at < 9 * (count - first))
+
+KERNEL winograd_filters(TENSOR(T, weight), TENSOR(real, u), const int count) {
+    __local real taps[9 * GROUP];
+    const int first = get_group_id(0) * GROUP, id = get_local_id(0);
+    SEEK(weight), SEEK(u);
+    EACH_SHARE(at) taps[at] = GET(weight + 9 * first + at);
+    barrier(CLK_LOCAL_MEM_FENCE);
+    if (first + id < count) TRANSFORM(filter, 3, 6, taps[9 * id + TAP], u[POINT * count + first + id] = value)
+}
+
+KERNEL winograd_taps(TENSOR(real, du), TENSOR(T, dweight), const int count) {
+    __local real taps[9 * GROUP];
+    const int first = get_group_id(0) * GROUP, id = get_local_id(0);
+    SEEK(du), SEEK(dweight);
+    if (first + id < count) TRANSFORM(taps, 6, 3, du[POINT * count + first + id], taps[9 * id + TAP] = value)
+    barrier(CLK_LOCAL_MEM_FENCE);
+    EACH_SHARE(at) PUT(dweight + 9 * first + at, taps[at]);
+}

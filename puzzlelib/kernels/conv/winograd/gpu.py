@@ -1,0 +1,129 @@
+"""The launchers of gpu.cl, and of the products between its kernels."""
+
+import math
+from collections.abc import Iterator
+
+from ....opencl.dtypes import FLOAT32, DType
+from ....opencl.programs import Kernel
+from ....opencl.target import Target
+from ....opencl.tensor import Tensor
+from ...epilogue import Ending, Epilogue
+from ...gemm import Destination, Product, gemm, strided
+from ...launch import Launch, ceil_div, divisor, make_kernel, pack, planned, round_up
+from .geometry import POINTS, Geometry
+
+_GROUP = 64  # a plane may have no more tiles than that
+_ROUND_ELEMENTS = 2**25  # of transformed data at a time, so that the workspace does not grow with the batch
+_PLAIN = Ending()
+
+
+def cost(target: Target, g: Geometry) -> float:
+    """In multiply-adds. What is transformed is written once and read once."""
+    products = POINTS * round_up(g.tiles, 16) * round_up(g.channels, 16) * round_up(g.filters, 32)
+    moved = (2 * POINTS + 16) * g.tiles * (g.channels + g.filters) + (2 * POINTS + 9) * g.channels * g.filters
+    return 1.15 * products + 4 * moved * target.family.fmas_per_byte
+
+
+def correlate(g: Geometry, x: Tensor, weight: Tensor, y: Tensor, epilogue: Epilogue, flipped: bool) -> None:
+    target, pairs = x.driver._target, g.channels * g.filters
+    output = epilogue.output(y, ceil_div(g.tiles, _group(target)))
+    u = x._new((POINTS, pairs), FLOAT32)
+    _over_pairs(target, x.dtype, "winograd_filters", pairs, flipped)(weight, u, writes=(u,))
+    for tiles in _rounds(g):
+        v = _transformed(g, tiles, "winograd_patches", x)
+        m = x._new((POINTS, g.filters, v.shape[-1]), FLOAT32)
+        gemm(_forward_product(g, v.shape[-1], flipped), u, v, m)
+        results = _over_tiles(target, x.dtype, "winograd_results", g, tiles, g.filters, epilogue.ending)
+        results(m, *output.arguments, writes=output.written)
+    output.finish()
+
+
+def backward_weights(g: Geometry, dy: Tensor, x: Tensor, dweight: Tensor) -> None:
+    pairs = g.channels * g.filters
+    du = x._new((POINTS, pairs), FLOAT32)
+    for tiles in _rounds(g):
+        v, z = _transformed(g, tiles, "winograd_patches", x), _transformed(g, tiles, "winograd_gradients", dy)
+        gemm(_weights_product(g, v.shape[-1]), z, v, du, beta=float(tiles.start > 0))
+    _over_pairs(x.driver._target, x.dtype, "winograd_taps", pairs, False)(du, dweight, writes=(dweight,))
+
+
+def _rounds(g: Geometry) -> Iterator[range]:
+    """Of equal size. Even an empty batch has one, which gives zeros as the weights' gradient."""
+    count = ceil_div(POINTS * g.tiles * (g.channels + g.filters), _ROUND_ELEMENTS)
+    size = max(_GROUP, round_up(ceil_div(g.tiles, max(count, 1)), _GROUP))
+    return (range(first, min(first + size, g.tiles)) for first in range(0, max(g.tiles, 1), size))
+
+
+def _transformed(g: Geometry, tiles: range, function: str, images: Tensor) -> Tensor:
+    planes = images.shape[1]
+    result = images._new((POINTS, planes, _pitch(tiles)), FLOAT32)
+    _over_tiles(images.driver._target, images.dtype, function, g, tiles, planes)(
+        images, result, writes=(result,)
+    )
+    return result
+
+
+def _pitch(tiles: range) -> int:
+    """So that the products always fetch four elements at once."""
+    return round_up(len(tiles), 4)
+
+
+def _group(target: Target) -> int:
+    return min(_GROUP, target.max_group)
+
+
+def _kernel(target: Target, dtype: DType, function: str, ending: Ending, flipped: bool) -> Kernel:
+    return make_kernel(
+        target,
+        (*ending.files, "conv/winograd/gpu.cl"),
+        function,
+        dtype,
+        lanes=4,
+        group=_group(target),
+        label=ending.label(function),
+        FLIPPED=flipped,
+        **ending.definitions,
+    )
+
+
+@planned
+def _over_tiles(
+    target: Target,
+    dtype: DType,
+    function: str,
+    g: Geometry,
+    tiles: range,
+    planes: int,
+    ending: Ending = _PLAIN,
+) -> Launch:
+    spans, parts = ceil_div(_pitch(tiles), _group(target)), ceil_div(g.tiles, _group(target))
+    fields = divisor(g.across), divisor(g.down), tiles.start, len(tiles), _pitch(tiles), divisor(spans)
+    kernel = _kernel(target, dtype, function, ending, flipped=False)
+    return Launch(kernel, planes * spans, pack(g, fields, parts * g.filters))
+
+
+@planned
+def _over_pairs(target: Target, dtype: DType, function: str, pairs: int, flipped: bool) -> Launch:
+    return Launch(
+        _kernel(target, dtype, function, _PLAIN, flipped), ceil_div(pairs, _group(target)), pack(pairs)
+    )
+
+
+@planned
+def _forward_product(g: Geometry, tiles: int, flipped: bool) -> Product:
+    return _product(g, (g.filters, tiles, g.channels), not flipped, False, "winograd")
+
+
+@planned
+def _weights_product(g: Geometry, tiles: int) -> Product:
+    return _product(g, (g.filters, g.channels, tiles), True, True, "winograd_weights")
+
+
+def _product(
+    g: Geometry, sizes: tuple[int, ...], a_depth_fast: bool, b_depth_fast: bool, label: str
+) -> Product:
+    rows, columns, depth = sizes
+    a = strided(rows, depth, depth_fast=a_depth_fast, batch_stride=rows * depth)
+    b = strided(columns, depth, depth_fast=b_depth_fast, batch_stride=columns * depth)
+    destination = Destination(math.prod(sizes[:2]), columns)
+    return Product(POINTS, rows, columns, depth, a, b, destination, label, (g.channels, g.filters))

@@ -1,0 +1,213 @@
+"""Work that is noted instead of launched, so that the compiler sees all of it before any of it runs.
+
+While a thread traces, new Tensors get no memory and kernels become Steps. The Trace flushes when its block
+ends, and before anything that needs real memory: a host read, an overwriting upload, or another thread.
+"""
+
+from __future__ import annotations
+
+import gc
+import weakref
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+
+import numpy as np
+import pyopencl as cl
+
+from ..errors import DeviceError
+from .dtypes import DType
+from .programs import Kernel
+from .recording import Layer, state
+from .shapes import Shape
+from .tensor import Storage, Tensor
+
+if TYPE_CHECKING:
+    from .driver import Driver
+
+_make = tuple.__new__  # twice as fast as a NamedTuple's constructor, on the hottest path of a replay
+
+
+class Ref(NamedTuple):
+    """A Tensor or a view in a Step. It does not keep the memory alive."""
+
+    slot: int
+    offset: int  # in elements, from its Slot's base
+    shape: Shape
+    dtype: DType
+    strides: tuple[int, ...] | None = None  # None is contiguous
+
+
+class Late(NamedTuple):
+    """Bytes that may differ at each run of a plan, such as a learning rate."""
+
+    parts: tuple[int | bytes, ...]  # end to end; a number is an index into the Program's values
+
+
+class Enqueue(NamedTuple):
+    """The operation of a Step that is a launch as it stands. Its reads are the kernel's arguments."""
+
+    kernel: Kernel
+    groups: int
+
+
+FAULTS = "faults"  # stands for the Driver's buffer of that name
+Item: TypeAlias = Ref | Late | bytes | str | None
+
+
+class Step(NamedTuple):
+    operation: Any  # hashable
+    reads: tuple[Item, ...]
+    writes: tuple[Ref | None, ...]
+
+
+class Slot(NamedTuple):
+    """A Storage that Steps mention."""
+
+    storage: weakref.ref[Storage]
+    memory: cl.MemoryObjectHolder | None  # None if it was made in the trace
+    serial: int
+    nbytes: int
+    shared: bool
+    base: int  # the offset of its first mention, so that a sliding view does not change the Steps
+
+
+class Program(NamedTuple):
+    """All that was noted since the last flush."""
+
+    steps: list[Step]
+    places: list[tuple[tuple[Layer, ...], bool]]  # for each Step, its layers and whether it is backward
+    slots: list[Slot]
+    values: list[bytes]
+
+
+class Trace:
+    """`run` must queue a Program's work, and give memory to each of its Storages that is still alive."""
+
+    _most_steps: float = 4096  # of one plan; planning more at once takes long and gains nothing
+
+    def __init__(self, driver: Driver, run: Callable[[Trace, Program], None], defers: bool = True) -> None:
+        self.driver, self.run = driver, run
+        self.defers = defers  # whether operations are noted whole, or as the launches that they make
+        self.inference = not state.enabled
+        self.program = Program([], [], [], [])
+        self._slots: dict[int, int] = {}  # by serial
+        self._urgent = False
+
+    def ref(self, tensor: Tensor) -> Ref:
+        storage, slots = tensor._storage, self.program.slots
+        index = self._slots.get(storage.serial)
+        if index is None:
+            self.driver._expect_own(tensor, "a kernel")
+            if storage.trace is not None and storage.trace is not self:
+                storage.trace.settle(storage)
+            base = 0 if storage.memory is None else tensor._offset
+            index = self._slots[storage.serial] = len(slots)
+            fields = (
+                weakref.ref(storage),
+                storage.memory,
+                storage.serial,
+                storage.nbytes,
+                storage.shared,
+                base,
+            )
+            slots.append(_make(Slot, fields))
+            self._urgent |= storage.shared
+        return _make(Ref, (index, tensor._offset - slots[index].base, tensor.shape, tensor.dtype, None))
+
+    def late(self, value: bytes) -> Late | bytes:
+        values = self.program.values
+        values.append(value)
+        return _make(Late, ((len(values) - 1,),))
+
+    def add(self, step: Step, written: Sequence[Tensor]) -> None:
+        """The caller holds the Driver's lock, from before it made the Step's items."""
+        self.program.steps.append(step)
+        self.program.places.append((state.layers, state.backward))
+        for tensor in written:
+            tensor._storage.version += 1
+            tensor._storage.trace = self
+        if self._urgent or len(self.program.steps) >= self._most_steps:
+            self.flush()
+
+    def add_launch(self, launch: Enqueue, arguments: Sequence[Any], writes: Sequence[Tensor]) -> bool:
+        """Says whether it could. It cannot follow what a kernel does through a bare buffer."""
+        items: list[Item] = []
+        for argument in arguments:
+            if isinstance(argument, Tensor):
+                items.append(self.ref(argument))
+            elif isinstance(argument, bytes | np.generic):
+                value = argument.tobytes() if isinstance(argument, np.generic) else argument
+                items.append(self.late(value))
+            elif argument is None or isinstance(argument, Late):
+                items.append(argument)
+            elif argument is self.driver._fault_buffer:
+                items.append(FAULTS)
+            else:
+                self.flush()
+                return False
+        self.add(Step(launch, tuple(items), tuple(map(self.ref, writes))), writes)
+        return True
+
+    def mentions(self, storage: Storage) -> bool:
+        return storage.serial in self._slots
+
+    def settle(self, storage: Storage) -> None:
+        """Give `storage` memory, and queue the work that fills it."""
+        with self.driver._lock:
+            if self.mentions(storage):
+                self.flush()
+            elif storage.trace is self:
+                storage.memory, storage.trace = self.driver._allocate(storage.nbytes), None
+
+    def flush(self) -> None:
+        with self.driver._lock:
+            program, self.program = self.program, Program([], [], [], [])
+            self._slots, self._urgent = {}, False
+            storages = [storage for slot in program.slots if (storage := slot.storage()) is not None]
+            outer, state.trace = state.trace, None
+            try:
+                self.run(self, program)
+            finally:
+                state.trace = outer
+                for storage in storages:
+                    if storage.trace is self:
+                        storage.trace = LOST if storage.memory is None else None
+
+
+class _Lost:
+    def settle(self, storage: Storage) -> None:
+        raise DeviceError("this Tensor was never computed, because the compiled call that made it failed")
+
+
+LOST = _Lost()
+
+
+@contextmanager
+def tracing(driver: Driver, run: Callable[[Trace, Program], None]) -> Iterator[None]:
+    """Note this thread's work on `driver`. Inside another such block, it becomes part of that one's."""
+    outer = state.trace
+    if outer is not None and outer.driver is driver:
+        yield
+        return
+    flush()
+    # A collection would free Tensors at moments of its own, and with that change the plan and its rounding.
+    # It would also cost half as much as the tracing.
+    collecting = gc.isenabled()
+    trace = state.trace = Trace(driver, run)
+    try:
+        gc.disable()
+        yield
+    finally:
+        try:
+            state.trace = outer
+            trace.flush()
+        finally:
+            if collecting:
+                gc.enable()
+
+
+def flush() -> None:
+    """Queue what this thread has noted."""
+    if state.trace is not None:
+        state.trace.flush()

@@ -1,0 +1,155 @@
+"""Each rule fires, and changes no result."""
+
+import numpy as np
+import pytest
+
+import puzzlelib as pz
+from puzzlelib import modules as nn
+from tests.autograd.oracle import assert_close, normal
+from tests.compiler.twins import Net, compiled_launches, scrambled
+
+X = normal(3, 9, 7, 5)
+
+
+def net_of(function):
+    """Its convolutions run as products."""
+    layers = {name: nn.Conv2d(9, 9, 1) for name in ("conv", "other_conv")}
+    layers |= {name: nn.BatchNorm2d(9) for name in ("norm", "other_norm")}
+    return scrambled(Net(function, relu=nn.ReLU(), gelu=nn.GELU(), linear=nn.Linear(5, 5), **layers))
+
+
+def unit(net, x):
+    return net.relu(net.norm(net.conv(x)))
+
+
+def residual(net, x):
+    return net.relu(net.norm(net.conv(x)) + x)
+
+
+def two_norms(net, x):
+    return net.relu(net.norm(net.conv(x)) + net.other_norm(net.other_conv(x)))
+
+
+def containing(part, launches):
+    return [each for each in launches if part in each]
+
+
+def test_conv_batch_norm_and_relu(driver):
+    forward, backward = compiled_launches(net_of(unit), X)
+    assert forward == [
+        "conv+tally",
+        "tallies",
+        "finish_statistics+running_statistics",
+        "add",
+        "standardize+relu",
+    ]
+    # Two passes: the scale's and the shift's gradients, then the input's with that of the conv's bias.
+    assert backward[:2] == ["relu_backward+gradient_terms+sum", "relu_backward+batch_norm_backward+sum"]
+    assert "sum" not in backward
+
+
+def test_batch_norm_residual_and_relu(driver):
+    forward, backward = compiled_launches(net_of(residual), X)
+    assert containing("standardize", forward) == ["standardize+add+relu"]
+    assert containing("relu_backward", backward) == ["relu_backward+gradient_terms+sum"]
+
+
+def test_two_batch_norms_added(driver):
+    forward, backward = compiled_launches(net_of(two_norms), X)
+    assert containing("standardize", forward) == ["standardize+add+relu"]
+    assert containing("gradient_terms", backward) == ["relu_backward+gradient_terms+sum"]
+
+
+@pytest.mark.parametrize("name", ["relu", "gelu"])
+def test_linear_and_activation(driver, name):
+    net = net_of(lambda net, x: net.linear(getattr(net, name)(net.linear(x))))
+    forward, backward = compiled_launches(net, X)
+    assert forward == [f"matmul+{name}", "matmul"]
+    assert f"matmul+{name}_backward" in backward
+
+
+def test_a_chain_is_one_pass_each_way(driver):
+    net = Net(lambda net, x: pz.tanh(2 * x + 1) * pz.sigmoid(x) - x)
+    assert list(map(len, compiled_launches(net, X))) == [1, 1]
+
+
+def test_work_that_no_one_reads_is_dropped(any_driver):
+    net = net_of(lambda net, x: (net.conv(x), -x)[1])
+    assert compiled_launches(net, X, backward=False)[0] == ["negative"]
+
+
+@pytest.mark.parametrize(
+    ("function", "launches"),
+    [(unit, ["conv+relu"]), (residual, ["conv+add+relu"]), (two_norms, ["conv", "conv+add+relu"])],
+)
+def test_inference_folds_batch_norm_into_the_weights_once(driver, function, launches):
+    net = net_of(function).eval()
+    assert "folded_weight" in compiled_launches(net, X, backward=False)[0]
+    assert compiled_launches(net, X, backward=False)[0] == launches
+
+
+def test_so_it_does_behind_linear(any_driver):
+    net = scrambled(nn.Sequential(nn.Linear(5, 7), nn.BatchNorm1d(7), nn.ReLU())).eval()
+    assert compiled_launches(net, normal(7, 5), backward=False)[0][-1] == "matmul+relu"
+    # Here the batch norm's channels are not the weight's rows.
+    assert "folded_weight" not in compiled_launches(net, normal(3, 7, 5), backward=False)[0]
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda net: net.conv.weight.__setitem__(0, 2),
+        lambda net: net.norm.running_var.__setitem__(..., 3),
+        lambda net: setattr(net.norm, "eps", 1.0),
+        lambda net: setattr(net.norm, "bias", nn.Parameter(pz.ones(9))),
+        lambda net: net.load_state_dict(net_of(unit).state_dict()),
+        lambda net: (pz.compile(net).train()(pz.to_device(X)), net.eval()),
+    ],
+    ids=["weight", "statistics", "eps", "new parameter", "load", "training"],
+)
+def test_folded_weights_follow_every_change(any_driver, change):
+    net = net_of(unit).eval()
+    compiled_launches(net, X, backward=False)
+    with pz.no_grad():
+        change(net)
+    assert "folded_bias" in compiled_launches(net, X, backward=False)[0]
+
+
+def second_readers(net, x):
+    y = net.conv(x)
+    z = net.norm(y)
+    total = z + x
+    return net.relu(total) * y, z.sum(1), total
+
+
+@pytest.mark.parametrize(("training", "backward"), [(True, True), (False, True), (False, False)])
+def test_an_intermediate_may_have_a_second_reader(driver, training, backward):
+    assert compiled_launches(net_of(second_readers).train(training), X, backward)[0]
+
+
+def test_the_user_may_be_that_reader(any_driver):
+    net, kept = net_of(unit).eval(), []
+    net.conv.register_forward_hook(lambda layer, inputs, y: kept.append(y))
+    compiled_launches(net, X, backward=False)
+    assert_close(kept[1], kept[0])
+
+
+def test_a_write_between_two_operations_keeps_them_apart(any_driver):
+    def function(net, x):
+        y = x + 1
+        doubled = 2 * y
+        y[1:] = 0
+        return doubled + y, y[::-1] + y
+
+    assert compiled_launches(Net(function), X, backward=False)[0]
+
+
+def test_half_intermediates_are_rounded_as_if_stored(driver):
+    x = pz.to_device(normal(50), np.float16)
+    assert not pz.compile(Net(lambda net, x: (x / 1e4 + 1) - 1))(x).get()[abs(x.get()) < 2].any()
+
+
+def test_statistics_keep_their_digits_far_from_zero(driver):
+    net = net_of(lambda net, x: net.norm(net.conv(x)))
+    net.conv.bias = nn.Parameter(pz.full(9, 1000.0))
+    compiled_launches(net, X, backward=False)
