@@ -57,7 +57,7 @@ INLINE void count_in(Tally *tally, realv value, uint lanes) {
     const realv difference = is_in(lanes) ? value - tally->pivot : ZERO;
     tally->sum += difference;
     tally->squares += difference * difference;
-    tally->count += popcount(lanes);
+    tally->count += COUNT_BITS(lanes);
 }
 
 INLINE Total total_of(Tally tally) {

@@ -24,8 +24,8 @@ def pairs(low, high):
 
 
 @st.composite
-def layers(draw, channels, filters):
-    groups, kernel, dilation = draw(st.integers(1, 3)), draw(pairs(1, 4)), draw(pairs(1, 3))
+def layers(draw, channels, filters, groups=(1, 3)):
+    groups, kernel, dilation = draw(st.integers(*groups)), draw(pairs(1, 4)), draw(pairs(1, 3))
     stride, padding = (
         (draw(st.integers(1, 4)), draw(st.integers(1, 2))),
         [draw(pairs(0, 3)), draw(pairs(0, 3))],
@@ -79,6 +79,23 @@ class TestProducts:
     )
     def test_convolution_across_blocks(self, driver, name, layer):
         check(driver, name, PASSES[name](layer))
+
+
+@pytest.mark.full
+@settings(max_examples=12)
+@given(layer=layers(st.just(1), st.just(1), groups=(9, 35)))
+def test_depthwise_convolution_with_channels_as_lanes(any_driver, layer):
+    for name, case in PASSES.items():
+        check(any_driver, name, case(layer))
+
+
+@pytest.mark.parametrize("driver", ["cpu", pytest.param("gpu", marks=pytest.mark.full)], indirect=True)
+@settings(max_examples=15)
+@given(images=st.integers(1, 9), planes=pairs(1, 80), sizes=pairs(3, 40), padding=st.lists(pairs(0, 3), min_size=2, max_size=2))
+def test_winograd(driver, images, planes, sizes, padding):
+    layer = Layer((images, planes[0], *sizes), (planes[1], planes[0], 3, 3), padding=padding)
+    for name, case in PASSES.items():
+        check(driver, name.replace("conv", "winograd"), case(layer))
 
 
 @given(shape=st.lists(st.integers(1, 23), min_size=1, max_size=4), data=st.data())

@@ -93,6 +93,7 @@ _WITH_EPILOGUE = [
     ("implicit", Layer((3, 4, 13, 11), (6, 2, 3, 3), padding=1, groups=2)),
     ("implicit", Layer((1, 300, 3, 5), (5, 300, 3, 3), padding=1)),  # in splits
     ("depthwise", Layer((3, 3, 9, 21), (6, 1, 3, 3), padding=1, groups=3)),
+    ("depthwise", Layer((2, 13, 5, 7), (13, 1, 3, 3), padding=1, groups=13)),
     ("winograd", Layer((2, 3, 37, 35), (5, 3, 3, 3), padding=1)),
     ("direct", _DIRECT[0]),
 ]

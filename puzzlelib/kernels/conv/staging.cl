@@ -4,11 +4,12 @@
 #include "include/square.cl"
 #include "workers.cl"
 
-#define GROUP_FILTERS (VECTORS * LANES)
-
 typedef struct {
     int y, x, height, width;
 } Rectangle;
+
+#ifdef VECTORS
+#define GROUP_FILTERS (VECTORS * LANES)
 
 // What the innermost loop holds in registers: up to MOST_ROWS numbers times VECTORS vectors of filters.
 typedef struct {
@@ -16,6 +17,7 @@ typedef struct {
 } Sums;
 
 #define EACH_SUM(rows, i, v) EACH(i, MOST_ROWS) EACH(v, VECTORS) if (i < (rows))
+#endif
 
 // Turns `run` elements of each of `lines` lines into `run` vectors, and may spoil LANES - 1 beyond them.
 // `ahead` is from each element to the one that is worth prefetching.

@@ -24,7 +24,7 @@ INLINE void add_block(const int vectors, const __global real *a, const __global 
     realv sum[MICRO_ROWS][STRIP];
     UNROLL for (int i = 0; i < MICRO_ROWS; i++)
         UNROLL for (int v = 0; v < STRIP; v++) sum[i][v] = ZERO;
-    NO_UNROLL for (long k = 0; k < depth; k++) {
+    _Pragma("unroll 4") for (long k = 0; k < depth; k++) {
         UNROLL for (int i = 0; i < MICRO_ROWS; i++)
             UNROLL for (int v = 0; v < STRIP; v++)
                 if (v < vectors) sum[i][v] += A_ELEMENT(i, k) * b[v * PANEL + k];

@@ -13,7 +13,7 @@ INLINE int find_runs(Run *runs, int count, int vector, intv offsets, int step, u
     int each[LANES];
     VSTORE(starts, each);
     while (lanes) {
-        const int start = each[31 - clz(lanes & -lanes)];
+        const int start = each[LOWEST_BIT(lanes)];
         const uint members = lanes & lanes_where(starts == start);
         runs[count++] = (Run){vector, start, members};
         lanes &= ~members;

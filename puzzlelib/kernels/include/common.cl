@@ -22,7 +22,17 @@
 #define TENSOR(type, name) __global type *name, long name##_offset
 #define SEEK(name) name += name##_offset
 
-// The built-ins are calls on some CPU runtimes.
+// On some processors PoCL inlines no built-in, and each call spills all vector registers. So hot loops use
+// the compiler's own operations where it is Clang compiling for a CPU.
+#if defined(__clang__) && (defined(__x86_64__) || defined(__aarch64__))
+#define NATIVE 1
+#define COUNT_BITS __builtin_popcount
+#define LOWEST_BIT __builtin_ctz
+#else
+#define NATIVE 0
+#define COUNT_BITS popcount
+#define LOWEST_BIT(bits) (31 - clz((bits) & -(bits)))
+#endif
 #define MIN(a, b) ((a) < (b) ? (a) : (b))
 #define MAX(a, b) ((a) > (b) ? (a) : (b))
 #define CEIL_DIV(a, b) (((a) + (b) - 1) / (b))

@@ -1,5 +1,23 @@
 // Transposing LANES vectors in registers.
 
+#if LANES == 8 && defined(__AVX2__)
+// Two rounds within the halves of registers, where shuffles are cheap, and one that exchanges halves.
+INLINE void transpose_square(realv *square) {
+    EACH(round, 3) {
+        const int gap = round == 0 ? 2 : round == 1 ? 1 : 4;
+        EACH(i, LANES) if (!(i & gap)) {
+            const realv a = square[i], b = square[i + gap];
+            square[i] = round < 2 ? __builtin_shufflevector(a, b, 0, 8, 1, 9, 4, 12, 5, 13)
+                                  : __builtin_shufflevector(a, b, 0, 1, 2, 3, 8, 9, 10, 11);
+            square[i + gap] = round < 2 ? __builtin_shufflevector(a, b, 2, 10, 3, 11, 6, 14, 7, 15)
+                                        : __builtin_shufflevector(a, b, 4, 5, 6, 7, 12, 13, 14, 15);
+#if REAL_BYTES == 4
+            __asm__("" : "+x"(square[i]), "+x"(square[i + gap]));
+#endif
+        }
+    }
+}
+#else
 // Each round rotates the bits of (row, lane) by one.
 INLINE void transpose_square(realv *square) {
     UNROLL for (int width = LANES; width > 1; width /= 2) {
@@ -14,3 +32,4 @@ INLINE void transpose_square(realv *square) {
         }
     }
 }
+#endif

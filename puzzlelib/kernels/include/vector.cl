@@ -8,8 +8,26 @@
 #define LANE 0
 #else
 #define VECTOR(type) CAT(type, LANES)
+#if NATIVE
+#define DEFINE_MOVES_IN(space, type)                                                              \
+    INLINE __attribute__((overloadable)) VECTOR(type) VLOAD(const space type *p) {                \
+        return *(const space unaligned_##type *)p;                                                \
+    }                                                                                             \
+    INLINE __attribute__((overloadable)) void VSTORE(VECTOR(type) v, space type *p) {             \
+        *(space unaligned_##type *)p = v;                                                         \
+    }
+#define DEFINE_MOVES(type)                                                                        \
+    typedef VECTOR(type) __attribute__((aligned(sizeof(type)), may_alias)) unaligned_##type;      \
+    DEFINE_MOVES_IN(__global, type) DEFINE_MOVES_IN(__local, type) DEFINE_MOVES_IN(__private, type)
+DEFINE_MOVES(char) DEFINE_MOVES(uchar) DEFINE_MOVES(int) DEFINE_MOVES(uint) DEFINE_MOVES(long)
+DEFINE_MOVES(float)
+#ifdef cl_khr_fp64
+DEFINE_MOVES(double)
+#endif
+#else
 #define VLOAD(p) CAT(vload, LANES)(0, p)
 #define VSTORE(v, p) CAT(vstore, LANES)(v, 0, p)
+#endif
 #endif
 
 #if LANES == 4
@@ -98,7 +116,7 @@ INLINE real sum_of_lanes(realv v) {
 }
 
 // A hint, which may point anywhere.
-#if !GPU && (defined(__x86_64__) || defined(__aarch64__))
+#if !GPU && NATIVE
 #define PREFETCH(p) __builtin_prefetch((const void *)(size_t)(p))
 #else
 #define PREFETCH(p) (void)0

@@ -1,5 +1,5 @@
-// Depthwise convolution, in which a filter sees one channel. That is too little depth for a matrix product,
-// so these kernels work directly. There are three spatial axes, of which the outer may have size 1.
+// Depthwise convolution with pixels as the lanes. There are three spatial axes, of which the outer may have
+// size 1.
 //
 // A tile is ROWS rows of one vector in one plane. Each row that it reads serves all rows that it overlaps.
 // The window belongs to the layer and is compiled in: WINDOW_i is "taps, stride, dilation" of axis i, the

@@ -1,14 +1,14 @@
-"""The launchers of depthwise.cl, for convolutions whose filters see one channel."""
+"""The launchers of tiled.cl."""
 
 import math
 
-from ...opencl.dtypes import DType, compute_dtype
-from ...opencl.programs import Kernel
-from ...opencl.shapes import Shape
-from ...opencl.target import Target
-from ...opencl.tensor import Tensor
-from ..epilogue import Ending, Epilogue
-from ..launch import (
+from ....opencl.dtypes import DType, compute_dtype
+from ....opencl.programs import Kernel
+from ....opencl.shapes import Shape
+from ....opencl.target import Target
+from ....opencl.tensor import Tensor
+from ...epilogue import Ending, Epilogue
+from ...launch import (
     Launch,
     ceil_div,
     divisor,
@@ -19,11 +19,9 @@ from ..launch import (
     planned,
     round_up,
 )
-from ..sums import add_up
-from ..windows import Axis
-from .problem import Pass, Problem
-
-_MOST_FILTERS = 4  # of one channel; with more, a matrix product has rows enough
+from ...sums import add_up
+from ...windows import Axis
+from ..problem import Pass, Problem
 
 _ROWS = 4
 _LONG_PLANE = 4  # tiles
@@ -38,17 +36,7 @@ _SINGLE = Axis(size=1, outputs=1, taps=1, stride=1, dilation=1, before=0, after=
 _PLAIN = Ending()
 
 
-def applies(p: Problem, dtype: DType, which: Pass) -> bool:
-    return p.channels == 1 and 1 <= p.filters <= _MOST_FILTERS
-
-
-def cost(target: Target, p: Problem, which: Pass) -> float:
-    """No other algorithm has anything to gain on one channel and so few filters."""
-    return 0
-
-
 def forward(p: Problem, x: Tensor, weight: Tensor, y: Tensor, epilogue: Epilogue) -> None:
-    y.driver._flops += p.flops
     launch, parts = _plan_forward(y.driver._target, y.dtype, p, epilogue.ending)
     output = epilogue.output(y, parts)
     launch(x, weight, *output.arguments, writes=output.written)
@@ -56,12 +44,10 @@ def forward(p: Problem, x: Tensor, weight: Tensor, y: Tensor, epilogue: Epilogue
 
 
 def backward_data(p: Problem, dy: Tensor, weight: Tensor, dx: Tensor) -> None:
-    dx.driver._flops += p.flops
     _plan_backward_data(dx.driver._target, dx.dtype, p)(dy, weight, dx, writes=(dx,))
 
 
 def backward_weights(p: Problem, dy: Tensor, x: Tensor, dweight: Tensor) -> None:
-    dy.driver._flops += p.flops
     launch, splits = _plan_backward_weights(dy.driver._target, dy.dtype, p)
     partials = dy._new((splits, dweight.size), compute_dtype(dy.dtype))
     launch(dy, x, partials, writes=(partials,))
@@ -92,7 +78,7 @@ def _kernel(
     reach = (_ROWS - 1) * y.stride + (y.taps - 1) * y.dilation
     return make_kernel(
         target,
-        (*ending.files, "conv/depthwise.cl"),
+        (*ending.files, "conv/depthwise/tiled.cl"),
         function,
         dtype,
         lanes=lanes_for(target, dtype, on_gpu=1),

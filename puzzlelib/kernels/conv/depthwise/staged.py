@@ -1,0 +1,123 @@
+"""The launchers of staged.cl."""
+
+import math
+from typing import NamedTuple
+
+from ....opencl.dtypes import FLOAT32, DType, compute_dtype
+from ....opencl.target import Target
+from ....opencl.tensor import Tensor
+from ...epilogue import Ending, Epilogue
+from ...launch import Launch, ceil_div, divisor, lanes_for, make_kernel, pack, planned, round_up
+from ...sums import add_up
+from ...windows import Axis
+from ...workers import ticket
+from ..problem import Pass, Problem
+from ..registers import evenly
+
+_MOST_TAPS, _MOST_STRIDE = 7, 4  # along an axis
+_BAND_BYTES = 64 << 10  # of the larger plane's part
+_MOST_BANDS = 64  # of a task; a longer chain of float additions loses too much
+_TASKS_PER_CORE = 8
+_PLAIN = Ending()
+
+
+def suits(target: Target, dtype: DType, p: Problem) -> bool:
+    if target.is_gpu or compute_dtype(dtype) != FLOAT32 or len(p.axes) != 2 or p.filters != 1:
+        return False
+    fills_lanes = 2 * p.groups > round_up(p.groups, lanes_for(target, dtype, on_gpu=1))
+    return fills_lanes and all(a.taps <= _MOST_TAPS and a.stride <= _MOST_STRIDE for a in p.axes)
+
+
+def forward(p: Problem, x: Tensor, weight: Tensor, y: Tensor, epilogue: Epilogue) -> None:
+    _gather(p, "conv", x, weight, y, epilogue)
+
+
+def backward_data(p: Problem, dy: Tensor, weight: Tensor, dx: Tensor) -> None:
+    _gather(p, "conv_backward_data", dy, weight, dx, Epilogue())
+
+
+def backward_weights(p: Problem, dy: Tensor, x: Tensor, dweight: Tensor) -> None:
+    plan = _plan(x.driver._target, x.dtype, p, "conv_backward_weights", _PLAIN)
+    partials, scratch = x._new((plan.shares, dweight.size), FLOAT32), x._new((plan.scratch,), FLOAT32)
+    plan.launch(dy, x, partials, scratch, ticket(x.driver), writes=(partials, scratch))
+    add_up(partials, (0,), dweight, FLOAT32)
+
+
+def _gather(p: Problem, which: Pass, x: Tensor, weight: Tensor, y: Tensor, epilogue: Epilogue) -> None:
+    plan = _plan(x.driver._target, x.dtype, p, which, epilogue.ending)
+    output, scratch = epilogue.output(y, plan.bands), x._new((plan.scratch,), FLOAT32)
+    plan.launch(x, weight, *output.arguments, scratch, ticket(x.driver), writes=(*output.written, scratch))
+    output.finish()
+
+
+class _Walk(NamedTuple):
+    """Along one axis."""
+
+    size: int
+    source_size: int
+    origin: int
+    taps: int
+    step: int
+    scale: int = 1
+    divisor: int = 1
+
+    def definitions(self, axis: str) -> dict[str, int]:
+        return {f"{name.upper()}_{axis}": getattr(self, name) for name in ("taps", "step", "scale", "divisor")}
+
+    def row(self) -> tuple[int, ...]:
+        """origin_x, lead, inner_begin, inner_end and steps."""
+        origin, remainder = divmod(self.origin, self.divisor)
+        steps, reach = ceil_div(self.size + remainder, self.divisor), (self.taps - 1) * self.step
+        low, high = origin + min(0, reach) // self.divisor, origin + max(0, reach)
+        begin = min(steps, max(remainder > 0, ceil_div(-low, self.scale)))
+        end = min((self.size + remainder) // self.divisor, ceil_div(self.source_size - high, self.scale))
+        return origin, -remainder, begin, end, steps
+
+
+def _walk(a: Axis, backward: bool) -> _Walk:
+    if backward:
+        return _Walk(a.size, a.outputs, a.before, a.taps, -a.dilation, divisor=a.stride)
+    return _Walk(a.outputs, a.size, -a.before, a.taps, a.dilation, scale=a.stride)
+
+
+class _Plan(NamedTuple):
+    launch: Launch
+    scratch: int
+    bands: int
+    shares: int
+
+
+@planned
+def _plan(target: Target, dtype: DType, p: Problem, which: Pass, ending: Ending) -> _Plan:
+    for_weights, lanes = which == "conv_backward_weights", lanes_for(target, dtype, on_gpu=1)
+    y, x = (_walk(axis, which == "conv_backward_data") for axis in p.axes)
+    kernel = make_kernel(
+        target,
+        (*ending.files, "conv/depthwise/staged.cl"),
+        "staged_weights" if for_weights else "staged_gather",
+        dtype,
+        lanes=lanes,
+        label=ending.label(which.replace("conv", "depthwise")),
+        READS_AHEAD=False,
+        WEIGHTS=for_weights,
+        **y.definitions("Y"),
+        **x.definitions("X"),
+        **ending.definitions,
+    )
+
+    row_bytes = max(1, x.size, x.source_size * y.scale) * target.vector_bytes
+    rows = evenly(y.size, max(1, _BAND_BYTES // row_bytes))
+    down, vectors = ceil_div(y.size, rows), ceil_div(p.groups, lanes)
+    bands, wanted = p.images * down, ceil_div(_TASKS_PER_CORE * target.compute_units, vectors)
+    task_bands = evenly(bands, max(1, min(_MOST_BANDS, ceil_div(bands, wanted))))
+    shares = ceil_div(bands, task_bands)
+
+    source_rows = min(y.source_size, (rows * y.scale + (y.taps - 1) * abs(y.step)) // y.divisor + 2)
+    source = source_rows * x.source_size + lanes
+    scratch = source + x.source_size + max(rows * x.size, math.prod(p.kernel)) + lanes
+    parameters = pack(
+        (p.groups, y.size, x.size, y.source_size, x.source_size, y.origin, x.row()),
+        (rows, bands, task_bands, shares * vectors, divisor(down), divisor(vectors), source, scratch),
+    )
+    workers = min(shares * vectors, target.compute_units)
+    return _Plan(Launch(kernel, workers, parameters), workers * scratch * lanes, bands, shares)
