@@ -146,10 +146,18 @@ INLINE void gather_item(const __global T *dy, const __global int *chosen, __glob
     }
 
     EACH_IN_CELL(ay, j) EACH_IN_CELL(ax, i) {
-        const uint lanes = (uint)(iy + j) < ay.size ? lanes_below(ix + i + LANE * ax.stride, ax.size) : 0;
-        EACH_PLANE(c)
-            STORE(T, dx + item.plane[c] * p.pixels + corner + j * ax.size + i, ax.stride, lanes,
-                  sum[c][j][i]);
+        // Two phases are woven into two stretches, which need no mask within the image.
+        const bool weaves = LANES > 1 && CELL(ax) == 2;
+        const int first = weaves ? i * LANES : i, step = weaves ? 1 : ax.stride;
+        const uint lanes = (uint)(iy + j) < ay.size ? lanes_below(ix + first + LANE * step, ax.size) : 0;
+        if (lanes) EACH_PLANE(c) {
+            realv value = sum[c][j][i];
+#if LANES > 1
+            if (weaves) value.even = i ? sum[c][j][0].hi : sum[c][j][0].lo;
+            if (weaves) value.odd = i ? sum[c][j][1].hi : sum[c][j][1].lo;
+#endif
+            STORE(T, dx + item.plane[c] * p.pixels + corner + j * ax.size + first, step, lanes, value);
+        }
     }
 }
 

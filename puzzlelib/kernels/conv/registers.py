@@ -19,7 +19,7 @@ class Registers(NamedTuple):
 def registers_for(target: Target, filters: int) -> Registers:
     """In float32. Wide blocks load less for each product, unless they leave more lanes empty."""
     lanes = target.vector_bytes // 4
-    sums, widths = (24, (4, 3, 2, 1)) if lanes == 16 else (12, (2, 1))
+    sums, widths = (24, (4, 3, 2, 1)) if lanes == 16 else (12, (3, 2, 1))
     vectors = min(widths, key=lambda width: round_up(filters, width * lanes) * (1 + 0.4 / width**2))
     return Registers(lanes, vectors, min(12, sums // vectors))
 

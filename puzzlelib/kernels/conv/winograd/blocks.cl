@@ -73,7 +73,7 @@ INLINE void add_products(Sums *sums, const int rows, const __global real *a, con
                          const int a_step,
                          const __global realv *b, const int b_vector, const int b_step, int depth,
                          const __global realv *later, int later_step) {
-    NO_UNROLL for (int k = 0; k < depth; k++, a += a_step, b += b_step, later += later_step) {
+    _Pragma("unroll 2") for (int k = 0; k < depth; k++, a += a_step, b += b_step, later += later_step) {
         PREFETCH(later);
         EACH_SUM(rows, i, v) sums->of[i][v] += a[i * a_row] * b[v * b_vector];
     }
