@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import puzzlelib as pz
+from benchmarks import winograd_error
 from puzzlelib import kernels
 from puzzlelib.checks import all_checks
 from puzzlelib.checks.dry_run import DryDriver, dry_run, gpu_target
@@ -212,3 +213,10 @@ def test_a_special_value_leaves_its_neighbours_alone(driver, name, dtype):
     with np.errstate(all="ignore"):
         expected = getattr(np, name)(x.astype(np.float64)).astype(dtype)
     np.testing.assert_allclose(getattr(pz, name)(pz.to_device(x)), expected, rtol=4 * np.finfo(dtype).eps)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("name", winograd_error.PASSES)
+@pytest.mark.parametrize("sizes", [(64, 16, 56), (4, 1024, 7)], ids=["many tiles", "many channels"])
+def test_winograd_stays_within_its_bound_on_long_sums(driver, name, sizes):
+    assert winograd_error.worst_error(driver, name, *sizes) <= 1e-4

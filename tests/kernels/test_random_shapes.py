@@ -91,7 +91,12 @@ def test_depthwise_convolution_with_channels_as_lanes(any_driver, layer):
 
 @pytest.mark.parametrize("driver", ["cpu", pytest.param("gpu", marks=pytest.mark.full)], indirect=True)
 @settings(max_examples=15)
-@given(images=st.integers(1, 9), planes=pairs(1, 80), sizes=pairs(3, 40), padding=st.lists(pairs(0, 3), min_size=2, max_size=2))
+@given(
+    images=st.integers(1, 9),
+    planes=pairs(1, 80),
+    sizes=pairs(3, 40),
+    padding=st.lists(pairs(0, 3), min_size=2, max_size=2),
+)
 def test_winograd(driver, images, planes, sizes, padding):
     layer = Layer((images, planes[0], *sizes), (planes[1], planes[0], 3, 3), padding=padding)
     for name, case in PASSES.items():

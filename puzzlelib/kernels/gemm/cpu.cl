@@ -7,6 +7,7 @@
 
 #define STRIP 3
 #define STRIP_COLUMNS (STRIP * LANES)
+#define CACHE_LINE (64 / (int)sizeof(real))
 // Pitches are a vector more than a power of two, to spread rows over the cache's sets.
 #define PANEL (BLOCK_DEPTH + 1)          // vectors in a panel: LANES lines, one vector for each depth
 #define LINE (BLOCK_DEPTH / LANES + 1)   // vectors in a line that is packed along the depth
@@ -67,9 +68,20 @@ INLINE void write_tile(const Epilogue *epilogue, const Destination *d, Task task
         offsets += column * d->stride[COLUMN_DIGITS];
         count = find_runs(runs, count, v, offsets, step, first_lanes(columns - v * LANES));
     }
+    // Where a row is one stretch of memory, its whole vectors need neither the runs nor masks.
+    const bool is_stretch = step == 1 && count == CEIL_DIV(columns, LANES) &&
+                            runs[count - 1].offset == runs[0].offset + (count - 1) * LANES;
+    const int plain = is_stretch ? columns / LANES : 0;
     NO_UNROLL for (int row = 0; row < rows; row++) {
         const real own_bias = row_bias(epilogue, task.row + row);
-        NO_UNROLL for (int r = 0; r < count; r++) {
+        Epilogue moved = *epilogue;
+        const int start = (task.row + row) * epilogue->row_stride + runs[0].offset;
+        moved.output.out += start, moved.output.side += start, moved.output.plain += start;
+        NO_UNROLL for (int v = 0; v < plain; v++) {
+            const realv bias = own_bias + column_bias(epilogue, task.column + v * LANES, ALL_LANES);
+            emit(&moved, c[row * pitch + v], bias, 0, v * LANES, 1, ALL_LANES);
+        }
+        NO_UNROLL for (int r = plain; r < count; r++) {
             const Run run = runs[r];
             const realv bias = own_bias + column_bias(epilogue, task.column + run.vector * LANES, run.lanes);
             emit(epilogue, c[row * pitch + run.vector], bias, task.row + row, run.offset, step, run.lanes);
@@ -131,7 +143,8 @@ KERNEL gemm(TENSOR(T, a), TENSOR(T, b), EPILOGUE_PARAMETERS, TENSOR(real, scratc
                     // Their lines arrive during the arithmetic, instead of stalling the stores.
                     if (!split && k + BLOCK_DEPTH >= task.depth_end) EACH(i, MICRO_ROWS) {
                         const long start = (long)(task.row + row + i) * destination.row_stride;
-                        EACH(v, STRIP * MIN(COLUMN_STEP, 2)) PREFETCH(results + start + v * LANES);
+                        EACH(line, CEIL_DIV(STRIP_COLUMNS * MIN(COLUMN_STEP, 2), CACHE_LINE))
+                            PREFETCH(results + start + line * CACHE_LINE);
                     }
                     __global realv *corner = c + row * pitch + column / LANES;
                     const bool first = k == task.depth;

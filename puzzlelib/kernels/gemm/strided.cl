@@ -32,8 +32,10 @@ INLINE void strided_pack(const __global T *p, const strided_layout *m, Block blo
     NO_UNROLL for (int row = 0; row < block.slow_count; row++) {
         const __global T *from = p + (block.slow + row) * m->slow_stride + block.fast;
         __global realv *to = block.to + row * block.slow_pitch;
-        NO_UNROLL for (int v = 0; v < whole_vectors; v++, from += LANES, to += block.vector_pitch)
+        NO_UNROLL for (int v = 0; v < whole_vectors; v++, from += LANES, to += block.vector_pitch) {
+            PREFETCH(from + 4L * m->slow_stride);
             *to = LOAD(T, from, 1, ALL_LANES);
+        }
         if (rest) *to = LOAD(T, from, 1, rest);
     }
 }

@@ -62,7 +62,9 @@ class _Walk(NamedTuple):
     divisor: int = 1
 
     def definitions(self, axis: str) -> dict[str, int]:
-        return {f"{name.upper()}_{axis}": getattr(self, name) for name in ("taps", "step", "scale", "divisor")}
+        return {
+            f"{name.upper()}_{axis}": getattr(self, name) for name in ("taps", "step", "scale", "divisor")
+        }
 
     def row(self) -> tuple[int, ...]:
         """origin_x, lead, inner_begin, inner_end and steps."""

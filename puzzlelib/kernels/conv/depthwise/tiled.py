@@ -21,7 +21,7 @@ from ...launch import (
 )
 from ...sums import add_up
 from ...windows import Axis
-from ..problem import Pass, Problem
+from ..problem import Problem
 
 _ROWS = 4
 _LONG_PLANE = 4  # tiles
