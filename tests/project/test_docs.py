@@ -34,7 +34,7 @@ def test_the_readme_script_trains(tmp_path):
 
 
 def test_the_examples_of_the_manual(tmp_path):
-    script = "\n".join(blocks("docs/usage.md") + blocks("docs/performance.md"))
+    script = "\n".join(blocks("docs/usage.md") + blocks("docs/compiling.md") + blocks("docs/performance.md"))
     output = run(tmp_path, "-c", script)
     assert "[[12.  3.  3.]] 12.0" in output
     assert "(8, 10)" in output

@@ -69,8 +69,7 @@ INLINE void unstage_lines(__global real *to, int pitch, const __global realv *st
 }
 
 INLINE void unstage_results(const Output *output, const __global realv *stage, int height, int width,
-                            int lines,
-                            Rectangle r, int ahead) {
+                            int lines, Rectangle r, int ahead) {
     const int pitch = height * width;
     EACH_RUN(r, width, staged, offset, run) {
         NO_UNROLL for (int first = 0; first < run; first += LANES) {

@@ -33,8 +33,8 @@ INLINE Task start_worker(const Problem *p, __global real *scratch) {
 // Returns its share of the bands.
 INLINE int start_task(const Problem *p, Task *task, int index) {
     task->channel = take_digit(&index, p->vectors) * LANES, task->lines = p->channels - task->channel;
-    task->first_band = index * p->task_bands, task->end_band =
-        MIN(task->first_band + p->task_bands, p->bands);
+    task->first_band = index * p->task_bands;
+    task->end_band = MIN(task->first_band + p->task_bands, p->bands);
     return index;
 }
 

@@ -148,8 +148,7 @@ KERNEL direct_weights(TENSOR(T, dy), TENSOR(T, images), TENSOR(real, partials), 
         }
         NO_UNROLL for (int v = 0, own = filter; v < VECTORS; v++, own += LANES)
             unstage_lines(partials + (share * filters + own) * DEPTH, DEPTH,
-                          worker.weights + v * WEIGHT_PITCH,
-                          filters - own, DEPTH, true, 0);
+                          worker.weights + v * WEIGHT_PITCH, filters - own, DEPTH, true, 0);
     }
 }
 #endif

@@ -45,8 +45,7 @@ INLINE void multiply_channels(const __global realv *v, const __global realv *z, 
 
 // Sets or adds to the taps of `channels` channels of a vector of `lines` filters.
 INLINE void put_taps(const __global realv *du, __global realv *stage, __global real *taps, int pitch,
-                     int lines,
-                     int channels, bool first) {
+                     int lines, int channels, bool first) {
     NO_UNROLL for (int c = 0; c < channels; c++, du += VECTORS * SLAB)
         TRANSFORM(taps, 6, 3, du[POINT], stage[9 * c + TAP] = value)
     unstage_lines(taps, pitch, stage, lines, 9 * channels, first, 9 * DEPTH);
