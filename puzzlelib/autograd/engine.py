@@ -5,6 +5,7 @@ import threading
 from collections import Counter
 from collections.abc import Collection, Sequence
 from contextlib import nullcontext
+from functools import partial
 from typing import Any
 
 from ..errors import ArgumentError, GradientError, PuzzleError
@@ -13,7 +14,7 @@ from ..kernels.launch import expect_tensor
 from ..opencl import recording
 from ..opencl.creation import ones, zeros
 from ..opencl.tensor import Tensor, storage_serials
-from ..opencl.trace import tracing
+from ..opencl.trace import if_work_fails, tracing
 from .function import Edge, Record, Slot, edge_of, name_layer, reaches_leaf, slot_of
 
 _accumulating = threading.Lock()  # threads may add into one Parameter
@@ -164,6 +165,7 @@ class Pass:
     def _accumulate(self, leaf: Tensor, gradient: Tensor) -> None:
         with _accumulating:
             if leaf.grad is None:
+                if_work_fails(id(leaf), partial(setattr, leaf, "grad", None))
                 # A hook may write into it while the pass still needs it elsewhere.
                 leaf.grad = convert(gradient) if leaf._hooks else self._own(gradient)
             else:

@@ -5,11 +5,13 @@ from __future__ import annotations
 import math
 from typing import Any
 
+import numpy as np
+
 from ..errors import ArgumentError, DTypeError
 from ..kernels.elementwise import elementwise
 from ..kernels.functions import float_function
 from ..kernels.launch import expect_tensor
-from ..opencl.dtypes import BOOL, Number
+from ..opencl.dtypes import BOOL, FLOAT16, Number
 from ..opencl.tensor import Operand, Tensor
 from .arithmetic import Binary, as_operand, sum_to
 from .function import Context, Function
@@ -23,6 +25,9 @@ class Unary(Function):
 
     @staticmethod
     def forward(ctx: Context, x: Tensor, name: str, *settings: Number) -> Tensor:
+        if name == "hardtanh" and x.dtype == FLOAT16:  # so that a clipped output equals its limit
+            with np.errstate(over="ignore"):
+                settings = tuple(float(np.float16(each)) for each in settings)
         y = float_function(name, x, *settings)
         ctx.name, ctx.operands = name, (y if name in _FROM_OUTPUT else x, *settings)
         return y

@@ -1,5 +1,6 @@
 """Planning a check's case for a device that need not be there. Nothing is built or launched."""
 
+import threading
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -26,6 +27,7 @@ class DryDriver(Driver):
     def __init__(self, target: Target, table: TuningTable | None = None) -> None:
         self.name = "dry run"
         self.launches: list[PlannedLaunch] = []
+        self._traces, self._lock = set(), threading.RLock()
         self._target, self._has_float64 = target, True
         self._memo, self._flops, self._tuning = {}, 0, table or TuningTable(None)
 

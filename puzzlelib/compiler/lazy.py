@@ -4,6 +4,7 @@ from collections import OrderedDict
 from contextlib import AbstractContextManager
 from typing import Any
 
+from ..errors import OutOfMemoryError
 from ..kernels.gemm.core import PATIENCE, forget_tiles
 from ..opencl import Driver
 from ..opencl.trace import Program, Trace, tracing
@@ -41,4 +42,13 @@ def _run(trace: Trace, program: Program) -> None:
     plans[digest] = known, plan
     if len(plans) > _PLANS_KEPT:
         plans.popitem(last=False)
+    try:
+        plan.run(driver, program, storages)
+        return
+    except OutOfMemoryError:
+        if not plan.has_preparations:
+            raise
+    forget_prepared(driver)  # there is no room for a second copy of the weights
+    plan = Plan(driver, lower(driver, *key[:2], inference=False))
+    plans[digest] = known, plan
     plan.run(driver, program, storages)

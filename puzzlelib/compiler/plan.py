@@ -1,7 +1,10 @@
 """Replay: launches whose kernel objects keep their arguments, so that a run sets only those that changed."""
 
+import signal
+import threading
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -38,7 +41,7 @@ class _Pointer(NamedTuple):
 class Plan:
     def __init__(self, driver: Driver, lowered: Lowered, runs: int = 0) -> None:
         self.runs = runs
-        self._lowered = lowered
+        self._lowered, self.has_preparations = lowered, bool(lowered.preparations)
         launches, fates = lowered.launches, lowered.slots.fates
         for launch in launches:  # before anything runs, and also for no groups: the next batch may have some
             driver._programs.kernel(launch.operation.kernel)
@@ -73,13 +76,17 @@ class Plan:
             self._kept = _Kept(driver, self._launches, self._arguments, faults)
         if self._kept:
             self._kept.update(buffers, program.values)
-        for slot in self._outputs:
-            storage = storages[slot]
-            assert storage is not None
-            storage.memory = buffers[slot].memory
-        self.runs, self._has_run = self.runs + 1, True
-        driver._flops += self._lowered.flops
+        with _uninterrupted():
+            self._launch_all(driver, program, buffers, faults)
+            for slot in self._outputs:
+                storage = storages[slot]
+                assert storage is not None
+                storage.memory = buffers[slot].memory
+            program.undo.clear()
+            self.runs, self._has_run = self.runs + 1, True
+            driver._flops += self._lowered.flops
 
+    def _launch_all(self, driver: Driver, program: Program, buffers: list[_Buffer], faults: Any) -> None:
         here = state.layers, state.backward
         try:
             for index, launch in enumerate(self._launches):
@@ -134,6 +141,23 @@ class Plan:
             buffer, start = self._places.get(slot, (slot, 0))
             if size := -(-self._lowered.slots.fates[slot].nbytes // 4) * 4:
                 cl.enqueue_fill_buffer(driver.queue, buffers[buffer].memory, np.int32(-1), start, size)
+
+
+@contextmanager
+def _uninterrupted() -> Iterator[None]:
+    """Ctrl-C waits for the block, so that a plan is queued whole or not at all."""
+    handler = signal.getsignal(signal.SIGINT)
+    if not callable(handler) or threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    arrived: list[Any] = []
+    signal.signal(signal.SIGINT, lambda *arguments: arrived.append(arguments))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
+        if arrived:
+            handler(*arrived[0])
 
 
 class _Kept:

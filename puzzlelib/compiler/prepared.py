@@ -1,6 +1,5 @@
 """The results of Preparations, which last until one of their inputs changes."""
 
-import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -8,10 +7,9 @@ from ..opencl import Driver, Tensor
 
 
 def prepared(function: Callable[..., Sequence[Tensor]], *arguments: Any) -> Sequence[Tensor]:
-    """`function(*arguments)`. The results are freed with the first argument."""
+    """`function(*arguments)`. The results are freed with the first argument, or when memory runs short."""
     first: Tensor = arguments[0]
-    by_storage = first.driver._memo.setdefault("prepared", weakref.WeakKeyDictionary())
-    uses = by_storage.setdefault(first._storage, {})
+    uses = first.driver.pool._derived.setdefault(first._storage, {})
     stamp = [_stamp(each) for each in arguments]
     use = function, first._offset
     if uses.get(use, (None,))[0] != stamp:
@@ -23,7 +21,7 @@ def prepared(function: Callable[..., Sequence[Tensor]], *arguments: Any) -> Sequ
 
 def forget_prepared(driver: Driver) -> None:
     """Training is about to outdate them, and needs the memory."""
-    driver._memo.pop("prepared", None)
+    driver.pool._derived.clear()
 
 
 def _stamp(argument: Any) -> Any:

@@ -13,6 +13,7 @@ from ..errors import ArgumentError
 from ..opencl import Driver, Tensor, default_driver, empty, to_device, zeros
 from ..opencl.dtypes import FLOAT32, Number, as_dtype
 from ..opencl.shapes import ShapeLike, as_shape
+from ..opencl.trace import if_work_fails
 from .elementwise import assign
 
 _KEPT = 64  # for each Driver; the one that was used longest ago goes first
@@ -43,6 +44,7 @@ def constant(
     tensor, version = cache.pop(key, (None, 0))
     if tensor is None or tensor._storage.version != version:
         tensor = empty(shape, dtype, driver=driver)
+        if_work_fails(key, lambda: cache.pop(key, None))
         rows = values.reshape(values.shape + (1,) * (len(shape) - 1)) if values.ndim else None
         assign(tensor, values.item() if rows is None else to_device(rows, dtype, driver=tensor.driver))
     cache[key] = tensor, tensor._storage.version

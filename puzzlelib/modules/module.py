@@ -6,6 +6,7 @@ import inspect
 import textwrap
 import weakref
 from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from typing import Any, Self, TypeVar
 
 from numpy.typing import ArrayLike, NDArray
@@ -16,6 +17,7 @@ from ..autograd.function import edge_of, mark, name_layer, probe, reaches_leaf
 from ..autograd.nested import map_tensors, tensors_in
 from ..errors import ArgumentError, DTypeError, GradientError, PuzzleError
 from ..opencl import Driver, Tensor, recording, to_device
+from ..opencl.trace import if_work_fails
 from .hooks import BackwardTaps, Handle
 from .node import Node
 from .parameter import Parameter, clear_gradients
@@ -61,6 +63,10 @@ class Module:
             raise DTypeError(f"{name} is a buffer, and a {type(value).__name__} would not be stored")
         if name in self._buffers and value is not None:
             value = _released(value)
+        if recording.state.trace:  # a value that never gets computed must not replace the old one
+            own = vars(self)
+            undo = partial(own.__setitem__, name, own[name]) if name in own else partial(own.pop, name, None)
+            if_work_fails((id(own), name), undo)
         super().__setattr__(name, value)
 
     def __getstate__(self) -> dict[str, Any]:

@@ -23,7 +23,7 @@ from .programs import Kernel, Programs, set_pointer, set_value
 from .recording import state
 from .target import target_of
 from .tensor import Tensor
-from .trace import Enqueue, Late, flush
+from .trace import Enqueue, Late, Trace, flush
 from .tuning import TuningTable
 
 if TYPE_CHECKING:
@@ -82,6 +82,7 @@ class Driver:
         self._lock = threading.RLock()  # a kernel object holds one set of arguments
         self._uploads: deque[cl.Event] = deque()
         self._aside = threading.local()
+        self._traces: set[Trace] = set()  # that are open, in any thread
         self._launches = 0
         self._flops = 0  # of all products so far
         self._forked = False
@@ -122,6 +123,7 @@ class Driver:
             built = self._programs.kernel(kernel)  # also for no groups: the next batch may have some
             if groups == 0:
                 return
+            self._flush_readers(writes)
             try:
                 self._set_arguments(built, arguments, kernel.label)
             except cl.Error as error:
@@ -129,6 +131,12 @@ class Driver:
             for tensor in writes:
                 tensor._storage.version += 1
             self._enqueue(built, kernel, groups)
+
+    def _flush_readers(self, written: Sequence[Tensor], but: Trace | None = None) -> None:
+        """A write must not overtake the reads that a trace has noted."""
+        for trace in tuple(self._traces):
+            if trace is not but and any(trace.mentions(tensor._storage) for tensor in written):
+                trace.flush()
 
     def _enqueue(self, built: cl.Kernel, kernel: Kernel, groups: int) -> None:
         """Queue a kernel whose arguments are set. The caller holds the lock."""
@@ -184,8 +192,7 @@ class Driver:
     def _upload(self, tensor: Tensor, array: NDArray[Any]) -> None:
         """Queue a copy of `array` as it is now. It has the Tensor's dtype and size."""
         self._check_process()
-        if state.trace and state.trace.mentions(tensor._storage):
-            flush()
+        self._flush_readers((tensor,))
         tensor._storage.version += 1
         if array.size == 0:
             return

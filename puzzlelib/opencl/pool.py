@@ -3,6 +3,8 @@
 import gc
 import itertools
 from collections.abc import Sequence
+from typing import Any
+from weakref import WeakKeyDictionary
 
 import pyopencl as cl
 import pyopencl.tools as cl_tools
@@ -39,6 +41,7 @@ class Pool:
         self._largest = queue.device.max_mem_alloc_size
         self._peak = 0
         self._arena: list[Storage] = []
+        self._derived: WeakKeyDictionary[Storage, Any] = WeakKeyDictionary()  # can be computed again
         self.limit = limit
 
     @property
@@ -60,7 +63,11 @@ class Pool:
         self._peak = self.live
 
     def release(self) -> None:
-        """Return the free blocks and the arena to the device."""
+        """Return the free blocks to the device, with compiled calls' arena and folded weights."""
+        self._derived.clear()
+        self._release_unused()
+
+    def _release_unused(self) -> None:
         self._arena = []
         self._blocks.free_held()
 
@@ -82,7 +89,7 @@ class Pool:
         if block is None:
             raise self._failure(size)
         if self._exceeds_limit(0, with_held=True):
-            self.release()
+            self._release_unused()
         self._peak = max(self._peak, self._blocks.active_bytes)
         return block
 
@@ -92,7 +99,7 @@ class Pool:
         if len(sizes) > len(held) or any(map(int.__gt__, sizes, held)) or self._exceeds_limit(0, True):
             # Grown, not replaced, or two plans could take turns at it.
             grown = list(map(max, itertools.zip_longest(sizes, held, fillvalue=0)))
-            self.release()
+            self._release_unused()
             arena = self._try_arena(grown)
             if arena is None:
                 gc.collect()

@@ -1,21 +1,22 @@
 """Work that is noted instead of launched, so that the compiler sees all of it before any of it runs.
 
 While a thread traces, new Tensors get no memory and kernels become Steps. The Trace flushes when its block
-ends, and before anything that needs real memory: a host read, an overwriting upload, or another thread.
+ends, and before anything that needs real memory: a host read, an overwriting upload, or another thread's
+use of what it mentions.
 """
 
 from __future__ import annotations
 
 import gc
 import weakref
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pyopencl as cl
 
-from ..errors import DeviceError
+from ..errors import DeviceError, OutOfMemoryError
 from .dtypes import DType
 from .programs import Kernel
 from .recording import Layer, state
@@ -79,6 +80,7 @@ class Program(NamedTuple):
     places: list[tuple[tuple[Layer, ...], bool]]  # for each Step, its layers and whether it is backward
     slots: list[Slot]
     values: list[bytes]
+    undo: dict[Hashable, Callable[[], object]]  # what takes back the host's part, should the work never run
 
 
 class Trace:
@@ -90,7 +92,7 @@ class Trace:
         self.driver, self.run = driver, run
         self.defers = defers  # whether operations are noted whole, or as the launches that they make
         self.inference = not state.enabled
-        self.program = Program([], [], [], [])
+        self.program = Program([], [], [], [], {})
         self._slots: dict[int, int] = {}  # by serial
         self._urgent = False
 
@@ -122,6 +124,8 @@ class Trace:
 
     def add(self, step: Step, written: Sequence[Tensor]) -> None:
         """The caller holds the Driver's lock, from before it made the Step's items."""
+        if len(self.driver._traces) > 1 and self in self.driver._traces:
+            self.driver._flush_readers(written, but=self)
         self.program.steps.append(step)
         self.program.places.append((state.layers, state.backward))
         for tensor in written:
@@ -158,16 +162,25 @@ class Trace:
             if self.mentions(storage):
                 self.flush()
             elif storage.trace is self:
-                storage.memory, storage.trace = self.driver._allocate(storage.nbytes), None
+                try:
+                    storage.memory = self.driver._allocate(storage.nbytes)
+                except OutOfMemoryError:
+                    self.flush()  # which frees what only its Steps hold
+                    storage.memory = self.driver._allocate(storage.nbytes)
+                storage.trace = None
 
     def flush(self) -> None:
         with self.driver._lock:
-            program, self.program = self.program, Program([], [], [], [])
+            program, self.program = self.program, Program([], [], [], [], {})
             self._slots, self._urgent = {}, False
             storages = [storage for slot in program.slots if (storage := slot.storage()) is not None]
             outer, state.trace = state.trace, None
             try:
                 self.run(self, program)
+            except BaseException:
+                for undo in program.undo.values():
+                    undo()
+                raise
             finally:
                 state.trace = outer
                 for storage in storages:
@@ -177,7 +190,10 @@ class Trace:
 
 class _Lost:
     def settle(self, storage: Storage) -> None:
-        raise DeviceError("this Tensor was never computed, because the compiled call that made it failed")
+        raise DeviceError(
+            "this Tensor was never computed, because the compiled call that made it failed or was "
+            "interrupted: drop it, and compute it again"
+        )
 
 
 LOST = _Lost()
@@ -197,12 +213,14 @@ def tracing(driver: Driver, run: Callable[[Trace, Program], None]) -> Iterator[N
     trace = state.trace = Trace(driver, run)
     try:
         gc.disable()
+        driver._traces.add(trace)
         yield
     finally:
         try:
             state.trace = outer
             trace.flush()
         finally:
+            driver._traces.discard(trace)
             if collecting:
                 gc.enable()
 
@@ -211,3 +229,9 @@ def flush() -> None:
     """Queue what this thread has noted."""
     if state.trace is not None:
         state.trace.flush()
+
+
+def if_work_fails(key: Hashable, undo: Callable[[], object]) -> None:
+    """Call `undo` if what this thread has noted so far never runs. Of each key, the first counts."""
+    if state.trace is not None:
+        state.trace.program.undo.setdefault(key, undo)

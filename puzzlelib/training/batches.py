@@ -1,5 +1,6 @@
 """Cutting data into batches, and bringing them to the device."""
 
+import copy
 import functools
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -75,7 +76,7 @@ def for_each_batch(
     def sent(x: Any) -> Any:
         if isinstance(x, tuple):
             return tuple(map(sent, x))
-        return x if isinstance(x, Tensor) else upload(x, *placement, pixels=True)
+        return x.copy() if isinstance(x, Tensor) else upload(x, *placement, pixels=True)
 
     ready = None
     for indices in batches:
@@ -83,7 +84,7 @@ def for_each_batch(
         with placement[0]._uploading_aside(functools.partial(sent, x)) as inputs:
             if ready:
                 work(*ready)
-        # A Dataset may fill the same arrays for each batch.
+        # A Dataset may fill the same arrays or Tensors for each batch.
         ready = len(indices), inputs, _copied(targets)
     if ready:
         work(*ready)
@@ -92,7 +93,7 @@ def for_each_batch(
 def _copied(value: Any) -> Any:
     if isinstance(value, tuple):
         return tuple(map(_copied, value))
-    return value.copy() if isinstance(value, np.ndarray) else value
+    return value.copy() if isinstance(value, Tensor) else copy.deepcopy(value)
 
 
 def upload(value: Any, driver: Driver, floats: DType = FLOAT32, *, pixels: bool = False) -> Tensor:

@@ -2,6 +2,7 @@
 
 import copy
 import gc
+import signal
 import threading
 
 import numpy as np
@@ -173,6 +174,80 @@ def test_running_out_of_memory_changes_nothing(monkeypatch):
     for key, array in trainer.net.state_dict().items():
         assert_same(array, before[key])
     assert np.isfinite(float(trainer.step(X, LABELS)))
+
+
+class Remembering(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.linear, self.cached = nn.Linear(5, 3), None
+        self.register_buffer("calls", np.zeros(1, np.float32))
+
+    def forward(self, x):
+        self.calls = self.calls + 1
+        self.cached = pz.ones(3) if self.cached is None else self.cached
+        return self.linear(pz.tile(x, (1, 30))[:, :5]) + self.cached
+
+
+def test_a_call_that_fails_takes_back_attributes_and_gradients(monkeypatch):
+    monkeypatch.setattr(driver_module, "_default", pz.Driver(memory_limit=4 << 20))
+    trainer = trainer_of(net := Remembering())
+    with pytest.raises(OutOfMemoryError):
+        trainer.step(normal(20_000, 5), np.zeros(20_000, int))
+    assert (net.cached, net.linear.weight.grad, float(net.calls)) == (None, None, 0)
+    assert np.isfinite(float(trainer.step(X, LABELS)))
+
+
+@pytest.mark.parametrize(("during", "calls"), [("planning", 0), ("launching", 1)])
+def test_ctrl_c_leaves_a_step_whole_or_undone(any_driver, monkeypatch, during, calls):
+    owner, name = (lazy, "lower") if during == "planning" else (any_driver, "_enqueue")
+    trainer, intact = trainer_of(Remembering()), getattr(owner, name)
+    any_driver._memo.pop("plans", None)
+    with monkeypatch.context() as patch:
+        patch.setattr(owner, name, lambda *args: (signal.raise_signal(signal.SIGINT), intact(*args))[1])
+        with pytest.raises(KeyboardInterrupt):
+            trainer.step(X, LABELS)
+    assert trainer.net.state_dict()["calls"] == calls
+
+
+def test_it_fits_where_the_plain_net_does(monkeypatch):
+    monkeypatch.setattr(driver_module, "_default", driver := pz.Driver())
+    net, x = nn.Sequential(nn.Linear(1024, 1024), nn.BatchNorm1d(1024)).eval(), pz.ones((2, 1024))
+    uploading = Net(lambda net, x: sum((pz.to_device(normal(100, 1024)).mean(0) for _ in range(20)), x))
+    with pz.no_grad():
+        live, expected = driver.pool.live, [net(x).get(), uploading(x).get()]
+        pz.compile(net)(x)
+        driver.pool.release()
+        assert driver.pool.live < live + 1000
+        driver.pool.limit = live + (3 << 20)
+        assert_close(pz.compile(net)(x), expected[0])
+        assert_close(pz.compile(uploading)(x), expected[1])
+
+
+def test_another_threads_write_waits_for_a_noted_read(any_driver):
+    def function(net, x):
+        y, thread = 2 * x, threading.Thread(target=x.fill, args=(0,))
+        thread.start()
+        thread.join()
+        return y
+
+    with pz.no_grad():
+        assert_close(pz.compile(Net(function))(pz.to_device(X)), 2 * X)
+
+
+def test_a_dataset_may_refill_the_same_tensors(any_driver):
+    class Refilling:
+        x, y = pz.empty((2, 1)), pz.empty((2, 1))
+
+        def __len__(self):
+            return 6
+
+        def __getitem__(self, indices):
+            return self.x.fill(int(indices[0])), self.y.fill(int(indices[0]))
+
+    net = nn.Linear(1, 1, bias=False)
+    net.load_state_dict({"weight": np.ones((1, 1), np.float32)})
+    trainer = pz.Trainer(net, lambda y, target: abs(y - target).sum() + y.sum(), optim.SGD(net.parameters()))
+    assert trainer.evaluate(Refilling(), batch_size=2).loss == 4
 
 
 def test_threads_may_share_a_net(any_driver):

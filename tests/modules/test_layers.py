@@ -142,3 +142,9 @@ def test_bad_inputs_name_the_layer(any_driver, make, shape, dtype, error, text):
         layer(pz.empty(shape, dtype))
     with pytest.raises(DTypeError, match=f"^{type(layer).__name__}: .*to_device"):
         layer(np.empty(shape, dtype))
+
+
+def test_hardtanh_in_half_has_no_gradient_where_it_clips(any_driver):
+    layer = nn.Hardtanh(-0.1, 0.1)
+    layer(pz.to_device([-5, 0, 5], np.float16))
+    assert layer.backward(pz.ones(3, np.float16)).get().tolist() == [0, 1, 0]
