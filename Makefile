@@ -26,6 +26,8 @@ lint: $(VENV)/.installed-lint
 benchmark: $(VENV)/.installed-benchmark
 	$(BIN)/python -m benchmarks.speed
 	$(BIN)/python -m benchmarks.memory
+	$(BIN)/python -m benchmarks.precision
+	$(BIN)/python -m benchmarks.fusion
 	$(BIN)/python -m benchmarks.kernels
 	$(BIN)/python -m benchmarks.startup
 
@@ -35,6 +37,7 @@ clean:
 $(VENV)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet --editable .
+	$(BIN)/python -m compileall -q puzzlelib
 	touch $@
 
 $(VENV)/.installed-%: $(VENV)/.installed

@@ -16,13 +16,13 @@ from benchmarks.speed import PHOTOS
 STEPS = 3
 
 
-def our_peak(name, compile):
+def our_peak(name, shape=PHOTOS, **options):
     """With what the pool has taken from the device, free blocks included."""
     pool = pz.default_driver().pool
     gc.collect()
     pool.release()
     pool.reset_peak()
-    step = workloads.our_step(workloads.our_net(name), *workloads.batch_of(PHOTOS), compile)
+    step = workloads.our_step(workloads.our_net(name), *workloads.batch_of(shape), **options)
     for _ in range(STEPS):
         float(step())
     return pool.peak, pool.live + pool.held
@@ -47,7 +47,7 @@ def main():
     print(f"PyTorch {torch.__version__}, at the smaller of its layouts. MiB.\n")
     print("| Step | Ours | With the pool's free blocks | Uncompiled | PyTorch | Share |\n" + "|---" * 6 + "|")
     for name in "resnet18", "mobilenet_v2":
-        (peak, taken), (uncompiled, _) = our_peak(name, True), our_peak(name, False)
+        (peak, taken), (uncompiled, _) = our_peak(name), our_peak(name, compile=False)
         theirs = min(their_peak(name, layout) for layout in workloads.LAYOUTS.values())
         cells = " | ".join(f"{each / 2**20:.0f}" for each in (peak, taken, uncompiled, theirs))
         print(f"| {name} | {cells} | {peak / theirs:.0%} |", flush=True)

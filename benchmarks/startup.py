@@ -3,11 +3,14 @@
 python -m benchmarks.startup
 """
 
+import compileall
 import os
 import subprocess
 import sys
 import tempfile
 import time
+
+import puzzlelib
 
 FIRST_STEP = """
 import sys
@@ -45,5 +48,6 @@ def time_starts(net):
 
 
 if __name__ == "__main__":
+    compileall.compile_dir(puzzlelib.__path__[0], quiet=1)  # as pip does for an installed package
     time_starts("cnn")
     time_starts("resnet18")

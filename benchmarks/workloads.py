@@ -52,9 +52,9 @@ def batch_of(shape):
     return random.standard_normal(shape, np.float32), random.integers(10, size=shape[0])
 
 
-def our_step(net, x, labels, compile=True):
+def our_step(net, x, labels, **options):
     optimizer = optim.SGD(net.parameters(), LEARNING_RATE, MOMENTUM)
-    trainer = pz.Trainer(net, costs.CrossEntropyLoss(), optimizer, compile=compile)
+    trainer = pz.Trainer(net, costs.CrossEntropyLoss(), optimizer, **options)
     batch = pz.to_device(x), pz.to_device(labels)
     return lambda: trainer.step(*batch)
 

@@ -2,7 +2,21 @@
 
 from . import costs, data, errors, kernels, models, modules, optim
 from .autograd import Context, Function, backward
-from .autograd.functions import clip, cos, exp, log, maximum, minimum, rsqrt, sigmoid, sin, sqrt, tanh, where
+from .autograd.functions import (
+    clip,
+    cos,
+    exp,
+    isfinite,
+    log,
+    maximum,
+    minimum,
+    rsqrt,
+    sigmoid,
+    sin,
+    sqrt,
+    tanh,
+    where,
+)
 from .autograd.gathering import gather
 from .autograd.joining import cat, split, stack, tile
 from .compiler import compile
@@ -54,6 +68,7 @@ __all__ = [
     "full",
     "gather",
     "gradcheck",
+    "isfinite",
     "kernels",
     "load",
     "log",

@@ -149,6 +149,8 @@ class Absolute(Function):
 
 
 class MatMul(Function):
+    _half_from = 0
+
     @staticmethod
     def forward(ctx: Context, a: Tensor, b: Tensor) -> Tensor:
         ctx.shapes = a.shape, b.shape

@@ -13,6 +13,7 @@ from ..opencl.dtypes import DType
 from ..opencl.shapes import Shape
 from ..opencl.tensor import Tensor
 from .nested import map_tensors, tensors_in
+from .precision import narrowed
 
 # Where a gradient goes: into a leaf's `grad`, or to one output of an earlier call.
 Edge: TypeAlias = "Tensor | tuple[Record, int] | None"
@@ -48,12 +49,15 @@ class Function:
 
     forward: ClassVar[Callable[..., Any]]
     backward: ClassVar[Callable[..., Any]]
+    _half_from: ClassVar[int | None] = None  # the first argument that mixed precision converts
 
     @classmethod
     def apply(cls, *args: Any) -> Any:
         state, ctx = recording.state, Context()
-        enabled = state.enabled
-        edges = tuple(map(_edge_of, args)) if enabled else (None,) * len(args)
+        enabled, owners = state.enabled, args
+        if state.halves is not None and cls._half_from is not None:
+            args, owners = map(tuple, narrowed(args, cls._half_from))
+        edges = tuple(map(_edge_of, owners)) if enabled else (None,) * len(args)
         ctx.needs_input_grad = tuple(edge is not None for edge in edges)
         state.enabled = False
         try:
@@ -62,7 +66,7 @@ class Function:
             state.enabled = enabled
         if not any(ctx.needs_input_grad):
             derived = state.layers and any(
-                each._would_record or each.requires_grad for each in tensors_in(args)
+                each._would_record or each.requires_grad for each in tensors_in(owners)
             )
             return map_tensors(mark, result) if derived else result
         outputs = result if isinstance(result, tuple) else (result,)

@@ -11,6 +11,7 @@ from ..errors import ArgumentError, DTypeError
 from ..kernels.elementwise import elementwise
 from ..kernels.functions import float_function
 from ..kernels.launch import expect_tensor
+from ..kernels.map import Map
 from ..opencl.dtypes import BOOL, FLOAT16, Number
 from ..opencl.tensor import Operand, Tensor
 from .arithmetic import Binary, as_operand, sum_to
@@ -81,6 +82,14 @@ def tanh(x: Tensor) -> Tensor:
 def sigmoid(x: Tensor) -> Tensor:
     """1 / (1 + exp(−x))."""
     return unary("sigmoid", x)
+
+
+def isfinite(x: Tensor) -> Tensor:
+    """A bool Tensor that is false for NaN and the infinities."""
+    expect_tensor("x", x)
+    result = x._new(dtype=BOOL)
+    Map("elementwise.cl", "is_finite")((x,), result, dtype=x.dtype)
+    return result
 
 
 class Maximum(Binary):

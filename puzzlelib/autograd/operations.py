@@ -8,6 +8,7 @@ import numpy as np
 from ..errors import ArgumentError, DTypeError, GradientError
 from ..kernels import argmax, argmin
 from ..kernels.elementwise import COMPARISONS, assign, elementwise
+from ..kernels.reductions import truth
 from ..opencl import recording
 from ..opencl.dtypes import BOOL, FLOAT16
 from ..opencl.tensor import OPERATIONS, Tensor
@@ -77,7 +78,7 @@ def install() -> None:
     logical = {"and": "smaller", "or": "larger", "xor": "not_equal"}
     OPERATIONS.update({operator: partial(_logical, name) for operator, name in logical.items()})
     OPERATIONS["not"] = partial(_logical, "not_equal", b=True)
-    names = ("exp", "log", "sqrt", "rsqrt", "sin", "cos", "tanh", "sigmoid", "clip")
+    names = ("exp", "log", "sqrt", "rsqrt", "sin", "cos", "tanh", "sigmoid", "clip", "isfinite")
     OPERATIONS.update({name: getattr(functions, name) for name in names})
     OPERATIONS.update(
         augment=_augment,
@@ -89,6 +90,8 @@ def install() -> None:
         mean=reductions.Mean.apply,
         max=lambda *args: reductions.Extreme.apply(*args, "maximum"),
         min=lambda *args: reductions.Extreme.apply(*args, "minimum"),
+        any=partial(truth, "any"),
+        all=partial(truth, "all"),
         argmax=argmax,
         argmin=argmin,
         index=gathering.index,

@@ -40,6 +40,9 @@ class DryDriver(Driver):
     def _allocate(self, size: int) -> object:
         return object()
 
+    def _expect_fit(self, size: int) -> None:
+        pass
+
     def _upload(self, tensor: Tensor, array: Any) -> None:
         pass
 

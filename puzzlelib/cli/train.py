@@ -16,7 +16,7 @@ from ..costs import CrossEntropyLoss
 from ..errors import ArgumentError
 from ..kernels.random import manual_seed
 from ..optim import Adam
-from ..training.trainer import Epoch, Trainer
+from ..training.trainer import PRECISIONS, Epoch, Trainer
 from . import run_folder
 from .common import MODELS, announce_device, positive
 
@@ -44,6 +44,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default=0,
         metavar="S",
         help="one seed gives the same weights (default: %(default)s)",
+    )
+    add(
+        "--precision", choices=PRECISIONS, default="fp32", help="of activations and gradients (default: fp32)"
     )
     add("--out", type=Path, metavar="DIR", help="default: a new folder, runs/MODEL-1 and so on")
     add("--overwrite", action="store_true", help="replace a model that is already in DIR")
@@ -76,7 +79,7 @@ def run(options: argparse.Namespace) -> int:
             options.lr * (1 + math.cos(math.pi * epoch.epoch / options.epochs)) / 2
         )
 
-    trainer = Trainer(net, CrossEntropyLoss(), optimizer)
+    trainer = Trainer(net, CrossEntropyLoss(), optimizer, precision=options.precision)
     try:
         trainer.fit(
             splits.train,

@@ -8,15 +8,15 @@ from typing import Any
 
 from ..kernels.expression import Builder, Value
 from ..kernels.map import Elementwise
-from ..kernels.sums import Sums
-from ..kernels.walk import USUAL_AXES, Layout, merge_axes
+from ..kernels.sums import MOST_SUMS, Sums
+from ..kernels.walk import MOST_ARRAYS, USUAL_AXES, Layout, merge_axes
 from ..opencl.dtypes import BOOL, FLOAT16, DType
 from ..opencl.shapes import Shape, contiguous_strides
 from ..opencl.trace import Ref
 from .graph import Node, refs, size_of
 
 # More would not fit in a kernel's arguments or a GPU's registers, or take long to build.
-_MOST_ARRAYS, _MOST_NUMBERS, _MOST_CALLS, _MOST_SUMS = 16, 16, 32, 4
+_MOST_NUMBERS, _MOST_CALLS = 16, 32
 
 
 def is_joinable(node: Node) -> bool:
@@ -54,7 +54,8 @@ def join(first: Node, second: Node, position: int, kept: Sequence[Ref]) -> Node 
         return None
     builder, sums = Builder(), []
     stored: dict[Ref, Value] = {}
-    folds: set[tuple[tuple[int, ...], float]] = set()
+    folds: list[str] = []
+    spans: set[tuple[tuple[int, ...], int | None]] = set()
     sources: dict[Ref, Value | None] = {}  # what `first` has written, as `second` would read it
     for node in first, second:
         operation, own = node.operation, shape_of(node)
@@ -65,7 +66,8 @@ def join(first: Node, second: Node, position: int, kept: Sequence[Ref]) -> Node 
         values, count = builder.inline(operation.expression, arguments), operation.summed
         if isinstance(operation, Sums):
             sums += list(zip(node.writes[:count], values, strict=False))
-            folds.add((_axes_in(operation.axes, own, shape), operation.divisor))
+            folds += operation.folds
+            spans.add((_axes_in(operation.axes, own, shape), operation.divisor))
         for ref, value in zip(node.writes[count:], values[count:], strict=True):
             placed = _restrided(ref, own, shape)
             sources[placed] = as_stored(builder, value, ref.dtype, real)
@@ -74,12 +76,12 @@ def join(first: Node, second: Node, position: int, kept: Sequence[Ref]) -> Node 
 
     expression, reads = builder.finish([value for _, value in (*sums, *stored.items())])
     arrays, totals = [*refs(reads), *stored], [ref for ref, _ in sums]
-    fits = len(arrays) + len(totals) <= _MOST_ARRAYS and len(reads) - len([*refs(reads)]) <= _MOST_NUMBERS
-    if not fits or len(expression.calls) > _MOST_CALLS or len(sums) > _MOST_SUMS or len(folds) > 1:
+    fits = len(arrays) + len(totals) <= MOST_ARRAYS and len(reads) - len([*refs(reads)]) <= _MOST_NUMBERS
+    if not fits or len(expression.calls) > _MOST_CALLS or len(sums) > MOST_SUMS or len(spans) > 1:
         return None
     if _races(arrays, stored, totals) or (sums and not any(refs(reads))):
         return None
-    joined = Sums(expression, real, len(sums), *folds.pop()) if sums else Elementwise(expression, real)
+    joined = Sums(expression, real, tuple(folds), *spans.pop()) if sums else Elementwise(expression, real)
     return Node(joined, tuple(reads), (*totals, *stored), position)
 
 

@@ -18,6 +18,7 @@ Values = Tensor | ArrayLike
 
 class Cost(Module):
     _reductions: tuple[str, ...] = REDUCTIONS
+    _stays_wide = True
     _takes_host_targets = True  # so the Trainer leaves their upload, and the check before it, to `forward`
 
     def __init__(self, *, reduction: str = "mean") -> None:

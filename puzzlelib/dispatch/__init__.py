@@ -21,6 +21,7 @@ from ..kernels import (
     softmax,
     softmax_backward,
 )
+from ..kernels.pooling import max_pool_for_backward
 
 __all__ = [
     "avg_pool",
@@ -34,6 +35,7 @@ __all__ = [
     "lrn_backward",
     "max_pool",
     "max_pool_backward",
+    "max_pool_for_backward",
     "rnn",
     "rnn_backward",
     "softmax",

@@ -18,11 +18,13 @@ from .cross_entropy import cross_entropy, cross_entropy_backward
 from .ctc import ctc
 from .elementwise import relu, relu_backward
 from .embedding import embed, embed_backward
+from .fusion import fuse
 from .gemm import matmul
 from .gemm.grouped import mul_tensor_batch, mul_tensor_on_vec_group
 from .group_norm import group_norm, group_norm_backward, instance_norm, instance_norm_backward
 from .joining import concatenate, depth_concat, depth_split, split, tile
 from .layer_norm import layer_norm, layer_norm_backward, rms_norm, rms_norm_backward
+from .linalg import cholesky, diagonal_blocks, positive_definite_inverse, solve_triangular, trace
 from .mistakes import bce_mistakes, class_mistakes, l1_hinge_mistakes
 from .pad import pad, pad_backward
 from .pooling import avg_pool, avg_pool_backward, max_pool, max_pool_backward
@@ -85,6 +87,7 @@ __all__ = [
     "batch_norm_backward",
     "bce",
     "bce_mistakes",
+    "cholesky",
     "class_mistakes",
     "clear_constants",
     "concatenate",
@@ -97,6 +100,7 @@ __all__ = [
     "ctc",
     "depth_concat",
     "depth_split",
+    "diagonal_blocks",
     "dot",
     "dot_batch",
     "dropout",
@@ -107,6 +111,7 @@ __all__ = [
     "embed_backward",
     "fill_normal",
     "fill_uniform",
+    "fuse",
     "group_norm",
     "group_norm_backward",
     "hinge",
@@ -136,6 +141,7 @@ __all__ = [
     "outer_batch",
     "pad",
     "pad_backward",
+    "positive_definite_inverse",
     "prelu",
     "prelu_backward_data",
     "prelu_backward_slopes",
@@ -154,6 +160,7 @@ __all__ = [
     "smorms3_update",
     "softmax",
     "softmax_backward",
+    "solve_triangular",
     "split",
     "sum_on_matrix",
     "sum_on_tensor_group",
@@ -161,6 +168,7 @@ __all__ = [
     "swapaxes",
     "tile",
     "time_kernel",
+    "trace",
     "transpose",
     "upsample",
     "upsample_backward",

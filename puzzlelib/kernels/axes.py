@@ -1,9 +1,12 @@
 """Copies with the axes in another order, for any dtype."""
 
+from numpy.typing import DTypeLike
+
 from ..errors import ArgumentError, DTypeError
+from ..opencl.dtypes import as_dtype
 from ..opencl.shapes import Axes, contiguous_strides, resolve_axes, resolve_axis, swapped_axes
 from ..opencl.tensor import Tensor
-from .elementwise import assign
+from .elementwise import assign, convert
 from .launch import expect_tensor, unrecorded
 from .outputs import output_for
 from .walk import View
@@ -17,15 +20,19 @@ def axis_order(x: Tensor, axes: Axes) -> tuple[int, ...]:
 
 
 @unrecorded
-def transpose(x: Tensor, axes: Axes = None, out: Tensor | None = None) -> Tensor:
-    """As numpy.transpose."""
+def transpose(
+    x: Tensor, axes: Axes = None, out: Tensor | None = None, *, dtype: DTypeLike | None = None
+) -> Tensor:
+    """As numpy.transpose. With `dtype`, the result is converted in the same pass."""
     expect_tensor("x", x)
     order, strides = axis_order(x, axes), contiguous_strides(x.shape)
     source = View(x, tuple(x.shape[axis] for axis in order), tuple(strides[axis] for axis in order))
-    if out is not None:
-        expect_tensor("out", out)
-        if out.dtype != x.dtype:
-            raise DTypeError(f"out must be {x.dtype}, got {out.dtype}")
+    result = x.dtype if dtype is None else as_dtype(dtype)
+    if out is None:
+        return convert(source, result)
+    expect_tensor("out", out)
+    if out.dtype != result:
+        raise DTypeError(f"out must be {result}, got {out.dtype}")
     out = output_for(out, source.shape, 0, x)
     assign(out, source)
     return out

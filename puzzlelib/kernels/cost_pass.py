@@ -105,7 +105,7 @@ def compare(
         writes=tuple(output for output in outputs if output is not None),
     )
     if sums is not None and loss is not None:
-        add_up(sums, (0,), loss, real, count)
+        add_up(sums, (0,), loss, real, "mean", count)
     return Results(loss, dx, dtarget)
 
 

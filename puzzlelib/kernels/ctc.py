@@ -112,8 +112,8 @@ def ctc_forward(
     if reduction == "none":
         loss = losses if real == log_probs.dtype else convert(losses, log_probs.dtype)
     else:
-        loss, count = log_probs._new(()), batch if reduction == "mean" else 1
-        add_up(losses, (0,), loss, real, count)
+        loss = log_probs._new(())
+        add_up(losses, (0,), loss, real, reduction)
     return loss, Saved(problem, notes, paths, likelihoods)
 
 

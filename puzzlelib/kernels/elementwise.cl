@@ -11,6 +11,7 @@ INLINE realv less(realv a, realv b) { return TRUTH(a < b); }
 INLINE realv less_equal(realv a, realv b) { return TRUTH(a <= b); }
 INLINE realv equal(realv a, realv b) { return TRUTH(a == b); }
 INLINE realv not_equal(realv a, realv b) { return TRUTH(a != b); }
+INLINE realv is_finite(realv x) { return TRUTH(x - x == ZERO); }
 
 INLINE realv absolute_backward(realv dy, realv x) { return dy * (TRUTH(x > ZERO) - TRUTH(x < ZERO)); }
 
@@ -31,6 +32,7 @@ INLINE realv divisor_backward(realv dy, realv a, realv b) { return -dy * (a / b 
 
 // What storing a value and loading it again would give.
 INLINE realv to_half(realv x) { return rounded_to_half(x); }
+INLINE realv to_single(realv x) { return CONVERT(real, CONVERT(float, x)); }
 INLINE realv to_bool(realv x) { return TRUTH(x != ZERO); }
 
 #include "power.cl"

@@ -32,7 +32,7 @@ KERNEL norm_chunks(TENSOR(real, partials), const real order, MANY_TENSORS) {
     FIND_CHUNK;
     realv sum = ZERO;
     EACH_VECTOR(at, chunk.size) {
-        const realv term = raised(LOAD(T, chunk.own[0] + at, 1, first_lanes(chunk.size - at)), order);
+        const realv term = raised(LOAD(T, chunk.own + at, 1, first_lanes(chunk.size - at)), order);
         sum = MERGED(sum, term, order);
     }
     const real partial = merge_group(sum, order, shared);
@@ -60,13 +60,13 @@ KERNEL clip(TENSOR(real, norm), const real limit, MANY_TENSORS) {
     FIND_CHUNK;
     EACH_VECTOR(at, chunk.size) {
         const uint lanes = first_lanes(chunk.size - at);
-        const realv x = LOAD(T, chunk.own[0] + at, 1, lanes), bound = (realv)(limit);
-        STORE(T, chunk.own[0] + at, 1, lanes,
+        const realv x = LOAD(T, chunk.own + at, 1, lanes), bound = (realv)(limit);
+        STORE(T, chunk.own + at, 1, lanes,
               norm ? x * factor : x > bound ? bound : x < -bound ? -bound : x);
     }
 }
 
 KERNEL clear(MANY_TENSORS) {
     FIND_CHUNK;
-    EACH_VECTOR(at, chunk.size) STORE(T, chunk.own[0] + at, 1, first_lanes(chunk.size - at), ZERO);
+    EACH_VECTOR(at, chunk.size) STORE(T, chunk.own + at, 1, first_lanes(chunk.size - at), ZERO);
 }

@@ -5,7 +5,7 @@
 // works on one chunk. The whole group takes the same branches, so on a GPU this is scalar code.
 // The host defines:
 //   SLOTS(X)  X(number) for each slot
-//   OWN       the pointers in a slot: 1, or 2 for a Tensor and its partner
+//   OWN       the pointers in a slot: 1, or 2 for a Tensor and its partner, whose type is PARTNER
 //   SHARED    further operands, for each of which all Tensors of the launch use parts of one buffer
 //   NUMBERS   the settings that each Tensor has
 //   CHUNK     the elements for one group
@@ -27,7 +27,8 @@ typedef struct {
 typedef struct {
     __constant Entry *entry;
     int start, size;  // within the Tensor
-    __global T *own[OWN];
+    __global T *own;
+    __global PARTNER *partner;
 } Chunk;
 
 INLINE int find_slot(__constant Entry *entry, int count) {
@@ -40,10 +41,10 @@ INLINE int find_slot(__constant Entry *entry, int count) {
 
 #if OWN == 1
 #define SLOT_PARAMETERS(i) __global T *tensor##i,
-#define PICK_SLOT(i) case i: chunk.own[0] = tensor##i; break;
+#define PICK_SLOT(i) case i: chunk.own = tensor##i; break;
 #else
-#define SLOT_PARAMETERS(i) __global T *tensor##i, __global T *partner##i,
-#define PICK_SLOT(i) case i: chunk.own[0] = tensor##i, chunk.own[1] = partner##i; break;
+#define SLOT_PARAMETERS(i) __global T *tensor##i, __global PARTNER *partner##i,
+#define PICK_SLOT(i) case i: chunk.own = tensor##i, chunk.partner = partner##i; break;
 #endif
 
 // A kernel's parameters end with these.
@@ -57,7 +58,8 @@ INLINE int find_slot(__constant Entry *entry, int count) {
     chunk.entry += slot;                                                                      \
     chunk.start = ((int)get_group_id(0) - chunk.entry->first_group) * CHUNK;                  \
     chunk.size = MIN(CHUNK, chunk.entry->size - chunk.start);                                 \
-    UNROLL for (int i = 0; i < OWN; i++) chunk.own[i] += chunk.entry->offset[i] + chunk.start
+    if (OWN == 2) chunk.partner += chunk.entry->offset[OWN - 1] + chunk.start;                \
+    chunk.own += chunk.entry->offset[0] + chunk.start
 
 // The places of this work-item's vectors among `size` elements. Neighbours touch neighbours.
 #define EACH_VECTOR(at, size) \

@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from ..opencl.driver import Argument, Driver
-from ..opencl.dtypes import UINT8, DType, compute_dtype
+from ..opencl.dtypes import C_NAMES, UINT8, DType, compute_dtype
 from ..opencl.programs import Kernel
 from ..opencl.target import Target
 from ..opencl.tensor import Tensor, allocate
@@ -33,8 +33,11 @@ class MultiTensor(NamedTuple):
     shared: int = 0
     numbers: int = 0
 
-    def kernel(self, like: Tensor, function: str, label: str | None = None) -> Kernel:
-        return _kernel(like.driver._target, self, like.dtype, function, label)
+    def kernel(
+        self, like: Tensor, function: str, label: str | None = None, partner: DType | None = None
+    ) -> Kernel:
+        dtypes = like.dtype, like.dtype if partner is None else partner
+        return _kernel(like.driver._target, self, *dtypes, function, label)
 
     def batches(self, members: Iterable[Member]) -> list["Batch"]:
         """The members, sorted into as few launches as can be. Empty Tensors are left out."""
@@ -43,10 +46,11 @@ class MultiTensor(NamedTuple):
         for own, shared, numbers in members:
             tensor = own[0]
             if tensor.size:
-                key = tensor.driver, tensor.dtype, *[None if x is None else x._storage for x in shared]
+                storages = [None if x is None else x._storage for x in shared]
+                key = tensor.driver, tensor.dtype, own[-1].dtype, *storages
                 batch = filling.get(key)
                 if batch is None or not batch.takes(tensor):
-                    batch = filling[key] = Batch(self, tensor, shared)
+                    batch = filling[key] = Batch(self, own, shared)
                     batches.append(batch)
                 batch.add(own, shared, numbers)
         _give_tables(batches)
@@ -59,14 +63,14 @@ class Batch:
     table: Tensor
     first_entry: int
 
-    def __init__(self, core: MultiTensor, like: Tensor, shared: Sequence[Tensor | None]) -> None:
-        self.core, self.like, self.shared = core, like, shared
+    def __init__(self, core: MultiTensor, own: Sequence[Tensor], shared: Sequence[Tensor | None]) -> None:
+        self.core, self.like, self.shared, self._partner = core, own[0], shared, own[-1].dtype
         self.tensors: list[Tensor] = []  # the first of each member, which a kernel may write
         self.entries: list[bytes] = []
         self.groups = 0
         self._buffers: list[Argument] = []
         self._occupied: set[int] = set()
-        self._entry = _entry_format(core, like.dtype)
+        self._entry = _entry_format(core, self.like.dtype)
 
     def takes(self, tensor: Tensor) -> bool:
         """Tensors that overlap, as tied weights do, would race in one launch."""
@@ -91,7 +95,7 @@ class Batch:
     ) -> None:
         """The kernel's parameters are the shared operands, then `arguments`, then MANY_TENSORS."""
         unused = self._buffers[:1] * (POINTERS - len(self._buffers))
-        kernel = self.core.kernel(self.like, function, label)
+        kernel = self.core.kernel(self.like, function, label, self._partner)
         launch = Launch(kernel, self.groups, pack(self.first_entry, len(self.entries)))
         launch(*self.shared, *arguments, *self._buffers, *unused, self.table, writes=tuple(writes))
 
@@ -103,7 +107,9 @@ def _entry_format(core: MultiTensor, dtype: DType) -> struct.Struct:
 
 
 @planned
-def _kernel(target: Target, core: MultiTensor, dtype: DType, function: str, label: str | None) -> Kernel:
+def _kernel(
+    target: Target, core: MultiTensor, dtype: DType, partner: DType, function: str, label: str | None
+) -> Kernel:
     return make_kernel(
         target,
         ("multi_tensor.cl", core.file),
@@ -113,6 +119,7 @@ def _kernel(target: Target, core: MultiTensor, dtype: DType, function: str, labe
         label=label,
         SLOTS="(X) " + " ".join(f"X({slot})" for slot in range(POINTERS // core.own)),
         OWN=core.own,
+        PARTNER=C_NAMES[partner],
         SHARED=core.shared,
         NUMBERS=core.numbers,
         CHUNK=CHUNK,

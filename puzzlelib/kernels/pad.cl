@@ -15,7 +15,7 @@ typedef struct {
     Rows rows;
 } Padding;
 
-#define EACH_BIT(i, bits) for (uint left = bits, i; i = 31 - clz(left), left; left ^= 1u << i)
+#define EACH_BIT(i, bits) for (uint left = bits, i; left && (i = LOWEST_BIT(left), true); left &= left - 1)
 
 // The place that a padded place shows, or -1 for the constant.
 INLINE int source_of(Axis axis, int padded) {
@@ -27,12 +27,12 @@ INLINE int source_of(Axis axis, int padded) {
     return -1;
 }
 
-KERNEL pad(TENSOR(T, x), TENSOR(T, y), const real value, const Padding p) {
+KERNEL pad(TENSOR(T, x), TENSOR(RESULT, y), const real value, const Padding p) {
     SEEK(x), SEEK(y);
     const Axis along = p.axis[0];
     EACH_TASK(task, p.rows.tasks) {
         int first, plane = find_row(&p.rows, task, &first);
-        __global T *to = y + plane * along.padded;
+        __global RESULT *to = y + plane * along.padded;
         const int row = source_of(p.axis[1], take_digit(&plane, p.height));
         const int layer = source_of(p.axis[2], take_digit(&plane, p.depth));
         const __global T *from = x + ((plane * p.axis[2].size + layer) * p.axis[1].size + row) * along.size;
@@ -42,8 +42,9 @@ KERNEL pad(TENSOR(T, x), TENSOR(T, y), const real value, const Padding p) {
             const uint copied = lanes_between(column, along.before, end);
             const uint single = MODE == CONSTANT ? 0 : lanes & ~copied;
             const realv values = LOAD(T, from + column - along.before, 1, copied);
-            STORE(T, to + column, 1, lanes & ~single, is_in(copied) ? values : (realv)(value));
-            EACH_BIT(i, single) PUT(to + column + i, GET(from + source_of(along, column + i)));
+            STORE(RESULT, to + column, 1, lanes & ~single, is_in(copied) ? values : (realv)(value));
+            EACH_BIT(i, single)
+                STORE(RESULT, to + column + i, 1, 1, (realv)(GET(from + source_of(along, column + i))));
         }
     }
 }

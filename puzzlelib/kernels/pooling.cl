@@ -46,6 +46,12 @@ INLINE Item find_item(const Pooling *p, int index) {
 }
 
 #define START(axis, position) ((position) * (axis).stride - (axis).before)
+#define SPAN(axis) (((axis).taps - 1) * (axis).dilation + 1)
+
+// A maximum's CHOICE is its place in the plane, or as a byte its place in the window.
+#define IS_BYTE (sizeof(CHOICE) == 1)
+#define IN_WINDOW(z, y, x) (((z) * SPAN(ay) + (y)) * SPAN(ax) + (x))
+
 #define COUNTED(axis, position) \
     (MIN(START(axis, position) + (axis).taps, (axis).counted_to) - \
      MAX(START(axis, position), (axis).counted_from))
@@ -59,7 +65,8 @@ INLINE uint lanes_below(intv values, int limit) {
     return lanes_where(REINTERPRET(uint, values) < (uint)limit);
 }
 
-INLINE void pool_item(const __global T *x, __global T *y, __global int *chosen, const Pooling p, Item item) {
+INLINE void pool_item(const __global T *x, __global T *y, __global CHOICE *chosen, const Pooling p,
+                      Item item) {
     const Axis ax = AXIS(p, 0), ay = AXIS(p, 1), az = AXIS(p, 2);
     const uint present = first_lanes(ax.outputs - item.x);
 
@@ -73,6 +80,8 @@ INLINE void pool_item(const __global T *x, __global T *y, __global int *chosen, 
             for (int tx = 0, ix = START(ax, item.x); tx < ax.taps; tx++, ix += ax.dilation) {
                 const uint lanes = present & lanes_below(ix + LANE * ax.stride, ax.size);
                 const int pixel = (iz * ay.size + iy) * ax.size + ix;
+                const int within = IN_WINDOW(tz * az.dilation, ty * ay.dilation, tx * ax.dilation);
+                const intv place = IS_BYTE ? (intv)(within) : pixel + LANE * ax.stride;
                 EACH_PLANE(c) {
                     const realv value = LOAD(T, x + item.plane[c] * p.pixels + pixel, ax.stride, lanes);
 #if MAXIMUM
@@ -80,7 +89,7 @@ INLINE void pool_item(const __global T *x, __global T *y, __global int *chosen, 
                     const wholev wins =
                         is_in(lanes) & ((value > result[c]) | (value != value) | (best[c] < 0));
                     result[c] = wins ? value : result[c];
-                    best[c] = wins ? CONVERT(whole, pixel + LANE * ax.stride) : best[c];
+                    best[c] = wins ? CONVERT(whole, place) : best[c];
 #else
                     result[c] += value;
 #endif
@@ -93,7 +102,7 @@ INLINE void pool_item(const __global T *x, __global T *y, __global int *chosen, 
     EACH_PLANE(c) {
         const int at = item.plane[c] * p.positions + (item.z * ay.outputs + item.y) * ax.outputs + item.x;
         STORE(T, y + at, 1, present, result[c] / count);
-        if (MAXIMUM) WRITE(int, chosen + at, 1, present, CONVERT(int, best[c]));
+        if (MAXIMUM) WRITE(CHOICE, chosen + at, 1, present, CONVERT(CHOICE, best[c]));
     }
 }
 
@@ -101,7 +110,6 @@ INLINE void pool_item(const __global T *x, __global T *y, __global int *chosen, 
 // LAST - j holds it at a distance of PHASE + j * stride from its start.
 #define LAST(axis, padded) ((uint)(padded) / (axis).stride)
 #define PHASE(axis, padded) ((uint)(padded) % (axis).stride)
-#define SPAN(axis) (((axis).taps - 1) * (axis).dilation + 1)
 #define EACH_WINDOW(axis, padded, o, distance)                                               \
     for (int o = LAST(axis, padded), distance = PHASE(axis, padded); distance < SPAN(axis);  \
          o--, distance += (axis).stride)
@@ -111,7 +119,7 @@ INLINE void pool_item(const __global T *x, __global T *y, __global int *chosen, 
 #define EACH_IN_CELL(axis, i) UNROLL for (int i = 0; i < 2; i++) if (i < CELL(axis))
 
 // Lanes are pixels one stride apart, so that their windows are neighbours.
-INLINE void gather_item(const __global T *dy, const __global int *chosen, __global T *dx, const Pooling p,
+INLINE void gather_item(const __global T *dy, const __global CHOICE *chosen, __global T *dx, const Pooling p,
                         Item item) {
     const Axis ax = AXIS(p, 0), ay = AXIS(p, 1), az = AXIS(p, 2);
     const int padded_x = item.x * ax.stride + (CELL(ax) == ax.stride ? 0 : item.phase);
@@ -132,9 +140,13 @@ INLINE void gather_item(const __global T *dy, const __global int *chosen, __glob
                     const int at = item.plane[c] * p.positions + position;
                     const realv gradient = LOAD(T, dy + at, 1, lanes);
 #if MAXIMUM
-                    const intv winner = READ(int, chosen + at, 1, lanes) - corner - LANE * ax.stride;
+                    const intv own = IS_BYTE ? (intv)(IN_WINDOW(distance_z, distance_y, distance_x))
+                                             : corner + LANE * ax.stride;
+                    const intv winner = CONVERT(int, READ(CHOICE, chosen + at, 1, lanes)) - own;
+                    const int pitch = IS_BYTE ? SPAN(ax) : ax.size;
                     EACH_IN_CELL(ay, j) EACH_IN_CELL(ax, i)
-                        sum[c][j][i] += CONVERT(whole, winner == j * ax.size + i) ? gradient : ZERO;
+                        if (!IS_BYTE || (distance_y + j < SPAN(ay) && distance_x + i < SPAN(ax)))
+                            sum[c][j][i] += CONVERT(whole, winner == j * pitch + i) ? gradient : ZERO;
 #else
                     const realv share = is_in(lanes) ? gradient / window_count(&p, ox + LANE, oy, oz) : ZERO;
                     EACH_IN_CELL(ay, j) EACH_IN_CELL(ax, i)
@@ -161,12 +173,12 @@ INLINE void gather_item(const __global T *dy, const __global int *chosen, __glob
     }
 }
 
-KERNEL pool(TENSOR(T, x), TENSOR(T, y), TENSOR(int, chosen), const Pooling p) {
+KERNEL pool(TENSOR(T, x), TENSOR(T, y), TENSOR(CHOICE, chosen), const Pooling p) {
     SEEK(x), SEEK(y), SEEK(chosen);
     EACH_TASK(index, p.items) pool_item(x, y, chosen, p, find_item(&p, index));
 }
 
-KERNEL pool_backward(TENSOR(T, dy), TENSOR(int, chosen), TENSOR(T, dx), const Pooling p) {
+KERNEL pool_backward(TENSOR(T, dy), TENSOR(CHOICE, chosen), TENSOR(T, dx), const Pooling p) {
     SEEK(dy), SEEK(chosen), SEEK(dx);
     EACH_TASK(index, p.items) gather_item(dy, chosen, dx, p, find_item(&p, index));
 }

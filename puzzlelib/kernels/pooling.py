@@ -4,7 +4,7 @@ import math
 from typing import Any, NamedTuple
 
 from ..errors import ArgumentError, DTypeError
-from ..opencl.dtypes import INT32, DType
+from ..opencl.dtypes import C_NAMES, FLOAT16, INT32, UINT8, DType
 from ..opencl.shapes import Shape, ShapeLike, as_shape
 from ..opencl.target import Target
 from ..opencl.tensor import Tensor
@@ -22,7 +22,7 @@ from .launch import (
     unrecorded,
 )
 from .tasks import groups_for
-from .windows import Axis, Sizes, hashable, slide, spatial_rank
+from .windows import Axis, Sizes, hashable, per_axis, slide, spatial_rank
 
 _PLANES = 4  # of one work-item, as in pooling.cl
 
@@ -37,9 +37,25 @@ def max_pool(
     ceil_mode: bool = False,
 ) -> tuple[Tensor, Tensor]:
     """Each window's maximum, and its position within its plane as int32. NaN is the largest value."""
+    return _max_pool(x, (kernel_size, stride, padding, dilation), ceil_mode, INT32)
+
+
+def max_pool_for_backward(x: Tensor, *arguments: Any) -> tuple[Tensor, Tensor]:
+    """With all arguments of `max_pool`, and positions that only `max_pool_backward` understands.
+
+    Beside half they are bytes where those suffice, since int32 would be twice as large as the result.
+    """
     expect_floats(x=x)
-    plan = _plan_for(x, x.shape, (kernel_size, stride, padding, dilation), ceil_mode)
-    y, indices = x._new(plan.shape), x._new(plan.shape, INT32)
+    rank = spatial_rank(x.shape)
+    axes = zip(per_axis("kernel_size", arguments[0], rank), per_axis("dilation", arguments[3], rank), strict=True)
+    is_small = x.dtype == FLOAT16 and math.prod((taps - 1) * gap + 1 for taps, gap in axes) < 256
+    return _max_pool(x, arguments[:4], arguments[4], UINT8 if is_small else INT32)
+
+
+def _max_pool(x: Tensor, window: Any, ceil_mode: bool, choice: DType) -> tuple[Tensor, Tensor]:
+    expect_floats(x=x)
+    plan = _plan_for(x, x.shape, window, ceil_mode, choice=choice)
+    y, indices = x._new(plan.shape), x._new(plan.shape, choice)
     plan.forward(x, y, indices, writes=(y, indices))
     return y, indices
 
@@ -57,9 +73,10 @@ def max_pool_backward(
 ) -> Tensor:
     """The gradient of `max_pool`, given the positions that it returned."""
     expect_floats(dy=dy)
-    expect_indices(indices, "max_pool")
+    if (dy.dtype, getattr(indices, "dtype", None)) != (FLOAT16, UINT8):
+        expect_indices(indices, "max_pool")
     dx = dy._new(as_shape(input_shape))
-    plan = _plan_for(dy, dx.shape, (kernel_size, stride, padding, dilation), ceil_mode)
+    plan = _plan_for(dy, dx.shape, (kernel_size, stride, padding, dilation), ceil_mode, choice=indices.dtype)
     expect_shape("dy", dy, plan.shape)
     expect_shape("indices", indices, plan.shape)
     plan.backward(dy, indices, dx, writes=(dx,))
@@ -128,10 +145,11 @@ def _plan_for(
     window: tuple[Sizes, Sizes | None, Sizes, Sizes],
     ceil_mode: bool,
     average: _Average | None = None,
+    choice: DType = INT32,
 ) -> _Plan:
     kernel, stride, padding, dilation = window
     sizes = hashable((kernel, kernel if stride is None else stride, padding, dilation))
-    return _plan(like.driver._target, like.dtype, shape, sizes, ceil_mode, average)
+    return _plan(like.driver._target, like.dtype, shape, sizes, ceil_mode, average, choice)
 
 
 @planned
@@ -142,6 +160,7 @@ def _plan(
     window: tuple[Sizes, ...],
     ceil_mode: bool,
     average: _Average | None,
+    choice: DType,
 ) -> _Plan:
     rank = spatial_rank(shape)
     axes = slide(shape[2:], *window, ceil_mode=ceil_mode)
@@ -169,6 +188,7 @@ def _plan(
             lanes=lanes,
             label=label,
             MAXIMUM=not average,
+            CHOICE=C_NAMES[choice],
             **constants,
         )
         items = math.prod(grid) * ceil_div(planes, _PLANES)

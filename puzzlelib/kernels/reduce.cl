@@ -37,7 +37,6 @@ typedef struct {
 
 // On a CPU, columns are folded side by side, a band of rows at a time, so that memory is read in long runs.
 #define BANDED (ACROSS && !GPU)
-#define BAND 8
 #define MOST_TURNS (GPU ? 1 : 64)  // as in reduce.py
 #define EACH_TURN(turn) for (int turn = 0; turn < (GPU ? 1 : r.run); turn++)
 
@@ -121,9 +120,10 @@ INLINE State merge_lanes(State state) {
 #define AT(i, kind) (offset[i] + ahead * ROW_STEP(i, kind))
 #define LOAD_INPUT(i, type, kind) \
     LOAD_OPERAND(type, input##i + input##i##_offset + AT(i, kind), kind, LANE_STRIDE(i), lanes)
-#define IS_FIXED(kind) (!ACROSS && kind == 0)  // along a row
-#define LOAD_FIXED(i, type, kind) const realv fixed##i = IS_FIXED(kind) ? LOAD_INPUT(i, type, 0) : ZERO;
-#define ARGUMENT(i, type, kind) , IS_FIXED(kind) ? fixed##i : LOAD_INPUT(i, type, kind)
+#define IS_FIXED(i, kind) (ACROSS ? UNREDUCED >> i & 1 : kind == 0)  // along a row
+#define LOAD_FIXED(i, type, kind) \
+    const realv fixed##i = IS_FIXED(i, kind) ? LOAD_INPUT(i, type, kind) : ZERO;
+#define ARGUMENT(i, type, kind) , IS_FIXED(i, kind) ? fixed##i : LOAD_INPUT(i, type, kind)
 #define DECLARE_STORED(i, type, kind) realv stored##i;
 #define ADDRESS(i, type, kind) , &stored##i
 #define PUT_STORED(i, type, kind) \
@@ -135,8 +135,12 @@ INLINE State merge_lanes(State state) {
                                INPUTS(ARGUMENT) STORED(ADDRESS) NUMBER_LIST);              \
     STORED(PUT_STORED)
 
+// A band of whole rows is one stretch, and is asked for in order, which lets the processor run ahead too.
+#define IN_BAND(i) \
+    (ROW_STEP(i, 1) <= r.run * LANES ? (turn * (band - 1) + ahead) * LANES : ahead * ROW_STEP(i, 1))
 #define FETCH_NEXT_BAND(i, type, kind) \
-    if (BANDED && kind == 1) PREFETCH(input##i + input##i##_offset + AT(i, kind) + BAND * ROW_STEP(i, kind));
+    if (BANDED && kind == 1 && !IS_FIXED(i, kind)) \
+        PREFETCH(input##i + input##i##_offset + offset[i] + band * ROW_STEP(i, 1) + IN_BAND(i));
 
 KERNEL reduce(INPUTS(INPUT_PARAMETER) STORED(INPUT_PARAMETER) OUTPUTS(OUTPUT_PARAMETER)
                   TENSOR(real, partials), const real number, const Numbers numbers, const Reduction r) {
@@ -144,19 +148,20 @@ KERNEL reduce(INPUTS(INPUT_PARAMETER) STORED(INPUT_PARAMETER) OUTPUTS(OUTPUT_PAR
     SEEK(partials);
     Place places[MOST_TURNS];
     State states[MOST_TURNS];
+    const int band = MAX(8, 16 / r.run * 4);
     EACH_TURN(turn) places[turn] = find_place(&r, r.splits, turn), states[turn] = START();
     int top = places[0].split * r.split_slots;
     const int bottom = top + MIN(r.split_slots, r.reduced.slots - top);
     do EACH_TURN(turn) {
         const Place place = places[turn];
-        const int hop = place.team * WIDTH, end = BANDED ? top + MIN(BAND, bottom - top) : bottom;
+        const int hop = place.team * WIDTH, end = BANDED ? top + MIN(band, bottom - top) : bottom;
         State state = states[turn];
         for (int slot = top + place.member; place.active && slot < end;) {
             int offset[OPERANDS];
             UNROLL for (int i = 0; i < OPERANDS; i++) offset[i] = i < LAST ? place.origin[i] : 0;
             const int first = locate(&r.reduced, slot, offset) * WIDTH;
             const int left = MIN(r.reduced.row_length - first, (end - slot) * WIDTH);
-            const int ahead = 0, lanes = 0;  // for LOAD_FIXED
+            const int ahead = 0, lanes = ACROSS ? place.lanes : 0;  // for LOAD_FIXED
             INPUTS(LOAD_FIXED)
             int done = 0;
             // Four at a time, pairwise: the loads overlap, and less rounding error builds up.
@@ -178,7 +183,7 @@ KERNEL reduce(INPUTS(INPUT_PARAMETER) STORED(INPUT_PARAMETER) OUTPUTS(OUTPUT_PAR
             }
         }
         states[turn] = state;
-    } while (BANDED && (top += BAND) < bottom);
+    } while (BANDED && (top += band) < bottom);
 
     EACH_TURN(turn) {
         const Place place = places[turn];

@@ -47,7 +47,8 @@ class Reduction(NamedTuple):
     name: str
     slots: int = 1
     positions: bool = False  # whether the first output is the position, as int64
-    terms: Expression | None = None  # instead of a file: the operation sums its first outputs
+    terms: Expression | None = None  # instead of a file: the operation folds its first outputs
+    folds: tuple[str, ...] = ()
 
     def __call__(
         self,
@@ -102,12 +103,16 @@ def _plan(
         "reduce",
         real,
         lanes=lanes,
-        label="+".join([*operation.terms.functions, "sum"]) if operation.terms else operation.name,
+        label="+".join([*operation.terms.functions, *dict.fromkeys(operation.folds)])
+        if operation.terms
+        else operation.name,
         OP=operation.name,
+        FOLDS=", ".join(f"FOLD_{fold.upper()}" for fold in operation.folds),
         SLOTS=operation.slots,
         MAX_AXES=capacity,
         ACROSS=across,
         READS_AHEAD=not across,
+        UNREDUCED=_unreduced(inputs, axes) if across else 0,
         POSITIONS=operation.positions,
         OPERANDS=len(inputs) + len(stored) + 1,
         NUMBERS=max(1, numbers),
@@ -147,6 +152,13 @@ def _plan(
     )
 
 
+def _unreduced(inputs: tuple[Layout, ...], axes: tuple[int, ...]) -> int:
+    """A bit for each input that is broadcast along all reduced axes."""
+    shape = inputs[0].shape
+    moves = [any(layout.strides_in(shape)[axis] for axis in axes) for layout in inputs]
+    return sum(1 << index for index, own in enumerate(moves) if moves[0] and not own)
+
+
 def _sources(operation: Reduction, operands: tuple[Layout | None, ...]) -> tuple[str, ...]:
     if operation.terms is None:
         return (operation.file,)
@@ -158,7 +170,7 @@ def _sources(operation: Reduction, operands: tuple[Layout | None, ...]) -> tuple
         *(f"realv {name}" for name in arguments if name.startswith("number")),
     ]
     arguments += [*(f"&state.slot[{slot}]" for slot in range(1, operation.slots)), *stored]
-    lift = f"""DEFINE_SUMS(terms)
+    lift = f"""DEFINE_FOLDS(terms)
 INLINE State terms_lift(wholev position, {", ".join(parameters)}) {{
     State state;
     state.slot[0] = expression({", ".join(arguments)});

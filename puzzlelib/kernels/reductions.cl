@@ -1,4 +1,4 @@
-// Sums and extremes for reduce.cl.
+// Sums of products, and the positions of extremes, for reduce.cl.
 
 DEFINE_SUMS(product_sum)
 INLINE State product_sum_lift(wholev position, realv x, realv y) { return state_of(x * y, ZERO, ZERO); }
@@ -15,28 +15,6 @@ INLINE State slope_sum_lift(wholev position, realv dy, realv x) {
     return state_of(x > ZERO ? ZERO : dy * x, ZERO, ZERO);
 }
 #endif
-
-#define WHOLE_MAX ((wholev)(REAL_BYTES == 8 ? (whole)LONG_MAX : (whole)INT_MAX))
-#if FLOATING
-#define HIGHEST ((realv)(INFINITY))
-#else
-#define HIGHEST WHOLE_MAX
-#endif
-
-// NaN beats every number.
-#define DEFINE_EXTREME(op, worst, beats)                                                       \
-    INLINE State op##_start(void) { return state_of(worst, ZERO, ZERO); }                      \
-    INLINE State op##_lift(wholev position, realv x) { return state_of(x, ZERO, ZERO); }       \
-    INLINE State op##_merge(State a, State b) {                                                \
-        const realv x = a.slot[0], y = b.slot[0];                                              \
-        return state_of(((x beats y) | IS_NAN(x)) ? x : y, ZERO, ZERO);                         \
-    }                                                                                          \
-    INLINE void op##_finish(State state, real unused, realv *results, wholev *position) {      \
-        results[0] = state.slot[0];                                                            \
-    }
-
-DEFINE_EXTREME(maximum, -HIGHEST - ONE, >)
-DEFINE_EXTREME(minimum, HIGHEST, <)
 
 // Puts the bits of negative floats in order. Doing it again restores them.
 INLINE wholev ordered(wholev bits) {

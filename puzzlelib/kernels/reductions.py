@@ -1,10 +1,9 @@
 """Sums, means and extremes over any axes."""
 
-import math
 from typing import Any
 
 from ..errors import ArgumentError
-from ..opencl.dtypes import FLOAT32, INT64, DType
+from ..opencl.dtypes import BOOL, FLOAT32, INT64, DType
 from ..opencl.shapes import Axes, Shape, resolve_axes
 from ..opencl.tensor import Tensor
 from .launch import expect_tensor, refuse_recorded
@@ -33,7 +32,7 @@ def total(x: Tensor, axis: Axes = None, keepdims: bool = False, dtype: DType | N
 def mean(x: Tensor, axis: Axes = None, keepdims: bool = False) -> Tensor:
     axes = resolve_axes(axis, x.shape)
     result = x._new(reduced_shape(x.shape, axes, keepdims), x.dtype if x.dtype.kind == "f" else FLOAT32)
-    add_up(x, axes, result, result.dtype, math.prod(x.shape[each] for each in axes))
+    add_up(x, axes, result, result.dtype, "mean")
     return result
 
 
@@ -49,7 +48,15 @@ def extreme(name: str, x: Tensor, axis: Axes, keepdims: bool) -> Tensor:
     """The "maximum" or the "minimum"."""
     axes, shape = _extremes_shape(name, x, axis, keepdims)
     result = x._new(shape)
-    Reduction(_FILE, name)((x,), axes, result, dtype=x.dtype)
+    add_up(x, axes, result, x.dtype, name)
+    return result
+
+
+def truth(name: str, x: Tensor, axis: Axes, keepdims: bool) -> Tensor:
+    """Whether "any" or "all" elements are other than 0."""
+    axes = resolve_axes(axis, x.shape)
+    result = x._new(reduced_shape(x.shape, axes, keepdims), BOOL)
+    add_up(x, axes, result, x.dtype, name)
     return result
 
 

@@ -1,5 +1,6 @@
-"""Sums of an expression's outputs, on the reduction core."""
+"""Sums and other folds of an expression's outputs, on the reduction core."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -8,7 +9,9 @@ from ..opencl.tensor import Tensor
 from .expression import Expression, one_call
 from .operation import perform
 from .reduce import Reduction
-from .walk import Array
+from .walk import Array, View
+
+MOST_SUMS = 4  # of one kernel, whose states must fit in local memory
 
 _IDENTITY = Expression(1, (), (0,))
 
@@ -16,23 +19,31 @@ _IDENTITY = Expression(1, (), (0,))
 class Sums(NamedTuple):
     """The Operation that reads an expression's operands, all broadcast to the first array among them.
 
-    It writes the sums of the first `summed` outputs over `axes`, divided by `divisor`, then the others whole.
+    It writes the first outputs reduced over `axes`, each by its fold, and then the others whole.
     """
 
     expression: Expression
     real: DType
-    summed: int
+    folds: tuple[str, ...]  # of those in include/state.cl
     axes: tuple[int, ...]
-    divisor: float = 1
+    divisor: int | None = None  # of a mean, if not the number of its terms
+
+    @property
+    def summed(self) -> int:
+        return len(self.folds)
 
     def run(self, reads: Sequence[Any], writes: Sequence[Any]) -> None:
         sums, stored = writes[: self.summed], writes[self.summed :]
-        reduction = Reduction("", "terms", self.summed, terms=self.expression)
-        reduction(reads, self.axes, *sums, dtype=self.real, number=self.divisor, stored=stored)
+        shape = next(each.shape for each in reads if isinstance(each, Tensor | View))
+        reduction = Reduction("", "terms", self.summed, terms=self.expression, folds=self.folds)
+        count = math.prod(shape[axis] for axis in self.axes) if self.divisor is None else self.divisor
+        reduction(reads, self.axes, *sums, dtype=self.real, number=count, stored=stored)
 
 
-def add_up(x: Array, axes: tuple[int, ...], out: Tensor, dtype: DType, divisor: float = 1) -> None:
-    perform(Sums(_IDENTITY, compute_dtype(dtype), 1, axes, divisor), (x,), (out,))
+def add_up(
+    x: Array, axes: tuple[int, ...], out: Tensor, dtype: DType, fold: str = "sum", divisor: int | None = None
+) -> None:
+    perform(Sums(_IDENTITY, compute_dtype(dtype), (fold,), axes, divisor), (x,), (out,))
 
 
 def add_up_terms(
@@ -41,8 +52,9 @@ def add_up_terms(
     inputs: Sequence[Array],
     axes: tuple[int, ...],
     *sums: Tensor,
-    divisor: float = 1,
+    divisor: int | None = None,
 ) -> None:
     """`function` is one for map.cl, with a result for each of `sums`."""
     expression = one_call(file, function, len(inputs), len(sums))
-    perform(Sums(expression, compute_dtype(sums[0].dtype), len(sums), axes, divisor), inputs, sums)
+    folds = ("sum" if divisor is None else "mean",) * len(sums)
+    perform(Sums(expression, compute_dtype(sums[0].dtype), folds, axes, divisor), inputs, sums)

@@ -12,7 +12,7 @@ from ..errors import ArgumentError, DTypeError
 Settings: TypeAlias = Mapping[str, Any]
 Numbers: TypeAlias = tuple[float, ...]
 
-NUMBERS = 9
+NUMBERS = 10
 _DECAY_RATES = "alpha", "rho"
 
 
@@ -43,28 +43,30 @@ def _is_number(value: object) -> bool:
     return isinstance(value, (float, int, Real, np.bool_))  # Real alone is slow
 
 
-def _numbers(settings: Settings, rate: float, *own: float) -> Numbers:
-    """What every rule starts with: the rate, the gradient's factor, and both kinds of weight decay."""
+def _numbers(settings: Settings, rate: float, *own: float, step: int = 0) -> Numbers:
+    """The rate, the gradient's factor, both kinds of weight decay, the rule's own, and last the step."""
     decay, shrink = settings["weight_decay"], 1.0
     if settings.get("decoupled_weight_decay"):
         decay, shrink = 0, 1 - float(settings["lr"]) * float(decay)
     numbers = rate, -1 if settings.get("maximize") else 1, decay, shrink, *own
-    return numbers + (0,) * (NUMBERS - len(numbers))
+    return numbers + (0,) * (NUMBERS - 1 - len(numbers)) + (step,)
 
 
 def _sgd(s: Settings, step: int) -> Numbers:
     """The first velocity is the gradient itself."""
-    return _numbers(s, s["lr"], s["momentum"], 1 - s["dampening"] if step > 1 else 1, bool(s["nesterov"]))
+    own = s["momentum"], 1 - s["dampening"] if step > 1 else 1, bool(s["nesterov"])
+    return _numbers(s, s["lr"], *own, step=step if s["dampening"] else 0)  # without, its table stays the same
 
 
 def _adam(s: Settings, step: int) -> Numbers:
     beta1, beta2 = map(float, s["betas"])
     rate, root_correction = s["lr"] / (1 - beta1**step), 1 / math.sqrt(1 - beta2**step)
-    return _numbers(s, rate, 1 - beta1, beta2, 1 - beta2, root_correction, s["eps"])
+    return _numbers(s, rate, 1 - beta1, beta2, 1 - beta2, root_correction, s["eps"], step=step)
 
 
 def _adagrad(s: Settings, step: int) -> Numbers:
-    return _numbers(s, s["lr"] / (1 + (step - 1) * s["lr_decay"]), s["eps"])
+    rate = s["lr"] / (1 + (step - 1) * s["lr_decay"])
+    return _numbers(s, rate, s["eps"], s["lr_decay"], step=step if s["lr_decay"] else 0)
 
 
 def _adadelta(s: Settings, step: int) -> Numbers:

@@ -4,6 +4,8 @@
 // A rule advances the state and returns the direction, of which the weight loses `rate` times. The host
 // computes 1 − beta and the bias corrections in double precision.
 
+#include "loss_scale.cl"
+
 // The order is that of RULES in update_rules.py.
 enum { SGD, ADAM, ADAGRAD, ADADELTA, RMSPROP, RMSPROP_GRAVES, SMORMS3 };
 
@@ -90,17 +92,37 @@ INLINE realv direction(realv gradient, State *s, int rule, const real *n) {
     }
 }
 
+// 1 - beta^steps
+INLINE real debiased(real share, real steps) { return -expm1(steps * log1p(-share)); }
+
+// The host has counted steps that the device skipped. This takes them out of the numbers.
+INLINE void discount(real *numbers, int rule, real skips) {
+    real *n = numbers + 4;
+    const real counted = numbers[NUMBERS - 1], taken = counted - skips;
+    if (rule == SGD && taken == 1) n[1] = 1;
+    if (rule == ADAGRAD) numbers[0] *= (1 + (counted - 1) * n[1]) / (1 + (taken - 1) * n[1]);
+    if (rule == ADAM) {
+        numbers[0] *= debiased(n[0], counted) / debiased(n[0], taken);
+        n[3] = 1 / sqrt(debiased(n[2], taken));
+    }
+}
+
 #define EACH_PART(i) UNROLL for (int i = 0; i < SHARED; i++)
 
 #define LOAD_ALL(lanes)                                                                         \
     {                                                                                           \
-        weight = LOAD(T, chunk.own[0] + at, 1, lanes);                                          \
-        gradient = LOAD(T, chunk.own[1] + at, 1, lanes);                                        \
+        weight = LOAD(T, chunk.own + at, 1, lanes);                                             \
+        gradient = LOAD(PARTNER, chunk.partner + at, 1, lanes);                                  \
         EACH_PART(i) state.part[i] = state.has[i] ? LOAD(real, parts[i] + at, 1, lanes) : ZERO; \
     }
 
-// The offsets of the state are in the table. A part that is not kept is NULL.
-KERNEL update(TENSOR(real, part0), TENSOR(real, part1), TENSOR(real, part2), const int rule, MANY_TENSORS) {
+// The offsets of the state are in the table. A part that is not kept is NULL, as is `scaling` without
+// a loss scale.
+KERNEL update(TENSOR(real, part0), TENSOR(real, part1), TENSOR(real, part2), TENSOR(float, scaling),
+              const int rule, MANY_TENSORS) {
+    const bool is_scaled = scaling;
+    SEEK(scaling);
+    if (is_scaled && scaling[OVERFLOWED] != 0) return;
     FIND_CHUNK;
     __global real *parts[SHARED] = {part0, part1, part2};
     State state;
@@ -110,6 +132,8 @@ KERNEL update(TENSOR(real, part0), TENSOR(real, part1), TENSOR(real, part2), con
     }
     real numbers[NUMBERS];
     UNROLL for (int i = 0; i < NUMBERS; i++) numbers[i] = chunk.entry->number[i];
+    if (is_scaled) numbers[1] /= scaling[SCALE];
+    if (is_scaled && scaling[UNSETTLED_SKIPS] != 0) discount(numbers, rule, scaling[UNSETTLED_SKIPS]);
     const real rate = numbers[0], gradient_factor = numbers[1], decay = numbers[2], shrink = numbers[3];
 
     EACH_VECTOR(at, chunk.size) {
@@ -120,7 +144,7 @@ KERNEL update(TENSOR(real, part0), TENSOR(real, part1), TENSOR(real, part2), con
         gradient *= gradient_factor;
         if (decay != 0) gradient += decay * weight;  // without decay, an infinite weight must not make a NaN
         weight = shrink * weight - rate * direction(gradient, &state, rule, numbers + 4);
-        STORE(T, chunk.own[0] + at, 1, lanes, weight);
+        STORE(T, chunk.own + at, 1, lanes, weight);
         EACH_PART(i) if (state.has[i]) STORE(real, parts[i] + at, 1, lanes, state.part[i]);
     }
 }

@@ -6,21 +6,23 @@ from typing import Any
 import numpy as np
 
 from ..errors import ArgumentError, DTypeError
-from ..opencl.dtypes import compute_dtype
+from ..opencl.dtypes import FLOAT16, FLOAT32, compute_dtype
 from ..opencl.shapes import as_integers
 from ..opencl.tensor import Tensor
 from . import update_rules as rules
 from .launch import expect_floats, expect_shape, expect_tensor, unrecorded
+from .loss_scale import LossScale
 from .multi_tensor import Member, MultiTensor
 
 PARTS = 3  # the most Tensors in a rule's state
 _UPDATES = MultiTensor("updates.cl", own=2, shared=PARTS, numbers=rules.NUMBERS)
 
 
-def update_many(rule: rules.Rule, members: Sequence[Member]) -> None:
+def update_many(rule: rules.Rule, members: Sequence[Member], scale: LossScale | None = None) -> None:
     """A step for each ((weight, gradient), PARTS of state, numbers), or for none if one is wrong.
 
-    Weights share a launch if their state shares buffers.
+    Weights share a launch if their state shares buffers. With a `scale`, the gradients are divided by it,
+    and nothing changes if one has overflowed.
     """
     for (weight, gradient), state, _ in members:
         check_gradient(weight, gradient)
@@ -31,11 +33,13 @@ def update_many(rule: rules.Rule, members: Sequence[Member]) -> None:
     index = np.int32(rules.RULES.index(rule))
     for batch in _UPDATES.batches(members):
         writes = [*batch.tensors, *(part for part in batch.shared if part is not None)]
-        batch.launch("update", index, writes=writes, label=rule.name)
+        batch.launch("update", None if scale is None else scale.state, index, writes=writes, label=rule.name)
 
 
 def check_gradient(weight: Tensor, gradient: Tensor) -> None:
-    if not _fits(gradient, weight, weight.dtype) or weight.dtype.kind != "f":
+    """A float32 weight may have a half one."""
+    is_narrow = weight.dtype == FLOAT32 and _fits(gradient, weight, FLOAT16)
+    if not (is_narrow or _fits(gradient, weight, weight.dtype)) or weight.dtype.kind != "f":
         expect_floats(gradient=gradient, weight=weight)
         _check_partner("gradient", gradient, weight)
 

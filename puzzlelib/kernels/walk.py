@@ -12,6 +12,7 @@ from ..opencl.tensor import Tensor
 from .launch import ceil_div, divisor, pack
 
 USUAL_AXES, _MOST_AXES = 4, 8
+MOST_ARRAYS = 16  # of one kernel, whose arguments may have only 1,024 bytes
 
 
 class View(NamedTuple):

@@ -140,6 +140,8 @@ class GELU(Module):
 
 
 class _RectifyWithSlopes(Function):
+    _half_from = 0
+
     @staticmethod
     def forward(ctx: Context, x: Tensor, slopes: Tensor) -> Tensor:
         ctx.x, ctx.slopes = x, slopes

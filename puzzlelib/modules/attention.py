@@ -56,6 +56,8 @@ class Heads(NamedTuple):
 
 
 class _Attend(Function):
+    _half_from = 5  # masks stay as they are
+
     @staticmethod
     def forward(ctx: Context, heads: Heads, dropout_p: float, is_causal: bool, *tensors: Any) -> Tensor:
         ctx.heads, ctx.masks, ctx.projections = heads, tensors[:2], tensors[2:]

@@ -17,6 +17,8 @@ from .parameter import uniform_parameter
 
 
 class _Convolve(Function):
+    _half_from = 0
+
     @staticmethod
     def forward(ctx: Context, x: Tensor, weight: Tensor, bias: Tensor | None, *geometry: Any) -> Tensor:
         y = dispatch.conv(x, weight, bias, *geometry)

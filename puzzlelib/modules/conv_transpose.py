@@ -14,10 +14,13 @@ from .conv import ConvBase
 
 
 class _ConvolveTransposed(Function):
+    _half_from = 0
+
     @staticmethod
     def forward(
         ctx: Context, x: Tensor, weight: Tensor, bias: Tensor | None, shape: Shape, *geometry: Any
     ) -> Tensor:
+        expect_floats(x=x, weight=weight, bias=bias)
         y = dispatch.conv_backward_data(x, weight, shape, *geometry)
         if bias is not None:
             y += bias._view(bias.shape + (1,) * (y.ndim - 2))
@@ -63,7 +66,6 @@ class _ConvTranspose(ConvBase):
         return over_batch(self._forward_batch, self._rank, x)
 
     def _forward_batch(self, x: Tensor) -> Any:
-        expect_floats(x=x, weight=self.weight, bias=self.bias)
         if x.shape[1] != self.in_channels:
             raise ArgumentError(
                 f"expected {self.in_channels} input channels, got {x.shape[1]} in shape {x.shape}"

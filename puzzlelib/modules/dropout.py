@@ -10,6 +10,8 @@ from ..kernels.functions import float_function
 from ..kernels.launch import expect_floats, one_of
 from ..kernels.random import check_probability
 from ..opencl import Tensor
+from ..kernels.elementwise import convert
+from ..opencl.recording import state
 from .module import Module
 
 
@@ -86,6 +88,10 @@ class _Penalize(Function):
 
     @staticmethod
     def backward(ctx: Context, dy: Tensor) -> Tensor:
+        if state.loss_scale is not None:  # which dy carries
+            factor = state.loss_scale * ctx.factor
+            slope = ctx.x if ctx.mode == "l2" else float_function("add_sign", 0, ctx.x, 1)
+            return convert(dy + factor * slope, dy.dtype)
         if ctx.mode == "l1":
             return float_function("add_sign", dy, ctx.x, ctx.factor)
         return kernels.add_scaled(dy, ctx.x, beta=ctx.factor)

@@ -17,6 +17,8 @@ from .parameter import Parameter
 
 
 class _Embed(Function):
+    _half_from = 0
+
     @staticmethod
     def forward(ctx: Context, weight: Tensor, indices: Tensor, padding_idx: int | None) -> Tensor:
         ctx.indices, ctx.rows, ctx.padding_idx = indices, len(weight), padding_idx

@@ -14,8 +14,11 @@ from .parameter import uniform_parameter
 
 
 class _GroupAffine(Function):
+    _half_from = 0
+
     @staticmethod
     def forward(ctx: Context, x: Tensor, weight: Tensor, bias: Tensor | None, layout: str) -> Tensor:
+        expect_floats(x=x, weight=weight, bias=bias)
         ctx.layout, ctx.shape = layout, x.shape
         ctx.save_for_backward(x if ctx.needs_input_grad[1] else None, weight)
         return mul_tensor_batch(x, weight, layout, "gbp", format_out=layout, bias=bias)
@@ -70,7 +73,7 @@ class GroupLinear(Module):
         self.bias = uniform_parameter((own, self.out_features), fan_in=in_features) if bias else None
 
     def forward(self, x: Tensor) -> Any:
-        expect_floats(x=x, weight=self.weight, bias=self.bias)
+        expect_floats(x=x)
         expected: list[Any] = [1 if self.inmode == "one" else self.groups, self.in_features]
         if x.ndim != 3 or [x.shape[1 - self.batch_dim], x.shape[2]] != expected:
             expected.insert(self.batch_dim, "batch")

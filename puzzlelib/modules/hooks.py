@@ -46,7 +46,7 @@ class _Tap(Function):
         return None, *ctx.callback(gradients)
 
 
-def _tap(callback: Callable[[Gradients], Gradients], value: Any) -> Any:
+def tap(callback: Callable[[Gradients], Gradients], value: Any) -> Any:
     tensors = list(tensors_in(value))
     tapped = iter(_Tap.apply(callback, *tensors))
     return map_tensors(lambda _: next(tapped), value)
@@ -65,14 +65,14 @@ class BackwardTaps:
         if not any(tensor.requires_grad for tensor in tensors):
             self._unrecorded = (None,) * len(tensors)
             return args
-        args = _tap(self._run_hooks, args)
+        args = tap(self._run_hooks, args)
         for tensor in tensors_in(args):
             if tensor._source:
                 tensor._source[0].reaches_leaf = True  # the hook wants it, even if no Parameter does
         return args
 
     def tap_outputs(self, output: Any) -> Any:
-        return _tap(self._remember, output)
+        return tap(self._remember, output)
 
     def _remember(self, grad_output: Gradients) -> Gradients:
         self._grad_output = grad_output

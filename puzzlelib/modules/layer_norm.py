@@ -40,6 +40,8 @@ class _RMSNorm(Function):
 
 
 class _OverLastAxes(Module):
+    _stays_wide = True
+
     def __init__(self, normalized_shape: ShapeLike, eps: float | None, elementwise_affine: bool) -> None:
         self.normalized_shape = as_shape(normalized_shape)
         if not self.normalized_shape or not (eps or 0) >= 0:

@@ -14,6 +14,8 @@ from .parameter import uniform_parameter
 
 
 class _Affine(Function):
+    _half_from = 0
+
     @staticmethod
     def forward(ctx: Context, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         expect_floats(x=x, weight=weight, bias=bias)

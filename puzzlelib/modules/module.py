@@ -17,6 +17,7 @@ from ..autograd.function import edge_of, mark, name_layer, probe, reaches_leaf
 from ..autograd.nested import map_tensors, tensors_in
 from ..errors import ArgumentError, DTypeError, GradientError, PuzzleError
 from ..opencl import Driver, Tensor, recording, to_device
+from ..opencl.dtypes import FLOAT16, FLOAT32, FLOAT64, DType, compute_dtype
 from ..opencl.trace import if_work_fails
 from .hooks import BackwardTaps, Handle
 from .node import Node
@@ -33,6 +34,7 @@ class Module:
     """
 
     forward: Callable[..., Any]
+    _stays_wide = False  # whether its Tensors are float32 beside half inputs
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
         module = super().__new__(cls)  # so that nothing depends on a call of super().__init__()
@@ -234,6 +236,31 @@ class Module:
         for tensor, copy in zip(tensors, copies, strict=True):
             if tensor.driver is not driver:
                 tensor._take_over(copy)
+        return self
+
+    def half(self) -> Self:
+        """Convert float Parameters and buffers in place, for inference. Norms and costs keep float32."""
+        return self._convert(FLOAT16)
+
+    def float(self) -> Self:
+        """Convert float Parameters and buffers to float32, in place."""
+        return self._convert(FLOAT32)
+
+    def double(self) -> Self:
+        """Convert float Parameters and buffers to float64, in place."""
+        return self._convert(FLOAT64)
+
+    def _convert(self, dtype: DType) -> Self:
+        wanted: dict[Tensor, DType] = {}
+        for module in self.modules():
+            for name, tensor in module._own_attributes(Tensor):
+                if tensor.dtype.kind == "f" and (isinstance(tensor, Parameter) or name in module._buffers):
+                    own = compute_dtype(dtype) if module._stays_wide else dtype
+                    wanted |= {each: own for each in (tensor, tensor.grad) if each is not None}
+        # All first, in case the memory runs out.
+        copies = [(each, each.detach().astype(own)) for each, own in wanted.items() if each.dtype != own]
+        for tensor, copy in copies:
+            tensor._take_over(copy)
         return self
 
     def _stored_tensors(self) -> dict[str, Tensor]:

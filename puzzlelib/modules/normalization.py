@@ -75,6 +75,7 @@ class _NormalizeGroups(Function):
 
 
 class _WithRunningStatistics(Module):
+    _stays_wide = True
     running_mean: Tensor | None
     running_var: Tensor | None
     num_batches_tracked: Tensor | None
@@ -205,6 +206,8 @@ class GroupNorm(Module):
 
     Each sample has statistics for each of its groups of channels. The parameters are those of each channel.
     """
+
+    _stays_wide = True
 
     def __init__(
         self, num_groups: int, num_channels: int, eps: float = 1e-5, affine: bool = True, *, bias: bool = True

@@ -15,9 +15,9 @@ from .module import Module
 
 class _TakeMaximum(Function):
     @staticmethod
-    def forward(ctx: Context, x: Tensor, *window: Any) -> tuple[Tensor, Tensor]:
+    def forward(ctx: Context, x: Tensor, shows_indices: bool, *window: Any) -> tuple[Tensor, Tensor]:
         ctx.shape, ctx.window = x.shape, window
-        y, ctx.indices = dispatch.max_pool(x, *window)
+        y, ctx.indices = (dispatch.max_pool if shows_indices else dispatch.max_pool_for_backward)(x, *window)
         return y, ctx.indices
 
     @staticmethod
@@ -91,7 +91,7 @@ class _MaxPool(_Pool):
 
     def forward(self, x: Tensor) -> Any:
         window = self.kernel_size, self.stride, self.padding, self.dilation, self.ceil_mode
-        y, indices = over_batch(_TakeMaximum.apply, self._rank, x, *window)
+        y, indices = over_batch(_TakeMaximum.apply, self._rank, x, self.return_indices, *window)
         return (y, indices.astype(INT64)) if self.return_indices else y
 
     def extra_repr(self) -> str:

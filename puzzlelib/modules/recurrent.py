@@ -17,6 +17,8 @@ from .parameter import uniform_parameter
 
 
 class _Recur(Function):
+    _half_from = 0
+
     @staticmethod
     def forward(ctx: Context, options: dict[str, Any], *tensors: Any) -> tuple[Tensor, Tensor, Tensor | None]:
         y, h, c, ctx.saved = dispatch.rnn(*tensors, **options, wanted=ctx.needs_input_grad[1:])

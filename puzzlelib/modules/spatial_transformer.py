@@ -14,6 +14,8 @@ from .module import Module
 
 
 class _Sample(Function):
+    _half_from = 0
+
     @staticmethod
     def forward(ctx: Context, x: Tensor, theta: Tensor, size: Shape, aligned: bool) -> Tensor:
         ctx.x, ctx.theta = x if ctx.needs_input_grad[1] else None, theta

@@ -36,11 +36,12 @@ _PENDING_UPLOADS = 16
 _BLOCKING_UPLOAD_BYTES = 64 << 20  # beyond this, a private copy costs more than the wait
 _LAUNCHES_PER_FLUSH = 16  # some drivers start nothing before a flush
 _FAULTS = (
-    "label {} is out of range for {} classes",
-    "index {} is out of range for an axis of size {}",
-    "length {} is out of range: there is room for {}",
-    "labels are 1 or {1}, got {0}",
-    "label {} is the blank, which a target cannot hold",
+    (OutOfRangeError, "label {} is out of range for {} classes"),
+    (OutOfRangeError, "index {} is out of range for an axis of size {}"),
+    (OutOfRangeError, "length {} is out of range: there is room for {}"),
+    (OutOfRangeError, "labels are 1 or {1}, got {0}"),
+    (OutOfRangeError, "label {} is the blank, which a target cannot hold"),
+    (ArgumentError, "matrix {} is not positive definite: its leading minor of order {} is not"),
 )
 
 
@@ -189,6 +190,9 @@ class Driver:
             cl.enqueue_fill_buffer(self.queue, buffer, np.int32(-1), 0, size)
         return buffer
 
+    def _expect_fit(self, size: int) -> None:
+        self.pool._expect_fit(size)
+
     def _upload(self, tensor: Tensor, array: NDArray[Any]) -> None:
         """Queue a copy of `array` as it is now. It has the Tensor's dtype and size."""
         self._check_process()
@@ -273,7 +277,8 @@ class Driver:
             cl.enqueue_copy(self.queue, report, self._fault_buffer)
             if report[0]:
                 cl.enqueue_copy(self.queue, self._fault_buffer, np.zeros_like(report))
-                raise OutOfRangeError(_FAULTS[report.view(np.int32)[0] - 1].format(*report[1:]))
+                error, message = _FAULTS[report.view(np.int32)[0] - 1]
+                raise error(message.format(*report[1:]))
 
     def _check_process(self) -> None:
         if self._forked:

@@ -11,7 +11,7 @@ import pyopencl as cl
 
 from ..errors import BuildError
 from ..files import atomic_write, cache_dir, is_writable_folder
-from . import pocl
+from . import pocl, pocl_header
 
 _OPTIONS = b"-cl-std=CL1.2 -w"  # some compilers print their warnings
 _DIGEST_BYTES = 32
@@ -85,6 +85,11 @@ class Programs:
     # pyopencl.Program would add a second disk cache and turn every compiler remark into a warning.
     def _compile(self, kernel: Kernel) -> "cl._cl._Program":
         pocl.require_linker(self._device)
+        if shortcut := pocl_header.with_declarations(self._device, kernel.source):
+            with suppress(cl.Error):  # the plain way then succeeds, or gives the error
+                program = cl._cl._Program(self._context, shortcut)
+                program._build(options=self._options + pocl_header.SKIP_OPTION, devices=[self._device])
+                return program
         program = cl._cl._Program(self._context, kernel.source)
         try:
             program._build(options=self._options, devices=[self._device])

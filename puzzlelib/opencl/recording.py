@@ -26,6 +26,8 @@ class _State(threading.local):
     backward: bool = False
     probing: bool = True  # whether a module's call is kept for `module.backward`
     trace: "Trace | None" = None
+    loss_scale: Any = None  # in the backward pass of mixed precision, as a Tensor
+    halves: dict[Any, Any] | None = None  # in mixed precision, the copies of Parameters so far
 
 
 state = _State()

@@ -265,6 +265,12 @@ class Tensor:
     def min(self, axis: Axes = None, keepdims: bool = False) -> Tensor:
         return OPERATIONS["min"](self, axis, keepdims)
 
+    def any(self, axis: Axes = None, keepdims: bool = False) -> Tensor:
+        return OPERATIONS["any"](self, axis, keepdims)
+
+    def all(self, axis: Axes = None, keepdims: bool = False) -> Tensor:
+        return OPERATIONS["all"](self, axis, keepdims)
+
     def argmax(self, axis: int | None = None, keepdims: bool = False) -> Tensor:
         return OPERATIONS["argmax"](self, axis, keepdims)
 
@@ -300,6 +306,7 @@ class Tensor:
 
     exp, log, sqrt, rsqrt = _unary("exp"), _unary("log"), _unary("sqrt"), _unary("rsqrt")
     sin, cos, tanh, sigmoid = _unary("sin"), _unary("cos"), _unary("tanh"), _unary("sigmoid")
+    isfinite = _unary("isfinite")
 
     def clip(self, min: Operand | None = None, max: Operand | None = None) -> Tensor:
         return OPERATIONS["clip"](self, min, max)
@@ -327,5 +334,5 @@ def allocate(driver: Driver, shape: Shape, dtype: DType) -> Tensor:
     nbytes, trace = size * dtype.itemsize, state.trace
     if trace is None or trace.driver is not driver:
         return on_storage(driver, Storage(driver._allocate(nbytes), nbytes), 0, shape, dtype)
-    driver.pool._expect_fit(nbytes)
+    driver._expect_fit(nbytes)
     return on_storage(driver, Storage(None, nbytes, trace), 0, shape, dtype)

@@ -4,10 +4,12 @@ from . import lr_scheduler
 from .adam import Adam, AdamW
 from .adaptive import SMORMS3, Adadelta, Adagrad, RMSprop, RMSpropGraves
 from .clipping import clip_grad_norm_, clip_grad_value_
+from .kfac import KFAC
 from .optimizer import Optimizer
 from .sgd import SGD
 
 __all__ = [
+    "KFAC",
     "SGD",
     "SMORMS3",
     "Adadelta",

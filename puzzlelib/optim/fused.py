@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from ..errors import ArgumentError, DTypeError
+from ..kernels.loss_scale import UNSETTLED_SKIPS, LossScale
 from ..kernels.multi_tensor import Member
 from ..kernels.update_rules import Numbers, Rule, check_settings
 from ..kernels.updates import PARTS, check_gradient, update_many
@@ -20,9 +21,39 @@ class FusedOptimizer(Optimizer):
 
     _rule: ClassVar[Rule]
     _scattered = False  # whether the state was loaded, and is not yet in flat buffers
+    # Under a loss scale, the Parameters whose counts include steps that only the device knows it skipped.
+    _unsettled: tuple[LossScale, list[Tensor]] | None = None
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         loss = None if closure is None else closure()
+        self._settle()
+        self._update(None)
+        return loss
+
+    def _step_scaled(self, scale: LossScale) -> None:
+        if type(self).step is not FusedOptimizer.step or "step" in vars(self):
+            super()._step_scaled(scale)
+            return
+        parameters = [each for each in self._parameters() if each.grad is not None]
+        if (
+            self._unsettled is None
+            or self._unsettled[0] is not scale
+            or not _same(self._unsettled[1], parameters)
+        ):
+            self._settle()
+            scale.forget_skips()
+        self._update(scale)
+        self._unsettled = scale, parameters
+
+    def _settle(self) -> None:
+        if self._unsettled:
+            (scale, parameters), self._unsettled = self._unsettled, None
+            skips = int(scale.field(UNSETTLED_SKIPS))
+            for parameter in parameters:
+                if "step" in self.state.get(parameter, ()):
+                    self.state[parameter]["step"] -= skips
+
+    def _update(self, scale: LossScale | None) -> None:
         for group in self.param_groups:
             self._check(group)  # settings may have been changed
         updates = self._updates()
@@ -30,14 +61,17 @@ class FusedOptimizer(Optimizer):
             self._lay_out_state()
             updates = self._updates()
         assert updates is not None
-        update_many(self._rule, updates)
+        update_many(self._rule, updates, scale)
         for (parameter, _), _, _ in updates:
             self.state[parameter]["step"] += 1
-        return loss
+
+    def state_dict(self) -> dict[str, Any]:
+        self._settle()
+        return super().state_dict()
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         super().load_state_dict(state_dict)
-        self._scattered = True
+        self._scattered, self._unsettled = True, None
 
     def _initial_state(self, group: Group) -> dict[str, float]:
         """The Tensors that these settings need, each with its first value."""
@@ -110,3 +144,7 @@ class FusedOptimizer(Optimizer):
             if state["step"] < 0:
                 raise ArgumentError(f"a count of steps must not be negative, got {saved['step']}")
         return state
+
+
+def _same(a: list[Tensor], b: list[Tensor]) -> bool:
+    return list(map(id, a)) == list(map(id, b))

@@ -9,6 +9,7 @@ import numpy as np
 
 from ..errors import ArgumentError, DTypeError
 from ..kernels import gradients
+from ..kernels.loss_scale import OVERFLOWED, SCALE, LossScale
 from ..opencl import Tensor, to_device
 
 Group: TypeAlias = dict[str, Any]
@@ -112,6 +113,18 @@ class Optimizer:
             lines += [""] * bool(number) + [f"Parameter Group {number}"]
             lines += [f"    {name}: {group[name]}" for name in sorted(group) if name != "params"]
         return "\n".join([*lines, ")"])
+
+    def _step_scaled(self, scale: LossScale) -> None:
+        """A step with gradients that carry a loss scale, unless one has overflowed.
+
+        This is for any `step`, so it has to wait for the device.
+        """
+        if not scale.field(OVERFLOWED):
+            for parameter in self._parameters():
+                if parameter.grad is not None:
+                    parameter.grad = parameter.grad.astype(parameter.dtype)
+                    parameter.grad /= scale.field(SCALE)
+            self.step()
 
     def _parameters(self) -> list[Tensor]:
         return [parameter for group in self.param_groups for parameter in group["params"]]

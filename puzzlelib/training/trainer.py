@@ -10,17 +10,22 @@ import numpy as np
 from tqdm import tqdm
 
 from ..autograd.nested import map_tensors, tensors_in
+from ..autograd.precision import in_half, scaled_backward
 from ..compiler import lazily
 from ..errors import ArgumentError, DTypeError
+from ..kernels.launch import one_of
+from ..kernels.loss_scale import ALL_SKIPS, FIRST_SCALE, SCALE, LossScale
 from ..modules import Module
 from ..modules.arguments import count
 from ..modules.summary import driver_of, evaluating
 from ..opencl import Driver, Tensor
-from ..opencl.dtypes import FLOAT32, DType
+from ..opencl.dtypes import FLOAT16, FLOAT32, FLOAT64, DType
 from ..opencl.recording import without_probes
-from ..optim.optimizer import Optimizer
+from ..optim.optimizer import Optimizer, gradients_of
 from .batches import Arrays, as_dataset, batch_indices, for_each_batch, upload
 from .meter import Metrics, meter_for
+
+PRECISIONS = "fp32", "fp16"
 
 _BAR = "{desc} |{bar}| {rate_noinv_fmt}{postfix}, {remaining} left"
 
@@ -54,10 +59,19 @@ class Trainer:
     Data is an (inputs, targets) pair of arrays, or a `puzzlelib.data.Dataset`. Inputs and targets may each be
     a tuple, for a net or a cost of several arguments. Floats, and uint8 inputs, become the net's float type.
     With `compile`, the net, the cost and their backward pass run as one plan: see `puzzlelib.compile`.
+
+    With precision="fp16", activations and gradients are half, while the weights stay float32. The loss is
+    scaled dynamically, and a step whose gradients overflow is skipped.
     """
 
     def __init__(
-        self, net: Module, cost: Callable[..., Tensor], optimizer: Optimizer, *, compile: bool = True
+        self,
+        net: Module,
+        cost: Callable[..., Tensor],
+        optimizer: Optimizer,
+        *,
+        precision: str = "fp32",
+        compile: bool = True,
     ) -> None:
         if not isinstance(net, Module) or not callable(cost) or isinstance(cost, type):
             raise DTypeError(
@@ -71,8 +85,25 @@ class Trainer:
                 raise ArgumentError(
                     "the optimizer holds none of this net's parameters, so nothing would be trained"
                 )
+        if precision == "fp16" and not isinstance(optimizer, Optimizer):
+            raise DTypeError(f"precision='fp16' needs a subclass of optim.Optimizer, got {type(optimizer)}")
         self.net, self.cost, self.optimizer = net, cost, optimizer
-        self._compiles = compile
+        self._compiles, self._in_half = compile, one_of("precision", precision, PRECISIONS) == "fp16"
+        self._scale: LossScale | None = None
+        if self._in_half and any(parameter.dtype == FLOAT64 for parameter in net.parameters()):
+            raise DTypeError(
+                "precision='fp16' needs float32 weights, and this net has float64: use net.float()"
+            )
+
+    @property
+    def loss_scale(self) -> float:
+        """What the next step multiplies its loss by, and with that each `grad`. It waits for the device."""
+        return float(self._scale.field(SCALE)) if self._scale else FIRST_SCALE if self._in_half else 1.0
+
+    @property
+    def skipped_steps(self) -> int:
+        """Those whose gradients overflowed. It waits for the device."""
+        return int(self._scale.field(ALL_SKIPS)) if self._scale else 0
 
     def step(self, x: Any, labels: Any) -> Tensor:
         """One update on one batch, in the net's current mode. Returns the loss without waiting for it."""
@@ -162,14 +193,19 @@ class Trainer:
             return meter.result()
 
     def _placement(self) -> tuple[Driver, DType]:
-        floats = (parameter.dtype for parameter in self.net.parameters() if parameter.dtype.kind == "f")
-        return driver_of(self.net), next(floats, FLOAT32)
+        floats = [parameter.dtype for parameter in self.net.parameters() if parameter.dtype.kind == "f"]
+        # The norms of a half net are float32.
+        return driver_of(self.net), FLOAT16 if FLOAT16 in floats else next(iter(floats), FLOAT32)
 
     def _compiling(self, driver: Driver) -> AbstractContextManager[None]:
         return lazily(driver) if self._compiles else nullcontext()
 
     def _call_net(self, x: Any, placement: tuple[Driver, DType]) -> Any:
-        return self.net(*(upload(each, *placement, pixels=True) for each in _as_tuple(x)))
+        inputs = [upload(each, *placement, pixels=True) for each in _as_tuple(x)]
+        if not self._in_half:
+            return self.net(*inputs)
+        with in_half():
+            return map_tensors(_widened, self.net(*inputs))
 
     def _forward(
         self, x: Any, labels: Any, placement: tuple[Driver, DType]
@@ -197,10 +233,31 @@ class Trainer:
         with self._compiling(placement[0]):
             with without_probes():
                 result = self._forward(x, labels, placement)
-            result[0].backward()
-        self.optimizer.step()  # outside, so that a plan that fails for lack of memory leaves its state whole
+            scale = self._scale_on(result[0].driver)
+            if scale is None:
+                result[0].backward()
+            else:
+                scaled_backward(result[0], scale.field(SCALE))
+        # Outside, so that a plan that fails for lack of memory leaves the optimizer's state whole.
+        if scale is None:
+            self.optimizer.step()
+        else:
+            scale.find_overflow(gradients_of(self.optimizer._parameters()))
+            self.optimizer._step_scaled(scale)
+            scale.end_step()
         placement[0].queue.flush()
         return result
+
+    def _scale_on(self, driver: Driver) -> LossScale | None:
+        if self._in_half and self._scale is None:
+            self._scale = LossScale.first(driver)
+        if self._scale and self._scale.state.driver is not driver:
+            self._scale.state = self._scale.state.to(driver)
+        return self._scale
+
+
+def _widened(output: Tensor) -> Tensor:
+    return output.astype(FLOAT32) if output.dtype == FLOAT16 else output
 
 
 def _expect_batch_first(output: Any, batch: int, samples: int) -> None:

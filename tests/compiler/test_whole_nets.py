@@ -14,17 +14,6 @@ from tests.compiler.twins import Net, compiled_launches, scrambled
 pytestmark = pytest.mark.full
 
 
-def converted(net, dtype):
-    """Beside half, batch norms stay float32."""
-    for layer in net.modules():
-        if dtype == np.float64 or not isinstance(layer, nn.BatchNorm2d):
-            for name, tensor in list(vars(layer).items()):
-                if isinstance(tensor, pz.Tensor) and tensor.dtype == np.float32:
-                    values = tensor.detach().astype(dtype)
-                    setattr(layer, name, nn.Parameter(values) if isinstance(tensor, nn.Parameter) else values)
-    return net
-
-
 def encoder():
     return nn.TransformerEncoder(nn.TransformerEncoderLayer(12, 2, 20, activation="gelu"), 2)
 
@@ -50,7 +39,8 @@ def convolutions():
     ids=["convolutions", "half", "unet in float64", "transformer", "lstm"],
 )
 def test_models(driver, make, shape, dtype, tolerance):
-    net, x = converted(scrambled(make()), dtype), normal(*shape).astype(dtype)
+    convert = {np.float16: nn.Module.half, np.float32: nn.Module.float, np.float64: nn.Module.double}[dtype]
+    net, x = convert(scrambled(make())), normal(*shape).astype(dtype)
     for training, backward in (True, True), (True, True), (False, False):
         assert compiled_launches(net.train(training), x, backward, tolerance)[0]
 

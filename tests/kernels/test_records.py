@@ -133,7 +133,7 @@ def test_the_records_reach_every_file_kernel_and_operation():
     )
     texts = {path.relative_to(KERNELS).as_posix(): path.read_text("utf-8") for path in KERNELS.rglob("*.cl")}
     for name, text in texts.items():
-        is_everywhere = name == "include/vector.cl"
+        is_everywhere = name in ("include/vector.cl", "include/halves.cl")
         users = text + "".join(
             each for each in texts.values() if is_everywhere or f'#include "{name}"' in each
         )

@@ -10,9 +10,13 @@ from tests.project.test_docs import ROOT, run
 pytestmark = pytest.mark.full
 
 
-def scores(folder, monkeypatch, name, *options):
+def last_line(folder, monkeypatch, name, *options):
     monkeypatch.setenv("PYTHONPATH", str(ROOT), prepend=os.pathsep)
-    last = run(folder, ROOT / "examples" / f"{name}.py", *options).splitlines()[-1]
+    return run(folder, ROOT / "examples" / f"{name}.py", *options).splitlines()[-1]
+
+
+def scores(*arguments):
+    last = last_line(*arguments)
     assert last.startswith("held-out")
     return map(float, re.findall(r"\d\.\d+", last))
 
@@ -23,6 +27,12 @@ def test_the_unet_beats_the_best_threshold(tmp_path, monkeypatch):
     )
     assert ours > threshold > 0.5
     assert (tmp_path / "result.png").exists()
+
+
+def test_kfac_needs_at_most_half_the_steps_of_sgd(tmp_path, monkeypatch):
+    last = last_line(tmp_path, monkeypatch, "kfac_versus_sgd", "--loss", "0.3", "--steps", "150")
+    sgd, kfac = map(int, re.findall(r"(\d+) steps", last))
+    assert 2 * kfac <= sgd
 
 
 @pytest.mark.parametrize("name", ["lstm", "transformer"])

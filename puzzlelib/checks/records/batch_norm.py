@@ -7,10 +7,11 @@ import numpy as np
 from ... import kernels
 from ...errors import ArgumentError
 from ...kernels.batch_norm import fold_batch_norm
+from ...kernels.normalize import update_running
 from ...opencl import Tensor
-from ...opencl.dtypes import FLOAT32, FLOAT64
+from ...opencl.dtypes import FLOAT16, FLOAT32, FLOAT64
 from ...opencl.shapes import Shape
-from ..record import Array, Bad, Case, Check, Host, normal, uniform, wide
+from ..record import Array, Bad, Case, Check, Host, given, normal, uniform, wide
 
 
 def _run(x: Tensor, *rest: Any, **options: Any) -> Any:
@@ -69,6 +70,16 @@ def _backward(
 def _folded(weight: Host, bias: Any, mean: Host, variance: Host, gain: Any, shift: Any, eps: float) -> Any:
     scale = gain / np.sqrt(variance + eps)
     return (weight.T * scale).T, ((0 if bias is None else bias) - mean) * scale + shift
+
+
+def _run_running(running_mean: Tensor, running_var: Tensor, mean: Tensor, variance: Tensor) -> Any:
+    update_running(running_mean, running_var, mean, variance, 0.5, 3, FLOAT16)
+    return running_mean, running_var
+
+
+def _running(running_mean: Host, running_var: Host, mean: Host, variance: Host) -> Any:
+    pairs = (running_mean, mean), (running_var, 1.5 * variance)
+    return tuple(np.where(np.isfinite(mean + variance), (old + new) / 2, old) for old, new in pairs)
 
 
 def _vector(shape: Shape, per_activation: bool = False) -> Array:
@@ -130,6 +141,14 @@ CHECKS = [
             Bad(Case(normal(2, 4), normal(3, 4), *[_vector((2, 4))] * 2), ArgumentError, "dy must have shape")
         ],
         elements_moved=lambda dy, *rest: 5 * dy.size,  # dy and x for the sums, and again for dx
+    ),
+    Check(
+        "running_statistics_of_half",
+        _run_running,
+        _running,
+        [Case(normal(4), uniform(4), given([1, np.inf, 2, np.nan]), given([3, 1, np.inf, np.nan]))],
+        scaled=None,
+        dtypes=(FLOAT32,),
     ),
     Check(
         "fold_batch_norm",

@@ -29,7 +29,7 @@ CHECKS = [
     Check(
         "transpose",
         kernels.transpose,
-        lambda x, axes, out=None: np.transpose(x, axes),
+        lambda x, axes, out=None, dtype=None: np.transpose(x, axes).astype(dtype or x.dtype),
         [
             Case(whole(37, 67), None, whole(67, 37)),
             Case(whole(2, 3, 19, 23), (0, 2, 3, 1)),
@@ -37,6 +37,8 @@ CHECKS = [
             Case(whole(3, 4, 5, 6), (2, 0, 1, 3)),
             Case(whole(3, 4, 5, 6), (3, 1, 0, 2)),
             Case(whole(0, 3), (1, 0)),
+            Case(whole(2, 3, 19, 23), (0, 2, 3, 1), dtype=FLOAT16),
+            Case(whole(2, 19, 23, 3), (0, 3, 1, 2), dtype=FLOAT32),
         ],
         lambda n: Case(normal(n, n, 56, 56), (0, 2, 3, 1)),
         [

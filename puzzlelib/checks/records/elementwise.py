@@ -11,7 +11,7 @@ from ...errors import ArgumentError, DTypeError
 from ...kernels.elementwise import elementwise
 from ...opencl import Tensor
 from ...opencl.dtypes import C_NAMES, FLOAT16, FLOAT32, FLOAT64, INT8, INT32, INT64, UINT8
-from ..record import Array, Bad, Case, Check, normal, pointwise, uniform, whole
+from ..record import Array, Bad, Case, Check, given, normal, pointwise, uniform, whole
 
 _FLOATS = FLOAT32, FLOAT16, FLOAT64
 _SIGNED = *_FLOATS, INT8, INT32, INT64
@@ -69,6 +69,14 @@ CHECKS = [
     _function("smaller", np.minimum, whole, whole),
     _function("larger_backward", lambda dy, a, b: dy * (np.sign(a - b) + 1) / 2, normal, whole, whole),
     _function("to_half", lambda x: x.astype(np.float16).astype(x.dtype), normal),
+    _function("to_single", lambda x: x.astype(np.float32).astype(x.dtype), normal, dtypes=(FLOAT32, FLOAT64)),
+    Check(
+        "isfinite",
+        Tensor.isfinite,
+        np.isfinite,
+        [Case(given(np.resize([1, np.inf, 0, -np.inf, np.nan, 6e4, -2], (3, 37)))), Case(normal(0, 3))],
+        lambda n: Case(normal(n, n, 56, 56)),
+    ),
     _function("to_bool", lambda x: 1.0 * (x != 0), whole),
     _function("is_extreme", lambda x, extreme: 1.0 * (x == extreme), whole, whole),
     _function("extreme_backward", lambda dy, chosen, count: dy * chosen / count, normal, _counts, uniform),

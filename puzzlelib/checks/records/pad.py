@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ... import kernels
-from ...errors import ArgumentError
+from ...errors import ArgumentError, DTypeError
 from ...opencl.dtypes import FLOAT16, FLOAT32, FLOAT64, INT64, UINT8
 from ...opencl.shapes import Shape
 from ..record import Bad, Case, Check, Host, normal, whole
@@ -19,10 +19,10 @@ def _pairs(shape: Shape, padding: Shape) -> list[tuple[int, int]]:
     return [(0, 0)] * (len(shape) - len(pairs)) + pairs[::-1]
 
 
-def _pad(x: Host, padding: Shape, mode: str = "constant", value: float = 0) -> Any:
+def _pad(x: Host, padding: Shape, mode: str = "constant", value: float = 0, dtype: Any = None) -> Any:
     pairs = np.array(_pairs(x.shape, padding))
     options: Any = {"constant_values": value} if mode == "constant" else {"mode": _NUMPY_MODES[mode]}
-    y = np.pad(x, np.maximum(pairs, 0), **options)
+    y = np.pad(x.astype(dtype or x.dtype), np.maximum(pairs, 0), **options)
     return y[tuple(slice(-min(a, 0), size + min(b, 0)) for size, (a, b) in zip(y.shape, pairs, strict=True))]
 
 
@@ -57,6 +57,7 @@ CHECKS = [
         [
             *(Case(whole(*shape, low=0, high=99), *settings) for shape, *settings in _SAMPLES),
             Case(whole(3, 5, low=0), (1, 2, 2, 0), value=7),
+            Case(whole(2, 5, 37, low=0), (2, 1, 0, 3), "reflect", dtype=FLOAT16),
         ],
         lambda n: Case(normal(n, n, 56, 56), (1, 1, 1, 1), "reflect"),
         [
@@ -67,6 +68,7 @@ CHECKS = [
             Bad(Case(normal(3), (1, 1, 1, 1)), ArgumentError, "a pair for each"),
             Bad(Case(normal(3), (1, 1), "mirror"), ArgumentError, "'mirror'"),
             Bad(Case(normal(3), (1, 1), "reflect", 2), ArgumentError, "takes a value"),
+            Bad(Case(normal(3), (1, 1), dtype=UINT8), DTypeError, "only to a float type"),
         ],
         dtypes=(FLOAT32, FLOAT16, FLOAT64, INT64, UINT8),
     ),

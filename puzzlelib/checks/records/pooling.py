@@ -10,7 +10,8 @@ import numpy as np
 from ... import kernels
 from ...errors import ArgumentError, DTypeError
 from ...kernels.adaptive_pooling import adaptive_max_pool, adaptive_max_pool_backward
-from ...opencl.dtypes import INT32
+from ...kernels.pooling import max_pool_for_backward
+from ...opencl.dtypes import FLOAT16, INT32
 from ...opencl.shapes import Shape
 from ..record import Array, Bad, Case, Check, Host, given, normal, whole
 from ..windows import Windows
@@ -111,6 +112,20 @@ def max_backward_case(shape: Shape, *window: Any) -> Case:
     return Case(normal(*outputs), chosen, shape, *window)
 
 
+def _run_with_bytes(x: Any, dy: Any, *window: Any) -> Any:
+    y, chosen = max_pool_for_backward(x, *window)
+    return y, kernels.max_pool_backward(dy, chosen, x.shape, *window)
+
+
+def _with_bytes(x: Host, dy: Host, *window: Any) -> Any:
+    y, chosen = _max_pool(x, *window)
+    return y, _max_pool_backward(dy, chosen, x.shape)
+
+
+def _both_passes(shape: Shape, *window: Any) -> Case:
+    return Case(whole(*shape), max_backward_case(shape, *window).args[0], *(*window, 1, False)[:5])
+
+
 def avg_backward_case(shape: Shape, *window: Any) -> Case:
     return Case(normal(*shape[:2], *_averaging(shape[2:], *window)[0].outputs), shape, *window)
 
@@ -170,6 +185,14 @@ CHECKS = [
             Bad(Case(_X, whole(1, 1, 4, 4, dtype=INT32), _X.shape, 2), ArgumentError, "(1, 1, 2, 2)"),
             Bad(Case(_X, _X, (1, 1, 8, 8), 2), DTypeError, "int32"),
         ],
+    ),
+    Check(
+        "max_pool_with_bytes",
+        _run_with_bytes,
+        _with_bytes,
+        [_both_passes(*each) for each in _MAX[2:]],
+        scaled=None,
+        dtypes=(FLOAT16,),
     ),
     Check(
         "avg_pool",

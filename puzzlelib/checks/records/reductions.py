@@ -9,7 +9,7 @@ from ...errors import ArgumentError
 from ...opencl import Tensor
 from ...opencl.dtypes import FLOAT16, FLOAT32, FLOAT64, INT8, INT32, INT64
 from ...opencl.shapes import Shape
-from ..record import Bad, Case, Check, given, normal, whole
+from ..record import Array, Bad, Case, Check, given, normal, whole
 
 _ALL = FLOAT32, FLOAT16, FLOAT64, INT8, INT32, INT64
 _ONE_AXIS: list[tuple[Shape, Any]] = [
@@ -30,6 +30,13 @@ _EXTREMES = [
     *(Case(whole(*shape, low=-100, high=100), axis) for shape, axis in _ONE_AXIS),
 ]
 _NOTHING = Bad(Case(normal(0, 3), 0), ArgumentError, "no elements")
+
+
+def _truths(rare: int) -> list[Case]:
+    def values(*shape: int) -> Array:
+        return Array(shape, lambda random: np.where(random.random(shape) < 0.01, rare, 1 - rare) * -3)
+
+    return [Case(values(*shape), axis) for shape, axis in [*_AXES, ((0, 3), 0)]]
 
 
 def _one_row(n: int) -> Case:
@@ -81,6 +88,8 @@ CHECKS = [
     ),
     Check("max", Tensor.max, np.max, _EXTREMES, _rows, [_NOTHING], _ALL),
     Check("min", Tensor.min, np.min, _EXTREMES, _rows, [_NOTHING], (FLOAT32, INT64)),
+    Check("any", Tensor.any, np.any, _truths(rare=1), _rows, dtypes=(FLOAT32, FLOAT16, INT64)),
+    Check("all", Tensor.all, np.all, _truths(rare=0), _rows, dtypes=(FLOAT32, FLOAT16, INT64)),
     Check("argmax", kernels.argmax, np.argmax, _EXTREMES, _rows, [_NOTHING], _ALL),
     Check("argmin", kernels.argmin, np.argmin, _EXTREMES, _one_row, [_NOTHING], (FLOAT32, INT64)),
     Check(

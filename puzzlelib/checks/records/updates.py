@@ -1,5 +1,6 @@
 """Optimizer updates."""
 
+import dataclasses
 import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -8,10 +9,11 @@ import numpy as np
 
 from ...errors import ArgumentError, DTypeError
 from ...kernels import update_rules, updates
+from ...kernels.loss_scale import OVERFLOWED, SCALE, UNSETTLED_SKIPS, LossScale
 from ...kernels.multi_tensor import CHUNK, POINTERS
 from ...opencl import Tensor
 from ...opencl.dtypes import FLOAT16, FLOAT32, FLOAT64, DType
-from ..record import Array, Bad, Case, Check, Host, normal, uniform, whole, wide
+from ..record import Array, Bad, Case, Check, Host, given, normal, uniform, whole, wide
 
 _ALL_FLOATS = FLOAT32, FLOAT16, FLOAT64
 
@@ -233,6 +235,23 @@ def layer_sizes(n: int) -> list[int]:
     return [size for layer in range(n) for size in (9 * n * n * (1 + layer % 8), 4 * n, 4 * n)]
 
 
+def _run_scaled(state: Tensor, weight: Tensor, gradient: Tensor, mean: Tensor, square: Tensor) -> Any:
+    member = (weight, gradient), (mean, square, None), update_rules.ADAM.numbers(_settings_of(1), 5)
+    updates.update_many(update_rules.ADAM, [member], LossScale(state))
+    return weight, mean, square
+
+
+def _scaled(state: Host, weight: Host, gradient: Host, mean: Host, square: Host) -> Any:
+    if state[OVERFLOWED]:
+        return weight, mean, square
+    return _adam(weight, gradient / state[SCALE], mean, square, 5 - state[UNSETTLED_SKIPS], **_settings_of(1))
+
+
+def _scaled_case(state: list[int], size: int) -> Case:
+    gradient = dataclasses.replace(normal(size, std=state[SCALE]), dtype=FLOAT16)
+    return Case(given(state), normal(size), gradient, normal(size), uniform(size))
+
+
 _ADAM = {"betas": (0.5, 0.8), "eps": 0.1, "maximize": True}
 
 CHECKS = [
@@ -306,6 +325,14 @@ CHECKS = [
         {"lr": 0.2, "eps": 0.1},
         bad=[Bad(_case((3,), uniform, _mean, uniform, lr="0.1"), DTypeError, "lr must be a number")],
         dtypes=_ALL_FLOATS,
+    ),
+    Check(
+        "scaled_update",
+        _run_scaled,
+        _scaled,
+        [_scaled_case(state, 151) for state in ([512, 0, 0, 0, 0], [512, 1, 0, 0, 0], [8, 0, 0, 3, 7])],
+        scaled=None,
+        dtypes=(FLOAT32,),
     ),
     Check(
         "update_many",

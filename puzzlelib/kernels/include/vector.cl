@@ -87,6 +87,11 @@ INLINE wholev is_in(uint lanes) { return CONVERT(whole, ((intv)(lanes) & ((intv)
 #define DOUBLED(half_vector) (half_vector).s00112233
 #endif
 
+#if LANES == 16 && defined(__AVX512BW__) && defined(__AVX512VL__)
+#define SHORT_MASKS
+#define ANY(p) ((void *)(size_t)(p))
+#endif
+
 // A GPU keeps a private array in registers only if every index is a constant. A CPU prefers short code.
 #if GPU
 #define EACH_LANE(i) UNROLL for (int i = 0; i < LANES; i++)
@@ -190,6 +195,16 @@ INLINE uint spread(uint bits) {
 #endif
 #define NOT_MASKED(type)
 
+#ifdef SHORT_MASKS
+#define READ_BYTES(type) \
+    if (step == 1) return REINTERPRET(type, __builtin_ia32_loaddquqi128_mask(ANY(p), (char16)(0), lanes));
+#define WRITE_BYTES(type) \
+    if (step == 1) return __builtin_ia32_storedquqi128_mask(ANY(p), as_char16(v), lanes);
+#else
+#define READ_BYTES(type)
+#define WRITE_BYTES(type)
+#endif
+
 #ifdef MASKS_ARE_FREE
 #define IS_WHOLE(type) (sizeof(type) != 4 && step == 1 && lanes == ALL_LANES)
 #else
@@ -223,8 +238,8 @@ INLINE uint spread(uint bits) {
 DEFINE_ACCESS(float, READ_MASKED, WRITE_MASKED)
 DEFINE_ACCESS(int, READ_MASKED, WRITE_MASKED)
 DEFINE_ACCESS(long, NOT_MASKED, NOT_MASKED)
-DEFINE_ACCESS(char, NOT_MASKED, NOT_MASKED)
-DEFINE_ACCESS(uchar, NOT_MASKED, NOT_MASKED)
+DEFINE_ACCESS(char, READ_BYTES, WRITE_BYTES)
+DEFINE_ACCESS(uchar, READ_BYTES, WRITE_BYTES)
 #ifdef cl_khr_fp64
 DEFINE_ACCESS(double, NOT_MASKED, NOT_MASKED)
 #endif
@@ -234,52 +249,11 @@ INLINE void store_flag(__global flag *p, int step, uint lanes, realv v) {
     write_uchar(p, step, lanes, CONVERT(uchar, v != ZERO) & (uchar)1);
 }
 
-// Half is a storage type, which needs no extension.
-INLINE VECTOR(float) read_half(const __global half *p, int step, uint lanes) {
-    STREAM_AHEAD((const __global ushort *)p, step);
-#if LANES > 1
-    if (step == 1 && lanes == ALL_LANES) return CAT(vload_half, LANES)(0, p);
-#endif
-    float each[LANES];
-    EACH_LANE(i) each[i] = lanes >> i & 1 ? vload_half(0, p + i * step) : 0;
-    return VLOAD(each);
-}
-
-#if FLOATING
-#define unrounded real  // going from double through float would round twice
-#else
-#define unrounded float
-#endif
-
-INLINE void store_half(__global half *p, int step, uint lanes, realv v) {
-    STREAM_AHEAD((const __global ushort *)p, step);
-#if LANES > 1
-    if (step == 1 && lanes == ALL_LANES) {
-        CAT(vstore_half, LANES)(CONVERT(unrounded, v), 0, p);
-        return;
-    }
-#endif
-    unrounded each[LANES];
-    VSTORE(CONVERT(unrounded, v), each);
-    EACH_LANE(i) if (lanes >> i & 1) vstore_half(each[i], 0, p + i * step);
-}
-
-#if FLOATING
-INLINE realv rounded_to_half(realv v) {
-    ushort bits[LANES];
-#if LANES > 1
-    CAT(vstore_half, LANES)(v, 0, (half *)bits);
-    return CONVERT(real, CAT(vload_half, LANES)(0, (const half *)bits));
-#else
-    vstore_half(v, 0, (half *)bits);
-    return vload_half(0, (const half *)bits);
-#endif
-}
-#endif
+#include "include/halves.cl"
 
 // One element of the storage type T.
 #if T_IS_HALF
-#define GET(p) vload_half(0, p)
+#define GET(p) GET_HALF(p)
 #define PUT(p, value) vstore_half(value, 0, p)
 #else
 #define GET(p) (*(p))

@@ -1,0 +1,125 @@
+"""Running a function on Tensors that have no memory, to learn its Steps."""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...errors import ArgumentError, DTypeError
+from ...opencl.dtypes import DType
+from ...opencl.recording import no_grad, state
+from ...opencl.tensor import Storage, Tensor, on_storage
+from ...opencl.trace import Enqueue, Late, Program, Ref, Step, Trace
+from ..epilogue import Multiply
+from ..map import Elementwise
+from ..operation import pack_number
+from ..sums import Sums
+
+
+class Captured(NamedTuple):
+    steps: tuple[Step, ...]
+    inputs: tuple[int, ...]  # the slots that were there before
+    results: tuple[Ref, ...]
+    returned: Any
+    like: Tensor
+    program: Program
+    arguments: dict[int, Tensor]  # by slot
+
+    def tensor(self, slot: int) -> Tensor:
+        """An argument, or what the function found elsewhere."""
+        if slot in self.arguments:
+            return self.arguments[slot]
+        found = self.program.slots[slot]
+        storage = found.storage() or Storage(found.memory, found.nbytes)
+        reads = (ref for step in self.steps for ref in step.reads if isinstance(ref, Ref))
+        dtype = next(ref.dtype for ref in reads if ref.slot == slot)
+        return on_storage(self.like.driver, storage, found.base, (0,), dtype)
+
+    def number(self, packed: tuple[Late | bytes, DType], wanted: DType) -> bytes:
+        late, packed_as = packed
+        value = late if isinstance(late, bytes) else self.program.values[int(late.parts[0])]
+        return value if packed_as == wanted else pack_number(np.frombuffer(value, packed_as).item(), wanted)
+
+
+def map_nested(function: Callable[[Tensor], Any], value: Any) -> Any:
+    if isinstance(value, tuple | list):
+        items = [map_nested(function, each) for each in value]
+        return value._make(items) if hasattr(value, "_make") else type(value)(items)
+    return function(value) if isinstance(value, Tensor) else value
+
+
+class _Capture(Trace):
+    _most_steps = math.inf
+
+    def __init__(self, name: str, like: Tensor) -> None:
+        super().__init__(like.driver, self._refuse_to_run)
+        self._name = name
+
+    def _refuse_to_run(self, *_: Any) -> None:
+        raise ArgumentError(
+            f"{self._name} reads a Tensor's value on the host, as `if x:`, float(x) and x.get() do, "
+            "which cannot be fused: use where"
+        )
+
+    def add(self, step: Step, written: Any) -> None:
+        operation = step.operation
+        if not isinstance(operation, Elementwise | Sums) or not operation.expression.is_joinable:
+            raise ArgumentError(f"{self._name} uses {_name_of(operation)}, which cannot be fused")
+        if any(tensor._storage.trace is not self for tensor in written):
+            raise ArgumentError(f"{self._name} writes in place, which cannot be fused: return the new value")
+        self._urgent = False  # nothing is deferred beyond the call
+        super().add(step, written)
+
+    def add_launch(self, launch: Enqueue, arguments: Any, writes: Any) -> bool:
+        raise ArgumentError(f"{self._name} uses {launch.kernel.label}, which cannot be fused")
+
+
+def _name_of(operation: Any) -> str:
+    if isinstance(operation, Multiply):
+        return "matmul" if hasattr(operation.multiplication, "product") else "conv"
+    if isinstance(operation, Elementwise):
+        return operation.expression.functions[0]
+    return str(type(operation).__module__.rpartition(".")[2])
+
+
+def capture(name: str, function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Captured:
+    given: list[Tensor] = []
+    map_nested(given.append, [*args, *kwargs.values()])
+    if not given:
+        raise DTypeError(f"{name} got no Tensor: use puzzlelib.to_device")
+    trace, arguments = _Capture(name, given[0]), {}
+
+    def stand_in(tensor: Tensor) -> Tensor:
+        trace.driver._expect_own(tensor, name)
+        storage = Storage(None, tensor.nbytes, trace)
+        twin = on_storage(trace.driver, storage, 0, tensor.shape, tensor.dtype)
+        arguments[trace.ref(twin).slot] = tensor
+        return twin
+
+    outer, state.trace = state.trace, trace
+    try:
+        with no_grad():
+            returned = function(
+                *map_nested(stand_in, args),
+                **{key: map_nested(stand_in, each) for key, each in kwargs.items()},
+            )
+            outputs: list[Tensor] = []
+            map_nested(outputs.append, returned)
+            if not outputs:
+                raise DTypeError(
+                    f"{name} must return a Tensor or a tuple of them, got {type(returned).__name__}"
+                )
+            # A result that was there before needs memory of its own.
+            written = {ref.slot for step in trace.program.steps for ref in step.writes if ref}
+            results = tuple(trace.ref(y if trace.ref(y).slot in written else y.copy()) for y in outputs)
+    finally:
+        state.trace = outer
+    program = trace.program
+    read = {ref.slot for step in program.steps for ref in step.reads if isinstance(ref, Ref)}
+    inputs = tuple(
+        sorted(slot for slot in read if slot in arguments or program.slots[slot].memory is not None)
+    )
+    if any(ref and ref.slot in arguments for step in program.steps for ref in step.writes):
+        raise ArgumentError(f"{name} writes in place, which cannot be fused: return the new value")
+    return Captured(tuple(program.steps), inputs, results, returned, given[0], program, arguments)

@@ -1,0 +1,111 @@
+// Half is a storage type, which needs no extension.
+
+// x86 converts whole vectors. Only AVX-512 has masked access to them.
+#if NATIVE && defined(__F16C__) && defined(__AVX2__) && !GPU && REAL_BYTES == 4 && FLOATING && LANES >= 8
+typedef VECTOR(ushort) __attribute__((aligned(2), may_alias)) halvesv;
+
+INLINE float8 widen_eight(ushort8 bits) {
+    float8 v;
+    __asm__("vcvtph2ps %1, %0" : "=x"(v) : "x"(bits));
+    return v;
+}
+
+INLINE ushort8 narrow_eight(float8 v) { return as_ushort8(__builtin_ia32_vcvtps2ph256(v, 0)); }
+
+#if LANES == 8
+#define WIDENED widen_eight
+#define NARROWED narrow_eight
+#elif !defined(__AVX512F__)
+#define WIDENED(bits) ((float16)(widen_eight((bits).lo), widen_eight((bits).hi)))
+#define NARROWED(v) ((ushort16)(narrow_eight((v).lo), narrow_eight((v).hi)))
+#else
+INLINE float16 WIDENED(ushort16 bits) {
+    float16 v;
+    __asm__("vcvtph2ps %1, %0" : "=v"(v) : "v"(bits));
+    return v;
+}
+#define NARROWED(v) as_ushort16(__builtin_ia32_vcvtps2ph512_mask(v, 0, (short16)(0), 0xffff))
+#endif
+
+INLINE realv read_half(const __global half *p, int step, uint lanes) {
+    const __global ushort *bits = (const __global ushort *)p;
+    STREAM_AHEAD(bits, step);
+#ifdef SHORT_MASKS
+    if (step == 1) return WIDENED(as_ushort16(__builtin_ia32_loaddquhi256_mask(ANY(p), (short16)(0), lanes)));
+#endif
+    if (step == 1 && lanes == ALL_LANES) return WIDENED(*(const __global halvesv *)bits);
+    if (!lanes) return ZERO;
+    // A page that holds one of the lanes can be read as a whole. What else it holds is dropped.
+    if ((step == 1 || step == 2) && (size_t)p % 4096 <= 4096 - step * sizeof(halvesv)) {
+        const __global halvesv *whole_vectors = (const __global halvesv *)bits;
+        const realv low = WIDENED(whole_vectors[0]), high = WIDENED(whole_vectors[step - 1]);
+        return is_in(lanes) ? step == 1 ? low : (realv)(low.even, high.even) : ZERO;
+    }
+    ushort each[LANES];
+    EACH_LANE(i) each[i] = lanes >> i & 1 ? bits[i * step] : 0;
+    return WIDENED(*(halvesv *)each);
+}
+
+INLINE void store_half(__global half *p, int step, uint lanes, realv v) {
+    __global ushort *bits = (__global ushort *)p;
+    STREAM_AHEAD(bits, step);
+#ifdef SHORT_MASKS
+    if (step == 1) return __builtin_ia32_storedquhi256_mask(ANY(p), as_short16(NARROWED(v)), lanes);
+#endif
+    if (step == 1 && lanes == ALL_LANES) {
+        *(__global halvesv *)bits = NARROWED(v);
+        return;
+    }
+    ushort each[LANES];
+    *(halvesv *)each = NARROWED(v);
+    NO_UNROLL for (; lanes; lanes &= lanes - 1) bits[LOWEST_BIT(lanes) * step] = each[LOWEST_BIT(lanes)];
+}
+
+INLINE realv rounded_to_half(realv v) { return WIDENED(NARROWED(v)); }
+
+#define GET_HALF(p) widen_eight((ushort8)(*(const __global ushort *)(p))).s0
+#else
+INLINE VECTOR(float) read_half(const __global half *p, int step, uint lanes) {
+    STREAM_AHEAD((const __global ushort *)p, step);
+#if LANES > 1
+    if (step == 1 && lanes == ALL_LANES) return CAT(vload_half, LANES)(0, p);
+#endif
+    float each[LANES];
+    EACH_LANE(i) each[i] = lanes >> i & 1 ? vload_half(0, p + i * step) : 0;
+    return VLOAD(each);
+}
+
+#if FLOATING
+#define unrounded real  // going from double through float would round twice
+#else
+#define unrounded float
+#endif
+
+INLINE void store_half(__global half *p, int step, uint lanes, realv v) {
+    STREAM_AHEAD((const __global ushort *)p, step);
+#if LANES > 1
+    if (step == 1 && lanes == ALL_LANES) {
+        CAT(vstore_half, LANES)(CONVERT(unrounded, v), 0, p);
+        return;
+    }
+#endif
+    unrounded each[LANES];
+    VSTORE(CONVERT(unrounded, v), each);
+    EACH_LANE(i) if (lanes >> i & 1) vstore_half(each[i], 0, p + i * step);
+}
+
+#if FLOATING
+INLINE realv rounded_to_half(realv v) {
+    ushort bits[LANES];
+#if LANES > 1
+    CAT(vstore_half, LANES)(v, 0, (half *)bits);
+    return CONVERT(real, CAT(vload_half, LANES)(0, (const half *)bits));
+#else
+    vstore_half(v, 0, (half *)bits);
+    return vload_half(0, (const half *)bits);
+#endif
+}
+#endif
+
+#define GET_HALF(p) vload_half(0, p)
+#endif

@@ -1,0 +1,139 @@
+"""Every layer in mixed precision, in half and in double, against itself in float32."""
+
+import copy
+import re
+
+import numpy as np
+import pytest
+
+import puzzlelib as pz
+from puzzlelib import costs, optim
+from puzzlelib import modules as nn
+from puzzlelib.autograd.nested import tensors_in
+from tests.autograd.oracle import assert_close, normal
+from tests.compiler.twins import Net
+
+
+def alone(make):
+    return lambda: Net(lambda net, x: net.layer(x), layer=make())
+
+
+def used(make, function):
+    return lambda: Net(lambda net, x: function(net.layer, x), layer=make())
+
+
+def on_rows(make):
+    return used(make, lambda layer, x: layer(x.reshape(3, 20, 6)))
+
+
+def unpool(layer, x):
+    return layer(*nn.MaxPool2d(2, return_indices=True)(x))
+
+
+PLAIN = "ELU GELU Hardtanh LeakyReLU PReLU ReLU ReLU6 Sigmoid SiLU Softplus Tanh Flatten Identity Dropout"
+LAYERS = {
+    **{name: alone(getattr(nn, name)) for name in f"{PLAIN} Dropout2d NoiseInjector Penalty".split()},
+    **{name: alone(lambda name=name: getattr(nn, name)(1)) for name in ("Softmax", "LogSoftmax")},
+    **{
+        name: alone(lambda name=name: getattr(nn, name)(3))
+        for name in [
+            *(f"{kind}{pool}Pool2d" for kind in ("", "Adaptive") for pool in ("Avg", "Max")),
+            *(f"{kind}Pad2d" for kind in ("Zero", "Reflection", "Replication")),
+            *("LocalResponseNorm", "MapLRN", "LCN", "SubtractMean"),
+        ]
+    },
+    "ConstantPad2d": alone(lambda: nn.ConstantPad2d(1, 0.5)),
+    "Conv2d": alone(lambda: nn.Conv2d(4, 6, 3, padding=1, groups=2)),
+    "ConvTranspose2d": alone(lambda: nn.ConvTranspose2d(4, 3, 3, 2)),
+    "Linear": alone(lambda: nn.Linear(6, 5)),
+    "GroupLinear": on_rows(lambda: nn.GroupLinear(20, 6, 3)),
+    "BatchNorm2d": alone(lambda: nn.BatchNorm2d(4)),
+    "InstanceNorm2d": alone(lambda: nn.InstanceNorm2d(4, affine=True, track_running_stats=True)),
+    "GroupNorm": alone(lambda: nn.GroupNorm(2, 4)),
+    "LayerNorm": alone(lambda: nn.LayerNorm(6)),
+    "RMSNorm": alone(lambda: nn.RMSNorm(6, eps=1e-5)),
+    "Upsample": alone(lambda: nn.Upsample(scale_factor=2, mode="bilinear")),
+    "KMaxPool": alone(lambda: nn.KMaxPool(2, 3)),
+    "MaxUnpool2d": used(lambda: nn.MaxUnpool2d(2), unpool),
+    "SpatialTf": used(nn.SpatialTf, lambda layer, x: layer(x, x[:, 0, :2, :3] / 2)),
+    "Embedding": used(lambda: nn.Embedding(7, 6), lambda layer, x: x + layer(pz.arange(5))),
+    **{name: on_rows(lambda name=name: getattr(nn, name)(6, 5)) for name in ("RNN", "LSTM", "GRU")},
+    "MultiheadAttention": used(lambda: nn.MultiheadAttention(6, 2), lambda layer, x: layer(x[0], x[1], x[2])),
+    "TransformerEncoder": on_rows(
+        lambda: nn.TransformerEncoder(nn.TransformerEncoderLayer(6, 2, 9, activation="gelu"), 1)
+    ),
+    **{
+        name: used(getattr(nn, name), lambda layer, x: layer(x, x.tanh()))
+        for name in ("Add", "Mul", "DepthConcat")
+    },
+    "Concat": used(lambda: nn.Concat(1), lambda layer, x: layer(x, x.tanh())),
+    "Split": alone(lambda: nn.Split(1, (1, 3))),
+    "Replicate": alone(lambda: nn.Replicate(2)),
+}
+CONTAINERS = "Module ModuleList Parameter Sequential Parallel Graph TransformerEncoderLayer"
+
+# Distinct and exact in half, so that rounding moves no maximum and crosses no kink.
+X = (np.random.default_rng(0).permutation(360).reshape(3, 4, 5, 6).astype(np.float32) - 179.5) / 128
+
+
+def test_no_layer_is_left_out():
+    names = {re.sub(r"[13]d$", "2d", name) for name in nn.__all__ if not name.startswith(("Sparse", "SubM"))}
+    assert names == {*LAYERS, *CONTAINERS.split()}
+
+
+def step(net, **options):
+    """Its outputs, and how far one step moves each parameter."""
+    net, outputs = copy.deepcopy(net), []
+
+    def cost(y):
+        outputs.extend(tensors_in(y))
+        terms = ((each * pz.to_device(normal(*each.shape), each.dtype)).sum() for each in outputs)
+        return sum(terms) / 1024
+
+    before = [each.get() for each in net.parameters()]
+    trainer = pz.Trainer(net, cost, optim.SGD(net.parameters(), 1024), compile=False, **options)
+    pz.manual_seed(1)
+    trainer.step(X, ())
+    assert trainer.skipped_steps == 0
+    return [each.get() for each in outputs], [
+        a.get() - b for a, b in zip(net.parameters(), before, strict=True)
+    ]
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("name", LAYERS)
+def test_layer(any_driver, name):
+    entrance = nn.Conv2d(4, 4, 1, bias=False)  # it makes the layer's input half, and gets its gradient
+    entrance.load_state_dict({"weight": np.eye(4, dtype=np.float32)[..., None, None]})
+    net = nn.Sequential(entrance, LAYERS[name]())
+    outputs, moves = step(net)
+    largest = max(abs(each).max() for each in moves)
+    for other, options, tolerance in (
+        (net, {"precision": "fp16"}, 5e-3),
+        (copy.deepcopy(net).double(), {}, 2e-5),
+    ):
+        if options or name != "NoiseInjector":  # doubles take other random bits
+            found, moved = step(other, **options)
+            for actual, expected in zip(found, outputs, strict=True):
+                assert_close(actual, expected, tolerance)
+            for actual, expected in zip(moved, moves, strict=True):
+                assert_close(np.append(actual, largest), np.append(expected, largest), tolerance)
+
+    with pz.no_grad():
+        expected = tensors_in(net.eval()(pz.to_device(X)))
+        for actual, wanted in zip(tensors_in(net.half()(pz.to_device(X, np.float16))), expected, strict=True):
+            assert actual.dtype == np.float16
+            assert_close(actual, wanted, 5e-3)
+
+
+def test_conversions_keep_parameters_and_leave_norms_and_integers(any_driver):
+    net = nn.Sequential(nn.Linear(2, 3), nn.BatchNorm1d(3))
+    weight = net[0].weight
+    assert net.half() is net
+    assert net[0].weight is weight
+    assert [each.dtype.name for each in net.state_dict().values()] == ["float16"] * 2 + ["float32"] * 4 + [
+        "int64"
+    ]
+    assert {each.dtype.name for each in net.double().parameters()} == {"float64"}
+    trainer = pz.Trainer(net.half(), costs.MSELoss(), optim.SGD(net.parameters()))
+    assert trainer.predict(normal(4, 2)).dtype == np.float16

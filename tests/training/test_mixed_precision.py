@@ -1,0 +1,97 @@
+"""Loss scaling, and the Trainer in half."""
+
+import numpy as np
+import pytest
+
+import puzzlelib as pz
+from puzzlelib import costs, optim
+from puzzlelib import modules as nn
+from puzzlelib.errors import ArgumentError, DTypeError
+from puzzlelib.kernels import loss_scale
+from tests.autograd.oracle import assert_close, assert_same, normal
+
+X, LABELS = normal(16, 6), np.arange(16) % 3
+
+
+class Plain(optim.Optimizer):
+    def __init__(self, parameters, lr):
+        super().__init__(parameters, {"lr": lr})
+
+    def step(self):
+        with pz.no_grad():
+            for parameter in self.param_groups[0]["params"]:
+                parameter -= self.param_groups[0]["lr"] * parameter.grad
+
+
+def trainer_of(make=lambda p: optim.SGD(p, 0.1, 0.9), precision="fp16"):
+    pz.manual_seed(0)
+    net = nn.Sequential(nn.Linear(6, 8, bias=False), nn.BatchNorm1d(8), nn.Tanh(), nn.Linear(8, 3))
+    return pz.Trainer(net, costs.CrossEntropyLoss(), make(net.parameters()), precision=precision)
+
+
+OPTIMIZERS = {
+    "sgd": lambda p: optim.SGD(p, 0.05, 0.9, dampening=0.5, weight_decay=0.1),
+    "adam": lambda p: optim.AdamW(p, 0.02, eps=1e-3, weight_decay=0.1),
+    "adagrad": lambda p: optim.Adagrad(p, 0.05, lr_decay=0.5, eps=1e-2),
+    "a user's": lambda p: Plain(p, 0.05),
+}
+
+
+@pytest.mark.parametrize("when", [0, 2])
+@pytest.mark.parametrize("make", OPTIMIZERS.values(), ids=OPTIMIZERS)
+def test_a_planted_overflow_skips_one_step_and_leaves_no_trace(driver, make, when):
+    half, single = trainer_of(make), trainer_of(make, "fp32")
+    for step in range(4):
+        if step == when:
+            before, scale = half.net.state_dict(), half.loss_scale
+            half.step(X * 1e6, LABELS)
+            for name, array in half.net.state_dict().items():
+                assert_same(array, before[name] + name.endswith("tracked"))
+            assert half.loss_scale == scale / 2
+        assert_close(half.step(X, LABELS), single.step(X, LABELS), 2e-3)
+    assert half.skipped_steps == 1
+    for ours, expected in zip(half.net.parameters(), single.net.parameters(), strict=True):
+        assert ours.dtype == np.float32
+        assert_close(ours, expected, 5e-3)
+    assert all(each["step"] == 4 for each in half.optimizer.state_dict()["state"].values())
+
+
+def test_a_step_never_waits_for_the_device(any_driver, monkeypatch):
+    trainer = trainer_of()
+    trainer.step(X, LABELS)
+    with monkeypatch.context() as patch:
+        patch.setattr(pz.Tensor, "get", lambda *_: pytest.fail("a Tensor was read"))
+        patch.setattr(pz.Driver, "_download", lambda *_: pytest.fail("a Tensor was read"))
+        trainer.step(X * 1e6, LABELS)
+        trainer.step(X, LABELS)
+    assert trainer.skipped_steps == 1
+
+
+def test_activations_and_their_gradients_are_half_and_outputs_float(any_driver):
+    trainer, seen = trainer_of(), []
+    for layer in trainer.net:
+        layer.register_forward_hook(lambda _, x, y: seen.append(y.dtype))
+        layer.register_full_backward_hook(lambda _, dx, dy: seen.append(dy[0].dtype))
+    assert trainer.step(X, LABELS).dtype == np.float32
+    assert seen == [np.float16] * 8
+    assert trainer.net[0].weight.grad.dtype == np.float16
+    assert trainer.predict(X).dtype == np.float32
+
+
+def test_the_scale_saves_tiny_gradients_and_grows(any_driver, monkeypatch):
+    monkeypatch.setattr(loss_scale, "PATIENCE", 2)
+    trainers = [trainer_of(lambda p: optim.SGD(p, 1e6), precision) for precision in ("fp16", "fp32")]
+    for trainer in trainers:
+        trainer.cost = lambda y, labels: costs.CrossEntropyLoss()(y, labels) * 1e-7
+        for _ in range(2):
+            trainer.step(X, LABELS)
+    assert_close(trainers[0].net[0].weight, trainers[1].net[0].weight, 2e-3)
+    assert [trainer.loss_scale for trainer in trainers] == [2.0**17, 1]
+
+
+def test_bad_arguments(any_driver):
+    with pytest.raises(ArgumentError, match="'fp32', 'fp16', got 'bf16'"):
+        trainer_of(precision="bf16")
+    net = nn.Linear(2, 2).double()
+    with pytest.raises(DTypeError, match=r"net\.float\(\)"):
+        pz.Trainer(net, costs.MSELoss(), optim.SGD(net.parameters()), precision="fp16")
