@@ -28,6 +28,8 @@ benchmark: $(VENV)/.installed-benchmark
 	$(BIN)/python -m benchmarks.memory
 	$(BIN)/python -m benchmarks.precision
 	$(BIN)/python -m benchmarks.fusion
+	$(BIN)/python -m benchmarks.sparse
+	$(BIN)/python -m benchmarks.deform
 	$(BIN)/python -m benchmarks.kernels
 	$(BIN)/python -m benchmarks.startup
 

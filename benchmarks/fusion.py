@@ -24,7 +24,9 @@ def norm_sums(xp, axes, dy, x, mean, inverse_std):
 
 
 def norm_gradient(xp, axes, dy, x, mean, inverse_std, weight, dweight, dbias):
-    return ((dy - ((x - mean) * inverse_std * dweight + dbias) * 1e-5) * (inverse_std * weight)).astype(dy.dtype)
+    return ((dy - ((x - mean) * inverse_std * dweight + dbias) * 1e-5) * (inverse_std * weight)).astype(
+        dy.dtype
+    )
 
 
 def relu_gradient(xp, axes, dy, y):
@@ -41,7 +43,10 @@ TWINS = {
     norm_sums: ("aavv", lambda axes, *inputs: two_sums("gradient_terms", inputs, axes)),
     norm_gradient: ("aavvvvv", own_norm_gradient),
     relu_gradient: ("aa", lambda axes, dy, y: kernels.relu_backward(dy, y)),
-    functions.l2_penalty: ("aa", lambda axes, gradient, weight: kernels.add_scaled(gradient, weight, beta=0.05)),
+    functions.l2_penalty: (
+        "aa",
+        lambda axes, gradient, weight: kernels.add_scaled(gradient, weight, beta=0.05),
+    ),
 }
 
 
@@ -57,9 +62,13 @@ def compare(function, kinds, twin, layout, dtype, rounds):
             assert float(abs(ours - expected).max()) <= 3e-3 * float(abs(expected).max())
     large = pz.zeros((2, *SHAPE))
     copy, fused, unfused, *own = medians([(call, pz.synchronize) for call in (large.copy, *calls)], rounds)
-    bandwidth = sum(each.nbytes for each in (*tensors, *tensors_in(calls[0]()))) / fused / (2 * large.nbytes / copy)
+    bandwidth = (
+        sum(each.nbytes for each in (*tensors, *tensors_in(calls[0]()))) / fused / (2 * large.nbytes / copy)
+    )
     cells = f"{fused * 1e3:.2f} | {bandwidth:.0%} | " + (f"{own[0] / fused:.2f}×" if own else "")
-    print(f"| {function.__name__} | {layout} {np.dtype(dtype)} | {cells} | {unfused / fused:.1f}× |", flush=True)
+    print(
+        f"| {function.__name__} | {layout} {np.dtype(dtype)} | {cells} | {unfused / fused:.1f}× |", flush=True
+    )
 
 
 def main():

@@ -46,9 +46,9 @@ def print_resources(chips, tiles):
 def print_traffic():
     print(f"\nThe largest tile does {simulation.largest_tile_intensity():.1f} FLOP for each byte loaded.\n")
     print("| Kernel | Bytes moved over bytes needed |\n|---|---|")
-    for name, check in all_checks().items():
-        if check.scaled and not check.flops:
-            print(f"| {name} | {simulation.traffic_ratio(name):.3f} |", flush=True)
+    names = [name for name, check in all_checks().items() if check.scaled and not check.flops]
+    for name, ratio in simulation.traffic_ratios(names).items():
+        print(f"| {name} | {ratio:.3f} |")
 
 
 def main():

@@ -3,6 +3,7 @@
 The functions from `run_check` on run inside the simulator, through `simulate`.
 """
 
+import functools
 import os
 import re
 import subprocess
@@ -20,10 +21,12 @@ from puzzlelib.checks.record import SMALL, Case, normal
 from puzzlelib.checks.tables import overriding
 from puzzlelib.checks.tiles import OneTile
 from puzzlelib.checks.verify import host_arguments
+from puzzlelib.kernels.gemm.core import forget_tiles
 from puzzlelib.kernels.gemm.gpu_schedule import TILES
 from puzzlelib.opencl.dtypes import FLOAT32
 
 _ELEMENT_BYTES = {"c": 1, "h": 1, "Dh": 2, "t": 2, "f": 4, "i": 4, "j": 4, "d": 8, "l": 8, "m": 8}
+_END = "end of a case"
 _LARGEST_TILE_CASE = Case(normal(128, 64), normal(64, 128))
 
 
@@ -62,8 +65,12 @@ def simulate(code, *options):
 
 def global_bytes(code):
     """What the kernels that `code` launches load from global memory, and what they store."""
+    return _bytes_in(simulate(code, "--inst-counts"))
+
+
+def _bytes_in(counts):
     moved = {"load": 0, "store": 0}
-    for line in simulate(code, "--inst-counts").replace(",", "").splitlines():
+    for line in counts.replace(",", "").splitlines():
         if plain := re.search(r"- (load|store) global \((\d+) bytes\)", line):
             moved[plain[1]] += int(plain[2])
         elif call := re.search(r"(\d+) - call _Z\d+v(load|store)(?:_half)?(\d*)\w*PU3AS1K?(\w+)\(", line):
@@ -75,13 +82,16 @@ def global_bytes(code):
     return moved["load"], moved["store"]
 
 
-def traffic_ratio(name):
-    """The bytes that a check's kernel moves, over those that its algorithm needs."""
+def traffic_ratios(names):
+    """For each check, the bytes that its kernel moves over those that its algorithm needs."""
+    parts = simulate("\n".join(f"run_small({name!r})" for name in names), "--inst-counts").split(_END)
+    return {name: sum(_bytes_in(part)) / _needed(name) for name, part in zip(names, parts[:-1], strict=True)}
+
+
+def _needed(name):
     check = all_checks()[name]
-    needed = bytes_needed(check, check.scaled(SMALL), FLOAT32)
-    if check.gpu_overhead:
-        needed += check.scaled(SMALL).into(check.gpu_overhead) * FLOAT32.itemsize
-    return sum(global_bytes(f"run_small({name!r})")) / needed
+    overhead = check.scaled(SMALL).into(check.gpu_overhead) if check.gpu_overhead else 0
+    return bytes_needed(check, check.scaled(SMALL), FLOAT32) + overhead * FLOAT32.itemsize
 
 
 def largest_tile_intensity():
@@ -98,6 +108,9 @@ class ExactDriver(pz.Driver):
         verify.MARGINS[1] = 0
 
 
+exact_driver = functools.cache(ExactDriver)
+
+
 def _require(outcome):
     if outcome.failures:
         sys.exit("\n".join(outcome.failures))
@@ -105,11 +118,12 @@ def _require(outcome):
 
 
 def run_check(name, dtype, schedule="gpu"):
-    _require(selftest.run_check(ExactDriver(schedule), all_checks()[name], np.dtype(dtype)))
+    forget_tiles(exact_driver(schedule))
+    _require(selftest.run_check(exact_driver(schedule), all_checks()[name], np.dtype(dtype)))
 
 
 def run_tile(index):
-    _require(selftest.run_tile(ExactDriver("gpu"), TILES[index], FLOAT32))
+    _require(selftest.run_tile(exact_driver("gpu"), TILES[index], FLOAT32))
 
 
 def _run(check, case):
@@ -122,7 +136,9 @@ def run_small(name):
     check, driver = all_checks()[name], pz.default_driver()
     family = driver._target.family._replace(resident_items=128)
     driver._target = driver._target._replace(compute_units=1, family=family)
+    forget_tiles(driver)
     _run(check, check.scaled(SMALL))
+    print(_END, flush=True)
 
 
 def run_largest_tile():

@@ -19,6 +19,7 @@ from .autograd.functions import (
 )
 from .autograd.gathering import gather
 from .autograd.joining import cat, split, stack, tile
+from .autograd.scattering import gather_nd, scatter_nd
 from .compiler import compile
 from .errors import PuzzleError
 from .kernels.random import manual_seed
@@ -67,6 +68,7 @@ __all__ = [
     "from_pyopencl",
     "full",
     "gather",
+    "gather_nd",
     "gradcheck",
     "isfinite",
     "kernels",
@@ -84,6 +86,7 @@ __all__ = [
     "profile",
     "rsqrt",
     "save",
+    "scatter_nd",
     "sigmoid",
     "sin",
     "split",

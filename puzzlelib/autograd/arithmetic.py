@@ -21,9 +21,8 @@ def as_operand(value: Any) -> Operand:
     if isinstance(value, np.generic | np.ndarray) and value.ndim == 0:
         value = value.item()
     if not isinstance(value, int | float):
-        raise DTypeError(
-            f"a Tensor combines with Tensors and numbers, got {type(value).__name__}: use to_device"
-        )
+        advice = getattr(value, "_instead", "use to_device")
+        raise DTypeError(f"a Tensor combines with Tensors and numbers, got {type(value).__name__}: {advice}")
     return value
 
 

@@ -168,6 +168,9 @@ class Pass:
                 if_work_fails(id(leaf), partial(setattr, leaf, "grad", None))
                 # A hook may write into it while the pass still needs it elsewhere.
                 leaf.grad = convert(gradient) if leaf._hooks else self._own(gradient)
+            elif leaf.grad.dtype.itemsize < gradient.dtype.itemsize:  # left by mixed precision
+                if_work_fails(id(leaf), partial(setattr, leaf, "grad", leaf.grad))
+                leaf.grad = elementwise("add", leaf.grad, gradient)
             else:
                 elementwise("add", leaf.grad, gradient, out=leaf.grad)
         for hook in list((leaf._hooks or {}).values()):

@@ -1,17 +1,34 @@
-"""Tensors inside tuples, lists and dicts."""
+"""Tensors inside tuples, lists, dicts and sparse tensors."""
 
 from collections.abc import Callable, Iterator
 from typing import Any
 
 from ..opencl.tensor import Tensor
 
-_CONTAINERS = tuple, list, dict
+
+class WithFeatures:
+    """Stands for its `features` wherever gradients are concerned."""
+
+    __slots__ = ()
+    _instead = "pass x.features and use x.replace_feature, or put the layer into a SparseSequential"
+
+    @property
+    def features(self) -> Tensor:
+        raise NotImplementedError
+
+    def replace_feature(self, feature: Tensor) -> Any:
+        raise NotImplementedError
+
+
+_CONTAINERS = tuple, list, dict, WithFeatures
 
 
 def tensors_in(value: Any) -> Iterator[Tensor]:
     if isinstance(value, Tensor):
         yield value
-    elif isinstance(value, _CONTAINERS):
+    elif isinstance(value, WithFeatures):
+        yield value.features
+    elif isinstance(value, (tuple, list, dict)):
         for each in value.values() if isinstance(value, dict) else value:
             if isinstance(each, Tensor):
                 yield each
@@ -20,9 +37,15 @@ def tensors_in(value: Any) -> Iterator[Tensor]:
 
 
 def map_tensors(function: Callable[[Tensor], Any], value: Any) -> Any:
-    """`value` with each Tensor replaced. A container without Tensors stays the same object."""
+    """`value` with each Tensor replaced. A container without Tensors stays the same object.
+
+    A sparse tensor whose features become something else than a Tensor is replaced by that.
+    """
     if isinstance(value, Tensor):
         return function(value)
+    if isinstance(value, WithFeatures):
+        result = function(value.features)
+        return value.replace_feature(result) if isinstance(result, Tensor) else result
     if next(tensors_in(value), None) is None:
         return value
     if isinstance(value, dict):

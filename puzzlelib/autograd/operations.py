@@ -71,6 +71,12 @@ def _backward(x: Tensor, gradient: Tensor | None, retain: bool) -> Tensor:
     return x
 
 
+def _sum(x: Tensor, *args: Any) -> Any:
+    """In mixed precision it is float32, since no loss scale would mend its overflow."""
+    is_widened = recording.state.halves is not None and x.dtype == FLOAT16
+    return reductions.Sum.apply(x.astype(np.float32) if is_widened else x, *args)
+
+
 def install() -> None:
     binary = arithmetic.Add, arithmetic.Subtract, arithmetic.Multiply, arithmetic.Divide
     OPERATIONS.update({function.name: partial(_binary, function) for function in binary})
@@ -86,7 +92,7 @@ def install() -> None:
         negative=arithmetic.Negative.apply,
         absolute=arithmetic.Absolute.apply,
         matmul=arithmetic.matmul,
-        sum=reductions.Sum.apply,
+        sum=_sum,
         mean=reductions.Mean.apply,
         max=lambda *args: reductions.Extreme.apply(*args, "maximum"),
         min=lambda *args: reductions.Extreme.apply(*args, "minimum"),

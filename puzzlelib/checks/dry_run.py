@@ -46,6 +46,9 @@ class DryDriver(Driver):
     def _upload(self, tensor: Tensor, array: Any) -> None:
         pass
 
+    def _read_count(self, count: Tensor, most: int) -> int:
+        return most
+
     def _faults(self) -> None:
         return None
 

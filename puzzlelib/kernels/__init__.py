@@ -16,6 +16,7 @@ from .conv import conv, conv_backward_data, conv_backward_weights
 from .costs import bce, hinge, kl_divergence, l1, l1_hinge, smooth_l1, svm
 from .cross_entropy import cross_entropy, cross_entropy_backward
 from .ctc import ctc
+from .deform import modulated_deform_conv2d, modulated_deform_conv2d_backward
 from .elementwise import relu, relu_backward
 from .embedding import embed, embed_backward
 from .fusion import fuse
@@ -34,6 +35,7 @@ from .reductions import argmax, argmin
 from .response_norm import lrn, lrn_backward
 from .signs import add_sign, mul_sign, sample_sigmoid
 from .softmax import log_softmax, log_softmax_backward, softmax, softmax_backward
+from .sparse.pairs import get_indice_pairs
 from .timing import time_kernel
 from .unpool import max_unpool, max_unpool_backward
 from .updates import (
@@ -112,6 +114,7 @@ __all__ = [
     "fill_normal",
     "fill_uniform",
     "fuse",
+    "get_indice_pairs",
     "group_norm",
     "group_norm_backward",
     "hinge",
@@ -132,6 +135,8 @@ __all__ = [
     "max_pool_backward",
     "max_unpool",
     "max_unpool_backward",
+    "modulated_deform_conv2d",
+    "modulated_deform_conv2d_backward",
     "moveaxis",
     "mul_matrix_on_vec",
     "mul_sign",

@@ -193,7 +193,8 @@ def refuse_recorded(kernel: str, arguments: Sequence[Any]) -> None:
 
 def expect_tensor(name: str, value: object) -> None:
     if not isinstance(value, Tensor):
-        raise DTypeError(f"{name} must be a Tensor, got {type(value).__name__}: use puzzlelib.to_device")
+        advice = getattr(value, "_instead", "use puzzlelib.to_device")
+        raise DTypeError(f"{name} must be a Tensor, got {type(value).__name__}: {advice}")
 
 
 def expect_floats(**tensors: Tensor | None) -> None:

@@ -47,7 +47,9 @@ def max_pool_for_backward(x: Tensor, *arguments: Any) -> tuple[Tensor, Tensor]:
     """
     expect_floats(x=x)
     rank = spatial_rank(x.shape)
-    axes = zip(per_axis("kernel_size", arguments[0], rank), per_axis("dilation", arguments[3], rank), strict=True)
+    axes = zip(
+        per_axis("kernel_size", arguments[0], rank), per_axis("dilation", arguments[3], rank), strict=True
+    )
     is_small = x.dtype == FLOAT16 and math.prod((taps - 1) * gap + 1 for taps, gap in axes) < 256
     return _max_pool(x, arguments[:4], arguments[4], UINT8 if is_small else INT32)
 

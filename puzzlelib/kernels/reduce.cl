@@ -148,7 +148,7 @@ KERNEL reduce(INPUTS(INPUT_PARAMETER) STORED(INPUT_PARAMETER) OUTPUTS(OUTPUT_PAR
     SEEK(partials);
     Place places[MOST_TURNS];
     State states[MOST_TURNS];
-    const int band = MAX(8, 16 / r.run * 4);
+    const int band = MAX(8, 32 / r.run * 4);
     EACH_TURN(turn) places[turn] = find_place(&r, r.splits, turn), states[turn] = START();
     int top = places[0].split * r.split_slots;
     const int bottom = top + MIN(r.split_slots, r.reduced.slots - top);

@@ -112,7 +112,7 @@ def _plan(
         MAX_AXES=capacity,
         ACROSS=across,
         READS_AHEAD=not across,
-        UNREDUCED=_unreduced(inputs, axes) if across else 0,
+        UNREDUCED=_unreduced(inputs, axes) if across and operation.terms and not target.is_gpu else 0,
         POSITIONS=operation.positions,
         OPERANDS=len(inputs) + len(stored) + 1,
         NUMBERS=max(1, numbers),
@@ -153,7 +153,7 @@ def _plan(
 
 
 def _unreduced(inputs: tuple[Layout, ...], axes: tuple[int, ...]) -> int:
-    """A bit for each input that is broadcast along all reduced axes."""
+    """A bit for each input that is broadcast along all reduced axes, which a CPU then keeps in a register."""
     shape = inputs[0].shape
     moves = [any(layout.strides_in(shape)[axis] for axis in axes) for layout in inputs]
     return sum(1 << index for index, own in enumerate(moves) if moves[0] and not own)

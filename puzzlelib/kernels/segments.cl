@@ -15,6 +15,7 @@
 typedef struct {
     int entries, destinations;
     int levels;      // whose sums are there
+    int adds;        // to what the result holds
     Divisor shares;  // the entries for each row of the source
     Rows rows;
 } Segments;
@@ -103,9 +104,10 @@ KERNEL sum_segments(TERM_PARAMETERS, TENSOR(int, starts), TENSOR(T, result), con
         int first;
         const int row = find_row(&s->rows, task, &first), key = starts ? row : t.keys[row];
         if (!starts && !starts_segment(t.keys, s, row, key)) continue;
+        int entry = starts ? starts[starts_offset + row] : row;
+        if (s->adds && entry < 0) continue;
         realv sum[MOST_HOPS];
         UNROLL for (int h = 0; h < MOST_HOPS; h++) sum[h] = ZERO;
-        int entry = starts ? starts[starts_offset + row] : row;
         for (bool more = entry >= 0; more; more = entry < s->entries && t.keys[entry] == key) {
             int level = 0;
             while (level < s->levels && is_whole(&t, s, level + 1, entry, key)) level++;
@@ -114,6 +116,7 @@ KERNEL sum_segments(TERM_PARAMETERS, TENSOR(int, starts), TENSOR(T, result), con
         }
         __global T *out = result + result_offset + key * s->rows.width;
         EACH_VECTOR(h, column) {
+            if (s->adds) sum[h] += LOAD(T, out + column, 1, LANES_AT(column));
             STORE(T, out + column, 1, LANES_AT(column), sum[h]);
             PREFETCH(out + column + 512);
         }

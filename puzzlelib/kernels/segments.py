@@ -14,13 +14,20 @@ _FAN = 32  # as in segments.cl
 _WIDE = 16  # for a row this long, noting where its segment starts costs less than clearing it first
 
 
-def scatter_sum(source: Tensor, keys: Tensor, destinations: int, weights: Tensor | None = None) -> Tensor:
+def scatter_sum(
+    source: Tensor, keys: Tensor, destinations: int, weights: Tensor | None = None, onto: Tensor | None = None
+) -> Tensor:
     """`segment_sum` for int32 keys in any order."""
-    return segment_sum(source, *sort_keys(keys, destinations), destinations, weights)
+    return segment_sum(source, *sort_keys(keys, destinations), destinations, weights, onto)
 
 
 def segment_sum(
-    source: Tensor, keys: Tensor, positions: Tensor | None, destinations: int, weights: Tensor | None = None
+    source: Tensor,
+    keys: Tensor,
+    positions: Tensor | None,
+    destinations: int,
+    weights: Tensor | None = None,
+    onto: Tensor | None = None,
 ) -> Tensor:
     """A matrix of `destinations` rows, in which row keys[i] is the sum of the source's rows positions[i].
 
@@ -28,20 +35,23 @@ def segment_sum(
     and no positions. A key outside range(destinations) adds nothing.
 
     With `weights`, of the arithmetic type, position p stands for weights[p] times a row. A row may then have
-    several positions, one after the other, as a bilinear sample has one for each corner.
+    several positions, one after the other, as a bilinear sample has one for each corner. The sums are added
+    to `onto`, if that is given.
     """
     rows, width = source.shape
-    result = source._new((destinations, width))
+    result = source._new((destinations, width)) if onto is None else onto
     shares, distinct = keys.size // max(rows, 1), positions is None
-    plan = _plan(source.driver._target, source.dtype, keys.size, shares, result.shape, distinct)
+    plan = _plan(
+        source.driver._target, source.dtype, keys.size, shares, result.shape, distinct, onto is not None
+    )
     sums = source._new((plan.chunks, width), compute_dtype(source.dtype))
     terms = keys, positions, source, weights, sums
     for level in plan.levels:
         level(*terms, writes=(sums,))
     starts = None
-    if plan.find is None:
+    if plan.find is None and onto is None:
         assign(result, 0)
-    else:
+    elif plan.find is not None:
         starts = source._new((destinations,), INT32)
         assign(starts, -1)
         plan.find(keys, starts, writes=(starts,))
@@ -58,7 +68,13 @@ class _Plan(NamedTuple):
 
 @planned
 def _plan(
-    target: Target, dtype: DType, entries: int, shares: int, shape: tuple[int, ...], distinct: bool
+    target: Target,
+    dtype: DType,
+    entries: int,
+    shares: int,
+    shape: tuple[int, ...],
+    distinct: bool,
+    adds: bool,
 ) -> _Plan:
     (destinations, width), lanes = shape, lanes_for(target, dtype, on_gpu=4)
     levels: list[Launch] = []
@@ -68,7 +84,7 @@ def _plan(
             target, ("segments.cl",), function, dtype, lanes=lanes, label=label, READS_AHEAD=False
         )
         return Launch(
-            kernel, rows.groups, pack(entries, destinations, len(levels), divisor(shares)) + rows.packed
+            kernel, rows.groups, pack(entries, destinations, len(levels), adds, divisor(shares)) + rows.packed
         )
 
     chunks, count = 0, entries

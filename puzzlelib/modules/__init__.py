@@ -1,11 +1,13 @@
 """Layers, with the names, arguments and parameter layouts of torch.nn."""
 
+from ..kernels.sparse.arrangement import ConvAlgo
 from .activation import ELU, GELU, Hardtanh, LeakyReLU, PReLU, ReLU, ReLU6, Sigmoid, SiLU, Softplus, Tanh
 from .attention import MultiheadAttention
 from .branching import Add, Concat, DepthConcat, Mul, Replicate, Split
 from .container import Identity, ModuleList, Parallel, Sequential
 from .conv import Conv1d, Conv2d, Conv3d
 from .conv_transpose import ConvTranspose1d, ConvTranspose2d, ConvTranspose3d
+from .deform import DeformConv2d, ModulatedDeformConv2dPack
 from .dropout import Dropout, Dropout2d, NoiseInjector, Penalty
 from .embedding import Embedding
 from .graph import Graph
@@ -56,6 +58,27 @@ from .recurrent import GRU, LSTM, RNN
 from .response_norm import LCN, LocalResponseNorm, MapLRN, SubtractMean
 from .shape import Flatten
 from .softmax import LogSoftmax, Softmax
+from .sparse.container import SparseModule, SparseSequential, ToDense
+from .sparse.conv import (
+    SparseConv2d,
+    SparseConv3d,
+    SparseConvTranspose2d,
+    SparseConvTranspose3d,
+    SparseInverseConv2d,
+    SparseInverseConv3d,
+    SubMConv2d,
+    SubMConv3d,
+)
+from .sparse.pooling import (
+    SparseAvgPool2d,
+    SparseAvgPool3d,
+    SparseGlobalAvgPool,
+    SparseGlobalMaxPool,
+    SparseMaxPool2d,
+    SparseMaxPool3d,
+)
+from .sparse.tensor import SparseConvTensor, sparse_add
+from .sparse.voxels import PointToVoxel
 from .spatial_transformer import SpatialTf
 from .transformer import TransformerEncoder, TransformerEncoderLayer
 from .unpooling import MaxUnpool1d, MaxUnpool2d, MaxUnpool3d
@@ -88,9 +111,11 @@ __all__ = [
     "Conv1d",
     "Conv2d",
     "Conv3d",
+    "ConvAlgo",
     "ConvTranspose1d",
     "ConvTranspose2d",
     "ConvTranspose3d",
+    "DeformConv2d",
     "DepthConcat",
     "Dropout",
     "Dropout2d",
@@ -117,6 +142,7 @@ __all__ = [
     "MaxUnpool1d",
     "MaxUnpool2d",
     "MaxUnpool3d",
+    "ModulatedDeformConv2dPack",
     "Module",
     "ModuleList",
     "Mul",
@@ -126,6 +152,7 @@ __all__ = [
     "Parallel",
     "Parameter",
     "Penalty",
+    "PointToVoxel",
     "RMSNorm",
     "ReLU",
     "ReLU6",
@@ -141,14 +168,33 @@ __all__ = [
     "Sigmoid",
     "Softmax",
     "Softplus",
+    "SparseAvgPool2d",
+    "SparseAvgPool3d",
+    "SparseConv2d",
+    "SparseConv3d",
+    "SparseConvTensor",
+    "SparseConvTranspose2d",
+    "SparseConvTranspose3d",
+    "SparseGlobalAvgPool",
+    "SparseGlobalMaxPool",
+    "SparseInverseConv2d",
+    "SparseInverseConv3d",
+    "SparseMaxPool2d",
+    "SparseMaxPool3d",
+    "SparseModule",
+    "SparseSequential",
     "SpatialTf",
     "Split",
+    "SubMConv2d",
+    "SubMConv3d",
     "SubtractMean",
     "Tanh",
+    "ToDense",
     "TransformerEncoder",
     "TransformerEncoderLayer",
     "Upsample",
     "ZeroPad1d",
     "ZeroPad2d",
     "ZeroPad3d",
+    "sparse_add",
 ]

@@ -18,7 +18,7 @@ from ..opencl import Tensor, empty, zeros
 from ..opencl.dtypes import BOOL, compute_dtype
 from .arguments import count
 from .dropout import Dropout
-from .linear import Linear, _Affine
+from .linear import Affine, Linear
 from .module import Module
 from .parameter import Parameter
 from .softmax import Softmax
@@ -211,11 +211,11 @@ class MultiheadAttention(Module):
         inputs = [(query, 0, 1), (key, 1, 2), (value, 2, 3)]
         if together and weight is not None and key is value:
             if query is key:
-                return [_Affine.apply(query, weight, bias)]
+                return [Affine.apply(query, weight, bias)]
             inputs[1:] = [(key, 1, 3)]
         separate = self.q_proj_weight, self.k_proj_weight, self.v_proj_weight
         return [
-            _Affine.apply(
+            Affine.apply(
                 x,
                 separate[start] if weight is None else weight[start * width : end * width],
                 None if bias is None else bias[start * width : end * width],

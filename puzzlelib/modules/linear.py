@@ -13,7 +13,7 @@ from .module import Module
 from .parameter import uniform_parameter
 
 
-class _Affine(Function):
+class Affine(Function):
     _half_from = 0
 
     @staticmethod
@@ -45,7 +45,7 @@ class Linear(Module):
         self.bias = uniform_parameter((out_features,), fan_in=in_features) if bias else None
 
     def forward(self, x: Tensor) -> Any:
-        return _Affine.apply(x, self.weight, self.bias)
+        return Affine.apply(x, self.weight, self.bias)
 
     def extra_repr(self) -> str:
         return (

@@ -259,6 +259,10 @@ class Driver:
         self._raise_fault()
         return array
 
+    def _read_count(self, count: Tensor, most: int) -> int:
+        """Wait for a number that sizes depend on. A dry run, which has none, takes the `most` it can be."""
+        return int(self._download(count))
+
     def _faults(self) -> cl.Buffer:
         """The argument through which a kernel reports a bad value: see include/fault.cl."""
         with self._lock:

@@ -10,6 +10,7 @@ import pyopencl as cl
 import pyopencl.tools as cl_tools
 
 from ..errors import OutOfMemoryError
+from . import huge_pages
 from .tensor import Storage
 
 _EXHAUSTED = (
@@ -17,6 +18,10 @@ _EXHAUSTED = (
     cl.status_code.OUT_OF_RESOURCES,
     cl.status_code.OUT_OF_HOST_MEMORY,
 )
+
+
+_MOST_EXACT_SIZES = 256  # more than a net with fixed shapes has
+_SMALLEST_ROUNDED = 16 << 10
 
 
 def format_bytes(count: float) -> str:
@@ -39,14 +44,18 @@ class Pool:
         self._allocator = cl_tools.ImmediateAllocator(queue)
         self._blocks = cl_tools.MemoryPool(self._allocator)
         self._largest = queue.device.max_mem_alloc_size
+        self._mapping_queue = None
+        if huge_pages.are_offered(queue.device):
+            self._mapping_queue = cl.CommandQueue(queue.context, queue.device)
         self._peak = 0
         self._arena: list[Storage] = []
         self._derived: WeakKeyDictionary[Storage, Any] = WeakKeyDictionary()  # can be computed again
+        self._sizes: set[int] = set()
         self.limit = limit
 
     @property
     def live(self) -> int:
-        """What Tensors occupy now."""
+        """What Tensors occupy now. Where sizes keep changing, they are rounded up by up to a half."""
         return int(self._blocks.active_bytes)
 
     @property
@@ -65,6 +74,7 @@ class Pool:
     def release(self) -> None:
         """Return the free blocks to the device, with compiled calls' arena and folded weights."""
         self._derived.clear()
+        self._sizes.clear()
         self._release_unused()
 
     def _release_unused(self) -> None:
@@ -81,7 +91,7 @@ class Pool:
 
     def _allocate(self, size: int) -> cl.MemoryObjectHolder:
         self._expect_fit(size)
-        block = self._try(size)
+        block = self._try(size if size < _SMALLEST_ROUNDED else self._class_of(size))
         if block is None:
             gc.collect()
             self.release()
@@ -92,6 +102,19 @@ class Pool:
             self._release_unused()
         self._peak = max(self._peak, self._blocks.active_bytes)
         return block
+
+    def _class_of(self, size: int) -> int:
+        """Where sizes keep changing, as with point clouds, blocks of ever new sizes would pile up.
+
+        So after a number of different sizes, all are rounded up to 1 or 1.5 times a power of two.
+        """
+        if len(self._sizes) < _MOST_EXACT_SIZES:
+            self._sizes.add(size)
+            if len(self._sizes) == _MOST_EXACT_SIZES:
+                self._blocks.free_held()
+            return size
+        step = 1 << max(0, size.bit_length() - 2)
+        return min(-(-size // step) * step, self._largest)
 
     def _borrow_arena(self, sizes: Sequence[int]) -> list[Storage]:
         """Buffers of at least these sizes for one run of a plan. No value outlives it, so plans share."""
@@ -115,7 +138,7 @@ class Pool:
         if self._exceeds_limit(sum(sizes)):
             return None
         try:
-            return [Storage(self._allocator(size), size) for size in sizes]
+            return [Storage(self._fresh(self._allocator(size)), size) for size in sizes]
         except cl.Error as error:
             if error.code not in _EXHAUSTED:
                 raise
@@ -128,13 +151,21 @@ class Pool:
         if self._exceeds_limit(size):
             return None
         try:
-            return self._blocks.allocate(size)
+            if size < huge_pages.SMALLEST:
+                return self._blocks.allocate(size)
+            before, block = self._blocks.managed_bytes, self._blocks.allocate(size)
+            return block if self._blocks.managed_bytes == before else self._fresh(block)
         except cl.Error as error:
             if error.code == cl.status_code.INVALID_BUFFER_SIZE:
                 return self._allocator(size)  # rounding took it past the largest buffer
             if error.code not in _EXHAUSTED:
                 raise
             return None
+
+    def _fresh(self, buffer: cl.MemoryObjectHolder) -> cl.MemoryObjectHolder:
+        if self._mapping_queue and buffer.size >= huge_pages.SMALLEST:
+            huge_pages.ask_for(buffer, self._mapping_queue)
+        return buffer
 
     def _failure(self, size: int, reason: str = "the device is full") -> OutOfMemoryError:
         if size <= self._largest and self._exceeds_limit(size):

@@ -15,7 +15,12 @@ Axes: TypeAlias = int | Sequence[int] | None
 def as_integers(values: Any, what: str) -> tuple[int, ...]:
     """One integer, or several, as a tuple."""
     try:
-        return tuple(map(operator.index, values if isinstance(values, Sequence) else (values,)))
+        return tuple(
+            map(
+                operator.index,
+                values if isinstance(values, Sequence) or getattr(values, "ndim", 0) == 1 else (values,),
+            )
+        )
     except TypeError:
         raise DTypeError(f"{what} must be an integer or a sequence of integers, got {values!r}") from None
 

@@ -225,6 +225,16 @@ def tracing(driver: Driver, run: Callable[[Trace, Program], None]) -> Iterator[N
                 gc.enable()
 
 
+@contextmanager
+def untraced() -> Iterator[None]:
+    """Launch the block's work at once. It can then wait for a result without cutting the trace in two."""
+    outer, state.trace = state.trace, None
+    try:
+        yield
+    finally:
+        state.trace = outer
+
+
 def flush() -> None:
     """Queue what this thread has noted."""
     if state.trace is not None:

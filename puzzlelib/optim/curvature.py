@@ -6,6 +6,9 @@ A factor is block-diagonal, and is held as (blocks, size, size). A ragged last b
 import math
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from ..autograd.functions import maximum
 from ..kernels import matmul, mul_tensor_batch, pad, positive_definite_inverse, trace
 from ..kernels.elementwise import assign, convert
 from ..kernels.launch import ceil_div
@@ -100,7 +103,10 @@ def damped_inverses(factors: list[Tensor], features: tuple[int, int], damping: f
     for factor, share in zip(factors, (balance, 1 / balance), strict=True):
         damped, (count, size, _) = factor.copy(), factor.shape
         diagonal = View(damped, (count, size), (size * size, size + 1))
-        assign(diagonal, convert(diagonal) + math.sqrt(damping) * share)
+        values = convert(diagonal)
+        # Less than the rounding errors of a block would not keep it positive definite.
+        least = 16 * float(np.finfo(factor.dtype).eps) * values.sum(1, keepdims=True)
+        assign(diagonal, values + maximum(math.sqrt(damping) * share, least))
         inverses.append(positive_definite_inverse(damped))
     return inverses
 

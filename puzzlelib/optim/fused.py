@@ -58,6 +58,9 @@ class FusedOptimizer(Optimizer):
             self._check(group)  # settings may have been changed
         updates = self._updates()
         if updates is None:
+            self._settle()
+            if scale:
+                scale.forget_skips()
             self._lay_out_state()
             updates = self._updates()
         assert updates is not None
@@ -94,7 +97,8 @@ class FusedOptimizer(Optimizer):
                         step, parts = state["step"] + 1, [state[name] if name else None for name in names]
                     except KeyError:
                         return None
-                    if getattr(parts[0], "driver", parameter.driver) is not parameter.driver:
+                    place = parameter.driver, compute_dtype(parameter.dtype)
+                    if isinstance(parts[0], Tensor) and (parts[0].driver, parts[0].dtype) != place:
                         return None
                     if step not in numbers:
                         numbers[step] = self._rule.numbers(group, step)

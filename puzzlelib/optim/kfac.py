@@ -62,6 +62,14 @@ class KFAC(FusedOptimizer):
         self._layers: list[Linear | Conv2d] = [each for each in layers if owners.count(id(each.weight)) == 1]
         self._moments: dict[tuple[Tensor, int], Moment] = {}  # since the last step, by weight and side
         self._loss_scale: Tensor | float = 1
+        self._watch()
+
+    def __setstate__(self, attributes: dict[str, Any]) -> None:
+        """A copy has layers of its own."""
+        vars(self).update(attributes)
+        self._watch()
+
+    def _watch(self) -> None:
         for layer in self._layers:
             weakref.finalize(self, layer.register_forward_hook(_Watcher(self)).remove)
 
@@ -175,15 +183,20 @@ def _features(layer: Linear | Conv2d) -> tuple[int, int]:
 class _Watcher:
     """A forward hook that, when factors are due, pairs a call's input with its output's gradient."""
 
-    def __init__(self, optimizer: KFAC) -> None:
-        self._optimizer = weakref.ref(optimizer)
+    def __init__(self, optimizer: KFAC | None = None) -> None:
+        self._optimizer = optimizer and weakref.ref(optimizer)
+
+    def __reduce__(self) -> Any:
+        """In a copy of the net, it does nothing."""
+        return _Watcher, ()
 
     def __call__(self, layer: Any, inputs: tuple[Tensor, ...], y: Tensor) -> Any:
-        optimizer = self._optimizer()
+        optimizer = self._optimizer and self._optimizer()
         is_training = state.enabled and layer.weight.requires_grad and inputs and y.size
-        # A copy of the net has this hook too.
-        if not (optimizer and is_training and layer in optimizer._layers and optimizer._is_due(layer)):
+        if not (optimizer and is_training and optimizer._is_due(layer)):
             return None
+        for side in (0, 1) if layer.weight.grad is None else ():  # earlier passes were discarded
+            optimizer._moments.pop((layer.weight, side), None)
         x = inputs[0].detach()
 
         def gather(gradients: Any) -> Any:

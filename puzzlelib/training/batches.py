@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ..autograd.nested import WithFeatures, map_tensors
 from ..errors import ArgumentError, DTypeError
 from ..kernels.random import next_stream
 from ..modules.arguments import count
@@ -27,6 +28,8 @@ class Arrays:
     def _on_host(self, value: Any) -> Any:
         if isinstance(value, tuple):
             return tuple(map(self._on_host, value))
+        if isinstance(value, WithFeatures):
+            raise DTypeError("a sparse tensor is one batch: give it to `step`, or let a Dataset return it")
         array = np.asarray(value)
         if array.ndim == 0 or array.dtype.kind not in "fiub":
             raise DTypeError(f"expected an array of numbers with a sample in each row, got {value!r:.80}")
@@ -76,7 +79,11 @@ def for_each_batch(
     def sent(x: Any) -> Any:
         if isinstance(x, tuple):
             return tuple(map(sent, x))
-        return x.copy() if isinstance(x, Tensor) else upload(x, *placement, pixels=True)
+        return (
+            map_tensors(Tensor.copy, x)
+            if isinstance(x, Tensor | WithFeatures)
+            else upload(x, *placement, pixels=True)
+        )
 
     ready = None
     for indices in batches:
@@ -96,8 +103,10 @@ def _copied(value: Any) -> Any:
     return value.copy() if isinstance(value, Tensor) else copy.deepcopy(value)
 
 
-def upload(value: Any, driver: Driver, floats: DType = FLOAT32, *, pixels: bool = False) -> Tensor:
+def upload(value: Any, driver: Driver, floats: DType = FLOAT32, *, pixels: bool = False) -> Any:
     """A host array as the net wants it: floats in its own type, and with `pixels`, bytes as floats too."""
+    if isinstance(value, WithFeatures):
+        return value.replace_feature(upload(value.features, driver, floats))
     if isinstance(value, Tensor):
         converted = value.dtype != floats and (value.dtype.kind == "f" or (pixels and value.dtype == UINT8))
         return value.astype(floats) if converted else value

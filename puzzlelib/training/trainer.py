@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
-from ..autograd.nested import map_tensors, tensors_in
+from ..autograd.nested import WithFeatures, map_tensors, tensors_in
 from ..autograd.precision import in_half, scaled_backward
 from ..compiler import lazily
 from ..errors import ArgumentError, DTypeError
@@ -128,6 +128,7 @@ class Trainer:
         history = []
         for number in range(1, count("epochs", epochs, least=0) + 1):
             start = time.perf_counter()
+            skipped = self.skipped_steps
             label = f"epoch {number}/{epochs}" if progress else None
             train = self._train_epoch(train_data, batch_size, shuffle, label)
             val = None if val_data is None else self.evaluate(val_data, batch_size=batch_size)
@@ -135,7 +136,8 @@ class Trainer:
             seconds = time.perf_counter() - start
             history.append(Epoch(number, train.loss, train.accuracy, val_loss, val_accuracy, seconds))
             if progress:
-                print(history[-1], flush=True)
+                skipped = self.skipped_steps - skipped
+                print(history[-1], *[f" steps skipped for overflow: {skipped}"] * bool(skipped), flush=True)
             if on_epoch:
                 on_epoch(history[-1])
         return history
@@ -147,7 +149,7 @@ class Trainer:
         with evaluating(self.net):
 
             def measure(samples: int, x: Any, labels: Any) -> None:
-                with self._compiling(placement[0]):
+                with self._compiling(placement[0], x):
                     result = self._forward(x, labels, placement)
                 meter.add(samples, *result)
 
@@ -155,12 +157,17 @@ class Trainer:
         return meter.result()
 
     def predict(self, x: Any, *, batch_size: int = 128) -> Any:
-        """The net's outputs in eval mode, as a NumPy array, or a tuple of them if the net has several."""
+        """The net's outputs in eval mode, as a NumPy array, or a tuple of them if the net has several.
+
+        A sparse input is one batch, and a sparse output gives its features.
+        """
         with evaluating(self.net):
+            if _is_sparse(x):
+                return map_tensors(Tensor.get, self._call_net(x, self._placement()))
             data, placement = Arrays(x), self._placement()
             parts = []
             for indices in batch_indices(len(data), batch_size):
-                with self._compiling(placement[0]):
+                with self._compiling(placement[0], x):
                     output = self._call_net(data[indices], placement)
                 parts.append([np.atleast_1d(tensor.get()) for tensor in tensors_in(output)])
                 _expect_batch_first(output, len(indices), len(data))
@@ -197,8 +204,9 @@ class Trainer:
         # The norms of a half net are float32.
         return driver_of(self.net), FLOAT16 if FLOAT16 in floats else next(iter(floats), FLOAT32)
 
-    def _compiling(self, driver: Driver) -> AbstractContextManager[None]:
-        return lazily(driver) if self._compiles else nullcontext()
+    def _compiling(self, driver: Driver, x: Any) -> AbstractContextManager[None]:
+        """A plan is for one shape, and a sparse input has a new one each time."""
+        return lazily(driver) if self._compiles and not _is_sparse(x) else nullcontext()
 
     def _call_net(self, x: Any, placement: tuple[Driver, DType]) -> Any:
         inputs = [upload(each, *placement, pixels=True) for each in _as_tuple(x)]
@@ -230,7 +238,7 @@ class Trainer:
         self, x: Any, labels: Any, placement: tuple[Driver, DType]
     ) -> tuple[Tensor, Any, tuple[Any, ...]]:
         self.optimizer.zero_grad()
-        with self._compiling(placement[0]):
+        with self._compiling(placement[0], x):
             with without_probes():
                 result = self._forward(x, labels, placement)
             scale = self._scale_on(result[0].driver)
@@ -254,6 +262,10 @@ class Trainer:
         if self._scale and self._scale.state.driver is not driver:
             self._scale.state = self._scale.state.to(driver)
         return self._scale
+
+
+def _is_sparse(x: Any) -> bool:
+    return any(isinstance(each, WithFeatures) for each in _as_tuple(x))
 
 
 def _widened(output: Tensor) -> Tensor:

@@ -10,15 +10,19 @@ from ..autograd.nested import tensors_in
 from ..checks import all_checks
 from ..checks.dry_run import DryDriver
 from ..checks.record import Case, Check, normal
+from ..checks.scenes import Scene
 from ..checks.tables import Overrides
 from ..kernels.launch import observing
 from ..kernels.random import keeping_streams
+from ..kernels.sparse.rulebook import Rulebook
 from ..modules import Module
 from ..modules.summary import driver_of
 from ..opencl import Driver, Tensor, ones
 from ..opencl.dtypes import FLOAT32, DType
 from ..opencl.tuning import Choice, Tunable
 from ..training.batches import upload
+
+_MADE_OF_PRODUCTS = "modulated_deform_conv2d", "modulated_deform_conv2d_backward"  # which are observed too
 
 
 class Call(NamedTuple):
@@ -36,8 +40,9 @@ def tunable_calls(net: Module, inputs: tuple[Any, ...]) -> Iterator[Call]:
 
     def note(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         check, case = all_checks().get(name), Case(*args, **kwargs)
-        if check and check.flops:
+        if check and check.flops and name not in _MADE_OF_PRODUCTS:
             dtype, case = case.values(Tensor)[0].dtype, case.map(lambda x: normal(*x.shape), Tensor)
+            case = case.map(Scene.of, Rulebook)
             observed.append(Call(check, case, dtype, case.into(check.flops), []))
 
     twin = copy.deepcopy(net)  # the net's own statistics and gradients stay as they are

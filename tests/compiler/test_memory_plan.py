@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 import puzzlelib as pz
 from puzzlelib import modules as nn
 from puzzlelib.compiler.memory import Life, place
+from puzzlelib.kernels.gemm.cpu_schedule import blocking_for
 
 LIVES = st.builds(
     lambda nbytes, first, length: Life(nbytes, first, first + length),
@@ -38,8 +39,11 @@ def test_backward_reuses_the_activations_that_it_has_passed(any_driver):
     net, x = nn.Sequential(*layers), pz.ones((50_000, 8))
     trainer = pz.Trainer(net, lambda y, target: y.sum(), pz.optim.SGD(net.parameters(), 0))
     pool = any_driver.pool
+    pool.release()  # which also ends any rounding of sizes
     pool.reset_peak()
     before = pool.live
     trainer.step(x, x)
-    assert pool.peak - before < 15 * x.nbytes
+    target = any_driver._target
+    scratch = target.compute_units * blocking_for(target, x.dtype).scratch_elements * x.dtype.itemsize
+    assert pool.peak - before - scratch < 14.5 * x.nbytes
     pool.release()

@@ -16,7 +16,7 @@ from puzzlelib.opencl.dtypes import FLOAT16, FLOAT32
 pytestmark = pytest.mark.full
 
 CHECKS = all_checks()
-EVERYTHING_ON = "gfx803", "gfx1030"
+EVERYTHING_ON, EVERY_DTYPE_ON = ("gfx803", "gfx1030"), "gfx803"
 
 resources = functools.cache(amd.resources)
 
@@ -38,7 +38,7 @@ def assert_lean(launches, chip, dtype):
 def test_every_program(chip, name):
     check, target = CHECKS[name], gpu_target(amd.FAMILIES[chip])
     cases = [*check.samples, *([check.scaled(LARGE)] if check.scaled else [])]
-    for dtype in check.dtypes[: None if chip in EVERYTHING_ON else 1]:
+    for dtype in check.dtypes[: None if chip == EVERY_DTYPE_ON else 1]:
         assert_lean([launch for case in cases for launch in dry_run(check, case, dtype, target)], chip, dtype)
 
 

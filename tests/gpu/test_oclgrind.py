@@ -7,7 +7,7 @@ from benchmarks.simulation import (
     global_bytes,
     largest_tile_intensity,
     simulate,
-    traffic_ratio,
+    traffic_ratios,
 )
 from puzzlelib.checks import all_checks
 from puzzlelib.kernels.gemm.gpu_schedule import TILES
@@ -25,12 +25,20 @@ launch._interned = lambda source: intact(source.replace({old!r}, {new!r}))
 """
 
 
-@pytest.mark.parametrize("name", CHECKS)
-def test_no_report_from_any_kernel(name):
-    dtypes = CHECKS[name].dtypes[: 1 if CHECKS[name].flops else 2]
-    code = "\n".join(f"run_check({name!r}, '{dtype}')" for dtype in dtypes)
-    output = simulate(code, "--data-races")
-    assert output.count("cases passed") == len(dtypes)
+def in_batches(names):
+    """Neighbours share a process and its programs, which takes half the time."""
+    batches = [names[first : first + 12] for first in range(0, len(names), 12)]
+    return pytest.mark.parametrize("names", batches, ids=" ".join)
+
+
+@in_batches(list(CHECKS))
+def test_no_report_from_any_kernel(names):
+    calls = [
+        f"run_check({name!r}, '{dtype}')"
+        for name in names
+        for dtype in CHECKS[name].dtypes[: 1 if CHECKS[name].flops else 2]
+    ]
+    assert simulate("\n".join(calls), "--data-races").count("cases passed") == len(calls)
 
 
 @pytest.mark.parametrize("index", range(len(TILES)), ids=[f"{tile.rows}x{tile.columns}" for tile in TILES])
@@ -69,6 +77,6 @@ def test_the_largest_tile_reuses_what_it_loads():
     assert largest_tile_intensity() >= 24
 
 
-@pytest.mark.parametrize("name", [name for name, check in CHECKS.items() if check.scaled and not check.flops])
-def test_a_memory_bound_kernel_moves_what_its_algorithm_needs(name):
-    assert 0.95 <= traffic_ratio(name) <= 1.1
+@in_batches([name for name, check in CHECKS.items() if check.scaled and not check.flops])
+def test_a_memory_bound_kernel_moves_what_its_algorithm_needs(names):
+    assert {name: ratio for name, ratio in traffic_ratios(names).items() if not 0.95 <= ratio <= 1.1} == {}

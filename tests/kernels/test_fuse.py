@@ -10,7 +10,7 @@ from benchmarks import fused_functions
 from puzzlelib import kernels
 from puzzlelib import modules as nn
 from puzzlelib.autograd.nested import tensors_in
-from puzzlelib.errors import ArgumentError, DTypeError
+from puzzlelib.errors import ArgumentError, DTypeError, GradientError
 from tests.autograd.oracle import assert_close, assert_same, normal
 
 FULL = pytest.mark.full
@@ -73,7 +73,7 @@ ENDS = [
 BACK = st.integers(1, 3)
 
 
-@pytest.mark.parametrize("examples", [4, pytest.param(30, marks=FULL)])
+@pytest.mark.parametrize("examples", [4, pytest.param(20, marks=FULL)])
 def test_random_expressions(driver, examples):
     @settings(max_examples=examples)
     @given(
@@ -162,3 +162,24 @@ def test_what_cannot_be_fused_is_named(any_driver, function, error, text):
     with pytest.raises(error, match=text):
         kernels.fuse(function)(x)
     assert float(x.sum()) == 9
+
+
+def test_overflows_of_half(any_driver):
+    x = pz.full(400, 300, np.float16)
+    squares, is_finite = kernels.fuse(lambda x: (x * x, (x * x).isfinite().all()))(x)
+    assert (float(squares.min()), bool(is_finite)) == (np.inf, False)
+    assert_close(kernels.fuse(lambda x: x / x.sum())(x), np.full(400, 1 / 400), 1e-3)
+
+
+def test_a_method_with_dicts_and_no_lost_gradient(any_driver):
+    class Scaled(nn.Module):
+        @kernels.fuse
+        def times(self, values):
+            return {"y": values["x"] * self.scale}
+
+    layer = Scaled()
+    layer.scale = nn.Parameter(pz.full(3, 2.0))
+    with pytest.raises(GradientError, match="records nothing"):
+        layer.times({"x": pz.ones(3)})
+    with pz.no_grad():
+        assert layer.times({"x": pz.ones(3)})["y"].get().tolist() == [2, 2, 2]

@@ -23,7 +23,15 @@ from puzzlelib.opencl.dtypes import FLOAT16, FLOAT32, FLOAT64
 CHECKS = all_checks()
 KERNELS = Path(kernels.__file__).parent
 CPU_TARGET = gpu_target("other")._replace(schedule="cpu")
-LOSE_NO_GRADIENT = {"time_kernel", "argmax", "argmin", "constant", "clear_constants", "shared_array"}
+LOSE_NO_GRADIENT = {
+    "time_kernel",
+    "argmax",
+    "argmin",
+    "get_indice_pairs",
+    "constant",
+    "clear_constants",
+    "shared_array",
+}
 
 each_check = pytest.mark.parametrize("check", CHECKS.values(), ids=CHECKS)
 each_dtype = pytest.mark.parametrize(

@@ -45,6 +45,8 @@ LAYERS = {
     "ConstantPad2d": alone(lambda: nn.ConstantPad2d(1, 0.5)),
     "Conv2d": alone(lambda: nn.Conv2d(4, 6, 3, padding=1, groups=2)),
     "ConvTranspose2d": alone(lambda: nn.ConvTranspose2d(4, 3, 3, 2)),
+    "DeformConv2d": used(lambda: nn.DeformConv2d(4, 3, 1), lambda layer, x: layer(x, x[:, :2], x[:, 2:3])),
+    "ModulatedDeformConv2dPack": alone(lambda: nn.ModulatedDeformConv2dPack(4, 3, 3, padding=1)),
     "Linear": alone(lambda: nn.Linear(6, 5)),
     "GroupLinear": on_rows(lambda: nn.GroupLinear(20, 6, 3)),
     "BatchNorm2d": alone(lambda: nn.BatchNorm2d(4)),
@@ -71,6 +73,7 @@ LAYERS = {
     "Replicate": alone(lambda: nn.Replicate(2)),
 }
 CONTAINERS = "Module ModuleList Parameter Sequential Parallel Graph TransformerEncoderLayer"
+SPARSE = "ConvAlgo PointToVoxel ToDense sparse_add"  # tests/sparse has these, with the layers of that name
 
 # Distinct and exact in half, so that rounding moves no maximum and crosses no kink.
 X = (np.random.default_rng(0).permutation(360).reshape(3, 4, 5, 6).astype(np.float32) - 179.5) / 128
@@ -78,7 +81,7 @@ X = (np.random.default_rng(0).permutation(360).reshape(3, 4, 5, 6).astype(np.flo
 
 def test_no_layer_is_left_out():
     names = {re.sub(r"[13]d$", "2d", name) for name in nn.__all__ if not name.startswith(("Sparse", "SubM"))}
-    assert names == {*LAYERS, *CONTAINERS.split()}
+    assert names == {*LAYERS, *CONTAINERS.split(), *SPARSE.split()}
 
 
 def step(net, **options):

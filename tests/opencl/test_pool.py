@@ -130,3 +130,14 @@ def test_a_dropped_buffer_stays_intact_for_the_queued_kernel_that_reads_it(drive
     assert successor._storage.buffer.int_ptr == address
     assert_same(y, a + a)
     assert_same(successor, np.full_like(a, 7))
+
+
+def test_ever_new_sizes_do_not_pile_up():
+    driver = pz.Driver(debug=False)
+    for size in range(100_000, 200_000, 100):
+        blocks = [pz.empty(size, np.uint8, driver=driver) for _ in range(8)]
+        del blocks
+    assert driver.pool.held < 5 * 8 * 200_000
+    driver.pool.release()
+    exact = pz.empty(200_000, np.uint8, driver=driver)
+    assert driver.pool.live == exact.nbytes

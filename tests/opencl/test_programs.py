@@ -5,6 +5,7 @@ import pytest
 
 import puzzlelib as pz
 from puzzlelib.errors import BuildError
+from puzzlelib.opencl import pocl_header
 from puzzlelib.opencl.programs import Kernel, Programs
 
 
@@ -100,3 +101,16 @@ def test_eight_processes_share_a_cold_cache(folder, tmp_path, run_python):
     assert [output.split()[0] for output in outputs] == ["42"] * 8
     assert len(list(folder.iterdir())) == 1
     assert run_python(SCRIPT, POCL_CACHE_DIR=tmp_path / "another pocl") == ["42 0"]
+
+
+def test_the_embedded_pocl_builds_with_a_part_of_its_header_or_else_with_all(any_driver):
+    def result(call, prologue=""):
+        source = f"{prologue}\n__kernel void one(__global float *y, long at) {{ y[at] = {call}; }}"
+        any_driver._launch(Kernel(source, "one", 1, "one"), 1, (y := pz.empty(()),), (y,))
+        return float(y)
+
+    assert result("hypot(3.f, 4.f)") == 5
+    assert result("GLUED(hy, pot)(3.f, 4.f)", "#define GLUED(a, b) a##b") == 5
+    if short := pocl_header.with_declarations(any_driver.device, "hypot"):
+        assert " hypot(" in short
+        assert " atan2(" not in short

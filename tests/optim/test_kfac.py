@@ -122,6 +122,21 @@ def test_it_learns_alike_compiled_uncompiled_and_in_half(any_driver):
     assert_close(losses[half.skipped_steps :][:8], expected, 1e-2)
 
 
+def test_a_copy_goes_on_alike_and_discarded_passes_leave_no_trace(any_driver):
+    first = trainer_of()
+    train(first, 2)
+    second = copy.deepcopy(first)
+    second.net(pz.to_device(100 * normal(12, 5, seed=1))).sum().backward()
+    second.optimizer.zero_grad = second.net.zero_grad
+    assert_same(train(second, 3), train(first, 3))
+
+
+def test_inputs_far_from_zero_stay_positive_definite(any_driver):
+    trainer = trainer_of()
+    for _ in range(3):
+        assert np.isfinite(float(trainer.step(normal(12, 5) + 1e4, np.arange(12) % 3)))
+
+
 def test_its_hooks_go_with_it(any_driver):
     layer = nn.Linear(2, 2)
     optimizer = optim.KFAC(layer, 0.1)

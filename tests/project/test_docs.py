@@ -43,17 +43,17 @@ def test_the_examples_of_the_manual(tmp_path):
 
 @pytest.mark.full
 def test_the_examples_of_the_reference_pages(tmp_path):
-    script = "\n".join([*blocks("docs/layers.md"), *blocks("docs/kernels.md"), "print(z.shape)"])
+    pages = "layers", "kernels", "sparse", "deformable"
+    script = "\n".join([*(block for name in pages for block in blocks(f"docs/{name}.md")), "print(z.shape)"])
     assert "(3, 10, 16)" in run(tmp_path, "-c", script)
 
 
 @pytest.mark.parametrize("package", ["modules", "costs", "optim", "optim.lr_scheduler", "models", "kernels"])
 def test_the_manual_lists_every_public_name(package):
-    page = (ROOT / "docs" / ("kernels.md" if package == "kernels" else "layers.md")).read_text(
-        encoding="utf-8"
-    )
+    names = "kernels" if package == "kernels" else "layers", "sparse", "deformable"
+    page = "".join((ROOT / "docs" / f"{name}.md").read_text(encoding="utf-8") for name in names)
     for name in importlib.import_module(f"puzzlelib.{package}").__all__:
-        assert re.search(rf"[`.]{re.sub(r'[123]d$|_backward.*', '', name)}(2d)?[`(]", page), name
+        assert re.search(rf"[`.]{re.sub(r'[123]d$|_backward.*', '', name)}([23]d)?[`(]", page), name
 
 
 def test_a_layer_is_four_new_files(tmp_path):

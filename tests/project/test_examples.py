@@ -3,6 +3,7 @@
 import os
 import re
 
+import numpy as np
 import pytest
 
 from tests.project.test_docs import ROOT, run
@@ -39,3 +40,19 @@ def test_kfac_needs_at_most_half_the_steps_of_sgd(tmp_path, monkeypatch):
 def test_a_language_model_beats_bigrams(tmp_path, monkeypatch, name):
     ours, bigram = scores(tmp_path, monkeypatch, f"{name}_language_model", "--steps", "300")
     assert 1 < ours < bigram - 0.3  # below 1, it would have seen the next character
+
+
+def test_the_sparse_unet_beats_an_mlp(tmp_path, monkeypatch):
+    """On a made-up scene of a floor, walls, poles and bushes, as a KITTI file."""
+    random = np.random.default_rng(0)
+    sizes = [(2, 2, 0), (2, 0, 2), (0, 2, 2), (0, 0, 3), (0.7, 0.7, 0.7)] * 16
+    parts = [random.uniform(0, (30, 12, 2)) + random.random((800, 3)) * size for size in sizes]
+    np.pad(np.concatenate(parts), [(0, 0), (0, 1)]).astype("<f4").tofile(tmp_path / "scene.bin")
+    unet, mlp, commonest = scores(tmp_path, monkeypatch, "sparse_unet", "scene.bin", "--steps", "60")
+    assert unet > max(mlp, commonest) + 0.1
+
+
+def test_the_deformable_net_learns_and_draws_its_points(tmp_path, monkeypatch):
+    deformable, plain = scores(tmp_path, monkeypatch, "deformable_fashion", "--steps", "100")
+    assert min(deformable, plain) > 0.25
+    assert (tmp_path / "sampling-points.png").exists()

@@ -89,6 +89,32 @@ def test_the_scale_saves_tiny_gradients_and_grows(any_driver, monkeypatch):
     assert [trainer.loss_scale for trainer in trainers] == [2.0**17, 1]
 
 
+def test_skips_are_reported_and_survive_a_new_layout_of_the_state(any_driver, capsys):
+    trainer = trainer_of(lambda p: optim.SGD(p, 0.1))
+    trainer.fit((X * 1e6, LABELS), epochs=2)
+    assert capsys.readouterr().out.count("skipped for overflow: 1") == 2
+    trainer.optimizer.param_groups[0]["momentum"] = 0.9
+    trainer.step(X, LABELS)
+    assert {each["step"] for each in trainer.optimizer.state_dict()["state"].values()} == {1}
+
+
+def test_a_sum_in_the_net_does_not_overflow(any_driver):
+    layer = nn.Linear(6, 8, bias=False)
+    layer.register_forward_hook(lambda _, x, y: (y * 0 + 2e4).sum(1))
+    trainer = pz.Trainer(layer, costs.MSELoss(), optim.SGD(layer.parameters()), precision="fp16")
+    assert_same(trainer.predict(X), np.full(16, 16e4, np.float32))
+
+
+@pytest.mark.full
+def test_training_goes_on_in_float_and_in_double(any_driver):
+    half = trainer_of()
+    half.step(X, LABELS)
+    half.net.zero_grad(set_to_none=False)
+    half.net(pz.to_device(X)).sum().backward()
+    assert half.net[0].weight.grad.dtype == np.float32
+    assert pz.Trainer(half.net.double(), half.cost, half.optimizer).step(X, LABELS).dtype == np.float64
+
+
 def test_bad_arguments(any_driver):
     with pytest.raises(ArgumentError, match="'fp32', 'fp16', got 'bf16'"):
         trainer_of(precision="bf16")

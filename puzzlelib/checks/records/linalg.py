@@ -41,7 +41,7 @@ def _diagonal_blocks(a: Host, side: int) -> Any:
 
 
 def _blocks(n: int) -> Case:
-    return Case(_definite((4 * n,), min(128, 8 * n)))
+    return Case(_definite((16 * n,), min(128, 8 * n)))
 
 
 def _cubic(share: float) -> Callable[..., int]:
@@ -80,7 +80,7 @@ CHECKS = [
             for each in (_STACKS[0], _STACKS[3], _STACKS[5])
             for upper in (False, True)
         ],
-        lambda n: _system((4 * n,), min(128, 8 * n), 2 * n, upper=False),
+        lambda n: _system((16 * n,), min(128, 8 * n), 2 * n, upper=False),
         [Bad(Case(normal(2, 3, 3), normal(3, 1), upper=True), ArgumentError, "(2, 3, columns)")],
         flops=lambda a, b, upper: a.size * b.shape[-1],
     ),

@@ -1,11 +1,12 @@
 """`fuse`: a Python function of Tensor operations as generated kernels."""
 
 import functools
+import types
 from collections.abc import Callable
 from typing import Any
 
 from ...errors import ArgumentError, DTypeError
-from ..launch import Generated, refuse_recorded
+from ..launch import Generated
 from ..operation import perform
 from ..walk import View
 from .capture import capture, map_nested
@@ -41,8 +42,10 @@ class Fused:
         )
         return "\n\n".join(text for sources in parts for text in sources if isinstance(text, Generated))
 
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        return self if instance is None else types.MethodType(self, instance)
+
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        refuse_recorded(self._name, (*args, *kwargs.values()))
         found = capture(self._name, self._function, args, kwargs)
         passes, buffers, places = passes_for(self._name, found.steps, found.inputs, found.results)
         self._latest = passes

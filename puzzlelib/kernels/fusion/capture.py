@@ -8,10 +8,11 @@ import numpy as np
 
 from ...errors import ArgumentError, DTypeError
 from ...opencl.dtypes import DType
-from ...opencl.recording import no_grad, state
+from ...opencl.recording import state
 from ...opencl.tensor import Storage, Tensor, on_storage
 from ...opencl.trace import Enqueue, Late, Program, Ref, Step, Trace
 from ..epilogue import Multiply
+from ..launch import refuse_recorded
 from ..map import Elementwise
 from ..operation import pack_number
 from ..sums import Sums
@@ -43,6 +44,8 @@ class Captured(NamedTuple):
 
 
 def map_nested(function: Callable[[Tensor], Any], value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: map_nested(function, each) for key, each in value.items()}
     if isinstance(value, tuple | list):
         items = [map_nested(function, each) for each in value]
         return value._make(items) if hasattr(value, "_make") else type(value)(items)
@@ -85,7 +88,8 @@ def _name_of(operation: Any) -> str:
 
 def capture(name: str, function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Captured:
     given: list[Tensor] = []
-    map_nested(given.append, [*args, *kwargs.values()])
+    map_nested(given.append, (args, kwargs))
+    refuse_recorded(name, given)
     if not given:
         raise DTypeError(f"{name} got no Tensor: use puzzlelib.to_device")
     trace, arguments = _Capture(name, given[0]), {}
@@ -99,20 +103,15 @@ def capture(name: str, function: Callable[..., Any], args: Any, kwargs: dict[str
 
     outer, state.trace = state.trace, trace
     try:
-        with no_grad():
-            returned = function(
-                *map_nested(stand_in, args),
-                **{key: map_nested(stand_in, each) for key, each in kwargs.items()},
-            )
-            outputs: list[Tensor] = []
-            map_nested(outputs.append, returned)
-            if not outputs:
-                raise DTypeError(
-                    f"{name} must return a Tensor or a tuple of them, got {type(returned).__name__}"
-                )
-            # A result that was there before needs memory of its own.
-            written = {ref.slot for step in trace.program.steps for ref in step.writes if ref}
-            results = tuple(trace.ref(y if trace.ref(y).slot in written else y.copy()) for y in outputs)
+        returned = function(*map_nested(stand_in, args), **map_nested(stand_in, kwargs))
+        outputs: list[Tensor] = []
+        map_nested(outputs.append, returned)
+        if not outputs:
+            raise DTypeError(f"{name} must return a Tensor or a tuple of them, got {type(returned).__name__}")
+        refuse_recorded(name, outputs)  # it may have found a Parameter elsewhere
+        # A result that was there before needs memory of its own.
+        written = {ref.slot for step in trace.program.steps for ref in step.writes if ref}
+        results = tuple(trace.ref(y if trace.ref(y).slot in written else y.detach().copy()) for y in outputs)
     finally:
         state.trace = outer
     program = trace.program

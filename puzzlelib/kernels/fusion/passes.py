@@ -55,7 +55,11 @@ def passes_for(
     real = FLOAT64 if FLOAT64 in reals else FLOAT32
     passes = tuple(_PassMaker(group, boundaries, real).make() for group in _groups(stored))
     slots: dict[Value, Any] = {value: value.slot for value in stored}
-    return passes, [(slots[each], each.shape, each.dtype) for each in stored], [slots[y] for y in outputs]
+    kept_wide = {
+        each: real for each in stored if each.dtype == FLOAT16 and each not in outputs and each.is_reduced
+    }
+    buffers = [(slots[each], each.shape, kept_wide.get(each, each.dtype)) for each in stored]
+    return passes, buffers, [slots[y] for y in outputs]
 
 
 def _sources(value: Value) -> list[Value]:
@@ -128,23 +132,25 @@ class _PassMaker:
     def _compute(self, value: Value, axes: Axes) -> expression.Value:
         """Of a reduction, its terms."""
         if (value, axes) not in self._made:
-            arguments = [self._argument(each, axes) for each in value.operands]
+            is_tested = value.operation.expression.functions == ["is_finite"]
+            arguments = [self._argument(each, axes, is_tested) for each in value.operands]
             self._made[value, axes] = self._builder.inline(value.operation.expression, arguments)[value.index]
         return self._made[value, axes]
 
-    def _argument(self, operand: Any, axes: Axes) -> expression.Value:
+    def _argument(self, operand: Any, axes: Axes, is_tested: bool) -> expression.Value:
         if isinstance(operand, Ref):
             return self._builder.operand(self._operand(*operand[:3], operand.strides, axes))
         if not isinstance(operand, Use):
             return self._builder.operand(operand)
         value, shape = operand
         if value in self._boundaries:
-            return self._builder.operand(self._operand(value.slot, 0, shape, None, axes))
-        moving = (axis for axis, size in zip(axes, pad_shape(shape, len(axes)), strict=True) if size != 1)
-        result = self._compute(value, tuple(None if size == 1 else next(moving) for size in value.shape))
-        # Only a cast rounds. Other values keep the precision that they were computed in.
-        is_cast = value.operation.expression.functions == ["copy"] and value.dtype != self._real
-        if is_cast and value.dtype in _ROUNDINGS and _narrows(value):
+            result = self._builder.operand(self._operand(value.slot, 0, shape, None, axes))
+        else:
+            moving = (axis for axis, size in zip(axes, pad_shape(shape, len(axes)), strict=True) if size != 1)
+            result = self._compute(value, tuple(None if size == 1 else next(moving) for size in value.shape))
+        # Other values keep the precision that they were computed in.
+        rounds = is_tested or value.operation.expression.functions == ["copy"]
+        if rounds and value.dtype != self._real and value.dtype in _ROUNDINGS:
             return self._builder.call("elementwise.cl", _ROUNDINGS[value.dtype], result)
         return result
 
@@ -157,9 +163,3 @@ class _PassMaker:
             if axis is not None:
                 strides[axis] = stride
         return Operand(slot, offset, self._space, tuple(strides))
-
-
-def _narrows(cast: Value) -> bool:
-    (source,) = cast.operands
-    dtype = source.value.dtype if isinstance(source, Use) else getattr(source, "dtype", FLOAT64)
-    return bool(dtype != cast.dtype and (cast.dtype == BOOL or dtype.itemsize > cast.dtype.itemsize))

@@ -10,7 +10,7 @@ INLINE realv widen4(stored4 bits) { return vload_half4(0, (const half *)&bits); 
 typedef T stored;
 typedef CAT(T, 4) stored4;
 #define widen(bits) (bits)
-#define widen4(bits) (bits)
+#define widen4(bits) CONVERT(real, bits)
 #endif
 
 #define FETCH(p, offset) ((const __global stored *)(p))[(uint)(offset)]

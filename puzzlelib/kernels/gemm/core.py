@@ -113,7 +113,10 @@ def _plan(
     lanes = lanes_for(target, dtype, on_gpu=4)
     if target.is_gpu:
         tile = Tile(*choice[:-1])
-        cut, definitions = Partition(tile.rows, tile.columns, choice[-1]), tile.definitions(product)
+        cut, definitions = (
+            Partition(tile.rows, tile.columns, choice[-1]),
+            tile.definitions(product.a.width, product.b.width),
+        )
         group, row_multiple = tile.group, 1
     else:
         blocking = cpu_schedule.blocking_for(target, compute_dtype(dtype))

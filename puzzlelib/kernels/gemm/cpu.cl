@@ -6,6 +6,8 @@
 #include "workers.cl"
 
 #define STRIP 3
+#include "gemm/block.cl"
+
 #define STRIP_COLUMNS (STRIP * LANES)
 #define CACHE_LINE (64 / (int)sizeof(real))
 // Pitches are a vector more than a power of two, to spread rows over the cache's sets.
@@ -14,22 +16,16 @@
 
 #if A_DEPTH_FAST
 #define A_ROWS(a, row) ((__global real *)((a) + (row) * LINE))
-#define A_ELEMENT(row, depth) a[(row) * LINE * LANES + (depth)]
+#define A_STEPS ((Steps){LINE * LANES, 1})
 #else
 #define A_ROWS(a, row) ((__global real *)((a) + (row) / LANES * PANEL) + (row) % LANES)
-#define A_ELEMENT(row, depth) a[(depth) * LANES + (row)]
+#define A_STEPS ((Steps){1, LANES})
 #endif
 
 INLINE void add_block(const int vectors, const __global real *a, const __global realv *b, int depth,
                       __global realv *c, int pitch, bool first) {
     realv sum[MICRO_ROWS][STRIP];
-    UNROLL for (int i = 0; i < MICRO_ROWS; i++)
-        UNROLL for (int v = 0; v < STRIP; v++) sum[i][v] = ZERO;
-    _Pragma("unroll 4") for (long k = 0; k < depth; k++) {
-        UNROLL for (int i = 0; i < MICRO_ROWS; i++)
-            UNROLL for (int v = 0; v < STRIP; v++)
-                if (v < vectors) sum[i][v] += A_ELEMENT(i, k) * b[v * PANEL + k];
-    }
+    multiply_block(sum, MICRO_ROWS, vectors, A_STEPS, a, (Steps){PANEL, 1}, b, depth);
     // Adding each block's sum at the end, not starting from it, keeps the chains of roundings short.
     UNROLL for (int i = 0; i < MICRO_ROWS; i++)
         UNROLL for (int v = 0; v < STRIP; v++)

@@ -33,9 +33,9 @@ class Tile(NamedTuple):
     def group(self) -> int:
         return self.rows * self.columns // (self.item_rows * self.item_columns)
 
-    def definitions(self, product: Product) -> dict[str, int]:
+    def definitions(self, a_width: int, b_width: int) -> dict[str, int]:
         names = "TILE_ROWS", "TILE_COLUMNS", "ITEM_ROWS", "ITEM_COLUMNS", "STEP_DEPTH"
-        return dict(zip(names, self, strict=True), A_WIDTH=product.a.width, B_WIDTH=product.b.width)
+        return dict(zip(names, self, strict=True), A_WIDTH=a_width, B_WIDTH=b_width)
 
 
 # Tuning tables name these, so none may be removed.

@@ -1,0 +1,118 @@
+"""The sizes of a deformable convolution, and the launchers of the kernels that work on one chunk of it."""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ...opencl.dtypes import INT32, DType, compute_dtype
+from ...opencl.programs import Kernel
+from ...opencl.target import Target
+from ...opencl.tensor import Tensor
+from ..conv.problem import Problem
+from ..launch import Launch, ceil_div, divisor, lanes_for, make_kernel, pack, planned
+from ..tasks import groups_for
+
+# Of the samples of one chunk, with their corners.
+_CHUNK_BYTES = {"gpu": 20 << 20, "cpu": 10 << 20}
+_CORNER_BYTES = 128  # for each sample: rows, weights and dots, and their sort
+_LARGEST_TEAM = 16
+
+
+class Deformation(NamedTuple):
+    conv: Problem
+    offset_groups: int
+
+    @property
+    def taps(self) -> int:
+        return math.prod(self.conv.kernel)
+
+    @property
+    def width(self) -> int:
+        """Of a segment: channels that are in one group and one offset group."""
+        return math.gcd(self.conv.channels, self.conv.groups * self.conv.channels // self.offset_groups)
+
+    def cut(self, like: Tensor) -> Iterator[tuple[range, list[range]]]:
+        """Runs of images, each with its runs of positions. The runs are of nearly equal lengths."""
+        p, itemsize = self.conv, compute_dtype(like.dtype).itemsize
+        channels, budget = p.groups * p.channels, _CHUNK_BYTES[like.driver.schedule]
+        each = self.taps * (channels * itemsize + channels // self.width * _CORNER_BYTES)
+        each += p.groups * p.filters * itemsize
+        images = max(1, budget // max(each * p.positions, 2 * channels * itemsize * p.pixels))
+        for run in _runs(p.images, images):
+            yield run, _runs(p.positions, max(1, budget // each))
+
+
+def _runs(count: int, longest: int) -> list[range]:
+    step = ceil_div(count, ceil_div(count, longest)) if count else 1
+    return [range(first, min(first + step, count)) for first in range(0, count, step)]
+
+
+class Chunk:
+    """Some positions of some images. `offset` and `mask` are those of the whole batch."""
+
+    def __init__(
+        self, how: Deformation, images: range, positions: range, offset: Tensor, mask: Tensor | None
+    ) -> None:
+        self._how, self._images, self._positions = how, images, positions
+        self._points, self._real = (self._own(offset), self._own(mask)), compute_dtype(offset.dtype)
+        p, self._target, self._dtype = how.conv, offset.driver._target, offset.dtype
+        self.shape = p.groups, len(images) * len(positions), how.taps * p.channels  # of its samples
+        self._count = math.prod(self.shape) // how.width
+        self.rows, self.weights = (offset._new((4 * self._count,), each) for each in (INT32, self._real))
+        self._on_points("find_corners", self._count)(
+            *self._points, self.rows, self.weights, writes=(self.rows, self.weights)
+        )
+
+    def samples(self, image: Tensor) -> Tensor:
+        """From the images as (groups, images, pixels, channels)."""
+        samples = image._new(self.shape)
+        self._on_rows("blend_corners")(image, self.rows, self.weights, samples, writes=(samples,))
+        return samples
+
+    def move_points(
+        self, image: Tensor, dsamples: Tensor, doffset: Tensor | None, dmask: Tensor | None
+    ) -> None:
+        """Fill this chunk's part of the two gradients."""
+        dots, results = self.weights._new(), (self._own(doffset), self._own(dmask))
+        self._on_rows("weigh_corners")(image, self.rows, dsamples, dots, writes=(dots,))
+        launch = self._on_points("move_points", self.shape[1] * self._how.offset_groups * self._how.taps)
+        launch(*self._points, dots, *results, writes=tuple(each for each in results if each is not None))
+
+    def _own(self, x: Tensor | None) -> Tensor | None:
+        return (
+            None
+            if x is None
+            else x._view((len(self._images), *x.shape[1:]), self._images.start * x.size // len(x))
+        )
+
+    def _on_points(self, function: str, tasks: int) -> Launch:
+        how, p = self._how, self._how.conv
+        sharing = p.groups * p.channels // (how.offset_groups * how.width)
+        counts = p.channels // how.width, how.taps, len(self._positions), len(self._images)
+        parameters = pack(
+            (tasks, self._positions.start, p.positions, how.offset_groups),
+            map(divisor, (*counts, p.axes[1].outputs, p.axes[1].taps, sharing)),
+            [(axis.size, axis.stride, axis.before, axis.dilation) for axis in p.axes],
+        )
+        return Launch(
+            _point_kernel(self._target, self._dtype, function), groups_for(self._target, tasks), parameters
+        )
+
+    def _on_rows(self, function: str) -> Launch:
+        kernel, team = _row_kernel(self._target, self._real, function, self._how.width)
+        return Launch(kernel, groups_for(self._target, self._count * team), pack(self._count))
+
+
+@planned
+def _point_kernel(target: Target, dtype: DType, function: str) -> Kernel:
+    return make_kernel(target, ("deform/corners.cl",), function, dtype, lanes=1)
+
+
+@planned
+def _row_kernel(target: Target, real: DType, function: str, width: int) -> tuple[Kernel, int]:
+    lanes = lanes_for(target, real, on_gpu=4)
+    team = min(_LARGEST_TEAM, 1 << (ceil_div(width, lanes) - 1).bit_length()) if target.is_gpu else 1
+    files = ("deform/samples.cl",)
+    return make_kernel(
+        target, files, function, real, lanes=lanes, READS_AHEAD=False, WIDTH=width, TEAM=team
+    ), team

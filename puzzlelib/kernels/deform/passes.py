@@ -1,0 +1,172 @@
+"""Both passes. Inside, the channels are last, so that they share each sample's corners and weights."""
+
+from collections.abc import Sequence
+
+from ...errors import ArgumentError
+from ...opencl.dtypes import compute_dtype
+from ...opencl.shapes import Shape
+from ...opencl.tensor import Tensor
+from ..conv.problem import problem_of
+from ..elementwise import assign, convert
+from ..gemm import matmul
+from ..launch import expect_floats, expect_shape, unrecorded
+from ..map import Map
+from ..reductions import total
+from ..segments import scatter_sum
+from ..walk import View
+from ..windows import Sizes, hashable
+from .chunks import Chunk, Deformation
+
+
+@unrecorded
+def modulated_deform_conv2d(
+    x: Tensor,
+    offset: Tensor,
+    mask: Tensor | None,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: Sizes = 1,
+    padding: Sizes = 0,
+    dilation: Sizes = 1,
+    groups: int = 1,
+) -> Tensor:
+    """A convolution whose taps are moved by `offset`, sampled bilinearly, and scaled by `mask`.
+
+    `offset` is (batch, offset groups · taps · 2, height', width'), with each tap's rows before its columns.
+    `mask` has half as many channels, or is None. A point that is not strictly between −1 and the image's size
+    gives 0 and has no gradient, and so does one that is NaN.
+    """
+    how = _checked(x, offset, mask, weight, (stride, padding, dilation), groups)
+    expect_floats(x=x, bias=bias)
+    expect_shape("bias", bias, weight.shape[:1])
+    y, filters = x._new(how.conv.output_shape), _taps_first(how, weight)
+    shift = 0 if bias is None else bias._view((how.conv.groups, how.conv.filters, 1, 1))
+    for images, runs in how.cut(x):
+        image = convert(_channels_last(how, x, images), filters.dtype)
+        for positions in runs:
+            sums = matmul(
+                filters, Chunk(how, images, positions, offset, mask).samples(image), transpose_b=True
+            )
+            part = _part(how, y, images, positions)
+            Map("elementwise.cl", "add")((sums._view(part.shape), shift), part)
+    return y
+
+
+@unrecorded
+def modulated_deform_conv2d_backward(
+    dy: Tensor,
+    x: Tensor,
+    offset: Tensor,
+    mask: Tensor | None,
+    weight: Tensor,
+    stride: Sizes = 1,
+    padding: Sizes = 0,
+    dilation: Sizes = 1,
+    groups: int = 1,
+    *,
+    wanted: Sequence[bool] = (True,) * 5,
+) -> tuple[Tensor | None, ...]:
+    """The gradients of x, offset, mask, weight and bias, or None for those not `wanted`."""
+    how = _checked(x, offset, mask, weight, (stride, padding, dilation), groups)
+    expect_floats(x=x, dy=dy)
+    expect_shape("dy", dy, how.conv.output_shape)
+    if len(wanted) != 5:
+        raise ArgumentError(f"wanted has an entry for each of x, offset, mask, weight and bias, got {wanted}")
+    p, real = how.conv, compute_dtype(x.dtype)
+    dx, doffset, dmask = (
+        each._new() if each is not None and wish else None
+        for each, wish in zip((x, offset, mask), wanted, strict=False)
+    )
+    moves = doffset is not None or dmask is not None
+    filters = _taps_first(how, weight) if moves or wanted[0] else None
+    dfilters = x._new((p.groups, p.filters, how.taps * p.channels), real).fill(0) if wanted[3] else None
+
+    def go_back(chunk: Chunk, gradient: Tensor, image: Tensor, dimage: Tensor | None) -> None:
+        if dfilters is not None:
+            matmul(gradient, chunk.samples(image), beta=1, out=dfilters)
+        if filters is not None:
+            dsamples = matmul(gradient, filters, transpose_a=True)
+            if moves:
+                chunk.move_points(image, dsamples, doffset, dmask)
+            if dimage is not None:
+                rows = dsamples._view((dsamples.size // how.width, how.width))
+                scatter_sum(rows, chunk.rows, len(dimage), chunk.weights, onto=dimage)
+
+    for images, runs in how.cut(x) if any(wanted[:4]) else ():
+        image = convert(_channels_last(how, x, images), real)
+        dimage = None if dx is None else image._new((image.size // how.width, how.width)).fill(0)
+        for positions in runs:
+            gradient = convert(_part(how, dy, images, positions), real)
+            gradient = gradient._view((p.groups, p.filters, len(images) * len(positions)))
+            go_back(Chunk(how, images, positions, offset, mask), gradient, image, dimage)
+        if dx is not None and dimage is not None:
+            shape = len(images), p.groups, p.channels, p.pixels
+            strides = p.pixels * p.channels, dimage.size // p.groups, 1, p.channels
+            assign(dx._view(shape, images.start * x.size // len(x)), View(dimage, shape, strides))
+        del image, dimage
+    dweight = (
+        None
+        if dfilters is None
+        else convert(_swapped(dfilters, how.taps, p.channels), x.dtype)._view(weight.shape)
+    )
+    # In two stages, whose shorter chains of additions round less.
+    dbias = total(total(dy, (2, 3), dtype=real), 0, dtype=x.dtype) if wanted[4] else None
+    return dx, doffset, dmask, dweight, dbias
+
+
+def _checked(
+    x: Tensor, offset: Tensor, mask: Tensor | None, weight: Tensor, geometry: tuple[Sizes, ...], groups: int
+) -> Deformation:
+    expect_floats(offset=offset, x=x, mask=mask, weight=weight)
+    if x.ndim != 4 or not weight.size:
+        raise ArgumentError(
+            f"expected a (batch, channels, height, width) input and a weight, "
+            f"got shapes {x.shape} and {weight.shape}"
+        )
+    p = problem_of(x.shape, weight.shape, hashable(geometry), groups)
+    taps = p.kernel[0] * p.kernel[1]
+    offset_groups = max(1, offset.shape[1] // (2 * taps)) if offset.ndim == 4 else 1
+
+    def shape(numbers: int) -> Shape:
+        return len(x), numbers * taps * offset_groups, *p.output_shape[2:]
+
+    if offset.shape != shape(2):
+        raise ArgumentError(
+            f"offset must have shape {shape(2)}, with {2 * taps} channels for each offset group, "
+            f"got {offset.shape}"
+        )
+    if x.shape[1] % offset_groups:
+        raise ArgumentError(
+            f"an offset of shape {offset.shape} has {offset_groups} groups of {2 * taps} channels, "
+            f"which do not divide the {x.shape[1]} input channels"
+        )
+    expect_shape("mask", mask, shape(1))
+    return Deformation(p, offset_groups)
+
+
+def _taps_first(how: Deformation, weight: Tensor) -> Tensor:
+    """(groups, filters, taps · channels)."""
+    p, real = how.conv, compute_dtype(weight.dtype)
+    return convert(_swapped(weight, p.channels, how.taps), real)._view(
+        (p.groups, p.filters, how.taps * p.channels)
+    )
+
+
+def _swapped(x: Tensor, rows: int, columns: int) -> View:
+    return View(x, (x.size // (rows * columns), columns, rows), (rows * columns, 1, columns))
+
+
+def _channels_last(how: Deformation, x: Tensor, images: range) -> View:
+    p, image = how.conv, x.size // len(x)
+    strides = p.channels * p.pixels, image, 1, p.pixels
+    return View(x._view((0,), images.start * image), (p.groups, len(images), p.pixels, p.channels), strides)
+
+
+def _part(how: Deformation, y: Tensor, images: range, positions: range) -> View:
+    """A chunk's share of the output, as (groups, filters, images, positions)."""
+    p, image = how.conv, y.size // len(y)
+    corner, strides = (
+        y._view((0,), images.start * image + positions.start),
+        (p.filters * p.positions, p.positions, image, 1),
+    )
+    return View(corner, (p.groups, p.filters, len(images), len(positions)), strides)

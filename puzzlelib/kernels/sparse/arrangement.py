@@ -1,0 +1,96 @@
+"""The three algorithms. Each cuts the taps into parts, and gives each part an order of the rows."""
+
+import enum
+import itertools
+from typing import NamedTuple
+
+from ...opencl.dtypes import INT32
+from ...opencl.programs import Kernel
+from ...opencl.target import Target
+from ...opencl.tensor import Tensor
+from ...opencl.trace import untraced
+from ..launch import Launch, ceil_div, divisor, make_kernel, pack, planned
+from ..scan import exclusive_scan
+from ..sort import sort_keys
+from ..tasks import groups_for
+from .rulebook import Neighbors
+
+_MASK_BITS = 30
+
+
+class ConvAlgo(enum.Enum):
+    """How a sparse convolution runs. Each gives the same result within rounding, and repeats bit for bit."""
+
+    Native = 0  # gather, GEMM and scatter for each tap: the least arithmetic
+    MaskImplicitGemm = 1  # one product over rows that are sorted by the taps that they have
+    MaskSplitImplicitGemm = 2  # the same for each half of the taps, which sort better
+
+
+class Part(NamedTuple):
+    """Row rows[slot] of a result takes row sources[tap][slot], which is −1 for none."""
+
+    first_tap: int
+    sources: Tensor
+    rows: Tensor | None
+
+
+@untraced()
+def parts_for(neighbors: Neighbors, algo: ConvAlgo) -> list[Part]:
+    if algo not in neighbors.arrangements:
+        neighbors.arrangements[algo] = _arrange(neighbors, algo)
+    parts: list[Part] = neighbors.arrangements[algo]
+    return parts
+
+
+def _arrange(neighbors: Neighbors, algo: ConvAlgo) -> list[Part]:
+    table, (taps, count) = neighbors.table, neighbors.table.shape
+    if algo is ConvAlgo.Native:
+        if not table.driver._target.is_gpu:  # it lists the pairs of one tile at a time, within the cache
+            return [Part(0, table, neighbors.order)]
+        pairs = pairs_of(neighbors)
+        starts = enumerate(tap * count for tap in range(taps))
+        return [
+            Part(tap, pairs._view((1, count), at), pairs._view((count,), table.size + at))
+            for tap, at in starts
+        ]
+    number = min(taps, ceil_div(taps, _MASK_BITS) * (1 if algo is ConvAlgo.MaskImplicitGemm else 2))
+    cuts = [taps * part // number for part in range(number + 1)]
+    return [_sorted_by_mask(neighbors, first, end) for first, end in itertools.pairwise(cuts)]
+
+
+@untraced()
+def pairs_of(neighbors: Neighbors) -> Tensor:
+    """(2, taps, voxels): each tap's source rows and result rows, followed by −1."""
+    if "pairs" not in neighbors.arrangements:
+        table = neighbors.table
+        flags, pairs = table._new(), table._new((2, *table.shape))
+        _launch("flag_pairs", table, table.size)(table, flags, writes=(flags,))
+        halves = pairs._view(table.shape), pairs._view(table.shape, table.size)
+        _launch("list_pairs", table, table.size)(
+            table, neighbors.order, exclusive_scan(flags), *halves, writes=halves
+        )
+        neighbors.arrangements["pairs"] = pairs
+    kept: Tensor = neighbors.arrangements["pairs"]
+    return kept
+
+
+def _sorted_by_mask(neighbors: Neighbors, first: int, end: int) -> Part:
+    count = neighbors.table.shape[1]
+    table = neighbors.table._view((end - first, count), first * count)
+    masks, sources, rows = table._new((count,)), table._new(), table._new((count,))
+    _launch("find_masks", table, count)(table, masks, writes=(masks,))
+    _, ranks = sort_keys(masks, (1 << len(table)) - 1)
+    _launch("permute_table", table, table.size)(
+        table, neighbors.order, ranks, sources, rows, writes=(sources, rows)
+    )
+    return Part(first, sources, rows)
+
+
+def _launch(function: str, table: Tensor, tasks: int) -> Launch:
+    target, (taps, count) = table.driver._target, table.shape
+    return Launch(_kernel(target, function), groups_for(target, tasks), pack(count, taps, divisor(count)))
+
+
+@planned
+def _kernel(target: Target, function: str) -> Kernel:
+    return make_kernel(target, ("sparse/arrangement.cl",), function, INT32, lanes=1)

@@ -1,0 +1,176 @@
+// Sparse convolution on a CPU. A worker takes a tile of up to TILE slots and lists its pairs, tap by tap. It
+// gathers a batch of their rows, and multiplies them in the register blocks of the GEMM core. The sums stay
+// in the cache until the tile is done, so memory sees each row once.
+
+#include "workers.cl"
+
+#define WIDTH (STRIP * LANES)
+#define BATCH (8 * MICRO_ROWS)
+#define PADDED(count, multiple) (CEIL_DIV(count, multiple) * (multiple))
+#define HALF_ROWS (MICRO_ROWS / 2)
+#define SOME_AHEAD 24  // pairs
+#define LINE_ELEMENTS (64 / (int)sizeof(T))
+
+typedef struct {
+    __global int *sources, *slots, *starts;
+} Pairs;
+
+// `lists` has LIST_INTS for each worker.
+INLINE Pairs list_tile(__global int *lists, const __global int *table, int count, int taps, int slots) {
+    lists += get_global_id(0) * LIST_INTS;
+    const Pairs pairs = {lists, lists + (LIST_INTS - TAPS - 1) / 2, lists + LIST_INTS - TAPS - 1};
+    int listed = 0;
+    NO_UNROLL for (int tap = 0; tap < taps; tap++, table += count) {
+        pairs.starts[tap] = listed;
+        NO_UNROLL for (int slot = 0; slot < slots; slot += 16) PREFETCH(table + count + slot);
+        _Pragma("unroll 4") for (int slot = 0; slot < slots; slot++) {
+            const int source = table[slot];
+            pairs.sources[listed] = source, pairs.slots[listed] = slot;
+            listed += source >= 0;
+        }
+    }
+    pairs.starts[taps] = listed;
+    EACH(i, SOME_AHEAD) pairs.sources[listed + i] = pairs.slots[listed + i] = 0;
+    return pairs;
+}
+
+INLINE void gather_row(__global real *to, const __global T *from, const __global T *later, const int width) {
+    for (int i = 0; i < width; i += LINE_ELEMENTS) PREFETCH(later + i);
+    int i = 0;
+    for (; i + LANES <= width; i += LANES) *(__global realv *)(to + i) = LOAD(T, from + i, 1, ALL_LANES);
+    if (width % LANES) *(__global realv *)(to + i) = LOAD(T, from + i, 1, first_lanes(width % LANES));
+}
+
+INLINE void clear(__global real *p, int count) {
+    for (int i = 0; i < count; i += LANES) STORE(real, p + i, 1, first_lanes(count - i), ZERO);
+}
+
+#define ROW_AT(slot) (rows ? rows[rows_offset + (slot)] : (slot))
+#define X_ROW(pair) (x + pairs.sources[pair] * (GROUPS * CHANNELS) + group * CHANNELS)
+
+#if !FOR_WEIGHTS
+#define STRIPS CEIL_DIV(FILTERS, WIDTH)
+#define X_PITCH PADDED(CHANNELS, LANES)
+#define BLOCK_DEPTH 128
+
+// `packed` is [group][tap][strip][channel][WIDTH].
+KERNEL pack_weights(TENSOR(T, weight), TENSOR(real, packed), const int unused) {
+    const int index = get_global_id(0), group = index / (TAPS * STRIPS), tap = index / STRIPS % TAPS;
+    const int inner = TRANSPOSED ? FILTERS : CHANNELS;
+    const int down = TRANSPOSED ? TAPS * inner : 1, across = TRANSPOSED ? 1 : TAPS * inner;
+    weight += weight_offset + group * TAPS * FILTERS * CHANNELS + tap * inner;
+    __global realv *to = (__global realv *)(packed + packed_offset) + index * CHANNELS * STRIP;
+    NO_UNROLL for (int channel = 0; channel < CHANNELS; channel++) NO_UNROLL for (int v = 0; v < STRIP; v++) {
+        const int filter = index % STRIPS * WIDTH + v * LANES;
+        *to++ = LOAD(T, weight + channel * down + filter * across, across, first_lanes(FILTERS - filter));
+    }
+}
+
+INLINE void add_rows(const int count, const __global real *a, const __global realv *b, int depth,
+                     __global realv *sums, const __global int *slots, int wanted) {
+    realv sum[MICRO_ROWS][STRIP];
+    multiply_block(sum, count, STRIP, (Steps){X_PITCH, 1}, a, (Steps){1, STRIP}, b, depth);
+    EACH(i, count) {
+        __global realv *row = sums + (i < wanted ? slots[i] : TILE) * (STRIPS * STRIP);
+        EACH(v, STRIP) row[v] += sum[i][v];
+    }
+}
+
+KERNEL convolve_rows(PART_PARAMETERS, TENSOR(real, packed), TENSOR(real, scratch), TENSOR(int, lists),
+                     TENSOR(int, ticket), const Part p) {
+    SEEK(x), SEEK(sources), SEEK(y), SEEK(packed), SEEK(lists);
+    __global real *gathered = scratch + scratch_offset + get_global_id(0) * SCRATCH;
+    __global realv *sums = (__global realv *)(gathered + BATCH * X_PITCH);
+    clear(gathered, SCRATCH);  // stale bits may be denormal numbers, which are slow
+
+    EACH_DRAWN(index, ticket + ticket_offset, p.tasks) {
+        const int group = index % GROUPS, first = index / GROUPS * p.tile;
+        const int slots = MIN(p.tile, p.count - first);
+        const Pairs pairs = list_tile(lists, sources + first, p.count, p.taps, slots);
+        NO_UNROLL for (int tap = 0; tap < p.taps; tap++)
+            NO_UNROLL for (int pair = pairs.starts[tap]; pair < pairs.starts[tap + 1]; pair += BATCH) {
+                const int count = MIN(BATCH, pairs.starts[tap + 1] - pair);
+                NO_UNROLL for (int i = 0, at = pair; i < count; i++, at++)
+                    gather_row(gathered + i * X_PITCH, X_ROW(at), X_ROW(at + SOME_AHEAD), CHANNELS);
+                const __global realv *b = (const __global realv *)packed;
+                b += (group * TAPS + tap_of(&p, tap)) * STRIPS * CHANNELS * STRIP;
+                NO_UNROLL for (int strip = 0; strip < STRIPS; strip++)
+                    NO_UNROLL for (int k = 0; k < CHANNELS; k += BLOCK_DEPTH)
+                        NO_UNROLL for (int i = 0; i < count; i += MICRO_ROWS) {
+#define ADD_ROWS(rows)                                                                              \
+    add_rows(rows, gathered + i * X_PITCH + k, b + (strip * CHANNELS + k) * STRIP,                  \
+             MIN(BLOCK_DEPTH, CHANNELS - k), sums + strip * STRIP, pairs.slots + pair + i, count - i)
+                            if (count - i > HALF_ROWS) ADD_ROWS(MICRO_ROWS);
+                            else ADD_ROWS(HALF_ROWS);
+                        }
+            }
+        NO_UNROLL for (int slot = 0; slot < slots; slot++) {
+            __global RESULT *to = y + ROW_AT(first + slot) * (GROUPS * FILTERS) + group * FILTERS;
+            const __global RESULT *later = y + ROW_AT(first + MIN(slot + 8, slots - 1)) * (GROUPS * FILTERS);
+            __global realv *row = sums + slot * (STRIPS * STRIP);
+            for (int v = 0; v < CEIL_DIV(FILTERS, LANES); v++) {
+                PREFETCH(later + group * FILTERS + v * LANES);
+                finish(to + v * LANES, bias ? bias + bias_offset + group * FILTERS + v * LANES : 0, p.adds,
+                       first_lanes(FILTERS - v * LANES), row[v]);
+                row[v] = ZERO;
+            }
+        }
+    }
+}
+#else
+#define X_PITCH PADDED(CHANNELS, WIDTH)
+#define DY_PITCH PADDED(PADDED(FILTERS, MICRO_ROWS), LANES)
+
+INLINE void add_filters(const int count, const __global real *a, const __global realv *b, int depth,
+                        __global real *partial, int filters, int channels) {
+    realv sum[MICRO_ROWS][STRIP];
+    multiply_block(sum, count, STRIP, (Steps){1, DY_PITCH}, a, (Steps){1, X_PITCH / LANES}, b, depth);
+    EACH(i, count) if (i < filters) EACH(v, STRIP) {
+        __global real *at = partial + i * TAPS * CHANNELS + v * LANES;
+        const uint lanes = CHANNELS % WIDTH ? first_lanes(channels - v * LANES) : ALL_LANES;
+        STORE(real, at, 1, lanes, LOAD(real, at, 1, lanes) + sum[i][v]);
+    }
+}
+
+// A task is one split of the slots, for `taps` of the taps.
+KERNEL correlate_rows(TENSOR(T, dy), TENSOR(T, x), TENSOR(int, sources), TENSOR(int, rows),
+                      TENSOR(real, partials), TENSOR(real, scratch), TENSOR(int, lists), TENSOR(int, ticket),
+                      const Part p) {
+    SEEK(dy), SEEK(x), SEEK(sources), SEEK(partials), SEEK(lists);
+    __global real *features = scratch + scratch_offset + get_global_id(0) * SCRATCH;
+    __global real *gradients = features + BATCH * X_PITCH;
+    clear(features, SCRATCH);
+
+    EACH_DRAWN(index, ticket + ticket_offset, p.tasks) {
+        const int group = index % GROUPS, split = index / GROUPS % p.splits;
+        const int share = CEIL_DIV(p.count, p.splits);
+        const int first_tap = index / (GROUPS * p.splits) * p.taps, taps = MIN(p.taps, TAPS - first_tap);
+        const int end = MIN((split + 1) * share, p.count);
+        NO_UNROLL for (int filter = 0; filter < FILTERS; filter++)
+            NO_UNROLL for (int tap = 0; tap < taps; tap++)
+                clear(partials + PARTIAL(split, group, filter, tap_of(&p, first_tap + tap)), CHANNELS);
+        NO_UNROLL for (int first = split * share; first < end; first += TILE) {
+            const __global int *table = sources + first_tap * p.count + first;
+            const Pairs pairs = list_tile(lists, table, p.count, taps, MIN(TILE, end - first));
+#define DY_ROW(pair) (dy + ROW_AT(first + pairs.slots[pair]) * (GROUPS * FILTERS) + group * FILTERS)
+            NO_UNROLL for (int tap = 0; tap < taps; tap++)
+                NO_UNROLL for (int pair = pairs.starts[tap]; pair < pairs.starts[tap + 1]; pair += BATCH) {
+                    const int count = MIN(BATCH, pairs.starts[tap + 1] - pair);
+                    NO_UNROLL for (int i = 0, at = pair; i < count; i++, at++) {
+                        gather_row(features + i * X_PITCH, X_ROW(at), X_ROW(at + SOME_AHEAD), CHANNELS);
+                        gather_row(gradients + i * DY_PITCH, DY_ROW(at), DY_ROW(at + SOME_AHEAD), FILTERS);
+                    }
+                    __global real *partial = partials + PARTIAL(split, group, 0, tap_of(&p, first_tap + tap));
+                    NO_UNROLL for (int channel = 0; channel < CHANNELS; channel += WIDTH)
+                        NO_UNROLL for (int filter = 0; filter < FILTERS; filter += MICRO_ROWS) {
+#define ADD_FILTERS(rows)                                                                           \
+    add_filters(rows, gradients + filter, (const __global realv *)(features + channel), count,      \
+                partial + filter * TAPS * CHANNELS + channel, FILTERS - filter, CHANNELS - channel)
+                            if (FILTERS - filter > HALF_ROWS) ADD_FILTERS(MICRO_ROWS);
+                            else ADD_FILTERS(HALF_ROWS);
+                        }
+                }
+        }
+    }
+}
+#endif

@@ -1,0 +1,115 @@
+// Sparse convolution on a GPU: tiles of the GEMM core, with gathered rows.
+
+#define COLUMN_TILES CEIL_DIV(A_DEPTH_FAST ? FILTERS : CHANNELS, TILE_COLUMNS)
+#define LOOKED_UP(list, count, width) ((gathered_layout){{0, width, count, GROUPS * (width)}, list})
+
+#if A_DEPTH_FAST
+// A tile has slots as rows and filters as columns. Its depth is the channels of each tap that any of its
+// slots has. The rows of the next tap are looked up while this one is fetched.
+KERNEL convolve_rows(PART_PARAMETERS, TENSOR(T, weight), const Part p) {
+    DECLARE_TILES;
+    __local uint shared_mask;
+    const int id = get_local_id(0), index = get_group_id(0), group = index / COLUMN_TILES % GROUPS;
+    const int slot = index / (COLUMN_TILES * GROUPS) * TILE_ROWS, slots = MIN(TILE_ROWS, p.count - slot);
+    const int filter = index % COLUMN_TILES * TILE_COLUMNS;
+    SEEK(sources);
+
+    uint mask = 0;
+    for (int i = id; i < p.taps * TILE_ROWS; i += GROUP)
+        if (i % TILE_ROWS < slots && sources[i / TILE_ROWS * p.count + slot + i % TILE_ROWS] >= 0)
+            mask |= 1u << i / TILE_ROWS;
+    if (id == 0) shared_mask = 0;
+    barrier(CLK_LOCAL_MEM_FENCE);
+    if (mask) atomic_or(&shared_mask, mask);
+    barrier(CLK_LOCAL_MEM_FENCE);
+    mask = shared_mask;
+    const int written = mask || !p.adds ? p.count : 0;  // PoCL miscompiles a return between barriers
+
+    const int inner = TRANSPOSED ? FILTERS : CHANNELS, outer = TRANSPOSED ? CHANNELS : FILTERS;
+    const strided_layout weights = {0, inner, outer, TAPS * inner};
+    x += x_offset + group * CHANNELS;
+    weight += weight_offset + group * outer * TAPS * inner;
+#define ROWS_OF(taps) LOOKED_UP(sources + ((taps) ? LOWEST_BIT(taps) : 0) * p.count, p.count, CHANNELS)
+
+    A_Stage stage_a, next_a;
+    B_Stage stage_b;
+    gathered_layout features = ROWS_OF(mask);
+    A_begin(&next_a, &features, slot);
+    B_begin(&stage_b, &weights, filter);
+    realv sum[ITEM_ROWS][VECTORS];
+    EACH_ROW(i) EACH_VECTOR(v) sum[i][v] = ZERO;
+
+    // Each round fetches one step and multiplies the one before.
+    const int steps = COUNT_BITS(mask) * CEIL_DIV(CHANNELS, STEP_DEPTH);
+    for (int step = 0, k = 0, tap = 0; step <= steps; step++) {
+        const int buffer = step & 1;
+        if (step > 0) {
+            A_publish(&stage_a, (__local real *)tile_a[buffer]);
+            B_publish(&stage_b, (__local real *)tile_b[buffer]);
+        }
+        barrier(CLK_LOCAL_MEM_FENCE);
+        if (step < steps) {
+            if (k == 0) {
+                EACH(i, A_OWN_LINES) stage_a.line[i] = next_a.line[i];
+                tap = tap_of(&p, LOWEST_BIT(mask));
+                mask &= mask - 1;
+                features = ROWS_OF(mask);
+                A_begin(&next_a, &features, slot);
+            }
+            A_fetch(&stage_a, x, &features, k);
+            B_fetch(&stage_b, weight + tap * inner, &weights, k);
+            k = k + STEP_DEPTH < CHANNELS ? k + STEP_DEPTH : 0;
+        }
+        if (step > 0) multiply_step(sum, tile_a[buffer], tile_b[buffer]);
+    }
+
+    const uint across = ACROSS, down = DOWN;
+    EACH_ROW(i) {
+        const int own = slot + ROW_OF(i), row = own >= written ? -1 : rows[rows_offset + own];
+        EACH_VECTOR(v) {
+            const int column = filter + VECTOR_OF(v) * 4, place = group * FILTERS + column;
+            if (row >= 0 && column < FILTERS)
+                finish(y + y_offset + row * (GROUPS * FILTERS) + place, bias ? bias + bias_offset + place : 0,
+                       p.adds, FILTERS % 4 ? first_lanes(FILTERS - column) : ALL_LANES, sum[i][v]);
+        }
+    }
+}
+#else
+// A tile has filters as rows and channels as columns. Its depth is one split of a tap's pairs.
+KERNEL correlate_rows(TENSOR(T, dy), TENSOR(T, x), TENSOR(int, sources), TENSOR(int, rows),
+                      TENSOR(real, partials), const Part p) {
+    DECLARE_TILES;
+    int index = get_group_id(0);
+#define TAKE(name, count) const int name = index % (count); index /= (count)
+    TAKE(column_tile, COLUMN_TILES);
+    TAKE(row_tile, CEIL_DIV(FILTERS, TILE_ROWS));
+    TAKE(group, GROUPS);
+    TAKE(tap, TAPS);
+    const int split = index, filter = row_tile * TILE_ROWS, channel = column_tile * TILE_COLUMNS;
+    sources += sources_offset + tap * p.count, rows += rows_offset + tap * p.count;
+    dy += dy_offset + group * FILTERS, x += x_offset + group * CHANNELS;
+
+    int pairs = 0;
+    for (int step = p.count ? 1 << (31 - clz(p.count)) : 0; step > 0; step /= 2)
+        pairs += step <= p.count - pairs && sources[pairs + step - 1] >= 0 ? step : 0;
+    const int share = CEIL_DIV(pairs, p.splits * STEP_DEPTH) * STEP_DEPTH;
+    const int begin = split * share, end = MIN(begin + share, pairs);
+    const gathered_layout gradients = LOOKED_UP(rows, end, FILTERS);
+    const gathered_layout features = LOOKED_UP(sources, end, CHANNELS);
+
+    A_Stage stage_a;
+    B_Stage stage_b;
+    A_begin(&stage_a, &gradients, filter);
+    B_begin(&stage_b, &features, channel);
+    realv sum[ITEM_ROWS][VECTORS];
+    multiply_tile(sum, &stage_a, dy, &gradients, &stage_b, x, &features, begin, end, tile_a, tile_b);
+
+    const uint across = ACROSS, down = DOWN;
+    EACH_ROW(i) EACH_VECTOR(v) {
+        const int row = filter + ROW_OF(i), column = channel + VECTOR_OF(v) * 4;
+        if (row < FILTERS && column < CHANNELS)
+            STORE(real, partials + partials_offset + PARTIAL(split, group, row, tap_of(&p, tap)) + column, 1,
+                  CHANNELS % 4 ? first_lanes(CHANNELS - column) : ALL_LANES, sum[i][v]);
+    }
+}
+#endif

@@ -1,0 +1,94 @@
+"""The launchers of gpu.cl."""
+
+from collections.abc import Sequence
+
+from ...opencl.dtypes import FLOAT64, DType, compute_dtype
+from ...opencl.programs import Kernel
+from ...opencl.target import Target
+from ...opencl.tensor import Tensor
+from ..elementwise import assign
+from ..gemm.gpu_schedule import Tile
+from ..launch import Launch, ceil_div, groups_to_fill, pack, planned
+from .arrangement import ConvAlgo, Part, pairs_of
+from .layer import Layer
+from .rulebook import Neighbors
+
+# Few rows, since a tile multiplies each tap that any of them has.
+_SMALL, _MIDDLE, _WIDE = Tile(32, 32, 4, 4, 8), Tile(64, 64, 4, 4, 16), Tile(64, 128, 4, 8, 8)
+_FILES = "gemm/bits.cl", "gemm/strided.cl", "gemm/gathered.cl", "gemm/tile.cl"
+_MOST_PARTIALS = 1 << 24
+_LONGEST_CHAIN = 4096  # of float additions
+
+
+def ranking(layer: Layer) -> list[ConvAlgo]:
+    """Masks save launches and passes over the output, and cost arithmetic, which wide layers have most of."""
+    work = layer.channels * layer.filters
+    if work >= 256 * 256 or layer.taps > 64:
+        return [ConvAlgo.Native, ConvAlgo.MaskSplitImplicitGemm, ConvAlgo.MaskImplicitGemm]
+    masked = [ConvAlgo.MaskImplicitGemm, ConvAlgo.MaskSplitImplicitGemm]
+    return [*masked[:: -1 if work >= 64 * 64 and layer.taps > 9 else 1], ConvAlgo.Native]
+
+
+def convolve(
+    layer: Layer,
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
+    parts: Sequence[Part],
+    is_mirrored: bool,
+    y: Tensor,
+) -> None:
+    tile = _tile(layer.dtype, layer.filters)
+    kernel = _kernel(x.driver._target, layer, "convolve_rows", tile, y.dtype)
+    groups = ceil_div(len(y), tile.rows) * layer.groups * ceil_div(layer.filters, tile.columns)
+    adds = len(parts[0].sources) == 1  # a part of one tap may leave rows out
+    if adds:
+        assign(y, 0 if bias is None else bias)
+    for first_tap, sources, rows in parts:
+        launch = Launch(kernel, groups, pack(len(y), first_tap, len(sources), is_mirrored, adds, 0, 0, 0))
+        launch(x, sources, rows, None if adds else bias, y, weight, writes=(y,))
+        adds = True
+
+
+def correlate(layer: Layer, dy: Tensor, x: Tensor, neighbors: Neighbors) -> Tensor:
+    """The partial sums of the weight's gradient."""
+    target, tile = x.driver._target, _tile(layer.dtype, min(layer.filters, layer.channels, 64))
+    tiles = (
+        layer.groups
+        * layer.taps
+        * ceil_div(layer.filters, tile.rows)
+        * ceil_div(layer.channels, tile.columns)
+    )
+    wanted = ceil_div(2 * groups_to_fill(target) * 256, tiles * tile.group)
+    wanted = max(wanted, ceil_div(len(dy), _LONGEST_CHAIN))
+    splits = max(2, min(wanted, _MOST_PARTIALS // layer.weights))
+    pairs, partials = pairs_of(neighbors), x._new((splits, layer.weights), compute_dtype(x.dtype))
+    kernel = _kernel(target, layer, "correlate_rows", tile, partials.dtype)
+    launch = Launch(
+        kernel, tiles * splits, pack(len(dy), 0, layer.taps, neighbors.is_mirrored, 0, splits, 0, 0)
+    )
+    launch(dy, x, pairs, pairs._view((0,), pairs.size // 2), partials, writes=(partials,))
+    return partials
+
+
+def _tile(dtype: DType, columns: int) -> Tile:
+    return _SMALL if columns <= 32 or dtype == FLOAT64 else _MIDDLE if columns <= 64 else _WIDE
+
+
+@planned
+def _kernel(target: Target, layer: Layer, function: str, tile: Tile, result: DType) -> Kernel:
+    for_weights = function == "correlate_rows"
+    fast_a = layer.filters if for_weights else layer.channels
+    fast_b = layer.filters if layer.is_transposed else layer.channels
+    return layer.kernel(
+        target,
+        _FILES,
+        function,
+        result,
+        tile.group,
+        A_LOADER="gathered",
+        B_LOADER="gathered" if for_weights else "strided",
+        A_DEPTH_FAST=not for_weights,
+        B_DEPTH_FAST=not for_weights and not layer.is_transposed,
+        **tile.definitions(1 if fast_a % 4 else 4, 1 if fast_b % 4 else 4),
+    )

@@ -1,0 +1,50 @@
+// Pooling over a table of neighbours, forward and backward. A task is some vectors of one result row.
+
+#include "tasks.cl"
+
+enum { MAXIMUM, MEAN, CHOSEN, SHARED };  // two poolings, and then their gradients
+
+typedef struct {
+    int count, taps;
+    Rows rows;
+} Pooling;
+
+// `notes` is what a forward pass leaves: the source of each maximum, or the number of terms in each row.
+KERNEL pool_rows(TENSOR(T, x), TENSOR(int, table), TENSOR(int, order), TENSOR(int, notes), TENSOR(T, y),
+                 const Pooling p) {
+    SEEK(x), SEEK(table), SEEK(notes), SEEK(y);
+    const int width = p.rows.width;
+    EACH_TASK(task, p.rows.tasks) {
+        int first;
+        const int rank = find_row(&p.rows, task, &first), row = order ? order[order_offset + rank] : rank;
+        realv result[MOST_HOPS];
+        wholev best[MOST_HOPS];
+        EACH(h, MOST_HOPS) result[h] = ZERO, best[h] = -1;
+        int terms = 0;
+        NO_UNROLL for (int tap = 0; tap < p.taps; tap++) {
+            const int source = table[tap * p.count + rank];
+            if (source < 0) continue;
+            const real share = MODE == SHARED ? (real)1 / notes[source] : 1;
+            UNROLL EACH_HOP(p.rows, h, column, first) {
+                const uint lanes = first_lanes(width - column);
+                const realv value = LOAD(T, x + source * width + column, 1, lanes);
+                if (MODE == MAXIMUM) {
+                    const wholev wins = (best[h] < 0) | (value > result[h]) | IS_NAN(value);
+                    result[h] = wins ? value : result[h], best[h] = wins ? (wholev)(source) : best[h];
+                } else if (MODE == CHOSEN) {
+                    const intv winner = READ(int, notes + source * width + column, 1, lanes);
+                    result[h] += CONVERT(whole, winner) == row ? value : ZERO;
+                } else {
+                    result[h] += value * share;
+                }
+            }
+            terms++;
+        }
+        if (MODE == MEAN && first == 0) notes[row] = terms;
+        UNROLL EACH_HOP(p.rows, h, column, first) {
+            const uint lanes = first_lanes(width - column);
+            STORE(T, y + row * width + column, 1, lanes, MODE == MEAN ? result[h] / terms : result[h]);
+            if (MODE == MAXIMUM) WRITE(int, notes + row * width + column, 1, lanes, CONVERT(int, best[h]));
+        }
+    }
+}

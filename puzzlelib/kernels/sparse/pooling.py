@@ -1,0 +1,40 @@
+"""The maximum and the mean of the voxels that are present in each window."""
+
+from ...opencl.dtypes import INT32, DType
+from ...opencl.programs import Kernel
+from ...opencl.target import Target
+from ...opencl.tensor import Tensor
+from ..launch import Launch, expect_floats, lanes_for, make_kernel, pack, planned
+from ..tasks import cut_rows
+from .rulebook import Neighbors
+
+
+def sparse_pool(x: Tensor, inputs: Neighbors, takes_maximum: bool) -> tuple[Tensor, Tensor]:
+    """With the notes for its gradient. Of equal maxima the first wins, and NaN beats every number."""
+    expect_floats(features=x)
+    y = x._new((inputs.table.shape[1], x.shape[1]))
+    notes = y._new(y.shape if takes_maximum else y.shape[:1], INT32)
+    _launch(y, inputs, "MAXIMUM" if takes_maximum else "MEAN")(x, *inputs[:2], notes, y, writes=(y, notes))
+    return y, notes
+
+
+def sparse_pool_backward(dy: Tensor, outputs: Neighbors, notes: Tensor) -> Tensor:
+    dx = dy._new((outputs.table.shape[1], dy.shape[1]))
+    _launch(dx, outputs, "CHOSEN" if notes.ndim == 2 else "SHARED")(dy, *outputs[:2], notes, dx, writes=(dx,))
+    return dx
+
+
+def _launch(y: Tensor, neighbors: Neighbors, mode: str) -> Launch:
+    target = y.driver._target
+    rows = cut_rows(target, len(y), y.shape[1], lanes_for(target, y.dtype, on_gpu=4))
+    return Launch(
+        _kernel(target, y.dtype, mode), rows.groups, pack(len(y), len(neighbors.table)) + rows.packed
+    )
+
+
+@planned
+def _kernel(target: Target, dtype: DType, mode: str) -> Kernel:
+    lanes = lanes_for(target, dtype, on_gpu=4)
+    return make_kernel(
+        target, ("sparse/pooling.cl",), "pool_rows", dtype, lanes=lanes, READS_AHEAD=False, MODE=mode
+    )

@@ -1,0 +1,154 @@
+"""The voxels that are present in a grid, with their sorted keys. Memory grows with them, not with it."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...errors import ArgumentError, DTypeError, OutOfRangeError
+from ...opencl.creation import to_device
+from ...opencl.driver import Driver
+from ...opencl.dtypes import INT32, INT64, DType
+from ...opencl.programs import Kernel
+from ...opencl.shapes import Shape
+from ...opencl.target import Target
+from ...opencl.tensor import Tensor
+from ...opencl.trace import untraced
+from ..elementwise import assign, convert
+from ..indices import Indices
+from ..launch import Launch, make_kernel, pack, planned
+from ..scan import exclusive_scan
+from ..sort import sort_keys
+from ..tasks import groups_for
+
+
+class Sites(NamedTuple):
+    """A voxel's rank is its place among the sorted keys."""
+
+    grid: Shape  # the batch size, then the spatial shape
+    indices: Tensor  # int32, with a row for each voxel
+    keys: Tensor
+    order: Tensor | None  # the row of each rank, unless the rows are sorted
+
+    @property
+    def voxels(self) -> int:
+        return len(self.keys)
+
+
+def as_coordinates(indices: Indices, driver: Driver) -> Tensor:
+    """Host integers are uploaded without losing bits, so that a huge one is refused too."""
+    if isinstance(indices, Tensor):
+        driver._expect_own(indices, "a look-up")
+        return indices
+    host = np.asarray(indices)
+    if host.dtype.kind not in "iu":
+        raise DTypeError(f"indices must be int32 or int64, got {host.dtype}")
+    return to_device(host, INT32 if host.dtype == INT32 else INT64, driver=driver)
+
+
+@untraced()
+def sites_at(indices: Tensor, grid: Shape) -> Sites:
+    """It waits for the device, to refuse voxels that are outside the grid or repeated."""
+    keys, order = sort_keys(keys_of(indices, grid, "batch_size and spatial_shape"), math.prod(grid))
+    repeat = _filled(keys, len(keys))
+    for_each(len(keys), "find_repeat", keys, order, repeat)
+    if (row := keys.driver._read_count(repeat, len(keys))) < len(keys):
+        raise ArgumentError(
+            f"voxel {_coordinates(indices, row)} in row {row} of the indices is a duplicate: "
+            "merge their features first, as PointToVoxel does"
+        )
+    return Sites(grid, convert(indices, INT32), keys, order)
+
+
+@untraced()
+def keys_of(indices: Tensor, grid: Shape, bounds: str) -> Tensor:
+    """The key of each row. It waits for the device, to refuse a row that is outside the `bounds`."""
+    if indices.dtype not in (INT32, INT64):
+        raise DTypeError(f"indices must be int32 or int64, got {indices.dtype}")
+    expect_keys_fit(grid)
+    count = len(indices)
+    keys, stray = indices._new((count,), INT64), _filled(indices, count)
+    _on_grid("encode_keys", indices, grid)(indices, keys, stray, writes=(keys, stray))
+    if (row := keys.driver._read_count(stray, count)) < count:
+        raise OutOfRangeError(
+            f"row {row} of the indices is {_coordinates(indices, row)}, which is outside the {bounds} {grid}"
+        )
+    return keys
+
+
+def keys_by_row(sites: Sites) -> Tensor:
+    if sites.order is None:
+        return sites.keys
+    keys = sites.keys._new()
+    _on_grid("encode_keys", sites.indices, sites.grid)(sites.indices, keys, _filled(keys, 0), writes=(keys,))
+    return keys
+
+
+def expect_keys_fit(grid: Shape) -> None:
+    if math.prod(grid) >= 2**62 or max(grid) >= 2**30:
+        raise ArgumentError(f"a grid must have under 2⁶² cells, and under 2³⁰ along an axis, got {grid}")
+
+
+@untraced()
+def sites_among(keys: Tensor, grid: Shape) -> Sites:
+    """Those of keys in any order, each once. A negative key is none. It waits for their number."""
+    keys, _ = sort_keys(keys, math.prod(grid))
+    return sites_flagged(first_flags(keys), grid, keys)
+
+
+@untraced()
+def sites_flagged(flags: Tensor, grid: Shape, keys: Tensor | None = None) -> Sites:
+    """Of ascending `keys`, by default those of the whole grid."""
+    places, count = counted(flags)
+    kept, indices = flags._new((count,), INT64), flags._new((count, len(grid)))
+    for_each(flags.size, "keep_flagged", keys, places, kept)
+    _on_grid("decode_keys", indices, grid)(kept, indices, writes=(indices,))
+    return Sites(grid, indices, kept, None)
+
+
+def first_flags(keys: Tensor, order: Tensor | None = None) -> Tensor:
+    flags = keys._new(dtype=INT32)
+    for_each(keys.size, "flag_firsts", keys, order, flags)
+    return flags
+
+
+def counted(flags: Tensor) -> tuple[Tensor, int]:
+    """The scan of the flags, and their number, which it waits for."""
+    places = exclusive_scan(flags)
+    return places, flags.driver._read_count(places._view((), flags.size), flags.size)
+
+
+def ranks_of(sites: Sites, keys: Tensor) -> Tensor:
+    """For each key, the number of voxels before it."""
+    ranks = keys._new(dtype=INT32)
+    for_each(keys.size, "rank_keys", sites.keys, keys, ranks, parameters=pack(sites.voxels, keys.size))
+    return ranks
+
+
+def for_each(count: int, function: str, *tensors: Any, parameters: bytes | None = None) -> None:
+    """The kernel writes its last Tensor."""
+    target = tensors[-1].driver._target
+    launch = Launch(_kernel(target, function, INT32, 1), groups_for(target, count), parameters or pack(count))
+    launch(*tensors, writes=tensors[-1:])
+
+
+def _on_grid(function: str, indices: Tensor, grid: Shape) -> Launch:
+    target, count = indices.driver._target, len(indices)
+    return Launch(
+        _kernel(target, function, indices.dtype, len(grid)), groups_for(target, count), pack(count, grid)
+    )
+
+
+@planned
+def _kernel(target: Target, function: str, dtype: DType, axes: int) -> Kernel:
+    return make_kernel(target, ("sparse/sites.cl",), function, dtype, lanes=1, AXES=axes)
+
+
+def _filled(like: Tensor, value: int) -> Tensor:
+    result = like._new((), INT32)
+    assign(result, value)
+    return result
+
+
+def _coordinates(indices: Tensor, row: int) -> tuple[int, ...]:
+    return tuple(indices._view(indices.shape[1:], row * indices.shape[1]).get().tolist())

@@ -1,0 +1,105 @@
+"""Sparse pooling layers. They see only the voxels that are present."""
+
+import math
+from typing import ClassVar
+
+import numpy as np
+
+from ...autograd import Context, Function
+from ...autograd.joining import split, stack
+from ...kernels.sparse.arrangement import ConvAlgo
+from ...kernels.sparse.pairs import as_algo
+from ...kernels.sparse.pooling import sparse_pool, sparse_pool_backward
+from ...kernels.sparse.rulebook import Rulebook, window_of
+from ...kernels.sparse.sites import ranks_of
+from ...kernels.windows import Sizes
+from ...opencl import Tensor, to_device
+from ...opencl.trace import untraced
+from ..arguments import unusual
+from .container import SparseModule, WindowLayer
+from .tensor import SparseConvTensor, expect_sparse
+
+
+class _Pool(Function):
+    @staticmethod
+    def forward(ctx: Context, x: Tensor, rules: Rulebook, takes_maximum: bool) -> Tensor:
+        y, ctx.notes = sparse_pool(x, rules.neighbors(), takes_maximum)
+        ctx.rules = rules
+        return y
+
+    @staticmethod
+    def backward(ctx: Context, dy: Tensor) -> Tensor:
+        return sparse_pool_backward(dy, ctx.rules.inverse().neighbors(), ctx.notes)
+
+
+class _SparsePool(WindowLayer):
+    _rank: ClassVar[int]
+    _takes_maximum: ClassVar[bool]
+
+    def __init__(
+        self,
+        kernel_size: Sizes,
+        stride: Sizes | None = None,
+        padding: Sizes = 0,
+        dilation: Sizes = 1,
+        indice_key: str | None = None,
+        algo: ConvAlgo | None = None,
+    ) -> None:
+        self.algo, stride = as_algo(algo), kernel_size if stride is None else stride
+        self._set_window(window_of("regular", self._rank, kernel_size, stride, padding, dilation), indice_key)
+
+    def forward(self, x: SparseConvTensor) -> SparseConvTensor:
+        rules = self._rulebook(x)
+        return self._result(x, _Pool.apply(x.features, rules, self._takes_maximum), rules)
+
+    def extra_repr(self) -> str:
+        defaults = {"padding": (0,) * self._rank, "dilation": (1,) * self._rank, "indice_key": None}
+        return f"kernel_size={self.kernel_size}, stride={self.stride}" + unusual(self, **defaults)
+
+
+class SparseMaxPool2d(_SparsePool):
+    """As SparseMaxPool3d, for indices of (batch, y, x)."""
+
+    _rank, _takes_maximum = 2, True
+
+
+class SparseMaxPool3d(_SparsePool):
+    """The maximum of the voxels that are present in a window, so negative features survive."""
+
+    _rank, _takes_maximum = 3, True
+
+
+class SparseAvgPool2d(_SparsePool):
+    """As SparseAvgPool3d, for indices of (batch, y, x)."""
+
+    _rank, _takes_maximum = 2, False
+
+
+class SparseAvgPool3d(_SparsePool):
+    """The mean of the voxels that are present in a window."""
+
+    _rank, _takes_maximum = 3, False
+
+
+def _samples(x: SparseConvTensor) -> list[Tensor]:
+    """The features of each sample. It waits for their numbers."""
+    expect_sparse(x)
+    sites = x._sites
+    with untraced():
+        starts = np.arange(1, x.batch_size, dtype=np.int64) * math.prod(x.spatial_shape)
+        cuts = ranks_of(sites, to_device(starts, driver=sites.keys.driver)).get().tolist()
+    return split(x.features if sites.order is None else x.features[sites.order], cuts)
+
+
+class SparseGlobalMaxPool(SparseModule):
+    """(batch, channels): the maximum over each sample's voxels, or 0 if it has none."""
+
+    def forward(self, x: SparseConvTensor) -> Tensor:
+        return stack([each.max(0) if len(each) else each.sum(0) for each in _samples(x)])
+
+
+class SparseGlobalAvgPool(SparseModule):
+    """(batch, channels): the mean over each sample's voxels, or 0 if it has none."""
+
+    def forward(self, x: SparseConvTensor) -> Tensor:
+        return stack([each.mean(0) if len(each) else each.sum(0) for each in _samples(x)])

@@ -1,0 +1,104 @@
+"""Deformable convolution beyond its check records."""
+
+import numpy as np
+import pytest
+
+import puzzlelib as pz
+from puzzlelib import kernels
+from puzzlelib import modules as nn
+from puzzlelib.checks import all_checks
+from puzzlelib.checks.records import deform
+from puzzlelib.checks.verify import verify
+from puzzlelib.errors import ArgumentError
+from puzzlelib.kernels.deform import chunks
+from puzzlelib.opencl.dtypes import FLOAT32
+from tests.autograd.oracle import assert_close, assert_same, differences, normal
+
+X = normal(2, 19, 4, 5)
+
+
+def test_the_reference_has_the_gradients_of_its_own_output():
+    geometry = (2, 1), (0, 2), (1, 2), 2
+    shapes = (1, 6, 4, 3), (1, 12, 2, 5), (1, 6, 2, 5), (4, 3, 1, 2), (4,)
+    arrays, dy = [normal(*shape).astype(float) for shape in shapes], normal(1, 4, 2, 5).astype(float)
+    expected = differences(lambda *each: deform.forward(*each, *geometry), arrays, dy)
+    for gradient, wanted in zip(deform.backward(dy, *arrays[:4], *geometry), expected, strict=True):
+        assert_close(gradient, wanted, 1e-7)
+
+
+def test_zero_offsets_and_a_mask_of_ones_are_a_plain_convolution(driver):
+    layer, plain = nn.DeformConv2d(19, 7, 3, padding=1), nn.Conv2d(19, 7, 3, padding=1)
+    plain.load_state_dict(layer.state_dict())
+    x, dy = pz.to_device(X), pz.to_device(normal(2, 7, 4, 5))
+    assert_close(layer(x, pz.zeros((2, 18, 4, 5)), pz.ones((2, 9, 4, 5))), plain(x))
+    assert_close(layer.backward(dy)[0], plain.backward(dy))
+    for ours, expected in zip(layer.parameters(), plain.parameters(), strict=True):
+        assert_close(ours.grad, expected.grad)
+
+
+@pytest.mark.parametrize(
+    ("down", "y", "slope"),
+    [(-0.5, 1.5, 3), (-1, 0, 0), (-1.5, 0, 0), (1, 0, 0), (3e38, 0, 0), (-(2.0**31), 0, 0)],
+)
+def test_the_border_is_mmcvs(driver, down, y, slope):
+    one, offset = pz.ones((1, 1, 1, 1)), pz.to_device(np.float32([down, 0]).reshape(1, 2, 1, 1))
+    assert float(kernels.modulated_deform_conv2d(3 * one, offset, None, one)) == y
+    assert kernels.modulated_deform_conv2d_backward(one, 3 * one, offset, None, one)[1].get().flat[0] == slope
+
+
+@pytest.mark.parametrize("name", ["modulated_deform_conv2d", "modulated_deform_conv2d_backward"])
+@pytest.mark.parametrize("budget", [15_000, 150_000], ids=["parts of images", "several images"])
+def test_chunks(driver, monkeypatch, name, budget):
+    monkeypatch.setitem(chunks._CHUNK_BYTES, driver.schedule, budget)
+    check = all_checks()[name]
+    for case in check.samples[:2]:
+        verify(check, case, FLOAT32, driver)
+
+
+def test_gradients_that_are_not_wanted_cost_nothing(any_driver):
+    layer = nn.DeformConv2d(19, 7, 3, padding=1)
+    with pz.profile() as profile:
+        layer(pz.to_device(X), pz.zeros((2, 18, 4, 5))).sum().backward()
+    assert not {"move_points", "sum_segments"} & {launch.kernel for launch in profile.launches}
+    assert layer.weight.grad is not None
+
+
+def test_the_pack_has_mmcvs_names_and_layout_and_starts_as_half_a_convolution(any_driver):
+    layer = nn.ModulatedDeformConv2dPack(19, 7, 3, padding=1)
+    state = layer.state_dict()
+    assert list(state) == ["weight", "bias", "conv_offset.weight", "conv_offset.bias"]
+    assert not any(state[name].any() for name in list(state)[1:])
+    assert_close(layer(pz.to_device(X)), kernels.conv(pz.to_device(X), layer.weight.detach(), None, 1, 1) / 2)
+
+    predicted = np.broadcast_to(normal(27, 1, 1), (2, 27, 4, 5))
+    layer.load_state_dict(state | {"conv_offset.bias": predicted[0, :, 0, 0]})
+    masks = 1 / (1 + np.exp(-predicted[:, 18:]))
+    assert_close(
+        layer(pz.to_device(X)), deform.forward(X, predicted[:, :18], masks, state["weight"], None, 1, 1)
+    )
+    first = layer.backward(dy := pz.to_device(normal(2, 7, 4, 5)), retain=True)
+    assert_same(layer.backward(dy), first)
+    _, doffset, dmask, *_ = deform.backward(dy.get(), X, predicted[:, :18], masks, state["weight"], 1, 1)
+    expected = np.concatenate([doffset, dmask * masks * (1 - masks)], 1).sum((0, 2, 3))
+    assert_close(layer.conv_offset.bias.grad, 2 * expected)
+    with pytest.raises(ArgumentError, match="deform_groups=2 must divide"):
+        nn.ModulatedDeformConv2dPack(19, 7, 3, deform_groups=2)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("schedule", ["cpu", "gpu"])
+@pytest.mark.parametrize(
+    "shape", [(1, 256, 58, 100), (12, 256, 58, 100), (12, 512, 29, 50), (4096, 8, 14, 14)], ids=str
+)
+def test_the_workspace_is_under_64_megabytes(monkeypatch, schedule, shape):
+    driver = pz.Driver(schedule=schedule, debug=False)
+    monkeypatch.setattr(driver, "_launch", lambda *arguments: None)
+    x, offset, mask = (
+        pz.empty((shape[0], channels, *shape[2:]), driver=driver) for channels in (shape[1], 18, 9)
+    )
+    weight = pz.empty((shape[1], shape[1], 3, 3), driver=driver)
+    driver.pool.reset_peak()
+    results = [kernels.modulated_deform_conv2d(x, offset, mask, weight, None, 1, 1)]
+    assert driver.pool.peak - driver.pool.live < 64e6
+    results.append(kernels.modulated_deform_conv2d_backward(x, x, offset, mask, weight, 1, 1))
+    assert driver.pool.peak - driver.pool.live < 64e6
