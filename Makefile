@@ -13,7 +13,7 @@ demo: $(VENV)/.installed
 test: $(VENV)/.installed-test
 	$(PYTEST)
 
-# The tests that `make test` leaves out. They need PyTorch, Oclgrind, clang-19 and rocm-device-libs.
+# The tests that `make test` leaves out. They need PyTorch, Oclgrind, gcc, clang-19 and rocm-device-libs.
 test-full: $(VENV)/.installed-test $(VENV)/.installed-peers
 	$(PYTEST) -m full
 

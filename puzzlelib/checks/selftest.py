@@ -1,5 +1,6 @@
 """Running every check record on a device."""
 
+import dataclasses
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
@@ -7,9 +8,11 @@ from typing import NamedTuple
 from ..errors import ArgumentError, PuzzleError
 from ..kernels.gemm.gpu_schedule import Tile
 from ..kernels.random import keeping_streams
+from ..miopen.library import Declined
 from ..opencl import Driver
 from ..opencl.dtypes import FLOAT32, DType
 from . import all_checks
+from .miopen import miopen_checks
 from .record import Case, Check
 from .tables import overriding
 from .tiles import OneTile, edge_cases, tiles_for
@@ -22,6 +25,7 @@ class Outcome(NamedTuple):
     cases: int
     worst_error: float  # as a share of the tolerance, among the cases that passed
     failures: list[str]
+    declined: int = 0  # further cases, which MIOpen leaves to our kernels
 
 
 def select_checks(names: Sequence[str]) -> list[Check]:
@@ -42,6 +46,12 @@ def plan(driver: Driver, names: Sequence[str], thorough: bool) -> Iterator[Calla
             yield partial(run_tile, driver, tile, FLOAT32)
 
 
+def plan_miopen(driver: Driver, names: Sequence[str]) -> Iterator[Callable[[], Outcome]]:
+    for name, check in miopen_checks().items():
+        if name in names or not names:
+            yield partial(run_check, driver, dataclasses.replace(check, name=f"miopen {name}"), FLOAT32)
+
+
 def run_check(driver: Driver, check: Check, dtype: DType) -> Outcome:
     with keeping_streams():
         return _run(driver, check.name, dtype, [(check, case) for case in check.samples])
@@ -53,10 +63,13 @@ def run_tile(driver: Driver, tile: Tile, dtype: DType) -> Outcome:
 
 
 def _run(driver: Driver, name: str, dtype: DType, cases: list[tuple[Check, Case]]) -> Outcome:
-    worst, failures = 0.0, []
+    worst, failures, declined = 0.0, [], 0
     for check, case in cases:
         try:
             worst = max(worst, verify(check, case, dtype, driver))
         except (Mismatch, PuzzleError) as error:
-            failures.append(f"{check.name}({case}): {error}")
-    return Outcome(name, str(dtype), len(cases), worst, failures)
+            if type(error) is Declined:
+                declined += 1
+            else:
+                failures.append(f"{check.name}({case}): {error}")
+    return Outcome(name, str(dtype), len(cases) - declined, worst, failures, declined)

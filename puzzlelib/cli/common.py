@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from .. import models
+from ..dispatch.choice import required_session
 from ..modules import Module
 from ..opencl import Driver, default_driver
 from ..opencl.devices import kind_of
@@ -42,4 +43,6 @@ def announce_device(driver: Driver | None = None) -> Driver:
         print(
             "This is a CPU, not a GPU. If this machine has a GPU, `puzzlelib doctor` says why it is not used."
         )
+    if driver.backend == "miopen":
+        print(f"Provider: {required_session(driver)}")
     return driver

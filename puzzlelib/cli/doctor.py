@@ -47,7 +47,10 @@ def run(options: argparse.Namespace) -> int:
     _say("Result:", _verdict(facts.trial))
     if not facts.trial.computes or any(finding.is_problem for finding in findings):
         _say("", "docs/install.md has the steps for each driver.")
-    return 0 if facts.trial.computes else 1
+    lacks_miopen = (
+        os.environ.get("PUZZLELIB_BACKEND", "").lower() == "miopen" and not facts.trial.miopen_computes
+    )
+    return 0 if facts.trial.computes and not lacks_miopen else 1
 
 
 def _gather(timeout: float) -> Facts:

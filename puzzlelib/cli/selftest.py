@@ -1,6 +1,7 @@
 """Check every kernel on this device against NumPy.
 
 Fresh memory is filled with NaN, and arguments are views at odd offsets. The exit status is 1 if any fails.
+Where MIOpen is installed, it gets the same checks.
 """
 
 import argparse
@@ -15,6 +16,7 @@ from tqdm import tqdm
 
 from .. import __version__
 from ..checks import selftest
+from ..dispatch.choice import optional_session
 from ..opencl import Driver
 from ..opencl.devices import kind_of
 from .common import announce_device
@@ -35,17 +37,22 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> int:
     driver = Driver(debug=True)
     steps = list(selftest.plan(driver, options.checks, options.all_dtypes))
+    miopen = optional_session(driver)
+    steps += selftest.plan_miopen(driver, options.checks) if miopen else ()
     if options.json:
         outcomes = [step() for step in tqdm(steps, file=sys.stderr, leave=False, disable=None)]
-        print(json.dumps(_report(driver, outcomes), indent=2))
+        print(json.dumps(_report(driver, outcomes, miopen), indent=2))
         return int(any(outcome.failures for outcome in outcomes))
 
     announce_device(driver)
-    print(f"\n{'check':<28} {'dtype':<8} cases  error/tolerance")
+    if miopen and driver.backend != "miopen":
+        print(f"Also checking {miopen}")
+    print(f"\n{'check':<33} {'dtype':<8} cases  error/tolerance")
     failed = 0
     for step in steps:
-        name, dtype, cases, worst, failures = step()
-        print(f"{name:<28} {dtype:<8} {cases:5}  {worst:15.3f}  {'FAILED' if failures else 'ok'}", flush=True)
+        name, dtype, cases, worst, failures, declined = step()
+        verdict = ("FAILED" if failures else "ok") + (f", {declined} left to our kernels" if declined else "")
+        print(f"{name:<33} {dtype:<8} {cases:5}  {worst:15.3f}  {verdict}", flush=True)
         for failure in failures:
             print(f"    {failure}")
         failed += bool(failures)
@@ -54,7 +61,7 @@ def run(options: argparse.Namespace) -> int:
     return int(failed > 0)
 
 
-def _report(driver: Driver, outcomes: list[selftest.Outcome]) -> dict[str, Any]:
+def _report(driver: Driver, outcomes: list[selftest.Outcome], miopen: object) -> dict[str, Any]:
     device = driver.device
     return {
         "version": _REPORT_VERSION,
@@ -64,6 +71,7 @@ def _report(driver: Driver, outcomes: list[selftest.Outcome]) -> dict[str, Any]:
             "python": platform.python_version(),
             "numpy": np.__version__,
             "pyopencl": cl.VERSION_TEXT,
+            "miopen": miopen and str(miopen),
             "system": platform.platform(),
         },
         "device": {

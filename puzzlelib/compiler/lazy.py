@@ -14,6 +14,7 @@ from .plan import Plan
 from .prepared import forget_prepared
 
 _PLANS_KEPT = 64  # for each Driver; the one that ran longest ago goes first
+_PIECES_KEPT = 2048  # where MIOpen cuts each step into hundreds of short plans
 
 
 def lazily(driver: Driver) -> AbstractContextManager[None]:
@@ -40,7 +41,7 @@ def _run(trace: Trace, program: Program) -> None:
         forget_tiles(driver)  # it may have borrowed those of a larger batch, and has become the rule
         plan = Plan(driver, lower(driver, *key[:3]), plan.runs)
     plans[digest] = known, plan
-    if len(plans) > _PLANS_KEPT:
+    if len(plans) > (_PIECES_KEPT if driver._has_outside_work else _PLANS_KEPT):
         plans.popitem(last=False)
     try:
         plan.run(driver, program, storages)

@@ -47,15 +47,8 @@ def batch_norm(
     Statistics and parameters have one value for each channel or, with `per_activation`, the shape
     x.shape[1:]. For a half `x` they are float32.
     """
-    planes, shape = _as_planes(x, per_activation, weight=weight, bias=bias)
-    expect_running(x, shape, running_mean, running_var)
+    planes, shape = check_forward(x, running_mean, running_var, weight, bias, training, per_activation)
     count, real = planes[0] * planes[2], compute_dtype(x.dtype)
-    if running_mean is None and not training:
-        raise ArgumentError("give running_mean and running_var; only training can do without them")
-    if training and count == 1:
-        each = "activation" if per_activation else "channel"
-        raise ArgumentError(f"training needs more than one value for each {each}, got shape {x.shape}")
-
     y, mean, inverse_std = x._new(), x._new(shape, real), x._new(shape, real)
     from_batch = bool(training and count)
     rate = momentum if isinstance(momentum, Tensor) else pack_number(momentum, real)
@@ -105,11 +98,7 @@ def batch_norm_backward(
     per_activation: bool = False,
 ) -> tuple[Tensor, Tensor, Tensor]:
     """The gradients of `batch_norm` with respect to x, the weight and the bias."""
-    expect_floats(dy=dy, x=x)
-    expect_shape("dy", dy, x.shape)
-    expect_tensor("mean", mean)
-    expect_tensor("inverse_std", inverse_std)
-    planes, shape = _as_planes(x, per_activation, mean=mean, inverse_std=inverse_std, weight=weight)
+    planes, shape = check_backward(dy, x, mean, inverse_std, weight, per_activation)
     gradients = x._new(), mean._new(shape), mean._new(shape)
     perform(_Backward(planes, bool(training)), (dy, x, mean, inverse_std, weight), gradients)
     return gradients
@@ -151,6 +140,35 @@ def fold_batch_norm(
     Map(FILE, "folded_weight")((rows, spread, eps, factor), new_weight)
     Map(FILE, "folded_bias")((offset, center, spread, eps, factor, addend), new_bias)
     return new_weight._view(weight.shape), new_bias._view((len(weight),))
+
+
+def check_forward(
+    x: Tensor,
+    running_mean: Tensor | None,
+    running_var: Tensor | None,
+    weight: Tensor | None,
+    bias: Tensor | None,
+    training: bool,
+    per_activation: bool,
+) -> tuple[Shape, Shape]:
+    planes, shape = _as_planes(x, per_activation, weight=weight, bias=bias)
+    expect_running(x, shape, running_mean, running_var)
+    if running_mean is None and not training:
+        raise ArgumentError("give running_mean and running_var; only training can do without them")
+    if training and planes[0] * planes[2] == 1:
+        each = "activation" if per_activation else "channel"
+        raise ArgumentError(f"training needs more than one value for each {each}, got shape {x.shape}")
+    return planes, shape
+
+
+def check_backward(
+    dy: Tensor, x: Tensor, mean: Tensor, inverse_std: Tensor, weight: Tensor | None, per_activation: bool
+) -> tuple[Shape, Shape]:
+    expect_floats(dy=dy, x=x)
+    expect_shape("dy", dy, x.shape)
+    expect_tensor("mean", mean)
+    expect_tensor("inverse_std", inverse_std)
+    return _as_planes(x, per_activation, mean=mean, inverse_std=inverse_std, weight=weight)
 
 
 def _as_planes(x: Tensor, per_activation: bool, **per_channel: Tensor | None) -> tuple[Shape, Shape]:

@@ -8,8 +8,8 @@ from ..opencl.shapes import as_integers
 from ..opencl.tensor import Tensor
 from . import reductions
 from .launch import expect_tensor, unrecorded
-from .normalize import expect_channels, expect_running, update_running
-from .row_norm import Gradients, Grouping, check_needs, row_norm, row_norm_backward
+from .normalize import expect_channels, expect_per_channel, expect_running, update_running
+from .row_norm import Gradients, Grouping, check_backward, check_needs, row_norm, row_norm_backward
 
 
 @unrecorded
@@ -59,10 +59,7 @@ def instance_norm(
     The running statistics, if given, move in place towards the batch's average. To normalise by them,
     call `batch_norm`.
     """
-    grouping = _by_channel(x)
-    expect_running(x, x.shape[1:2], running_mean, running_var)
-    if grouping.row_length == 1:
-        raise ArgumentError(f"a variance needs more than one value in each map, got shape {x.shape}")
+    grouping = check_instances(x, running_mean, running_var, weight, bias)
     y, mean, inverse_std, variance = row_norm(
         x, grouping, weight, bias, eps, with_variance=running_mean is not None
     )
@@ -83,8 +80,33 @@ def instance_norm_backward(
     needs: Sequence[bool] = (True, True, True),
 ) -> Gradients:
     """The gradients of `instance_norm` with respect to x, weight and bias: None where `needs` is false."""
+    grouping = check_instances_backward(dy, x, mean, inverse_std, weight, needs)
+    return row_norm_backward(dy, x, grouping, mean, inverse_std, weight, needs)
+
+
+def check_instances(
+    x: Tensor,
+    running_mean: Tensor | None,
+    running_var: Tensor | None,
+    weight: Tensor | None,
+    bias: Tensor | None,
+) -> Grouping:
+    grouping = _by_channel(x)
+    expect_running(x, x.shape[1:2], running_mean, running_var)
+    if grouping.row_length == 1:
+        raise ArgumentError(f"a variance needs more than one value in each map, got shape {x.shape}")
+    expect_per_channel(x, grouping.parameters, weight=weight, bias=bias)
+    return grouping
+
+
+def check_instances_backward(
+    dy: Tensor, x: Tensor, mean: Tensor, inverse_std: Tensor, weight: Tensor | None, needs: Sequence[bool]
+) -> Grouping:
     expect_tensor("mean", mean)
-    return row_norm_backward(dy, x, _by_channel(x), mean, inverse_std, weight, check_needs(needs, 3))
+    check_needs(needs, 3)
+    grouping = _by_channel(x)
+    check_backward(dy, x, grouping, mean, inverse_std, weight)
+    return grouping
 
 
 def _in_groups(x: Tensor, num_groups: int) -> Grouping:

@@ -1,7 +1,7 @@
 """Max and average pooling of (batch, channels, *sizes) Tensors in 1 to 3 dimensions, by PyTorch's rules."""
 
 import math
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 from ..errors import ArgumentError, DTypeError
 from ..opencl.dtypes import C_NAMES, FLOAT16, INT32, UINT8, DType
@@ -23,6 +23,8 @@ from .launch import (
 )
 from .tasks import groups_for
 from .windows import Axis, Sizes, hashable, per_axis, slide, spatial_rank
+
+Window: TypeAlias = tuple[Sizes, Sizes | None, Sizes, Sizes]  # kernel size, stride, padding and dilation
 
 _PLANES = 4  # of one work-item, as in pooling.cl
 
@@ -144,14 +146,23 @@ class _Plan(NamedTuple):
 def _plan_for(
     like: Tensor,
     shape: Shape,
-    window: tuple[Sizes, Sizes | None, Sizes, Sizes],
+    window: Window,
     ceil_mode: bool,
     average: _Average | None = None,
     choice: DType = INT32,
 ) -> _Plan:
+    return _plan(like.driver._target, like.dtype, shape, hashable(window), ceil_mode, average, choice)
+
+
+def pooling_axes(shape: Shape, window: Window, ceil_mode: bool) -> tuple[Axis, ...]:
     kernel, stride, padding, dilation = window
-    sizes = hashable((kernel, kernel if stride is None else stride, padding, dilation))
-    return _plan(like.driver._target, like.dtype, shape, sizes, ceil_mode, average, choice)
+    spatial_rank(shape)
+    axes = slide(
+        shape[2:], kernel, kernel if stride is None else stride, padding, dilation, ceil_mode=ceil_mode
+    )
+    if any(2 * max(axis.before, axis.after) > axis.taps for axis in axes):
+        raise ArgumentError(f"padding {padding} is more than half of the kernel size {kernel}")
+    return axes
 
 
 @planned
@@ -159,20 +170,17 @@ def _plan(
     target: Target,
     dtype: DType,
     shape: Shape,
-    window: tuple[Sizes, ...],
+    window: Window,
     ceil_mode: bool,
     average: _Average | None,
     choice: DType,
 ) -> _Plan:
-    rank = spatial_rank(shape)
-    axes = slide(shape[2:], *window, ceil_mode=ceil_mode)
-    if any(2 * max(axis.before, axis.after) > axis.taps for axis in axes):
-        raise ArgumentError(f"padding {window[2]} is more than half of the kernel size {window[0]}")
+    axes = pooling_axes(shape, window, ceil_mode)
     if average and average.divisor_override == 0:
         raise ArgumentError("divisor_override must not be 0")
 
     outputs = tuple(axis.outputs for axis in axes)
-    x, y, z = axes[::-1] + (Axis(1, 1, 1, 1, 1, 0, 0),) * (3 - rank)
+    x, y, z = axes[::-1] + (Axis(1, 1, 1, 1, 1, 0, 0),) * (3 - len(axes))
     padded = average is not None and average.count_include_pad
     fields = [(a.size, a.outputs, a.before, -a.before * padded, a.size + a.after * padded) for a in (x, y, z)]
     constants: dict[str, Any] = {

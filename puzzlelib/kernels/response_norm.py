@@ -49,7 +49,7 @@ def lrn(
     and in the mode "map", `size` along each of 1 or 2 spatial axes. It starts `lead` before its element:
     by default (size − 1) // 2, where PyTorch has size // 2. For a half `x`, the scale is float32.
     """
-    window, scale = _lrn_window(x, size, mode, lead), _wide_like(x, with_scale)
+    window, scale = lrn_window(x, size, mode, lead), _wide_like(x, with_scale)
     return _apply(_LRN, window, Response(alpha, beta, k), x=x, scale=scale), scale
 
 
@@ -65,8 +65,8 @@ def lrn_backward(
     lead: int | None = None,
 ) -> Tensor:
     """The gradient of `lrn`, given the scale that it returned."""
-    window = _lrn_window(x, size, mode, lead)
-    _expect_saved(dy, x, scale=scale)
+    window = lrn_window(x, size, mode, lead)
+    expect_saved(dy, x, scale=scale)
     return _apply(_LRN_BACKWARD, window, Response(alpha, beta), x=x, dy=dy, scale=scale)
 
 
@@ -83,7 +83,7 @@ def lcn_backward(
     dy: Tensor, x: Tensor, scale: Tensor, mean: Tensor, size: int, response: Response, include_pad: bool
 ) -> Tensor:
     window = _map_window(x, size, include_pad)
-    _expect_saved(dy, x, scale=scale, mean=mean)
+    expect_saved(dy, x, scale=scale, mean=mean)
     return _apply(_LCN_BACKWARD, window, response, x=x, dy=dy, scale=scale, mean=mean)
 
 
@@ -96,7 +96,7 @@ def subtract_mean_backward(dy: Tensor, size: int, include_pad: bool) -> Tensor:
     return _apply(_SUBTRACT_MEAN_BACKWARD, _map_window(dy, size, include_pad), Response(), x=dy, dy=dy)
 
 
-def _lrn_window(x: Tensor, size: int, mode: Mode, lead: int | None) -> Window:
+def lrn_window(x: Tensor, size: int, mode: Mode, lead: int | None) -> Window:
     expect_floats(x=x)
     if mode not in ("cross", "map"):
         raise ArgumentError(f"mode is 'cross' or 'map', got {mode!r}")
@@ -112,7 +112,7 @@ def _wide_like(x: Tensor, wanted: bool) -> Tensor | None:
     return x._new(dtype=compute_dtype(x.dtype)) if wanted else None
 
 
-def _expect_saved(dy: Tensor, x: Tensor, **saved: Tensor) -> None:
+def expect_saved(dy: Tensor, x: Tensor, **saved: Tensor) -> None:
     expect_floats(dy=dy, x=x)
     expect_shape("dy", dy, x.shape)
     for name, tensor in saved.items():

@@ -91,11 +91,7 @@ def row_norm_backward(
     needs: Sequence[bool],
 ) -> Gradients:
     """`mean` is None if the rows were not centred."""
-    expect_floats(dy=dy, x=x)
-    expect_shape("dy", dy, x.shape)
-    expect_tensor("inverse_std", inverse_std)
-    expect_wide(x, grouping.statistics, "that many rows", mean=mean, inverse_std=inverse_std)
-    expect_per_channel(x, grouping.parameters, weight=weight)
+    check_backward(dy, x, grouping, mean, inverse_std, weight)
     if not any(needs):
         return None, None, None
     # One launch can sum the parameters' gradients only if each belongs to one column.
@@ -104,6 +100,16 @@ def row_norm_backward(
     method = _in_one_pass if short and (by_column or not any(needs[1:])) else _in_two_passes
     dx, dweight, dbias = method(dy, x, grouping, mean, inverse_std, weight, needs)
     return viewed(dx, x.shape), viewed(dweight, grouping.parameters), viewed(dbias, grouping.parameters)
+
+
+def check_backward(
+    dy: Tensor, x: Tensor, grouping: Grouping, mean: Tensor | None, inverse_std: Tensor, weight: Tensor | None
+) -> None:
+    expect_floats(dy=dy, x=x)
+    expect_shape("dy", dy, x.shape)
+    expect_tensor("inverse_std", inverse_std)
+    expect_wide(x, grouping.statistics, "that many rows", mean=mean, inverse_std=inverse_std)
+    expect_per_channel(x, grouping.parameters, weight=weight)
 
 
 def check_needs(needs: Sequence[bool], count: int) -> tuple[bool, ...]:

@@ -77,16 +77,16 @@ def time_kernel(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> T
 def device_seconds(driver: Driver, call: Callable[[], object], sampling: float = _SAMPLING_SECONDS) -> float:
     """The median over three calls or more. The device's clock, if it runs, leaves out the host's time."""
     samples: list[float] = []
-    _wall_seconds(driver, call)  # builds what is missing
+    wall_seconds(driver, call)  # builds what is missing
     start = time.perf_counter()
     while len(samples) < 3 or time.perf_counter() - start < sampling:
         with recording_launches(driver) as launches:
-            wall = _wall_seconds(driver, call)
+            wall = wall_seconds(driver, call)
         samples.append(wall if launches.clock_is_stuck else sum(each.seconds for each in launches.launches))
     return statistics.median(samples)
 
 
-def _wall_seconds(driver: Driver, call: Callable[[], object]) -> float:
+def wall_seconds(driver: Driver, call: Callable[[], object]) -> float:
     driver.synchronize()
     start = time.perf_counter()
     with no_grad():
@@ -124,7 +124,7 @@ def _peak_flops(driver: Driver) -> float:
     multiply_adds(x, rounds)
     # Long enough to time, and far from the seconds after which a display's driver resets the GPU. This
     # goes by the host's clock, which cannot be stuck.
-    while min(_wall_seconds(driver, partial(multiply_adds, x, rounds)) for _ in range(3)) < 0.005:
+    while min(wall_seconds(driver, partial(multiply_adds, x, rounds)) for _ in range(3)) < 0.005:
         rounds *= 4
     seconds = min(device_seconds(driver, partial(multiply_adds, x, rounds)) for _ in range(3))
     return 2 * CHAINS * STEPS * rounds * x.size / seconds

@@ -7,7 +7,7 @@ import numpy as np
 from .. import dispatch
 from ..autograd import Context, Function
 from ..errors import ArgumentError
-from ..kernels.group_norm import group_norm, group_norm_backward, instance_norm, instance_norm_backward
+from ..kernels.group_norm import group_norm, group_norm_backward
 from ..kernels.launch import expect_tensor
 from ..opencl import Tensor, ones, zeros
 from .arguments import count, over_batch
@@ -49,14 +49,14 @@ class _NormalizeInstances(Function):
         momentum: float,
         eps: float,
     ) -> Tensor:
-        y, *statistics = instance_norm(x, *running, weight, bias, momentum, eps)
+        y, *statistics = dispatch.instance_norm(x, *running, weight, bias, momentum, eps)
         ctx.save_for_backward(x, *statistics, weight if ctx.needs_input_grad[0] else None)
         return y
 
     @staticmethod
     def backward(ctx: Context, dy: Tensor) -> tuple[Tensor | None, ...]:
         x, mean, inverse_std, weight = ctx.saved_tensors
-        return instance_norm_backward(dy, x, mean, inverse_std, weight, ctx.needs_input_grad[:3])
+        return dispatch.instance_norm_backward(dy, x, mean, inverse_std, weight, ctx.needs_input_grad[:3])
 
 
 class _NormalizeGroups(Function):

@@ -50,9 +50,13 @@ class Driver:
 
     `device` is an index or part of a name from `puzzlelib devices`, a pyopencl Device, or a pyopencl
     CommandQueue to share. `schedule` is "gpu" or "cpu". `memory_limit` caps the pool, in bytes. With
-    `debug`, fresh memory is filled with NaN and each launch is waited for. What is not given comes from
-    PUZZLELIB_DEVICE, PUZZLELIB_SCHEDULE and PUZZLELIB_DEBUG, else from the device.
+    `debug`, fresh memory is filled with NaN and each launch is waited for. `backend` is "auto", "opencl" or
+    "miopen". What is not given comes from PUZZLELIB_DEVICE, PUZZLELIB_SCHEDULE, PUZZLELIB_DEBUG and
+    PUZZLELIB_BACKEND, else from the device.
     """
+
+    backend = "opencl"
+    _has_outside_work = False  # MIOpen's, which cuts a compiled call into several plans
 
     def __init__(
         self,
@@ -61,18 +65,24 @@ class Driver:
         schedule: str | None = None,
         memory_limit: int | None = None,
         debug: bool | None = None,
+        backend: str | None = None,
     ) -> None:
         if memory_limit is not None and not (
             isinstance(memory_limit, int | float | np.integer) and memory_limit >= 0
         ):
             raise ArgumentError(f"memory_limit is a number of bytes, got {memory_limit!r}")
+        self.backend = backend or os.environ.get("PUZZLELIB_BACKEND", "").lower() or "auto"
+        if self.backend not in ("auto", "opencl", "miopen"):
+            name = "backend" if backend else "PUZZLELIB_BACKEND"
+            raise ArgumentError(f"{name} is 'auto', 'opencl' or 'miopen', got {self.backend!r}")
         devices.claim_process()
         self.queue = _open_queue(device)
         self.context, self.device = self.queue.context, self.queue.device
         self.name = devices.name_of(self.device)
-        self.pool = Pool(self.queue, memory_limit)
+        self._wants_svm = self.backend != "opencl" and _is_on("PUZZLELIB_MIOPEN_SVM")
+        self.pool = Pool(self.queue, memory_limit, in_svm=self._wants_svm)
         self._target = target_of(self.device, schedule)
-        self._debug = os.environ.get("PUZZLELIB_DEBUG", "") not in ("", "0") if debug is None else debug
+        self._debug = _is_on("PUZZLELIB_DEBUG") if debug is None else debug
         self._has_float64 = "cl_khr_fp64" in self.device.extensions
         self._programs = Programs(self.context, self.device)
         self._tuning = TuningTable(
@@ -287,6 +297,10 @@ class Driver:
     def _check_process(self) -> None:
         if self._forked:
             devices.claim_process()
+
+
+def _is_on(variable: str) -> bool:
+    return os.environ.get(variable, "") not in ("", "0")
 
 
 def is_done(event: cl.Event) -> bool:

@@ -10,7 +10,7 @@ import pyopencl as cl
 import pyopencl.tools as cl_tools
 
 from ..errors import OutOfMemoryError
-from . import huge_pages
+from . import huge_pages, svm
 from .tensor import Storage
 
 _EXHAUSTED = (
@@ -39,10 +39,11 @@ class Pool:
     That is safe because the queue is in order: the block's next user runs after them.
     """
 
-    def __init__(self, queue: cl.CommandQueue, limit: int | None = None) -> None:
+    def __init__(self, queue: cl.CommandQueue, limit: int | None = None, in_svm: bool = False) -> None:
         # An immediate allocator makes exhaustion show here, not in some later launch.
         self._allocator = cl_tools.ImmediateAllocator(queue)
-        self._blocks = cl_tools.MemoryPool(self._allocator)
+        self._is_in_svm = in_svm and svm.has_svm(queue.device)
+        self._blocks: Any = svm.SvmBlocks(queue) if self._is_in_svm else cl_tools.MemoryPool(self._allocator)
         self._largest = queue.device.max_mem_alloc_size
         self._mapping_queue = None
         if huge_pages.are_offered(queue.device):

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Literal
 
 import pyopencl as cl
@@ -92,6 +93,30 @@ class Profile:
     def clock_is_stuck(self) -> bool:
         """Some drivers, such as early rusticl, give every event the same two times."""
         return bool(self.launches) and all(launch.seconds < _SHORTEST_LAUNCH for launch in self.launches)
+
+
+class _Between:
+    """Stands for an event: the time between two markers."""
+
+    def __init__(self, before: cl.Event, after: cl.Event) -> None:
+        self._markers = before, after
+
+    @property
+    def profile(self) -> SimpleNamespace:
+        return SimpleNamespace(start=self._markers[0].profile.end, end=self._markers[1].profile.end)
+
+
+@contextmanager
+def outside_work(driver: Driver, label: str) -> Iterator[None]:
+    """Show work that another library does in the block as one launch."""
+    before = cl.enqueue_marker(driver.queue) if driver._profiles else None
+    yield
+    if before is not None:
+        event = _Between(before, cl.enqueue_marker(driver.queue))
+        for each in driver._profiles:
+            each._add(label, event)
+    if driver._debug:
+        driver.queue.finish()
 
 
 def _tick(driver: Driver) -> float:

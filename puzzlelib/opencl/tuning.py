@@ -1,5 +1,6 @@
 """The tuning table: what `tune` found fastest, for each device and driver. docs/formats.md has the format."""
 
+import functools
 import itertools
 import json
 import warnings
@@ -14,6 +15,7 @@ from ..files import atomic_write, cache_dir
 Choice: TypeAlias = tuple[int, ...]
 
 _VERSION = 1
+PROVIDER_ENDING = " provider"  # of the keys whose choice is our kernels, (0,), or MIOpen
 
 
 class Tunable(NamedTuple):
@@ -38,6 +40,10 @@ class TuningTable:
             except (FormatError, OSError) as error:
                 warnings.warn(f"{error}. It is ignored, and `puzzlelib tune` makes a new one", stacklevel=2)
 
+    @functools.cached_property
+    def has_miopen(self) -> bool:
+        return any(key.endswith(PROVIDER_ENDING) and any(choice) for key, choice in self.choices.items())
+
     def get(self, problem: Tunable) -> Choice | None:
         choice = self.choices.get(problem.key)
         if choice is None or problem.is_valid(choice):
@@ -51,6 +57,7 @@ class TuningTable:
         assert self._device is not None
         self.choices[problem] = choice
         self.revision += 1
+        vars(self).pop("has_miopen", None)
         try:
             try:
                 devices = _read(self.path)

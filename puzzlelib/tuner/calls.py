@@ -12,6 +12,9 @@ from ..checks.dry_run import DryDriver
 from ..checks.record import Case, Check, normal
 from ..checks.scenes import Scene
 from ..checks.tables import Overrides
+from ..dispatch.choice import observing_requests
+from ..dispatch.request import Request
+from ..dispatch.trial import Trial
 from ..kernels.launch import observing
 from ..kernels.random import keeping_streams
 from ..kernels.sparse.rulebook import Rulebook
@@ -33,8 +36,8 @@ class Call(NamedTuple):
     problems: list[Tunable]
 
 
-def tunable_calls(net: Module, inputs: tuple[Any, ...]) -> Iterator[Call]:
-    """Those of a forward pass and, in training mode, a backward pass. The most arithmetic comes first."""
+def observe(net: Module, inputs: tuple[Any, ...], with_contests: bool) -> tuple[list[Call], list[Trial]]:
+    """Those of a forward pass and, in training mode, a backward pass. The largest come first."""
     driver = driver_of(net)
     observed: list[Call] = []
 
@@ -45,14 +48,24 @@ def tunable_calls(net: Module, inputs: tuple[Any, ...]) -> Iterator[Call]:
             case = case.map(Scene.of, Rulebook)
             observed.append(Call(check, case, dtype, case.into(check.flops), []))
 
+    contests: dict[str, Trial] = {}
+
+    def note_request(request: Request) -> None:
+        if with_contests and request.key not in contests:
+            contests[request.key] = Trial(request)
+
     twin = copy.deepcopy(net)  # the net's own statistics and gradients stay as they are
     floats = next((parameter.dtype for parameter in twin.parameters()), FLOAT32)
-    with keeping_streams(), observing(note):
+    with keeping_streams(), observing(note), observing_requests(note_request):
         output = twin(*(upload(each, driver, floats, pixels=True) for each in inputs))
         outputs = [tensor for tensor in tensors_in(output) if reaches_leaf(edge_of(tensor))]
         if net.training and outputs:
             backward(outputs, [ones(each.shape, each.dtype, driver=driver) for each in outputs])
 
+    return list(_tunable(observed, driver)), sorted(contests.values(), key=lambda each: -each.size)
+
+
+def _tunable(observed: list[Call], driver: Driver) -> Iterator[Call]:
     known: set[str] = set()
     for call in sorted(observed, key=lambda call: -call.flops):
         problems = [each for each in problems_of(call, driver, {}) if each.key not in known]

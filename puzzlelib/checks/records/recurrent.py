@@ -209,7 +209,7 @@ def _rnn_backward(
     return _without_cells(mode, (dy, dh, dc, *present), 2)
 
 
-def _stack(
+def stack_case(
     mode: str, layers: int, sides: int, steps: int, batch: int, lengths: Any = None, full: bool = True
 ) -> Case:
     """Of 7 features and 5 units. Only a `full` one has biases and initial states."""
@@ -224,7 +224,7 @@ def _stack(
     )
 
 
-def _with_gradients(case: Case, **changes: Any) -> Case:
+def with_gradients(case: Case, **changes: Any) -> Case:
     (steps, batch, _), sides = case.args[0].shape, 1 + case.kwargs["bidirectional"]
     state = normal((len(case.args) - 3) // 4, batch, 5)
     upstream = normal(steps, batch, 5 * sides), state, state if case.kwargs["mode"] == "lstm" else None
@@ -236,13 +236,13 @@ def _replacing(case: Case, index: int, argument: Any) -> Case:
 
 
 _STACKS = [
-    _stack("lstm", 2, 2, 3, 3, [2, 3, 1]),
-    _stack("gru", 2, 2, 3, 3, whole(3, low=0, high=4, dtype=np.int64)),
-    _stack("tanh", 2, 1, 4, 2, full=False),
-    _stack("relu", 1, 1, 1, 3),
-    _stack("lstm", 1, 1, 2, 0),
+    stack_case("lstm", 2, 2, 3, 3, [2, 3, 1]),
+    stack_case("gru", 2, 2, 3, 3, whole(3, low=0, high=4, dtype=np.int64)),
+    stack_case("tanh", 2, 1, 4, 2, full=False),
+    stack_case("relu", 1, 1, 1, 3),
+    stack_case("lstm", 1, 1, 2, 0),
 ]
-_GRU = _stack("gru", 1, 1, 2, 3)
+_GRU = stack_case("gru", 1, 1, 2, 3)
 
 CHECKS = [
     Check(
@@ -278,10 +278,10 @@ CHECKS = [
             Bad(_replacing(_GRU, 2, normal(1, 3, 5)), ArgumentError, "only an LSTM"),
             Bad(_replacing(_GRU, 4, None), DTypeError, "weight_hh_l0 must be a Tensor"),
             Bad(_replacing(_GRU, 4, normal(15)), ArgumentError, "weight_hh_l0 must be a matrix"),
-            Bad(_stack("gru", 1, 1, 0, 3), ArgumentError, "a step or more"),
-            Bad(_stack("gru", 1, 1, 2, 3, [1, 3, 2]), OutOfRangeError, "length 3 is out of range"),
-            Bad(_stack("gru", 1, 1, 2, 3, [1, 2]), ArgumentError, "one for each sample"),
-            Bad(_stack("gru", 1, 1, 2, 3, normal(3)), DTypeError, "lengths must be integers"),
+            Bad(stack_case("gru", 1, 1, 0, 3), ArgumentError, "a step or more"),
+            Bad(stack_case("gru", 1, 1, 2, 3, [1, 3, 2]), OutOfRangeError, "length 3 is out of range"),
+            Bad(stack_case("gru", 1, 1, 2, 3, [1, 2]), ArgumentError, "one for each sample"),
+            Bad(stack_case("gru", 1, 1, 2, 3, normal(3)), DTypeError, "lengths must be integers"),
         ],
         dtypes=(FLOAT32,),
     ),
@@ -289,12 +289,12 @@ CHECKS = [
         "rnn_backward",
         _run_backward,
         _rnn_backward,
-        samples=list(map(_with_gradients, _STACKS)),
+        samples=list(map(with_gradients, _STACKS)),
         scaled=None,
         bad=[
-            Bad(_replacing(_with_gradients(_GRU), 0, normal(2, 3, 4)), ArgumentError, "dy must have shape"),
-            Bad(_replacing(_with_gradients(_GRU), 1, normal(3, 5)), ArgumentError, "dh_n must have shape"),
-            Bad(_with_gradients(_GRU, wanted=False), GradientError, "wanted=True"),
+            Bad(_replacing(with_gradients(_GRU), 0, normal(2, 3, 4)), ArgumentError, "dy must have shape"),
+            Bad(_replacing(with_gradients(_GRU), 1, normal(3, 5)), ArgumentError, "dh_n must have shape"),
+            Bad(with_gradients(_GRU, wanted=False), GradientError, "wanted=True"),
         ],
         dtypes=(FLOAT32,),
     ),

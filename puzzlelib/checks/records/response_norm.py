@@ -106,11 +106,11 @@ def _subtract_mean_backward(dy: Host, size: int, include_pad: bool) -> Any:
     return dy - windows.scatter(dy / windows.count(include_pad))
 
 
-def _lrn_case(shape: Shape, size: int, beta: float, mode: str) -> Case:
+def lrn_case(shape: Shape, size: int, beta: float, mode: str) -> Case:
     return Case(normal(*shape, std=2), size, 0.7, beta, 1.5, mode)
 
 
-def _lrn_backward_case(shape: Shape, size: int, beta: float, mode: str) -> Case:
+def lrn_backward_case(shape: Shape, size: int, beta: float, mode: str) -> Case:
     return Case(normal(*shape), normal(*shape), wide(uniform(*shape)), size, 0.7, beta, mode)
 
 
@@ -137,8 +137,8 @@ CHECKS = [
         "lrn",
         lrn,
         _lrn,
-        samples=[_lrn_case(*each) for each in _LRN],
-        scaled=lambda n: _lrn_case(_alexnet_maps(n), 5, 0.75, "cross"),
+        samples=[lrn_case(*each) for each in _LRN],
+        scaled=lambda n: lrn_case(_alexnet_maps(n), 5, 0.75, "cross"),
         bad=[
             Bad(Case(normal(2, 3, 4), 0), ArgumentError, "size must be from 1"),
             Bad(Case(normal(2, 3, 4), 3, lead=3), ArgumentError, "0 to 2 taps before"),
@@ -152,8 +152,8 @@ CHECKS = [
         "lrn_backward",
         lrn_backward,
         _lrn_backward,
-        samples=[_lrn_backward_case(*each) for each in _LRN],
-        scaled=lambda n: _lrn_backward_case(_alexnet_maps(n), 5, 0.75, "cross"),
+        samples=[lrn_backward_case(*each) for each in _LRN],
+        scaled=lambda n: lrn_backward_case(_alexnet_maps(n), 5, 0.75, "cross"),
         bad=[Bad(Case(*[normal(2, 3, 4)] * 2, uniform(2, 3)), ArgumentError, "scale must have shape")],
         dtypes=(FLOAT32,),
     ),

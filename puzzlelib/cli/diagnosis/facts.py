@@ -87,6 +87,10 @@ class Trial:
     processor: str | None = None  # the name that puzzlelib gave PoCL
     vector_bits: int | None = None  # that the kernel was compiled for, on x86
     computes: bool = False
+    miopen_path: str | None = None
+    miopen: str | None = None  # its version and build, once it has opened on the device
+    miopen_computes: bool = False
+    miopen_error: str | None = None
     error: str | None = None  # raised by puzzlelib, or a wrong result
     crash: str | None = None  # how the subprocess ended, if not by itself
     crashing_icds: list[Path] = field(default_factory=list)

@@ -7,8 +7,12 @@ from contextlib import suppress
 
 import numpy as np
 import pyopencl as cl
+from numpy.typing import NDArray
 
 from ...errors import DeviceError, PuzzleError
+from ...miopen.library import NotInstalled, find
+from ...miopen.session import session_of
+from ...miopen.softmax import softmax
 from ...opencl import Driver, devices, pocl, to_device
 from ...opencl.programs import Kernel
 from .facts import Device
@@ -84,6 +88,22 @@ def _compute(found: tuple[cl.Device, ...]) -> None:
         _report(computes=True, vector_bits=int(result[-1]) or None)
     else:
         _report(error="the test kernel ran, but its results are wrong")
+        return
+    if driver.backend != "opencl":
+        _try_miopen(driver, values)
+
+
+def _try_miopen(driver: Driver, values: NDArray[np.float32]) -> None:
+    try:
+        _report(miopen_path=find())
+        _report(miopen=str(session_of(driver)))
+        shares = softmax(to_device(values, driver=driver)).get()
+        if not np.allclose(shares, np.exp(values) / np.exp(values).sum(), rtol=1e-4, atol=0):
+            raise DeviceError("its softmax gives wrong results")
+        _report(miopen_computes=True)
+    except DeviceError as error:
+        if driver.backend == "miopen" or not isinstance(error, NotInstalled):
+            _report(miopen_error=str(error))
 
 
 def _report(**fields: object) -> None:

@@ -21,6 +21,7 @@ def diagnose(facts: Facts) -> list[Finding]:
         _settings,
         _caches,
         _cpu,
+        _miopen,
     )
     return sorted((finding for rule in rules for finding in rule(facts)), key=lambda f: not f.is_problem)
 
@@ -202,3 +203,18 @@ def _cpu(facts: Facts) -> Iterator[Finding]:
             )
         elif not facts.machine.gpus:
             yield note("The system sees no AMD, NVIDIA or Intel GPU, so the CPU is used.")
+
+
+def _miopen(facts: Facts) -> Iterator[Finding]:
+    trial = facts.trial
+    is_required = facts.machine.environ.get("PUZZLELIB_BACKEND", "").lower() == "miopen"
+    if trial.miopen_computes:
+        use = "wherever it applies" if is_required else "where `puzzlelib tune` finds it right and faster"
+        yield note(f"{trial.miopen}, at {trial.miopen_path}, ran a kernel. It is used {use}.")
+    elif trial.miopen_error or trial.miopen_path:
+        yield Finding(
+            f"MIOpen cannot be used: {trial.miopen_error or f'trying it {trial.crash}'}",
+            "Our own kernels do not need it, and `export PUZZLELIB_BACKEND=opencl` keeps to them. "
+            "docs/miopen.md says what it needs.",
+            is_problem=is_required or not trial.miopen_error,
+        )

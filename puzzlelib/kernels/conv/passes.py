@@ -5,7 +5,7 @@ Images are (batch, channels, *sizes) and weights (out channels, channels / group
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from ...opencl.shapes import ShapeLike, as_shape
 from ...opencl.tensor import Tensor
@@ -15,6 +15,8 @@ from ..operation import perform
 from ..windows import Padding, Sizes, hashable
 from .choice import algorithm_for
 from .problem import Pass, Problem, problem_of
+
+Geometry: TypeAlias = tuple[Sizes, Padding, Sizes]  # stride, padding and dilation
 
 
 class Convolution(NamedTuple):
@@ -47,9 +49,7 @@ def conv(
     groups: int = 1,
 ) -> Tensor:
     """Cross-correlate `x` with `weight`, and add a bias for each output channel."""
-    expect_floats(x=x, weight=weight, bias=bias)
-    problem = problem_of(x.shape, weight.shape, hashable((stride, padding, dilation)), groups)
-    expect_shape("bias", bias, weight.shape[:1])
+    problem = check_forward(x, weight, bias, (stride, padding, dilation), groups)
     y = x._new(problem.output_shape)
     perform(Multiply(Convolution(problem)), (x, weight, bias, None), (y, None, None, None))
     return y
@@ -66,11 +66,8 @@ def conv_backward_data(
     groups: int = 1,
 ) -> Tensor:
     """The gradient of `conv` with respect to an `x` of `input_shape`."""
-    expect_floats(dy=dy, weight=weight)
-    input_shape = as_shape(input_shape)
-    problem = problem_of(input_shape, weight.shape, hashable((stride, padding, dilation)), groups)
-    expect_shape("dy", dy, problem.output_shape)
-    dx = dy._new(input_shape)
+    problem = check_backward_data(dy, weight, input_shape, (stride, padding, dilation), groups)
+    dx = dy._new(as_shape(input_shape))
     perform(_Gradient(problem, "conv_backward_data"), (dy, weight), (dx,))
     return dx
 
@@ -86,10 +83,32 @@ def conv_backward_weights(
     groups: int = 1,
 ) -> Tensor:
     """The gradient of `conv` with respect to a weight of `weight_shape`."""
-    expect_floats(dy=dy, x=x)
-    weight_shape = as_shape(weight_shape)
-    problem = problem_of(x.shape, weight_shape, hashable((stride, padding, dilation)), groups)
-    expect_shape("dy", dy, problem.output_shape)
-    dweight = dy._new(weight_shape)
+    problem = check_backward_weights(dy, x, weight_shape, (stride, padding, dilation), groups)
+    dweight = dy._new(as_shape(weight_shape))
     perform(_Gradient(problem, "conv_backward_weights"), (dy, x), (dweight,))
     return dweight
+
+
+def check_forward(x: Tensor, weight: Tensor, bias: Tensor | None, geometry: Geometry, groups: int) -> Problem:
+    expect_floats(x=x, weight=weight, bias=bias)
+    problem = problem_of(x.shape, weight.shape, hashable(geometry), groups)
+    expect_shape("bias", bias, weight.shape[:1])
+    return problem
+
+
+def check_backward_data(
+    dy: Tensor, weight: Tensor, shape: ShapeLike, geometry: Geometry, groups: int
+) -> Problem:
+    expect_floats(dy=dy, weight=weight)
+    problem = problem_of(as_shape(shape), weight.shape, hashable(geometry), groups)
+    expect_shape("dy", dy, problem.output_shape)
+    return problem
+
+
+def check_backward_weights(
+    dy: Tensor, x: Tensor, shape: ShapeLike, geometry: Geometry, groups: int
+) -> Problem:
+    expect_floats(dy=dy, x=x)
+    problem = problem_of(x.shape, as_shape(shape), hashable(geometry), groups)
+    expect_shape("dy", dy, problem.output_shape)
+    return problem

@@ -73,10 +73,10 @@ def rnn(
     weights, or one for all. Only what they need is saved; if none is wanted, `saved` is None.
     """
     directions = 2 if bidirectional else 1
-    states = _check(x, h0, c0, weights, mode, directions)
+    states = check_stack(x, h0, c0, weights, mode, directions)
     random.check_probability(dropout)
     exist = True, True, mode == "lstm", *(weight is not None for weight in weights)
-    wanted = _flags(wanted, exist)
+    wanted = wanted_flags(wanted, exist)
     lowest, flags = _lowest_layer(wanted, directions), _layers(wanted[3:], directions)
     steps, batch, hidden = len(x), *states[1:]
     active = None if lengths is None else mark_active(_lengths(lengths, x), steps, x.dtype)
@@ -122,8 +122,8 @@ def rnn_backward(
     states, real = (count * directions, batch, hidden), compute_dtype(top.trace.gates.dtype)
     expect_floats(dy=dy, dh_n=dh_n, dc_n=dc_n, x=top.trace.gates)
     expect_shape("dy", dy, (steps, batch, directions * hidden))
-    _check_states(mode, states, dh_n=dh_n, dc_n=dc_n)
-    wanted = _flags(wanted, saved.wanted)
+    check_states(mode, states, dh_n=dh_n, dc_n=dc_n)
+    wanted = wanted_flags(wanted, saved.wanted)
     lowest, flags = _lowest_layer(wanted, directions), _layers(wanted[3:], directions)
     dh, dc = _state(dh_n, dy, states, real), _state(dc_n, dy, states, real) if mode == "lstm" else None
 
@@ -206,7 +206,7 @@ def stored_as(state: Tensor | None, dtype: DType) -> Tensor | None:
     return state if state is None or state.dtype == dtype else convert(state, dtype)
 
 
-def _flags(wanted: bool | Sequence[bool], possible: tuple[bool, ...]) -> tuple[bool, ...]:
+def wanted_flags(wanted: bool | Sequence[bool], possible: tuple[bool, ...]) -> tuple[bool, ...]:
     if not isinstance(wanted, Sequence):
         return tuple(bool(wanted) and each for each in possible)
     if len(wanted) != len(possible):
@@ -234,7 +234,7 @@ def _lengths(lengths: Tensor | ArrayLike, x: Tensor) -> Tensor:
     return lengths if lengths.dtype == INT64 else convert(lengths, INT64)
 
 
-def _check(
+def check_stack(
     x: Tensor, h0: Tensor | None, c0: Tensor | None, weights: Sequence[Any], mode: str, directions: int
 ) -> Shape:
     """Returns the shape of a state."""
@@ -258,11 +258,11 @@ def _check(
         inputs = features if index < 4 * directions else directions * hidden
         expect_shape(name, weight, (GATES[mode] * hidden, *((inputs,), (hidden,), (), ())[index % 4]))
     states = len(weights) // 4, x.shape[1], hidden
-    _check_states(mode, states, h0=h0, c0=c0)
+    check_states(mode, states, h0=h0, c0=c0)
     return states
 
 
-def _check_states(mode: str, shape: Shape, **states: Tensor | None) -> None:
+def check_states(mode: str, shape: Shape, **states: Tensor | None) -> None:
     for index, (name, state) in enumerate(states.items()):
         if index and state is not None and mode != "lstm":
             raise ArgumentError(f"only an LSTM has a cell state, and {name} was given with mode {mode!r}")
