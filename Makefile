@@ -5,7 +5,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PYTEST := $(BIN)/python -m pytest -n auto --maxprocesses 8 --dist worksteal
 
-.PHONY: demo test test-full lint benchmark clean
+.PHONY: demo test test-full lint reference benchmark clean
 
 demo: $(VENV)/.installed
 	$(BIN)/puzzlelib train
@@ -23,6 +23,9 @@ lint: $(VENV)/.installed-lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+reference: $(VENV)/.installed
+	$(BIN)/python -m docs.reference
+
 benchmark: $(VENV)/.installed-benchmark
 	$(BIN)/python -m benchmarks.speed
 	$(BIN)/python -m benchmarks.memory
@@ -31,6 +34,7 @@ benchmark: $(VENV)/.installed-benchmark
 	$(BIN)/python -m benchmarks.sparse
 	$(BIN)/python -m benchmarks.deform
 	$(BIN)/python -m benchmarks.kernels
+	$(BIN)/python -m benchmarks.ranks
 	$(BIN)/python -m benchmarks.startup
 
 clean:

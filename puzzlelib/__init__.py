@@ -26,6 +26,7 @@ from .kernels.random import manual_seed
 from .kernels.ranges import arange, one_hot
 from .modules.gradcheck import gradcheck
 from .modules.summary import summary
+from .onnx import from_onnx, to_onnx
 from .opencl import (
     Driver,
     Tensor,
@@ -65,6 +66,7 @@ __all__ = [
     "empty",
     "errors",
     "exp",
+    "from_onnx",
     "from_pyopencl",
     "full",
     "gather",
@@ -97,6 +99,7 @@ __all__ = [
     "tanh",
     "tile",
     "to_device",
+    "to_onnx",
     "tune",
     "where",
     "zeros",

@@ -8,10 +8,13 @@ __all__ = [
     "FileError",
     "FormatError",
     "GradientError",
+    "MissingExtraError",
     "MissingFileError",
+    "NonFiniteError",
     "OutOfMemoryError",
     "OutOfRangeError",
     "PuzzleError",
+    "RankError",
 ]
 
 
@@ -47,6 +50,14 @@ class GradientError(PuzzleError, RuntimeError):
     """A backward pass that cannot give the right gradient, or a call that would lose one."""
 
 
+class NonFiniteError(PuzzleError, FloatingPointError):
+    """A loss or a weight that has become NaN or infinite. The message names the first layer that gave it."""
+
+
+class RankError(PuzzleError, RuntimeError):
+    """Under mpiexec: MPI does not work, or another rank has ended or does something else."""
+
+
 class FormatError(PuzzleError, ValueError):
     """A file whose content is damaged or is not what it should be."""
 
@@ -57,3 +68,7 @@ class FileError(PuzzleError, OSError):
 
 class MissingFileError(FileError, FileNotFoundError):
     """A file or folder that does not exist."""
+
+
+class MissingExtraError(PuzzleError, ImportError):
+    """A package that a feature needs is not installed. The message has the command that installs it."""

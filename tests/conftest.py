@@ -1,8 +1,11 @@
 import functools
 import os
+import signal
 
 # The limit of AMD's and Apple's GPUs. It must be set before PoCL starts, and subprocesses inherit it.
-os.environ.setdefault("POCL_MAX_WORK_GROUP_SIZE", "256")
+# MIOpen's batch norm needs more.
+if not os.environ.get("PUZZLELIB_MIOPEN_LIB"):
+    os.environ.setdefault("POCL_MAX_WORK_GROUP_SIZE", "256")
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -50,3 +53,9 @@ def driver(request, monkeypatch):
 def any_driver(monkeypatch):
     """The default Driver, for tests of host logic that no schedule changes."""
     return as_default(shared_driver("cpu"), monkeypatch)
+
+
+@pytest.fixture(autouse=True)
+def answers_ctrl_c():
+    """A job in the background of a shell starts with it ignored, and training would respect that."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)

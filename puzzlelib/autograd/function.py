@@ -54,6 +54,8 @@ class Function:
     @classmethod
     def apply(cls, *args: Any) -> Any:
         state, ctx = recording.state, Context()
+        if state.watcher:
+            return state.watcher.call(cls, cls.apply, args)
         enabled, owners = state.enabled, args
         if state.halves is not None and cls._half_from is not None:
             args, owners = map(tuple, narrowed(args, cls._half_from))
@@ -76,6 +78,12 @@ class Function:
             )
         recorded = Record(cls, ctx, edges, args, outputs).attach(outputs)
         return recorded if isinstance(result, tuple) else recorded[0]
+
+
+def watched(name: str, operation: Callable[..., Tensor], *args: Any) -> Any:
+    """Run an operation that has no gradient, and so is no Function, where a watcher sees it as one."""
+    watcher = recording.state.watcher
+    return watcher.call(name, operation, args) if watcher else operation(*args)
 
 
 def mark(tensor: Tensor) -> Tensor:

@@ -12,7 +12,7 @@ from ..kernels.indices import IndexRule, Indices, on_device
 from ..kernels.launch import expect_tensor
 from ..opencl.shapes import resolve_axis
 from ..opencl.tensor import Tensor
-from .function import Context, Function
+from .function import Context, Function, watched
 from .indexing import Index, entries_of
 
 
@@ -74,7 +74,7 @@ def index(x: Tensor, key: Any) -> Any:
         x, first = x.transpose(*axes, *(axis for axis in range(x.ndim) if axis not in axes)), 0
     size = math.prod(rule.size for rule in rules)
     x = x.reshape(*x.shape[:first], size, *x.shape[first + len(axes) :])
-    return Take.apply(x, first, _combined(arrays, rules), IndexRule(size))
+    return Take.apply(x, first, watched("combine", _combined, arrays, rules), IndexRule(size))
 
 
 def _is_array(entry: Any) -> bool:

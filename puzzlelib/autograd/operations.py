@@ -14,6 +14,7 @@ from ..opencl.dtypes import BOOL, FLOAT16
 from ..opencl.tensor import OPERATIONS, Tensor
 from . import arithmetic, copies, engine, functions, gathering, indexing, reductions
 from .arithmetic import as_operand
+from .function import watched
 
 
 def _binary(function: type[arithmetic.Binary], a: Any, b: Any) -> Tensor:
@@ -109,3 +110,5 @@ def install() -> None:
         to=copies.Move.apply,
         backward=_backward,
     )
+    for name in *COMPARISONS, *logical, "not", "argmax", "argmin":
+        OPERATIONS[name] = partial(watched, name, OPERATIONS[name])

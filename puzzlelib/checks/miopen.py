@@ -49,6 +49,8 @@ _STACKS = [
     for mode in ("lstm", "gru", "tanh")
     for layers, sides, full in ((2, 2, True), (1, 1, False))
 ]
+_STACKS += [Case(case.args[0], None, None, *case.args[3:], **case.kwargs) for case in _STACKS[::2]]
+_STACKS.append(recurrent_records.stack_case("relu", 1, 1, 2, 2))
 _LRN = [((2, 3, 7, 9), 3, 0.75, "map"), ((1, 2, 19, 37), 5, 0.6, "map"), ((2, 5, 3), 5, 0.75, "cross")]
 _POOLS = [
     ((2, 3, 9, 8), 3, 2, 1),

@@ -3,25 +3,14 @@
 import argparse
 import math
 from collections.abc import Callable
+from pathlib import Path
 from typing import TypeVar
 
-from .. import models
 from ..dispatch.choice import required_session
-from ..modules import Module
 from ..opencl import Driver, default_driver
 from ..opencl.devices import kind_of
 
 N = TypeVar("N", int, float)
-
-# Each takes the number of classes and the (channels, height, width) of an image.
-MODELS: dict[str, Callable[[int, tuple[int, int, int]], Module]] = {
-    "cnn": lambda classes, shape: models.cnn(classes, in_channels=shape[0], image_size=shape[1:]),
-    "lenet": lambda classes, shape: models.lenet(classes, in_channels=shape[0], image_size=shape[1:]),
-    "mobilenet_v2": lambda classes, shape: models.mobilenet_v2(classes, in_channels=shape[0]),
-    "resnet18": lambda classes, shape: models.resnet18(classes, in_channels=shape[0]),
-    "resnet34": lambda classes, shape: models.resnet34(classes, in_channels=shape[0]),
-    "resnet50": lambda classes, shape: models.resnet50(classes, in_channels=shape[0]),
-}
 
 
 def positive(kind: type[N]) -> Callable[[str], N]:
@@ -33,6 +22,21 @@ def positive(kind: type[N]) -> Callable[[str], N]:
 
     parse.__name__ = kind.__name__  # argparse names it when `text` is no number
     return parse
+
+
+def add_model_arguments(add: Callable[..., object]) -> None:
+    add("model", metavar="MODEL")
+    add(
+        "--weights",
+        type=Path,
+        metavar="FILE",
+        help="a pretrained model's safetensors file, in place of a download",
+    )
+
+
+def add_table_arguments(add: Callable[..., object]) -> None:
+    add("--encoding", metavar="NAME", help="of a CSV file, such as cp1252 (default: found out)")
+    add("--decimal", choices=(".", ","), metavar="MARK", help="of a CSV file, . or , (default: found out)")
 
 
 def announce_device(driver: Driver | None = None) -> Driver:

@@ -1,99 +1,168 @@
-"""Train an image classifier.
+"""Train a classifier on pictures or on a table.
 
 Uses Adam, with a rate that falls along a cosine from epoch to epoch. The weights and the metrics are
-written after every epoch.
+written after every epoch. Ctrl-C saves a checkpoint, from which --resume goes on. Under mpiexec, the ranks
+share each batch.
 """
 
 import argparse
+import dataclasses
+import functools
 import math
 import shlex
 import sys
-from contextlib import suppress
+import warnings
+from contextlib import nullcontext, suppress
 from pathlib import Path
 
-from .. import data
+from .. import data, ranks
 from ..costs import CrossEntropyLoss
-from ..errors import ArgumentError
+from ..errors import ArgumentError, FileError, NonFiniteError, OutOfMemoryError
+from ..files import holding
 from ..kernels.random import manual_seed
+from ..models.pretrained import PUBLISHED
 from ..optim import Adam
-from ..training.trainer import PRECISIONS, Epoch, Trainer
-from . import run_folder
-from .common import MODELS, announce_device, positive
+from ..training.meter import Epoch
+from ..training.trainer import Trainer
+from . import run_folder, train_options
+from .catalog import build, expect_published
+from .common import announce_device
+from .report import write_report
+from .run_folder import CHECKPOINT, METRICS, OPTIONS, WEIGHTS, Run, Stored
 
-
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add(
-        "--data",
-        metavar="NAME|PATH",
-        help="fashion-mnist, mnist or a folder of IDX files (default: a built-in sample)",
-    )
-    add("--model", choices=MODELS, default="cnn", help="default: %(default)s")
-    add("--epochs", type=positive(int), default=5, metavar="N", help="default: %(default)s")
-    add("--batch-size", type=positive(int), default=128, metavar="N", help="default: %(default)s")
-    add(
-        "--lr",
-        type=positive(float),
-        default=1e-3,
-        metavar="RATE",
-        help="of the first epoch (default: %(default)s)",
-    )
-    add(
-        "--seed",
-        type=int,
-        default=0,
-        metavar="S",
-        help="one seed gives the same weights (default: %(default)s)",
-    )
-    add(
-        "--precision", choices=PRECISIONS, default="fp32", help="of activations and gradients (default: fp32)"
-    )
-    add("--out", type=Path, metavar="DIR", help="default: a new folder, runs/MODEL-1 and so on")
-    add("--overwrite", action="store_true", help="replace a model that is already in DIR")
+add_arguments = train_options.add_arguments
 
 
 def run(options: argparse.Namespace) -> int:
+    world, resumed = ranks.join(), train_options.resumed_folder(options)
+    stored = world.broadcast(
+        "the options", run_folder.read_options(resumed) if resumed and not world.rank else None
+    )
+    if resumed and stored:
+        train_options.take_over(options, resumed, stored.options)
     announce_device()
-    splits = data.load(options.data)
-    print(f"Data: {splits.name}, {len(splits.train):,} training and {len(splits.val):,} validation images")
-    folder = run_folder.prepare(options.out, options.model, options.overwrite)
+    if world.size > 1:
+        print(f"Ranks: {world.size}")
+    splits = _load_data(options)
+    train_options.complete(options, splits)
+    may_hold_a_run = bool(resumed or options.overwrite)
+    own = Path() if world.rank else run_folder.choose(resumed or options.out, options.model, may_hold_a_run)
+    folder, has_checkpoint = world.broadcast(
+        "the folder", (own, bool(resumed) and (own / CHECKPOINT).exists())
+    )
+    with nullcontext() if world.rank else holding(folder):
+        try:
+            _train(options, splits, folder, stored if has_checkpoint else None)
+        except BaseException as error:
+            if world.rank == 0:
+                _leave_unfinished(folder, options.out is None and not resumed, error)
+            raise
+    return 0
 
+
+def _load_data(options: argparse.Namespace) -> data.Splits:
+    preprocessing = None
+    if options.pretrained:
+        options.model = options.model or "resnet18"
+        expect_published(options.model)
+        preprocessing = PUBLISHED[options.model].preprocessing
+        if options.model == "vit" and options.image_size not in (None, preprocessing.shape[1]):
+            raise ArgumentError(f"the pretrained vit needs --image-size {preprocessing.shape[1]}")
+        if options.image_size:
+            preprocessing = dataclasses.replace(
+                preprocessing, shape=(3, options.image_size, options.image_size)
+            )
+    splits = data.load(
+        options.data,
+        preprocessing=preprocessing,
+        image_size=options.image_size,
+        augment=options.augment,
+        target=options.target,
+        ignore=options.ignore or (),
+        encoding=options.encoding,
+        decimal=options.decimal,
+    )
+    names, kind = splits.class_names, "rows" if isinstance(splits.preprocessing, data.Columns) else "images"
+    print(f"Data: {splits.name}, {len(splits.train):,} training and {len(splits.val):,} validation {kind}")
+    print(f"Classes: {', '.join(names[:10])}{f' and {len(names) - 10:,} more' if len(names) > 10 else ''}")
+    if isinstance(splits.preprocessing, data.Columns):
+        columns = [
+            each.name + " (text)" * (each.categories is not None) for each in splits.preprocessing.columns
+        ]
+        print(f"Columns: {', '.join(columns[:20])}{', ...' * (len(columns) > 20)}")
+    return splits
+
+
+def _train(options: argparse.Namespace, splits: data.Splits, folder: Path, resumed: Stored | None) -> None:
+    is_writer = ranks.joined().rank == 0
     print("Kernels are compiled on first use, so a first run is slow to start.", flush=True)
     manual_seed(options.seed)
-    net = MODELS[options.model](len(splits.class_names), splits.preprocessing.shape)
-    print(
-        f"Model: {options.model}, {sum(parameter.size for parameter in net.parameters()):,} parameters",
-        flush=True,
-    )
-    optimizer = Adam(net.parameters(), lr=options.lr)
-    result, history = run_folder.Run(options.model, net, splits.class_names, splits.preprocessing), []
-
-    def finish_epoch(epoch: Epoch) -> None:
-        if not math.isfinite(epoch.train_loss):
-            raise ArgumentError(
-                f"the loss became {epoch.train_loss} in epoch {epoch.epoch}: try a lower --lr"
-            )
-        history.append(epoch)
-        run_folder.write(folder, result, history)
-        optimizer.param_groups[0]["lr"] = (
-            options.lr * (1 + math.cos(math.pi * epoch.epoch / options.epochs)) / 2
+    pretrained = options.pretrained if is_writer and not resumed else False  # rank 0 sends the weights
+    net = build(options.model, len(splits.class_names), splits.preprocessing.shape, pretrained)
+    print(f"Model: {options.model}, {sum(each.size for each in net.parameters()):,} parameters", flush=True)
+    result = Run(options.model, net, splits.class_names, splits.preprocessing)
+    optimizer = Adam(net.parameters(), options.lr)
+    trainer = Trainer(net, CrossEntropyLoss(), optimizer, precision=options.precision)
+    if resumed and (
+        changed := [key for key, text in result.metadata.items() if resumed.metadata.get(key) != text]
+    ):
+        raise ArgumentError(
+            f"the data has changed since the run in {folder} began: it has other {changed[0]}"
         )
 
-    trainer = Trainer(net, CrossEntropyLoss(), optimizer, precision=options.precision)
+    @functools.cache
+    def take_folder() -> None:
+        """After the first step, so that a run which cannot start changes nothing."""
+        if is_writer:
+            if options.overwrite:
+                run_folder.clear(folder)
+            run_folder.write_options(folder, Stored(train_options.to_store(options), result.metadata))
+
+    def finish_epoch(epoch: Epoch) -> None:
+        if is_writer and epoch.epoch < options.epochs:
+            try:
+                run_folder.write(folder, result, trainer.history)
+            except FileError as error:
+                warnings.warn(f"{error}. Training goes on", stacklevel=1)
+        if epoch.epoch < options.epochs:  # a run that gets more epochs later goes on at its last rate
+            optimizer.param_groups[0]["lr"] = (
+                options.lr * (1 + math.cos(math.pi * epoch.epoch / options.epochs)) / 2
+            )
+
+    if is_writer and options.overwrite:
+        (folder / CHECKPOINT).unlink(missing_ok=True)
     try:
         trainer.fit(
             splits.train,
             splits.val,
             epochs=options.epochs,
             batch_size=options.batch_size,
+            accumulate=options.accumulate,
+            on_step=take_folder,
             on_epoch=finish_epoch,
+            checkpoint=folder / CHECKPOINT,
+            checkpoint_every=options.checkpoint_every,
+            resume=resumed is not None,
         )
-    finally:
-        if 0 < len(history) < options.epochs:
-            print(f"\n{folder} holds the model after epoch {len(history)}.", file=sys.stderr)
-        elif not history and options.out is None:
-            with suppress(OSError):
-                folder.rmdir()
-    print(f"Wrote {folder / run_folder.WEIGHTS} and {folder / run_folder.METRICS}")
-    print(f"Try it: puzzlelib predict {shlex.quote(str(folder))} IMAGE...")
-    return 0
+    except OutOfMemoryError as error:
+        smaller = f"--batch-size {max(options.batch_size // 4, 1)} --accumulate {4 * options.accumulate}"
+        raise OutOfMemoryError(f"{error}: try {smaller}, or --precision fp16") from error
+    except NonFiniteError as error:
+        raise NonFiniteError(str(error).replace("learning rate", "--lr")) from error
+    if is_writer:
+        run_folder.write(folder, result, trainer.history)
+        print(f"{folder / WEIGHTS} and {folder / METRICS} hold all {len(trainer.history)} epochs")
+        write_report(folder, result, trainer, splits.val, options.batch_size)
+        inputs = "TABLE.csv" if isinstance(splits.preprocessing, data.Columns) else "IMAGE..."
+        place = f"./{folder}" if str(folder) in PUBLISHED else str(folder)
+        print(f"Try it: puzzlelib predict {shlex.quote(place)} {inputs}")
+
+
+def _leave_unfinished(folder: Path, is_new: bool, error: BaseException) -> None:
+    if (folder / CHECKPOINT).exists():
+        if not isinstance(error, NonFiniteError | ArgumentError):  # these would only come again
+            print(f"To go on: puzzlelib train --resume {shlex.quote(str(folder))}", file=sys.stderr)
+    elif is_new and not (folder / WEIGHTS).exists():
+        with suppress(OSError):
+            (folder / OPTIONS).unlink(missing_ok=True)
+            folder.rmdir()

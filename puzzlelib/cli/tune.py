@@ -7,7 +7,8 @@ import argparse
 
 from ..opencl import zeros
 from ..tuner import tune
-from .common import MODELS, announce_device, positive
+from .catalog import MODELS
+from .common import announce_device, positive
 
 # The batch size, the classes and the image of each model's usual job.
 _SMALL, _LARGE = (128, 10, (1, 28, 28)), (16, 1000, (3, 224, 224))
@@ -17,7 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--model", choices=MODELS, default="cnn", help="default: %(default)s")
     add("--budget", type=positive(float), default=60.0, metavar="SECONDS", help="default: %(default)s")
-    add("--batch-size", type=positive(int), metavar="N", help="default: 128 for cnn and lenet, else 16")
+    add("--batch-size", type=positive(int), metavar="N", help="default: 128 for cnn, lenet and mlp, else 16")
     add(
         "--image", type=positive(int), nargs=3, metavar=("C", "H", "W"), help="default: 1 28 28, or 3 224 224"
     )
@@ -25,7 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> int:
     announce_device()
-    batch, classes, image = _SMALL if options.model in ("cnn", "lenet") else _LARGE
+    batch, classes, image = _SMALL if options.model in ("cnn", "lenet", "mlp") else _LARGE
     image = tuple(options.image) if options.image else image
     example = zeros((options.batch_size or batch, *image))
     print(f"Tuning {options.model} on inputs of {example.shape} for up to {options.budget:g} s", flush=True)

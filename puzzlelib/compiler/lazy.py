@@ -7,8 +7,10 @@ from typing import Any
 from ..errors import OutOfMemoryError
 from ..kernels.gemm.core import PATIENCE, forget_tiles
 from ..opencl import Driver
+from ..opencl.pool import format_bytes
+from ..opencl.recording import describe
 from ..opencl.trace import Program, Trace, tracing
-from .graph import fate_of
+from .graph import fate_of, refs
 from .lowering import lower
 from .plan import Plan
 from .prepared import forget_prepared
@@ -19,7 +21,27 @@ _PIECES_KEPT = 2048  # where MIOpen cuts each step into hundreds of short plans
 
 def lazily(driver: Driver) -> AbstractContextManager[None]:
     """Compile this thread's work on `driver` in the block, and the backward pass of what it records."""
-    return tracing(driver, _run)
+    return tracing(driver, _run_or_explain)
+
+
+def _run_or_explain(trace: Trace, program: Program) -> None:
+    """A plan asks for all its layers' memory at once. The error names the one with the largest result."""
+    try:
+        _run(trace, program)
+    except OutOfMemoryError as error:
+        results = [
+            (program.slots[ref.slot].nbytes, layers)
+            for step, (layers, _) in zip(program.steps, program.places, strict=True)
+            for ref in refs(step.writes)
+            if layers and program.slots[ref.slot].memory is None
+        ]
+        if results and not hasattr(error, "_layer"):
+            size, layers = max(results, key=lambda each: each[0])
+            layer = vars(error)["_layer"] = describe(layers)
+            error.args = (
+                f"{layer}, whose {format_bytes(size)} are the largest result of a compiled call: {error}",
+            )
+        raise
 
 
 def _run(trace: Trace, program: Program) -> None:

@@ -64,6 +64,9 @@ class Plan:
             if fates[slot].fresh:
                 self._births[lives[slot].first].append(slot)
 
+        self._last_writes = {
+            ref.slot: index for index, each in enumerate(self._launches) for ref in refs(each.writes)
+        }
         self._arguments = [list(self._arguments_of(launch)) for launch in self._launches]
         self._kept: _Kept | None = None
         self._has_run = False
@@ -88,6 +91,7 @@ class Plan:
 
     def _launch_all(self, driver: Driver, program: Program, buffers: list[_Buffer], faults: Any) -> None:
         here = state.layers, state.backward
+        early = {self._last_writes.get(slot): slot for slot in program.early}
         try:
             for index, launch in enumerate(self._launches):
                 kernel, groups = launch.operation
@@ -102,6 +106,8 @@ class Plan:
                 if driver._profiles:
                     state.layers, state.backward = program.places[launch.position]
                 driver._enqueue(built, kernel, groups)
+                if index in early:
+                    program.early[early[index]](buffers[early[index]].memory)
         finally:
             state.layers, state.backward = here
 

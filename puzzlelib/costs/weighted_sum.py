@@ -24,6 +24,7 @@ class WeightedSum(Module):
         self.costs = ModuleList(costs)
         self.weights = [1.0] * len(costs) if weights is None else np.ravel(weights).tolist()
         self._losses: list[Tensor] = []  # of the latest call, for the Trainer's figures
+        self._factors: list[float] | None = None  # for a piece of a batch; 0 where it has no labels
         if len(self.weights) != len(costs) or not all(isinstance(each, Real) for each in self.weights):
             raise ArgumentError(f"weights must be {len(costs)} numbers, one for each cost, got {weights!r}")
 
@@ -31,7 +32,8 @@ class WeightedSum(Module):
         shares = zip(self.costs, self._shares(outputs, targets), strict=True)
         losses = [cost(output, *own) for cost, (output, own) in shares]
         self._losses = [loss.detach() for loss in losses]
-        terms = [weight * loss for weight, loss in zip(self.weights, losses, strict=True)]
+        parts = zip(self._factors or [1] * len(losses), self.weights, losses, strict=True)
+        terms = [factor * weight * loss for factor, weight, loss in parts if factor]
         return sum(terms[1:], terms[0])
 
     def _shares(self, outputs: Any, targets: tuple[Any, ...]) -> list[tuple[Any, tuple[Any, ...]]]:

@@ -1,7 +1,8 @@
-"""Data sets in host memory, and the preprocessing that turns pictures into a net's input."""
+"""Data sets, and the preprocessing that turns pictures and tables into a net's input."""
 
-from puzzlelib.data.dataset import Dataset, Splits
-from puzzlelib.data.preprocessing import Preprocessing
-from puzzlelib.data.sources import load
+from .columns import Columns
+from .dataset import Dataset, Splits
+from .preprocessing import Preprocessing
+from .sources import load
 
-__all__ = ["Dataset", "Preprocessing", "Splits", "load"]
+__all__ = ["Columns", "Dataset", "Preprocessing", "Splits", "load"]

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from puzzlelib.data.download import RemoteFile
+from .download import RemoteFile
 
 
 @dataclass(frozen=True)

@@ -1,19 +1,26 @@
-"""What a data set is, and the one kind that lives in memory."""
+"""What a data set is."""
 
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-from puzzlelib.data.preprocessing import Preprocessing
-from puzzlelib.errors import DTypeError, OutOfRangeError
+from ..errors import DTypeError, OutOfRangeError
+
+if TYPE_CHECKING:
+    from .columns import Columns
+    from .preprocessing import Preprocessing
 
 Batch = tuple[NDArray[np.float32], NDArray[np.int64]]
 
 
 class Dataset(Protocol):
-    """Samples that are fetched a batch at a time."""
+    """Samples that are fetched a batch at a time.
+
+    The Trainer also calls two methods where a data set has them: `reseed(seed)` before each epoch, so that
+    random augmentation repeats after a resume, and `prefetch(indices)` with a batch that it will ask for.
+    """
 
     def __len__(self) -> int: ...
 
@@ -30,31 +37,17 @@ class Splits:
     train: Dataset
     val: Dataset
     class_names: tuple[str, ...]
-    preprocessing: Preprocessing
+    preprocessing: "Preprocessing | Columns"
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class ImageDataset:
-    """NCHW images that stay uint8, a quarter of their float size, until a batch is asked for."""
-
-    images: NDArray[np.uint8]
-    labels: NDArray[np.uint8]
-    preprocessing: Preprocessing
-
-    def __len__(self) -> int:
-        return len(self.labels)
-
-    def __getitem__(self, indices: NDArray[np.integer[Any]], /) -> Batch:
-        rows = np.asarray(indices)
-        if rows.ndim != 1 or rows.dtype.kind not in "iu":
-            raise DTypeError(
-                "a data set is indexed by a 1-d array of integers, such as np.arange(32); "
-                f"got {type(indices).__name__} ({rows.dtype}, shape {rows.shape})"
-            )
-        outside = rows[(rows < -len(self)) | (rows >= len(self))]
-        if outside.size:
-            raise OutOfRangeError(f"index {outside[0]} is outside a data set of {len(self)} samples")
-        return self.preprocessing.normalize(self.images[rows]), self.labels[rows].astype(np.int64)
-
-    def __repr__(self) -> str:
-        return f"ImageDataset({len(self)} images of shape {self.preprocessing.shape})"
+def checked_rows(indices: Any, samples: int) -> NDArray[Any]:
+    rows = np.asarray(indices)
+    if rows.ndim != 1 or rows.dtype.kind not in "iu":
+        raise DTypeError(
+            "a data set is indexed by a 1-d array of integers, such as np.arange(32); "
+            f"got {type(indices).__name__} ({rows.dtype}, shape {rows.shape})"
+        )
+    outside = rows[(rows < -samples) | (rows >= samples)]
+    if outside.size:
+        raise OutOfRangeError(f"index {outside[0]} is outside a data set of {samples} samples")
+    return rows

@@ -10,8 +10,8 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from puzzlelib.errors import FileError, FormatError
-from puzzlelib.files import atomic_write
+from ..errors import FileError, FormatError
+from ..files import atomic_write
 
 _TIMEOUT_SECONDS = 30.0
 _CHUNK_BYTES = 1 << 16

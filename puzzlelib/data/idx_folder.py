@@ -5,64 +5,41 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 
-from puzzlelib.data.dataset import ImageDataset, Splits
-from puzzlelib.data.idx import read_idx
-from puzzlelib.data.polarity import is_light_on_dark_set
-from puzzlelib.data.preprocessing import Preprocessing, channel_statistics
-from puzzlelib.errors import FileError, FormatError, MissingFileError
-
-_Labelled = tuple[NDArray[np.uint8], NDArray[np.uint8]]
+from ..errors import FormatError, MissingFileError
+from .dataset import Splits
+from .idx import read_idx
+from .splitting import Labelled, Options, image_splits
 
 _FILE_NAME = re.compile(
     r"(?P<set>[^.].*[-_.])?(?P<split>train|t10k|test)[-_.](?P<kind>images|labels)"
     r"([-_.]idx\d?)?([-_.]ubyte)?(?P<gz>\.gz)?"
 )
-_HELD_OUT = 0.1
 
 
-def read_idx_folder(folder: Path, name: str, class_names: Sequence[str] | None = None) -> Splits:
-    """Read the data set in `folder`. Without `class_names`, classes are named by their numbers."""
+def has_idx_files(folder: Path) -> bool:
+    return bool(_matches(folder))
+
+
+def read_idx_folder(
+    folder: Path, name: str, options: Options, class_names: Sequence[str] | None = None
+) -> Splits:
+    """Without `class_names`, classes are named by their numbers."""
     files = _find_files(folder)
     train = _read_split(folder, files, "train")
-    if any(split == "test" for split, _ in files):
-        val = _read_split(folder, files, "test")
-    else:
-        train, val = _hold_out(folder, *train)
-    if val[0].shape[1:] != train[0].shape[1:]:
-        raise FormatError(
-            f"the training images in {folder} have size {train[0].shape[2:]}, "
-            f"but the test images have size {val[0].shape[2:]}"
-        )
-    if class_names is None:
-        class_names = [str(label) for label in range(int(max(train[1].max(), val[1].max())) + 1)]
-    mean, std = channel_statistics(train[0])
-    light_on_dark = is_light_on_dark_set(train[0]) and is_light_on_dark_set(val[0])
-    _, channels, height, width = train[0].shape
-    preprocessing = Preprocessing((channels, height, width), mean, std, light_on_dark)
-    return Splits(
-        name,
-        ImageDataset(*train, preprocessing),
-        ImageDataset(*val, preprocessing),
-        tuple(class_names),
-        preprocessing,
-    )
+    val = _read_split(folder, files, "test") if any(split == "test" for split, _ in files) else None
+    largest = int(max(train[1].max(), (val or train)[1].max()))
+    return image_splits(folder, name, train, val, class_names or [*map(str, range(largest + 1))], options)
+
+
+def _matches(folder: Path) -> list[tuple[Path, re.Match[str]]]:
+    named = [(path, _FILE_NAME.fullmatch(path.name.lower())) for path in sorted(folder.iterdir())]
+    return [(path, match) for path, match in named if match and not path.is_dir()]
 
 
 def _find_files(folder: Path) -> dict[tuple[str, str], Path]:
     """The file for each ("train" | "test", "images" | "labels") that the folder has."""
-    try:
-        named = [(path, _FILE_NAME.fullmatch(path.name.lower())) for path in sorted(folder.iterdir())]
-        found = [(path, match) for path, match in named if match and not path.is_dir()]
-    except OSError as error:
-        raise FileError(f"cannot read the folder {folder}: {error.strerror}") from error
-    if not found:
-        content = ", ".join(path.name for path, _ in named[:5]) + (", ..." if len(named) > 5 else "")
-        raise MissingFileError(
-            f"no IDX files in {folder} ({f'it holds {content}' if named else 'it is empty'}): "
-            "expected train-images-idx3-ubyte and train-labels-idx1-ubyte, with or without .gz"
-        )
+    found = _matches(folder)
     sets = sorted({match["set"] or "" for _, match in found})
     if len(sets) > 1:
         patterns = ", ".join(f"{prefix}train-*" for prefix in sets)
@@ -74,7 +51,7 @@ def _find_files(folder: Path) -> dict[tuple[str, str], Path]:
     return files
 
 
-def _read_split(folder: Path, files: dict[tuple[str, str], Path], split: str) -> _Labelled:
+def _read_split(folder: Path, files: dict[tuple[str, str], Path], split: str) -> Labelled:
     for kind, rank in (("images", 3), ("labels", 1)):
         if (split, kind) not in files:
             raise MissingFileError(
@@ -88,15 +65,3 @@ def _read_split(folder: Path, files: dict[tuple[str, str], Path], split: str) ->
             f"but {files[split, 'labels']} has {len(labels)} labels"
         )
     return images[:, np.newaxis], labels
-
-
-def _hold_out(
-    folder: Path, images: NDArray[np.uint8], labels: NDArray[np.uint8]
-) -> tuple[_Labelled, _Labelled]:
-    """Split a validation set off. The seed is fixed, so that runs with different seeds can be compared."""
-    if len(labels) < 2:
-        raise FormatError(f"{folder} has one image and no test files, which leaves nothing to validate on")
-    # Unlike Generator, RandomState promises the same stream in every version of NumPy.
-    ranks = np.random.RandomState(0).permutation(len(labels))
-    held = ranks < max(1, round(_HELD_OUT * len(labels)))
-    return (images[~held], labels[~held]), (images[held], labels[held])

@@ -11,9 +11,9 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from puzzlelib.data.pictures import read_pixels
-from puzzlelib.data.polarity import is_dark_on_light
-from puzzlelib.errors import ArgumentError, DTypeError, FormatError
+from ..errors import ArgumentError, DTypeError, FormatError
+from .pictures import INTERPOLATIONS, MOST_PIXELS, decode, fit
+from .polarity import is_dark_on_light
 
 
 @dataclass(frozen=True)
@@ -22,16 +22,22 @@ class Preprocessing:
 
     `mean` and `std` have one value per channel. `light_on_dark` says that the training images show a
     light object on a dark ground, which makes `read_image` invert pictures that clearly show the reverse.
+    A picture is stretched to `shape`, or with `crop`, its centre is taken: that share of its shorter side.
+    `interpolation` is "bilinear" or "bicubic".
     """
 
     shape: tuple[int, int, int]
     mean: tuple[float, ...]
     std: tuple[float, ...]
     light_on_dark: bool = False
+    crop: float | None = None
+    interpolation: str = "bilinear"
 
     def __post_init__(self) -> None:
         if not _are_numbers(self.shape, 3, Integral) or min(self.shape) < 1:
             raise ArgumentError(f"shape must be three positive integers (C, H, W), got {self.shape!r}")
+        if self.shape[1] * self.shape[2] > MOST_PIXELS:
+            raise ArgumentError(f"an image has at most {MOST_PIXELS:,} pixels, got the shape {self.shape!r}")
         object.__setattr__(self, "shape", tuple(map(int, self.shape)))
         for field in ("mean", "std"):
             values = getattr(self, field)
@@ -44,6 +50,10 @@ class Preprocessing:
             raise ArgumentError(f"std must be positive, got {self.std}")
         if not isinstance(self.light_on_dark, bool):
             raise ArgumentError(f"light_on_dark must be true or false, got {self.light_on_dark!r}")
+        if self.crop is not None and not (_are_numbers([self.crop], 1, Real) and 0.01 <= self.crop <= 1):
+            raise ArgumentError(f"crop must be None or from 0.01 to 1, got {self.crop!r}")
+        if self.interpolation not in INTERPOLATIONS:
+            raise ArgumentError(f"interpolation is 'bilinear' or 'bicubic', got {self.interpolation!r}")
 
     def to_json(self) -> str:
         """The text that `from_json` reads back exactly."""
@@ -72,7 +82,9 @@ class Preprocessing:
 
     def read_image(self, path: str | os.PathLike[str]) -> NDArray[np.float32]:
         """Read any picture that Pillow can, as one normalised (C, H, W) input."""
-        pixels = read_pixels(Path(path), self.shape, contrast_ground=self.light_on_dark)
+        pixels = fit(
+            decode(Path(path), contrast_ground=self.light_on_dark), self.shape, self.crop, self.interpolation
+        )
         if self.light_on_dark and is_dark_on_light(pixels[np.newaxis])[0]:
             pixels = np.invert(pixels)
         return self.normalize(pixels)

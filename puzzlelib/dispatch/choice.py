@@ -88,10 +88,10 @@ def _try_miopen(driver: Driver, request: Request) -> Any:
             verdicts[key] = False
             raise fault
         return request.miopen(*request.args, **request.kwargs) if verdicts.setdefault(key, True) else None
-    except Failed as error:
+    except (Failed, OutOfMemoryError) as error:  # ours may need no workspace
         verdicts[key] = False
         warnings.warn(f"{error}. Our kernels take over {key.removeprefix('any ')}", stacklevel=2)
-    except (Declined, OutOfMemoryError):  # ours may need no workspace
+    except Declined:
         pass
     return None
 

@@ -20,12 +20,14 @@ class Request(NamedTuple):
         """All that the speed depends on. Tuning tables hold it."""
         words = [
             *map(_word, self.args),
-            *(f"{name}={_word(each)}" for name, each in sorted(self.kwargs.items())),
+            *(f"{name}={_word(each, name)}" for name, each in sorted(self.kwargs.items())),
         ]
         return f"any {self.miopen.__name__} {self.args[0].dtype} {' '.join(words)}{PROVIDER_ENDING}"
 
 
-def _word(value: Any) -> str:
+def _word(value: Any, name: str = "") -> str:
+    if name == "lengths" and value is not None:  # they change with each batch
+        return "array"
     if isinstance(value, Tensor):
         return "x".join(map(str, value.shape)) or "number"
     if isinstance(value, list | tuple):

@@ -3,7 +3,7 @@
 import secrets
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import NamedTuple
 
 from ..errors import ArgumentError
@@ -41,15 +41,29 @@ def next_stream() -> Stream:
     return stream
 
 
-@contextmanager
-def keeping_streams() -> Iterator[None]:
-    """Afterwards, random numbers go on as if the block had drawn none."""
+def upcoming_stream() -> Stream:
+    """The whole random state."""
+    return _next
+
+
+def continue_from(stream: Stream) -> None:
     global _next
+    _next = stream
+
+
+@contextmanager
+def drawing_from(stream: Stream) -> Iterator[None]:
+    """Afterwards, random numbers go on as if the block had drawn none."""
     before = _next
+    continue_from(stream)
     try:
         yield
     finally:
-        _next = before
+        continue_from(before)
+
+
+def keeping_streams() -> AbstractContextManager[None]:
+    return drawing_from(_next)
 
 
 @unrecorded

@@ -82,7 +82,7 @@ def device_seconds(driver: Driver, call: Callable[[], object], sampling: float =
     while len(samples) < 3 or time.perf_counter() - start < sampling:
         with recording_launches(driver) as launches:
             wall = wall_seconds(driver, call)
-        samples.append(wall if launches.clock_is_stuck else sum(each.seconds for each in launches.launches))
+        samples.append(wall if launches._clock_is_stuck else sum(each.seconds for each in launches.launches))
     return statistics.median(samples)
 
 

@@ -4,6 +4,7 @@ import ctypes
 from typing import Any, NamedTuple
 
 from .. import kernels
+from ..errors import OutOfMemoryError
 from ..kernels.conv.problem import Pass, Problem, problem_of
 from ..kernels.random import keeping_streams
 from ..kernels.windows import Padding, Sizes, hashable
@@ -12,16 +13,14 @@ from ..opencl.dtypes import FLOAT16, FLOAT32, DType, as_dtype
 from ..opencl.shapes import Shape, ShapeLike, as_shape
 from ..opencl.trace import untraced
 from .agreement import agrees
-from .api import ConvAlgoPerf, ConvAlgorithm, ConvolutionMode
+from .api import PASSES, ConvAlgoPerf, ConvAlgorithm, ConvolutionMode
 from .call import ONE, ZERO, Call, decline_if, ints
 from .library import Declined
 from .session import calling, session_of
 
-_NAMES: dict[Pass, str] = {
-    "conv": "Forward",
-    "conv_backward_data": "BackwardData",
-    "conv_backward_weights": "BackwardWeights",
-}
+_NAMES: dict[Pass, str] = dict(
+    zip(("conv", "conv_backward_data", "conv_backward_weights"), PASSES, strict=True)
+)
 _MOST_ALGORITHMS = 8
 
 
@@ -129,9 +128,11 @@ class _Trial:
                 if any(axis.dilation > 1 for axis in p.axes):  # 2.20 leaves out the unfolded image
                     size = max(size, p.flops // (2 * p.images * p.filters) * first.dtype.itemsize)
                 found = len(results), ctypes.byref(count), results
-                call.run(
-                    f"FindConvolution{name}Algorithm", *arguments, *found, *call.workspace(size), exhaustive
-                )
+                try:
+                    space = call.workspace(size)
+                except OutOfMemoryError:  # some algorithms need none
+                    space = call.workspace(0)
+                call.run(f"FindConvolution{name}Algorithm", *arguments, *found, *space, exhaustive)
         except Declined:  # having no algorithm is an "unknown error"
             return []
         names = {each.value: each.name.removeprefix("ConvolutionAlgo") for each in ConvAlgorithm}
@@ -149,7 +150,7 @@ class _Trial:
         ours._new().fill(float("nan"))
         try:
             result, again = (_run(p, self._which, algorithm, first, second) for _ in range(2))
-        except Declined as error:
+        except (Declined, OutOfMemoryError) as error:
             return algorithm._replace(fault=str(error))
         if not agrees(result, ours):
             return algorithm._replace(fault="its results are wrong")

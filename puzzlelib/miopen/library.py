@@ -82,9 +82,12 @@ def _build_of(dll: ctypes.CDLL, path: str) -> str:
         builds = [
             each for each in _BUILDS if dlvsym(dll._handle, b"miopenCreate", f"MIOPEN_{each}_1".encode())
         ]
-    if len(builds) != 1:  # a library without symbol versions answers to all of them
-        raise DeviceError(f"{path} is neither the OpenCL nor the HIP build of MIOpen")
-    return builds[0]
+    if len(builds) == 1:
+        return builds[0]
+    # Recent releases have no symbol versions, and so answer to both. Their runtime tells.
+    if hasattr(dll, "hipMalloc") and not hasattr(dll, "clCreateBuffer"):
+        return "HIP"
+    raise DeviceError(f"{path} is neither the OpenCL nor the HIP build of MIOpen")
 
 
 def _in_folder(root: Path) -> Iterator[Path]:

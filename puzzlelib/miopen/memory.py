@@ -11,6 +11,7 @@ from typing import Any, Protocol
 import numpy as np
 import pyopencl as cl
 
+from ..errors import OutOfMemoryError
 from ..opencl import Driver, Tensor
 from .api import HIP_DEVICE_TO_HOST, HIP_HOST_TO_DEVICE
 from .library import Library
@@ -85,7 +86,12 @@ class HipCopies(_Hip):
 
     def scratch(self, driver: Driver, size: int, stack: ExitStack) -> int:
         pointer = ctypes.c_void_p()
-        self._library.hip("Malloc", ctypes.byref(pointer), size)
+        try:
+            self._library.hip("Malloc", ctypes.byref(pointer), size)
+        except OutOfMemoryError:  # both runtimes draw on one device
+            driver.pool._release_unused()
+            driver.queue.finish()
+            self._library.hip("Malloc", ctypes.byref(pointer), size)
         stack.callback(self._library.hip, "Free", pointer)
         return int(pointer.value or 0)
 

@@ -120,6 +120,7 @@ class _Images:
 
     def train(self, weight: Tensor | None, bias: Tensor | None, eps: float) -> tuple[Tensor, ...]:
         """y, the mean, the inverse deviation and the biased variance."""
+        self._expect_whole_vectors()
         # MIOpen takes the variance as E[x²] − mean², which cancels unless the mean is near 0.
         first, x = convert(first_values(self._x, self._axes)), self._x._new()
         Map("elementwise.cl", "subtract")((self._x, first), x)
@@ -159,8 +160,7 @@ class _Images:
     def back(
         self, dy: Tensor, mean: Tensor, inverse_std: Tensor, weight: Tensor | None
     ) -> tuple[Tensor, ...]:
-        pixels = self.count // len(self._x)  # which it then reads in fours, across the maps' ends
-        decline_if(pixels > 1024 and pixels % 4, "the gradient of large maps whose size is no multiple of 4")
+        self._expect_whole_vectors()
         x, weight = self._x, self._or_filled(weight, 1)
         dx, dweight, dbias = x._new(), weight._new(), weight._new()
         with calling(x.driver, self._label) as call:
@@ -172,6 +172,10 @@ class _Images:
                 *(0.0, call.input(mean), call.input(inverse_std)),  # which has the epsilon in it
             )
         return dx, dweight, dbias
+
+    def _expect_whole_vectors(self) -> None:
+        pixels = self.count // len(self._x)  # which it then reads in fours, across the maps' ends
+        decline_if(pixels > 1024 and pixels % 4, "training on large maps whose size is no multiple of 4")
 
     def _or_filled(self, parameter: Tensor | None, value: float) -> Tensor:
         return self._x._new(self._column).fill(value) if parameter is None else parameter._view(self._column)

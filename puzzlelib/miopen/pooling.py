@@ -3,6 +3,7 @@
 import ctypes
 from typing import Any, NamedTuple
 
+from ..errors import ArgumentError
 from ..kernels.gather import gather
 from ..kernels.launch import expect_floats, expect_shape
 from ..kernels.pooling import expect_indices, pooling_axes
@@ -85,6 +86,8 @@ def avg_pool_backward(
 
 
 def _average(count_include_pad: bool, divisor_override: int | None) -> PoolingMode:
+    if divisor_override == 0:
+        raise ArgumentError("divisor_override must not be 0")
     decline_if(divisor_override is not None, "a divisor_override")
     return PoolingMode.PoolingAverageInclusive if count_include_pad else PoolingMode.PoolingAverage
 

@@ -74,8 +74,8 @@ class Saved(NamedTuple):
     layout: Layout
     wanted: tuple[bool, ...]
     x: Tensor
-    h0: Tensor | None
-    c0: Tensor | None
+    h0: Tensor
+    c0: Tensor
     flat: Tensor
     y: Tensor
     reserve: Tensor
@@ -101,6 +101,9 @@ def rnn(
     decline_if(lengths is not None, "sequences with lengths")
     decline_if(dropout and layout.layers > 1, "dropout between layers")
 
+    # Without an initial state, MIOpen leaves out the first step's recurrent bias. These are copies, since the
+    # caller may overwrite its states, as its output, before the backward pass.
+    h0, c0 = (x._new(states).fill(0) if each is None else convert(each) for each in (h0, c0))
     flat, y = layout.pack(weights), x._new((*x.shape[:2], directions * layout.hidden))
     h, c, reserve = x._new(states), x._new(states) if mode == "lstm" else None, None
     with calling(x.driver, "rnn") as call:
@@ -117,8 +120,6 @@ def rnn(
             call.run("RNNForwardInference", *arguments)
     if reserve is None:
         return y, h, c, None
-    # The caller may overwrite its states and its output before the backward pass, as with our kernels.
-    h0, c0 = (None if each is None else convert(each) for each in (h0, c0))
     return y, h, c, Saved(layout, wanted, x, h0, c0, flat, convert(y), reserve)
 
 

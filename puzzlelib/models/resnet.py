@@ -6,6 +6,7 @@ from typing import Any
 from .. import modules as nn
 from ..opencl import Tensor
 from .initial import he_conv
+from .pretrained import Classifier, Pretrained, fetch_state, fill
 
 
 def _shortcut(inputs: int, outputs: int, stride: int) -> nn.Sequential | None:
@@ -47,7 +48,7 @@ class Bottleneck(nn.Module):
         return self.relu(y + (x if self.downsample is None else self.downsample(x)))
 
 
-class ResNet(nn.Module):
+class ResNet(Classifier):
     def __init__(
         self, block: type[BasicBlock | Bottleneck], depths: Sequence[int], num_classes: int, in_channels: int
     ) -> None:
@@ -70,9 +71,15 @@ class ResNet(nn.Module):
         return self.fc(x.reshape(x.shape[:2]))
 
 
-def resnet18(num_classes: int = 1000, *, in_channels: int = 3) -> ResNet:
-    """ResNet-18, with random weights."""
-    return ResNet(BasicBlock, (2, 2, 2, 2), num_classes, in_channels)
+def _filled(net: ResNet, model: str, pretrained: Pretrained) -> ResNet:
+    if pretrained:
+        fill(net, model, fetch_state(model, pretrained), head="fc")
+    return net
+
+
+def resnet18(num_classes: int = 1000, *, in_channels: int = 3, pretrained: Pretrained = False) -> ResNet:
+    """ResNet-18. `pretrained` is True for timm/resnet18.a1_in1k from Hugging Face, or the path of a file."""
+    return _filled(ResNet(BasicBlock, (2, 2, 2, 2), num_classes, in_channels), "resnet18", pretrained)
 
 
 def resnet34(num_classes: int = 1000, *, in_channels: int = 3) -> ResNet:
@@ -80,6 +87,6 @@ def resnet34(num_classes: int = 1000, *, in_channels: int = 3) -> ResNet:
     return ResNet(BasicBlock, (3, 4, 6, 3), num_classes, in_channels)
 
 
-def resnet50(num_classes: int = 1000, *, in_channels: int = 3) -> ResNet:
-    """ResNet-50, with random weights."""
-    return ResNet(Bottleneck, (3, 4, 6, 3), num_classes, in_channels)
+def resnet50(num_classes: int = 1000, *, in_channels: int = 3, pretrained: Pretrained = False) -> ResNet:
+    """ResNet-50. `pretrained` is True for timm/resnet50.a1_in1k from Hugging Face, or the path of a file."""
+    return _filled(ResNet(Bottleneck, (3, 4, 6, 3), num_classes, in_channels), "resnet50", pretrained)

@@ -1,4 +1,7 @@
-"""Nets for small images."""
+"""Nets for small images and for tables."""
+
+import itertools
+from collections.abc import Sequence
 
 from .. import modules as nn
 from ..errors import ArgumentError
@@ -48,3 +51,13 @@ def lenet(num_classes: int = 10, *, in_channels: int = 1, image_size: Sizes = 28
             "fc2": nn.Linear(1024, num_classes),
         }
     )
+
+
+def mlp(
+    num_classes: int = 10, *, in_features: int = 784, hidden: Sequence[int] = (256, 128)
+) -> nn.Sequential:
+    """Linear layers with ReLUs between them, for a table's rows or for flattened images."""
+    layers: dict[str, nn.Module] = {"flatten": nn.Flatten()}
+    for number, (inputs, outputs) in enumerate(itertools.pairwise((in_features, *hidden)), start=1):
+        layers |= {f"fc{number}": nn.Linear(inputs, outputs), f"relu{number}": nn.ReLU()}
+    return nn.Sequential(layers | {"head": nn.Linear((in_features, *hidden)[-1], num_classes)})

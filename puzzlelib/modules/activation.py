@@ -12,7 +12,7 @@ from .module import Module
 from .parameter import Parameter
 
 
-class _Rectify(Function):
+class Rectify(Function):
     @staticmethod
     def forward(ctx: Context, x: Tensor) -> Tensor:
         y = ctx.y = kernels.relu(x)  # the next layer keeps y too, so x can be freed
@@ -40,7 +40,7 @@ class ReLU(_InPlaceHint):
     """y = max(x, 0). `inplace` is a hint: use the result, and do not count on x changing."""
 
     def forward(self, x: Tensor) -> Any:
-        return _Rectify.apply(x)
+        return Rectify.apply(x)
 
 
 class Sigmoid(Module):
@@ -139,7 +139,7 @@ class GELU(Module):
         return f"approximate={self.approximate!r}"
 
 
-class _RectifyWithSlopes(Function):
+class RectifyWithSlopes(Function):
     _half_from = 0
 
     @staticmethod
@@ -164,7 +164,7 @@ class PReLU(Module):
         self.weight = Parameter(full(num_parameters, float(init)))
 
     def forward(self, x: Tensor) -> Any:
-        return _RectifyWithSlopes.apply(x, self.weight)
+        return RectifyWithSlopes.apply(x, self.weight)
 
     def extra_repr(self) -> str:
         return f"num_parameters={self.num_parameters}"

@@ -51,11 +51,11 @@ class Heads(NamedTuple):
         is_causal: bool = False,
     ) -> Tensor:
         """Recorded `kernels.attention` of query, key and value, with the heads side by side in the result."""
-        y: Tensor = _Attend.apply(self, dropout_p, is_causal, *masks, *projections)
+        y: Tensor = Attend.apply(self, dropout_p, is_causal, *masks, *projections)
         return y
 
 
-class _Attend(Function):
+class Attend(Function):
     _half_from = 5  # masks stay as they are
 
     @staticmethod

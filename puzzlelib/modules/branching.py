@@ -71,7 +71,7 @@ class Concat(Module):
         return f"axis={self.axis}"
 
 
-class _JoinCentred(Function):
+class JoinCentred(Function):
     @staticmethod
     def forward(ctx: Context, *parts: Tensor) -> Tensor:
         ctx.shapes = [part.shape for part in parts]
@@ -86,4 +86,4 @@ class DepthConcat(Module):
     """Joins several (batch, channels, ...) Tensors along the channels. Smaller maps are centred in zeros."""
 
     def forward(self, *inputs: Any) -> Any:
-        return _JoinCentred.apply(*listed(several(inputs)))
+        return JoinCentred.apply(*listed(several(inputs)))

@@ -16,7 +16,7 @@ from .padding import Pad
 from .parameter import uniform_parameter
 
 
-class _Convolve(Function):
+class Convolve(Function):
     _half_from = 0
 
     @staticmethod
@@ -95,7 +95,7 @@ class _Conv(ConvBase):
         if self.padding_mode != "zeros":
             x = Pad.apply(x, [width for pair in reversed(pairs) for width in pair], self.padding_mode)
         padding = pairs if self.padding_mode == "zeros" else 0
-        return _Convolve.apply(x, self.weight, self.bias, self.stride, padding, self.dilation, self.groups)
+        return Convolve.apply(x, self.weight, self.bias, self.stride, padding, self.dilation, self.groups)
 
     def _padding(self) -> tuple[tuple[int, int], ...]:
         if self.padding == "same":

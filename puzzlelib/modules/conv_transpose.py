@@ -13,7 +13,7 @@ from .arguments import over_batch
 from .conv import ConvBase
 
 
-class _ConvolveTransposed(Function):
+class ConvolveTransposed(Function):
     _half_from = 0
 
     @staticmethod
@@ -90,7 +90,7 @@ class _ConvTranspose(ConvBase):
             (len(x), self.out_channels, *sizes),
             (self.stride, padding, self.dilation, self.groups),
         )
-        return _ConvolveTransposed.apply(x, self.weight, self.bias, shape, *geometry)
+        return ConvolveTransposed.apply(x, self.weight, self.bias, shape, *geometry)
 
 
 class ConvTranspose1d(_ConvTranspose):

@@ -12,7 +12,7 @@ from .arguments import count, unusual
 from .conv import Conv2d, ConvBase
 
 
-class _Deform(Function):
+class Deform(Function):
     _half_from = 0
 
     @staticmethod
@@ -47,7 +47,7 @@ class _Deformable(ConvBase):
 
     def _deform(self, x: Tensor, offset: Tensor, mask: Tensor | None) -> Tensor:
         geometry = self.stride, self.padding, self.dilation, self.groups
-        y: Tensor = _Deform.apply(x, offset, mask, self.weight, self.bias, *geometry)
+        y: Tensor = Deform.apply(x, offset, mask, self.weight, self.bias, *geometry)
         return y
 
 

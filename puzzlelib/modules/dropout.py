@@ -80,7 +80,7 @@ class NoiseInjector(Module):
         return f"mode={self.mode!r}, noisetype={self.noisetype!r}, params={self.params}"
 
 
-class _Penalize(Function):
+class Penalize(Function):
     @staticmethod
     def forward(ctx: Context, x: Tensor, mode: str, weight: float) -> Tensor:
         ctx.x, ctx.mode, ctx.factor = x, mode, weight / max(x.shape[0] if x.shape else 1, 1)
@@ -108,7 +108,7 @@ class Penalty(Module):
 
     def forward(self, x: Tensor) -> Any:
         expect_floats(x=x)
-        return _Penalize.apply(x, self.mode, self.weight)
+        return Penalize.apply(x, self.mode, self.weight)
 
     def extra_repr(self) -> str:
         return f"mode={self.mode!r}, weight={self.weight}"

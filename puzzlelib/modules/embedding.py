@@ -16,7 +16,7 @@ from .module import Module
 from .parameter import Parameter
 
 
-class _Embed(Function):
+class Embed(Function):
     _half_from = 0
 
     @staticmethod
@@ -87,7 +87,7 @@ class Embedding(Module):
 
     def forward(self, indices: Indices) -> Any:
         indices = on_device(indices, IndexRule(len(self.weight)), self.weight.driver)
-        return _Embed.apply(self.weight, indices, self.padding_idx)
+        return Embed.apply(self.weight, indices, self.padding_idx)
 
     def extra_repr(self) -> str:
         return f"{self.num_embeddings}, {self.embedding_dim}" + unusual(self, padding_idx=None)

@@ -13,7 +13,7 @@ from .module import Module
 from .parameter import uniform_parameter
 
 
-class _GroupAffine(Function):
+class GroupAffine(Function):
     _half_from = 0
 
     @staticmethod
@@ -78,7 +78,7 @@ class GroupLinear(Module):
         if x.ndim != 3 or [x.shape[1 - self.batch_dim], x.shape[2]] != expected:
             expected.insert(self.batch_dim, "batch")
             raise ArgumentError(f"expected a ({', '.join(map(str, expected))}) input, got shape {x.shape}")
-        return _GroupAffine.apply(x, self.weight, self.bias, ("bgp", "gbp")[self.batch_dim])
+        return GroupAffine.apply(x, self.weight, self.bias, ("bgp", "gbp")[self.batch_dim])
 
     def extra_repr(self) -> str:
         text = f"{self.groups}, {self.in_features}, {self.out_features}, bias={self.bias is not None}"

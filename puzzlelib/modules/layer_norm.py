@@ -11,7 +11,7 @@ from .module import Module
 from .parameter import Parameter
 
 
-class _LayerNorm(Function):
+class NormalizeRows(Function):
     @staticmethod
     def forward(
         ctx: Context, x: Tensor, weight: Tensor | None, bias: Tensor | None, shape: Shape, eps: float
@@ -26,7 +26,7 @@ class _LayerNorm(Function):
         return layer_norm_backward(dy, x, mean, inverse_std, weight, ctx.needs_input_grad[:3])
 
 
-class _RMSNorm(Function):
+class ScaleRows(Function):
     @staticmethod
     def forward(ctx: Context, x: Tensor, weight: Tensor | None, shape: Shape, eps: float | None) -> Tensor:
         y, inverse_rms = rms_norm(x, shape, weight, eps)
@@ -69,7 +69,7 @@ class LayerNorm(_OverLastAxes):
         self.bias = Parameter(zeros(self.normalized_shape)) if elementwise_affine and bias else None
 
     def forward(self, x: Tensor) -> Any:
-        return _LayerNorm.apply(x, self.weight, self.bias, self.normalized_shape, self.eps)
+        return NormalizeRows.apply(x, self.weight, self.bias, self.normalized_shape, self.eps)
 
     def extra_repr(self) -> str:
         return f"{super().extra_repr()}, bias={self.bias is not None}"
@@ -87,4 +87,4 @@ class RMSNorm(_OverLastAxes):
         super().__init__(normalized_shape, eps, elementwise_affine)
 
     def forward(self, x: Tensor) -> Any:
-        return _RMSNorm.apply(x, self.weight, self.normalized_shape, self.eps)
+        return ScaleRows.apply(x, self.weight, self.normalized_shape, self.eps)

@@ -22,7 +22,7 @@ from ..opencl.trace import if_work_fails
 from .hooks import BackwardTaps, Handle
 from .node import Node
 from .parameter import Parameter, clear_gradients
-from .state import Mismatch, load_state
+from .state import Mismatch, checked_load
 
 T = TypeVar("T")
 
@@ -278,7 +278,7 @@ class Module:
 
     def load_state_dict(self, state_dict: Mapping[str, Any], strict: bool = True) -> Mismatch:
         """Copy arrays in. If a shape differs or, with `strict`, a key does, nothing is changed."""
-        return load_state(self._stored_tensors(), state_dict, strict)
+        return checked_load(self._stored_tensors(), state_dict, strict)()
 
     # Text
 

@@ -15,7 +15,7 @@ from .module import Module
 from .parameter import Parameter
 
 
-class _Normalize(Function):
+class Normalize(Function):
     @staticmethod
     def forward(
         ctx: Context,
@@ -38,7 +38,7 @@ class _Normalize(Function):
         return dispatch.batch_norm_backward(dy, x, mean, inverse_std, weight, ctx.training)
 
 
-class _NormalizeInstances(Function):
+class NormalizeInstances(Function):
     @staticmethod
     def forward(
         ctx: Context,
@@ -59,7 +59,7 @@ class _NormalizeInstances(Function):
         return dispatch.instance_norm_backward(dy, x, mean, inverse_std, weight, ctx.needs_input_grad[:3])
 
 
-class _NormalizeGroups(Function):
+class NormalizeGroups(Function):
     @staticmethod
     def forward(
         ctx: Context, x: Tensor, weight: Tensor | None, bias: Tensor | None, groups: int, eps: float
@@ -126,7 +126,7 @@ class _BatchNorm(_WithRunningStatistics):
         if self.momentum is None and batches is not None:
             momentum = 1 / (batches + 1)
         from_batch = self.training or self.running_mean is None
-        y = _Normalize.apply(x, self.weight, self.bias, running, from_batch, momentum, self.eps)
+        y = Normalize.apply(x, self.weight, self.bias, running, from_batch, momentum, self.eps)
         if batches is not None:
             batches += 1
         return y
@@ -175,8 +175,8 @@ class _InstanceNorm(_WithRunningStatistics):
     def _normalize(self, x: Tensor) -> Any:
         running, momentum = (self.running_mean, self.running_var), self.momentum or 0.0
         if self.track_running_stats and not self.training:
-            return _Normalize.apply(x, self.weight, self.bias, running, False, momentum, self.eps)
-        return _NormalizeInstances.apply(x, self.weight, self.bias, running, momentum, self.eps)
+            return Normalize.apply(x, self.weight, self.bias, running, False, momentum, self.eps)
+        return NormalizeInstances.apply(x, self.weight, self.bias, running, momentum, self.eps)
 
 
 class InstanceNorm2d(_InstanceNorm):
@@ -226,7 +226,7 @@ class GroupNorm(Module):
         expect_tensor("the input", x)
         if x.ndim >= 2 and x.shape[0] == 1 and x.size == self.num_groups:  # as PyTorch, only at batch 1
             raise ArgumentError(f"a variance needs more than one value in each group, got shape {x.shape}")
-        return _NormalizeGroups.apply(x, self.weight, self.bias, self.num_groups, self.eps)
+        return NormalizeGroups.apply(x, self.weight, self.bias, self.num_groups, self.eps)
 
     def extra_repr(self) -> str:
         return (

@@ -13,7 +13,7 @@ from .arguments import over_batch, unusual
 from .module import Module
 
 
-class _TakeMaximum(Function):
+class TakeMaximum(Function):
     @staticmethod
     def forward(ctx: Context, x: Tensor, shows_indices: bool, *window: Any) -> tuple[Tensor, Tensor]:
         ctx.shape, ctx.window = x.shape, window
@@ -25,7 +25,7 @@ class _TakeMaximum(Function):
         return dispatch.max_pool_backward(dy, ctx.indices, ctx.shape, *ctx.window)
 
 
-class _Average(Function):
+class Average(Function):
     @staticmethod
     def forward(ctx: Context, x: Tensor, *window: Any) -> Tensor:
         ctx.shape, ctx.window = x.shape, window
@@ -47,7 +47,7 @@ class AverageToSize(Function):
         return kernels.adaptive_avg_pool_backward(dy, ctx.shape)
 
 
-class _MaximumToSize(Function):
+class MaximumToSize(Function):
     @staticmethod
     def forward(ctx: Context, x: Tensor, sizes: Sequence[int | None]) -> tuple[Tensor, Tensor]:
         ctx.shape = x.shape
@@ -91,7 +91,7 @@ class _MaxPool(_Pool):
 
     def forward(self, x: Tensor) -> Any:
         window = self.kernel_size, self.stride, self.padding, self.dilation, self.ceil_mode
-        y, indices = over_batch(_TakeMaximum.apply, self._rank, x, self.return_indices, *window)
+        y, indices = over_batch(TakeMaximum.apply, self._rank, x, self.return_indices, *window)
         return (y, indices.astype(INT64)) if self.return_indices else y
 
     def extra_repr(self) -> str:
@@ -114,7 +114,7 @@ class _AvgPool(_Pool):
     def forward(self, x: Tensor) -> Any:
         window = self.kernel_size, self.stride, self.padding, self.ceil_mode
         return over_batch(
-            _Average.apply, self._rank, x, *window, self.count_include_pad, self.divisor_override
+            Average.apply, self._rank, x, *window, self.count_include_pad, self.divisor_override
         )
 
     def extra_repr(self) -> str:
@@ -149,7 +149,7 @@ class _AdaptiveMaxPool(_AdaptivePool):
         self.return_indices = return_indices
 
     def forward(self, x: Tensor) -> Any:
-        y, indices = over_batch(_MaximumToSize.apply, self._rank, x, self._sizes())
+        y, indices = over_batch(MaximumToSize.apply, self._rank, x, self._sizes())
         return (y, indices.astype(INT64)) if self.return_indices else y
 
 

@@ -16,7 +16,7 @@ from .module import Module
 from .parameter import uniform_parameter
 
 
-class _Recur(Function):
+class Recur(Function):
     _half_from = 0
 
     @staticmethod
@@ -91,7 +91,7 @@ class _Recurrent(Module):
             "dropout": self.dropout if self.training else 0.0,
         }
         weights = (getattr(self, name, None) for name in self._weight_names)
-        y, *final = _Recur.apply(options, x, *initial, *weights)[: 1 + len(states)]
+        y, *final = Recur.apply(options, x, *initial, *weights)[: 1 + len(states)]
         if batched:
             return self._swapped(y), tuple(final)
         return y.reshape(len(y), -1), tuple(state.reshape(shape) for state in final)

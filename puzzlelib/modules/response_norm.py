@@ -19,7 +19,7 @@ from .arguments import count
 from .module import Module
 
 
-class _LRN(Function):
+class NormalizeResponse(Function):
     @staticmethod
     def forward(
         ctx: Context, x: Tensor, size: int, response: Response, mode: Mode, lead: int | None
@@ -83,7 +83,7 @@ class LocalResponseNorm(_ResponseNorm):
         expect_tensor("the input", x)
         if x.ndim < 3:
             raise ArgumentError(f"expected (batch, channels) and at least one more axis, got shape {x.shape}")
-        return _LRN.apply(x, self.size, self._response(), "cross", self.size // 2)
+        return NormalizeResponse.apply(x, self.size, self._response(), "cross", self.size // 2)
 
 
 class MapLRN(_ResponseNorm):
@@ -94,7 +94,7 @@ class MapLRN(_ResponseNorm):
     """
 
     def forward(self, x: Tensor) -> Any:
-        return _LRN.apply(x, self.size, self._response(), "map", None)
+        return NormalizeResponse.apply(x, self.size, self._response(), "map", None)
 
 
 class LCN(_ResponseNorm):

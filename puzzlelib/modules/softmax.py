@@ -9,7 +9,7 @@ from ..opencl.shapes import as_integers
 from .module import Module
 
 
-class _Softmax(Function):
+class ToShares(Function):
     @staticmethod
     def forward(ctx: Context, x: Tensor, axis: int) -> Tensor:
         y = dispatch.softmax(x, axis)
@@ -21,7 +21,7 @@ class _Softmax(Function):
         return dispatch.softmax_backward(dy, ctx.y, ctx.axis)
 
 
-class _LogSoftmax(Function):
+class ToLogShares(Function):
     @staticmethod
     def forward(ctx: Context, x: Tensor, axis: int) -> Tensor:
         y = kernels.log_softmax(x, axis)
@@ -45,11 +45,11 @@ class Softmax(_AlongAxis):
     """y = exp(x), scaled to sum to 1 along the axis `dim`."""
 
     def forward(self, x: Tensor) -> Any:
-        return _Softmax.apply(x, self.dim)
+        return ToShares.apply(x, self.dim)
 
 
 class LogSoftmax(_AlongAxis):
     """The logarithm of Softmax, which stays finite where that would round to 0."""
 
     def forward(self, x: Tensor) -> Any:
-        return _LogSoftmax.apply(x, self.dim)
+        return ToLogShares.apply(x, self.dim)

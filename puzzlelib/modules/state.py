@@ -1,6 +1,6 @@
 """Copying stored arrays into a module's Tensors: all of them, or none."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,13 +16,18 @@ class Mismatch(NamedTuple):
     unexpected_keys: list[str]
 
 
-def load_state(tensors: Mapping[str, Tensor], state: Mapping[str, Any], strict: bool) -> Mismatch:
+def checked_load(
+    tensors: Mapping[str, Tensor], state: Mapping[str, Any], strict: bool = True
+) -> Callable[[], Mismatch]:
+    """Raises if `state` does not fit. Otherwise, calling the result copies it in."""
     if not isinstance(state, Mapping):
         raise DTypeError(
             f"expected a state_dict(), got a {type(state).__name__}. For a file, use puzzlelib.load"
         )
     mismatch = Mismatch(
-        [key for key in tensors if key not in state], [key for key in state if key not in tensors]
+        # PyTorch, too, does without the count that its old checkpoints lack.
+        [key for key in tensors if key not in state and key.rpartition(".")[2] != "num_batches_tracked"],
+        [key for key in state if key not in tensors],
     )
     arrays = {key: np.asarray(state[key]) for key in tensors if key in state}
     problems = {
@@ -38,9 +43,13 @@ def load_state(tensors: Mapping[str, Tensor], state: Mapping[str, Any], strict: 
     if any(problems.values()):
         details = "; ".join(f"{kind}: {_listing(keys)}" for kind, keys in problems.items() if keys)
         raise ArgumentError(f"the weights do not fit this net, which is unchanged. {details}")
-    for key, array in arrays.items():
-        tensors[key].driver._upload(tensors[key], array.astype(tensors[key].dtype, copy=False))
-    return mismatch
+
+    def load() -> Mismatch:
+        for key, array in arrays.items():
+            tensors[key].driver._upload(tensors[key], array.astype(tensors[key].dtype, copy=False))
+        return mismatch
+
+    return load
 
 
 def _listing(keys: list[str]) -> str:

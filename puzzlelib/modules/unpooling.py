@@ -14,7 +14,7 @@ from .arguments import over_batch
 from .module import Module
 
 
-class _Unpool(Function):
+class Unpool(Function):
     @staticmethod
     def forward(ctx: Context, x: Tensor, indices: Tensor, sizes: Shape) -> Tensor:
         ctx.indices = indices._view(x.shape)
@@ -37,7 +37,7 @@ class _MaxUnpool(Module):
         expect_tensor("the input", x)
         expect_tensor("indices", indices)
         expect_shape("indices", indices, x.shape)
-        return over_batch(lambda x: _Unpool.apply(x, indices, self._sizes(x, output_size)), self._rank, x)
+        return over_batch(lambda x: Unpool.apply(x, indices, self._sizes(x, output_size)), self._rank, x)
 
     def _sizes(self, x: Tensor, output_size: Sequence[int] | None) -> Shape:
         window = zip(x.shape[2:], self.kernel_size, self.stride, self.padding, strict=True)

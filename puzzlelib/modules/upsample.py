@@ -15,7 +15,7 @@ _LINEAR_RANKS = {"linear": 1, "bilinear": 2, "trilinear": 3}
 _MODES = ("nearest", "nearest-exact", *_LINEAR_RANKS, "area")
 
 
-class _Upsample(Function):
+class Resample(Function):
     @staticmethod
     def forward(ctx: Context, x: Tensor, *settings: Any) -> Tensor:
         ctx.shape, ctx.settings = x.shape, settings
@@ -65,7 +65,7 @@ class Upsample(Module):
             )
         target = (sizes, None) if factors is None or self.recompute_scale_factor else (None, factors)
         mode = "linear" if self.mode in _LINEAR_RANKS else self.mode
-        return _Upsample.apply(x, *target, mode, bool(self.align_corners))
+        return Resample.apply(x, *target, mode, bool(self.align_corners))
 
     def extra_repr(self) -> str:
         target = f"size={self.size!r}" if self.scale_factor is None else f"scale_factor={self.scale_factor!r}"

@@ -35,10 +35,12 @@ def full(
 
 
 def zeros(shape: ShapeLike, dtype: DTypeLike = FLOAT32, *, driver: Driver | None = None) -> Tensor:
+    """A Tensor of zeros."""
     return empty(shape, dtype, driver=driver).fill(0)
 
 
 def ones(shape: ShapeLike, dtype: DTypeLike = FLOAT32, *, driver: Driver | None = None) -> Tensor:
+    """A Tensor of ones."""
     return empty(shape, dtype, driver=driver).fill(1)
 
 

@@ -9,6 +9,7 @@ from contextlib import suppress
 
 import pyopencl as cl
 
+from .. import ranks
 from ..errors import DeviceError
 from . import pocl
 
@@ -38,6 +39,7 @@ def all_devices() -> tuple[cl.Device, ...]:
 @functools.cache
 def _discover() -> tuple[cl.Device, ...]:
     pocl.provide_cache_folder()
+    pocl.share_cores(ranks.local_size())
     found: list[cl.Device] = []
     with suppress(cl.Error):
         for each in cl.get_platforms():
@@ -103,7 +105,11 @@ def choose_device(devices: Sequence[cl.Device], wanted: int | str | None) -> cl.
                     f"no device has OpenCL C 1.2, which puzzlelib needs: the driver of {name_of(best)} "
                     f"({best.platform.name}) is too old. {_ASK_DOCTOR}"
                 )
-            return best
+            # Each rank of this machine takes its own, of the best one's kind and driver.
+            alike = [
+                d for d in named if (d.platform, _strength(d)[:3]) == (best.platform, _strength(best)[:3])
+            ]
+            return sorted(alike, key=_strength, reverse=True)[ranks.local_rank() % len(alike)]
     listing = "; ".join(f"{index}: {name_of(device)}" for index, device in enumerate(devices))
     raise DeviceError(f"no device matches {wanted!r}. The devices are {listing}")
 

@@ -124,6 +124,8 @@ class Driver:
         """Queue `groups` work-groups. A Tensor or None fills two parameters: a pointer and an offset."""
         self._check_process()
         trace = state.trace
+        if state.watcher:
+            state.watcher.launched(arguments, writes)
         with self._lock:
             if (
                 trace
@@ -252,11 +254,29 @@ class Driver:
         """Queue a copy to the host. The array is valid once the event is done."""
         self._check_process()
         flush()
+        if state.watcher:
+            state.watcher.read(tensor)
         array = np.empty(tensor.shape, tensor.dtype)
         if array.size == 0:
             return array, cl.enqueue_marker(self.queue)
         buffer, offset = tensor._storage.buffer, tensor._byte_offset
         event = cl.enqueue_copy(self.queue, array.reshape(-1), buffer, src_offset=offset, is_blocking=False)
+        self.queue.flush()
+        return array, event
+
+    def _start_mapping(self, tensor: Tensor) -> tuple[NDArray[Any], cl.Event]:
+        """As `_start_download`, but without a copy where host and device share memory.
+
+        `array.base.release()` hands the Tensor back to the device, with what was written to the array.
+        """
+        self._check_process()
+        flush()
+        tensor._storage.version += 1
+        place = tensor._byte_offset, tensor.shape, tensor.dtype
+        flags = cl.map_flags.READ | cl.map_flags.WRITE
+        array, event = cl.enqueue_map_buffer(
+            self.queue, tensor._storage.buffer, flags, *place, is_blocking=False
+        )
         self.queue.flush()
         return array, event
 

@@ -38,6 +38,14 @@ def cache_folder(environ: Mapping[str, str]) -> Path:
     )
 
 
+def share_cores(processes: int) -> None:
+    """Each would start a thread for every core. One that is bound to some cores has its share already."""
+    if processes > 1 and hasattr(os, "sched_getaffinity"):
+        threads = max(1, min(len(os.sched_getaffinity(0)), (os.cpu_count() or 1) // processes))
+        for name in "POCL_MAX_PTHREAD_COUNT", "POCL_CPU_MAX_CU_COUNT":  # before PoCL 4, and since
+            os.environ.setdefault(name, os.environ.get("POCL_MAX_PTHREAD_COUNT", str(threads)))
+
+
 def provide_cache_folder() -> None:
     """PoCL lists no device if it cannot write its own cache, so give it a temporary one in that case."""
     if os.name != "posix" or "POCL_CACHE_DIR" in os.environ:

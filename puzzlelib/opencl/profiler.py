@@ -90,7 +90,7 @@ class Profile:
         self._pending.clear()
 
     @property
-    def clock_is_stuck(self) -> bool:
+    def _clock_is_stuck(self) -> bool:
         """Some drivers, such as early rusticl, give every event the same two times."""
         return bool(self.launches) and all(launch.seconds < _SHORTEST_LAUNCH for launch in self.launches)
 
@@ -145,7 +145,7 @@ def profile(driver: Driver | None = None) -> Iterator[Profile]:
     """Time every kernel that the block launches: `with pz.profile() as p: ...`, then `print(p)`."""
     with recording_launches(driver or default_driver()) as result:
         yield result
-    if result.clock_is_stuck:
+    if result._clock_is_stuck:
         warnings.warn(
             "this OpenCL driver does not time its events, so the profile has no times", stacklevel=3
         )

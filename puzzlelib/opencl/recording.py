@@ -2,7 +2,7 @@
 
 import inspect
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ContextDecorator, contextmanager
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
@@ -19,6 +19,16 @@ class Layer(Protocol):
         """The name of `inner`, which runs inside this layer or is this layer."""
 
 
+class Watcher(Protocol):
+    """Sees what a thread does with Tensors, as the export to ONNX must."""
+
+    def call(self, operation: Any, run: Callable[..., Any], args: Sequence[Any]) -> Any:
+        """Return `run(*args)`, which is a Function's `apply` or a Tensor operation without a gradient."""
+
+    def launched(self, arguments: Sequence[Any], writes: Sequence[Any]) -> None: ...
+    def read(self, tensor: Any) -> None: ...
+
+
 class _State(threading.local):
     enabled: bool = True
     enabled_before: tuple[bool, ...] = ()  # each open no_grad
@@ -26,6 +36,7 @@ class _State(threading.local):
     backward: bool = False
     probing: bool = True  # whether a module's call is kept for `module.backward`
     trace: "Trace | None" = None
+    watcher: Watcher | None = None
     loss_scale: Any = None  # in the backward pass of mixed precision, as a Tensor
     halves: dict[Any, Any] | None = None  # in mixed precision, the copies of Parameters so far
 
@@ -63,3 +74,12 @@ def without_probes() -> Iterator[None]:
         yield
     finally:
         state.probing = before
+
+
+@contextmanager
+def watching(watcher: Watcher | None) -> Iterator[None]:
+    before, state.watcher = state.watcher, watcher
+    try:
+        yield
+    finally:
+        state.watcher = before

@@ -81,6 +81,7 @@ class Program(NamedTuple):
     slots: list[Slot]
     values: list[bytes]
     undo: dict[Hashable, Callable[[], object]]  # what takes back the host's part, should the work never run
+    early: dict[int, Callable[[Any], None]]  # by slot: what gets its memory, once its last write is queued
 
 
 class Trace:
@@ -92,7 +93,7 @@ class Trace:
         self.driver, self.run = driver, run
         self.defers = defers  # whether operations are noted whole, or as the launches that they make
         self.inference = not state.enabled
-        self.program = Program([], [], [], [], {})
+        self.program = Program([], [], [], [], {}, {})
         self._slots: dict[int, int] = {}  # by serial
         self._urgent = False
 
@@ -171,7 +172,7 @@ class Trace:
 
     def flush(self) -> None:
         with self.driver._lock:
-            program, self.program = self.program, Program([], [], [], [], {})
+            program, self.program = self.program, Program([], [], [], [], {}, {})
             self._slots, self._urgent = {}, False
             storages = [storage for slot in program.slots if (storage := slot.storage()) is not None]
             outer, state.trace = state.trace, None
@@ -203,7 +204,7 @@ LOST = _Lost()
 def tracing(driver: Driver, run: Callable[[Trace, Program], None]) -> Iterator[None]:
     """Note this thread's work on `driver`. Inside another such block, it becomes part of that one's."""
     outer = state.trace
-    if outer is not None and outer.driver is driver:
+    if state.watcher or (outer is not None and outer.driver is driver):
         yield
         return
     flush()
@@ -239,6 +240,37 @@ def flush() -> None:
     """Queue what this thread has noted."""
     if state.trace is not None:
         state.trace.flush()
+
+
+def read_early(tensor: Tensor) -> Callable[[], float]:
+    """Copy one number to the host as soon as it is computed, though more work is planned along with it.
+
+    The result waits for that copy alone.
+    """
+    driver, storage, trace = tensor.driver, tensor._storage, state.trace
+    copies: list[Any] = []
+
+    def start(memory: Any) -> None:
+        array = np.empty(1, tensor.dtype)
+        event = cl.enqueue_copy(
+            driver.queue, array, memory, src_offset=tensor._byte_offset, is_blocking=False
+        )
+        copies.append((array, event))
+        driver.queue.flush()
+
+    if trace is not None and storage.trace is trace and trace.mentions(storage):
+        trace.program.early[trace._slots[storage.serial]] = start
+    else:
+        start(storage.buffer)
+
+    def wait() -> float:
+        if not copies:
+            start(storage.buffer)
+        array, event = copies[-1]
+        event.wait()
+        return float(array[0])
+
+    return wait
 
 
 def if_work_fails(key: Hashable, undo: Callable[[], object]) -> None:

@@ -15,6 +15,7 @@ from ..files import atomic_write, cache_dir
 Choice: TypeAlias = tuple[int, ...]
 
 _VERSION = 1
+_LARGEST_FILE = 64 << 20  # half a million choices
 PROVIDER_ENDING = " provider"  # of the keys whose choice is our kernels, (0,), or MIOpen
 
 
@@ -81,6 +82,8 @@ class TuningTable:
 
 def _read(path: Path) -> dict[str, dict[str, list[int]]]:
     try:
+        if path.stat().st_size > _LARGEST_FILE:
+            raise ValueError("it is too large")
         content = json.loads(path.read_bytes())
     except (FileNotFoundError, NotADirectoryError):
         return {}

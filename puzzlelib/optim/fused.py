@@ -76,6 +76,24 @@ class FusedOptimizer(Optimizer):
         super().load_state_dict(state_dict)
         self._scattered, self._unsettled = True, None
 
+    def _snapshot(self) -> dict[str, Any]:
+        """Skipped steps stay in the counts: the device corrects for them, and rounds unlike the host."""
+        unsettled, self._unsettled = self._unsettled, None
+        try:
+            members = set(unsettled[1]) if unsettled else set()
+            places = [place for place, each in enumerate(self._parameters()) if each in members]
+            return self.state_dict() | {"unsettled": places if unsettled else None}
+        finally:
+            self._unsettled = unsettled
+
+    def _restore(self, snapshot: dict[str, Any], scale: LossScale | None) -> None:
+        everyone = self._parameters()
+        unsettled = [everyone[place] for place in snapshot["unsettled"] or ()]
+        self.load_state_dict(snapshot)
+        self.zero_grad()
+        self._lay_out_state()
+        self._unsettled = (scale, unsettled) if scale and unsettled else None
+
     def _initial_state(self, group: Group) -> dict[str, float]:
         """The Tensors that these settings need, each with its first value."""
         return dict.fromkeys(self._rule.parts, 0.0)

@@ -1,13 +1,14 @@
 """Learning-rate schedules, as in torch.optim.lr_scheduler. Call a scheduler's `step` after the optimizer's.
 
 A schedule only changes `optimizer.param_groups` on the host. To resume a run, make the optimizer and the
-scheduler as before, and then load the state of both.
+scheduler as before: the Trainer's checkpoints have the state of both.
 """
 
 import bisect
 import copy
 import itertools
 import math
+import weakref
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from numbers import Real
 from types import FunctionType
@@ -30,6 +31,14 @@ __all__ = [
 ]
 
 
+_living: "weakref.WeakKeyDictionary[LRScheduler, None]" = weakref.WeakKeyDictionary()
+
+
+def schedules_of(optimizer: Optimizer) -> list["LRScheduler"]:
+    """In the order in which they were made, so that a checkpoint has them without being told."""
+    return [each for each in list(_living) if each.optimizer is optimizer]
+
+
 class LRScheduler:
     """The base of the schedules. A subclass writes `get_lr`, from `last_epoch` and `base_lrs`.
 
@@ -47,6 +56,7 @@ class LRScheduler:
             group.setdefault("initial_lr", group["lr"])
         self.base_lrs: list[float] = [group["initial_lr"] for group in groups]
         self._start()
+        _living[self] = None
 
     def get_lr(self) -> list[float]:
         """Each group's rate at step `last_epoch`. Only `step` should call it."""

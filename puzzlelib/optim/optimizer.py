@@ -126,6 +126,13 @@ class Optimizer:
                     parameter.grad /= scale.field(SCALE)
             self.step()
 
+    def _snapshot(self) -> dict[str, Any]:
+        """For a checkpoint. Taking it changes no later bit."""
+        return self.state_dict()
+
+    def _restore(self, snapshot: dict[str, Any], scale: LossScale | None) -> None:
+        self.load_state_dict(snapshot)
+
     def _parameters(self) -> list[Tensor]:
         return [parameter for group in self.param_groups for parameter in group["params"]]
 

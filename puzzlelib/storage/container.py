@@ -12,12 +12,12 @@ import safetensors
 import safetensors.numpy
 from numpy.typing import NDArray
 
-from puzzlelib.errors import ArgumentError, DTypeError, FileError, FormatError, MissingFileError
-from puzzlelib.files import atomic_write
+from ..errors import ArgumentError, DTypeError, FileError, FormatError, MissingFileError
+from ..files import expect_room, writing
 
 _METADATA = "__metadata__"
 _LENGTH_BYTES = 8
-_READABLE = {"F64", "F32", "F16", "I64", "I32", "I16", "I8", "U64", "U32", "U16", "U8", "BOOL"}
+_READABLE = {"F64", "F32", "F16", "BF16", "I64", "I32", "I16", "I8", "U64", "U32", "U16", "U8", "BOOL"}
 
 _PICKLE = (
     "is a pickle or a zip archive, as torch.save writes. Loading a pickle can run code, so puzzlelib does "
@@ -45,16 +45,9 @@ def write(path: Path, arrays: Mapping[str, NDArray[Any]], metadata: Mapping[str,
     entries = json.loads(bytes(packed[_LENGTH_BYTES:data_start])) | {_METADATA: dict(metadata)}
     header = json.dumps(entries, sort_keys=True, separators=(",", ":"), ensure_ascii=False).encode()
     header += b" " * (-len(header) % 8)  # Keeps every array aligned for readers that map the file.
-    try:
-        if path.is_dir():
-            raise IsADirectoryError("it is a folder")
-        with atomic_write(path) as file:
-            file.write(len(header).to_bytes(_LENGTH_BYTES, "little") + header)
-            file.write(packed[data_start:])
-    except FileExistsError as error:
-        raise FileError(f"cannot write {path}: {error.filename} is not a folder") from error
-    except OSError as error:
-        raise FileError(f"cannot write {path}: {error.strerror or error}") from error
+    with writing(path) as file:
+        file.write(len(header).to_bytes(_LENGTH_BYTES, "little") + header)
+        file.write(packed[data_start:])
 
 
 def _dense(name: str, array: NDArray[Any]) -> NDArray[Any]:
@@ -85,7 +78,21 @@ class Reader:
                 raise FormatError(
                     f"{self.path} holds {name!r} as {dtype}, which is not supported; save it as F32"
                 )
-        return {name: self._file.get_tensor(name) for name in names}
+        narrow = self._bfloat16([name for name in names if self._file.get_slice(name).get_dtype() == "BF16"])
+        return {name: narrow[name] if name in narrow else self._file.get_tensor(name) for name in names}
+
+    def _bfloat16(self, names: list[str]) -> dict[str, NDArray[Any]]:
+        """As float32, whose upper half it is. NumPy lacks the type, so the library cannot return it."""
+        arrays = {}
+        with self.path.open("rb") as file:
+            length = int.from_bytes(file.read(_LENGTH_BYTES), "little")
+            header = json.loads(file.read(length)) if names else {}
+            for name in names:
+                start, end = header[name]["data_offsets"]
+                file.seek(_LENGTH_BYTES + length + start)
+                bits = np.frombuffer(file.read(end - start), "<u2").astype(np.uint32) << 16
+                arrays[name] = bits.view(np.float32).reshape(header[name]["shape"])
+        return arrays
 
 
 @contextmanager
@@ -95,9 +102,10 @@ def reading(path: Path) -> Iterator[Reader]:
         # The library's own errors do not tell a folder or a forbidden file from a missing one.
         with path.open("rb") as file:
             start = file.read(32)
+        expect_room(path, path.stat().st_size)
         opened: Any = safetensors.safe_open(path, framework="np")
     except FileNotFoundError:
-        raise MissingFileError(f"the weights file {path} does not exist") from None
+        raise MissingFileError(f"the file {path} does not exist") from None
     except OSError as error:
         raise FileError(f"cannot read {path}: {error.strerror or error}") from error
     except safetensors.SafetensorError as error:

@@ -7,8 +7,10 @@ from typing import Any, Protocol
 
 from numpy.typing import NDArray
 
-from puzzlelib.errors import ArgumentError, DTypeError, FormatError
-from puzzlelib.storage import container
+from .. import ranks
+from ..errors import ArgumentError, DTypeError
+from ..files import expect_version
+from . import container
 
 _VERSION_KEY = "puzzlelib_format"
 _VERSION = 1
@@ -26,6 +28,7 @@ def save(path: str | os.PathLike[str], net: Stateful, metadata: Mapping[str, str
     """Write the parameters and buffers of `net`, and any text in `metadata`, to a safetensors file.
 
     The file is replaced only once the new one is complete. Equal weights and metadata give equal bytes.
+    Of ranks that train together and save to one path, only rank 0 writes.
     """
     _check_arguments("save", path, net)
     metadata = {} if metadata is None else metadata
@@ -33,16 +36,25 @@ def save(path: str | os.PathLike[str], net: Stateful, metadata: Mapping[str, str
         raise DTypeError(f"metadata must map strings to strings, got {type(metadata).__name__}")
     if _VERSION_KEY in metadata:
         raise ArgumentError(f"the metadata key {_VERSION_KEY!r} is reserved for the format's version")
-    container.write(Path(path), net.state_dict(), {**metadata, _VERSION_KEY: str(_VERSION)})
+    with ranks.joined().one_writer(Path(path)) as is_writer:
+        if is_writer:
+            write_state(Path(path), net.state_dict(), metadata)
+
+
+def write_state(path: Path, state: Mapping[str, NDArray[Any]], metadata: Mapping[str, str]) -> None:
+    container.write(path, state, {**metadata, _VERSION_KEY: str(_VERSION)})
 
 
 def load(path: str | os.PathLike[str], net: Stateful) -> None:
     """Fill `net` from a safetensors file, ours or PyTorch's. On any error `net` stays as it was."""
     _check_arguments("load", path, net)
-    with container.reading(Path(path)) as reader:
+    net.load_state_dict(read_state(Path(path)))
+
+
+def read_state(path: Path) -> dict[str, NDArray[Any]]:
+    with container.reading(path) as reader:
         _check_version(reader)
-        state = reader.arrays()
-    net.load_state_dict(state)
+        return reader.arrays()
 
 
 def read_metadata(path: str | os.PathLike[str]) -> dict[str, str]:
@@ -62,12 +74,4 @@ def _check_arguments(function: str, path: object, net: object) -> None:
 
 
 def _check_version(reader: container.Reader) -> None:
-    version = reader.metadata().get(_VERSION_KEY)
-    if version is None or version == str(_VERSION):
-        return
-    if version.isdecimal() and float(version) > _VERSION:
-        raise FormatError(
-            f"{reader.path} has format version {version}, but this puzzlelib reads up to version "
-            f"{_VERSION}: upgrade puzzlelib"
-        )
-    raise FormatError(f"{reader.path} has an invalid format version, {version!r}")
+    expect_version(reader.path, reader.metadata().get(_VERSION_KEY, _VERSION), _VERSION)

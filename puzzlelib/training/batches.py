@@ -1,29 +1,27 @@
-"""Cutting data into batches, and bringing them to the device."""
+"""Cutting data into batches, and each batch into the ranks' shares."""
 
-import copy
-import functools
-from collections.abc import Callable, Iterator
-from typing import Any
+import zlib
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..autograd.nested import WithFeatures, map_tensors
+from ..autograd.nested import WithFeatures
 from ..errors import ArgumentError, DTypeError
-from ..kernels.random import next_stream
-from ..modules.arguments import count
-from ..opencl import Driver, Tensor, to_device
-from ..opencl.dtypes import C_NAMES, FLOAT32, INT64, UINT8, DType
+from ..opencl import Tensor
+from ..ranks import World
+
+Indices: TypeAlias = NDArray[np.intp]
 
 
 class Arrays:
     """Arrays with the samples along their first axis, alone or in nested tuples, as a Dataset."""
 
     def __init__(self, arrays: Any) -> None:
-        self._lengths: list[int] = []
+        self._leaves: list[NDArray[Any]] = []
         self._arrays = self._on_host(arrays)
-        if len(set(self._lengths)) != 1:
-            raise ArgumentError(f"all arrays must have the same number of samples, got {self._lengths}")
+        if len(set(lengths := list(map(len, self._leaves)))) != 1:
+            raise ArgumentError(f"all arrays must have the same number of samples, got {lengths}")
 
     def _on_host(self, value: Any) -> Any:
         if isinstance(value, tuple):
@@ -33,17 +31,22 @@ class Arrays:
         array = np.asarray(value)
         if array.ndim == 0 or array.dtype.kind not in "fiub":
             raise DTypeError(f"expected an array of numbers with a sample in each row, got {value!r:.80}")
-        self._lengths.append(len(array))
+        self._leaves.append(array)
         return array
 
     def __len__(self) -> int:
-        return self._lengths[0]
+        return len(self._leaves[0])
 
     def __getitem__(self, indices: NDArray[np.intp]) -> Any:
         def take(value: Any) -> Any:
             return tuple(map(take, value)) if isinstance(value, tuple) else value[indices]
 
         return take(self._arrays)
+
+    def fingerprint(self) -> int:
+        """Of a few samples, enough to notice another split."""
+        some = np.linspace(0, len(self) - 1, 16, dtype=np.intp)
+        return zlib.crc32(b"".join(array[some].tobytes() for array in self._leaves))
 
 
 def as_dataset(data: Any) -> Any:
@@ -58,60 +61,68 @@ def as_dataset(data: Any) -> Any:
     return data
 
 
-def batch_indices(samples: int, batch_size: int, shuffle: bool = False) -> Iterator[NDArray[np.intp]]:
+class Piece(NamedTuple):
+    """What one rank sends through the net at once."""
+
+    samples: int
+    inputs: Any
+    targets: Any
+
+
+class Update(NamedTuple):
+    samples: int  # on all ranks
+    pieces: list[Indices]  # this rank's
+
+
+def as_tuple(value: Any) -> tuple[Any, ...]:
+    return value if isinstance(value, tuple) else (value,)
+
+
+def is_sparse(x: Any) -> bool:
+    return any(isinstance(each, WithFeatures) for each in as_tuple(x))
+
+
+def batches_of(order: Indices, batch_size: int) -> list[Indices]:
     """Every sample once. A single one that is left over gets a neighbour, as batch norm needs two."""
-    starts = list(range(0, max(samples, 1), count("batch_size", batch_size)))
-    if len(starts) > 1 and batch_size > 1 and starts[-1] == samples - 1:
+    starts = list(range(0, max(len(order), 1), batch_size))
+    if len(starts) > 1 and batch_size > 1 and starts[-1] == len(order) - 1:
         # It borrows one where it can: a batch larger than the others needs new programs and more memory.
-        starts[-1:] = [samples - 2] if batch_size > 2 else []
-    order = np.random.default_rng(next_stream()).permutation(samples) if shuffle else np.arange(samples)
-    return iter(np.split(order, starts[1:]))
+        starts[-1:] = [len(order) - 2] if batch_size > 2 else []
+    return np.split(order, starts[1:])
 
 
-def for_each_batch(
-    data: Any,
-    batches: Iterator[NDArray[np.intp]],
-    placement: tuple[Driver, DType],
-    work: Callable[[int, Any, Any], None],
-) -> None:
-    """Call `work(samples, inputs, targets)`. The inputs of the next batch are uploaded while it computes."""
-
-    def sent(x: Any) -> Any:
-        if isinstance(x, tuple):
-            return tuple(map(sent, x))
-        return (
-            map_tensors(Tensor.copy, x)
-            if isinstance(x, Tensor | WithFeatures)
-            else upload(x, *placement, pixels=True)
-        )
-
-    ready = None
-    for indices in batches:
-        x, targets = data[indices]
-        with placement[0]._uploading_aside(functools.partial(sent, x)) as inputs:
-            if ready:
-                work(*ready)
-        # A Dataset may fill the same arrays or Tensors for each batch.
-        ready = len(indices), inputs, _copied(targets)
-    if ready:
-        work(*ready)
+def _share(batch: Indices, batch_size: int, world: World) -> Indices:
+    """Where full batches give each rank two samples, a short one goes to as many ranks as get two."""
+    ranks = max(1, min(world.size, len(batch) // 2)) if batch_size >= 2 * world.size else world.size
+    return np.array_split(batch, ranks)[world.rank] if world.rank < ranks else batch[:0]
 
 
-def _copied(value: Any) -> Any:
-    if isinstance(value, tuple):
-        return tuple(map(_copied, value))
-    return value.copy() if isinstance(value, Tensor) else copy.deepcopy(value)
+def updates_of(order: Indices, batch_size: int, accumulate: int, world: World) -> list[Update]:
+    """Each has the samples that a batch of batch_size · accumulate would have."""
+    updates = []
+    for samples in batches_of(order, batch_size * accumulate) if len(order) else ():
+        shares = [_share(batch, batch_size, world) for batch in batches_of(samples, batch_size)]
+        updates.append(Update(len(samples), [share for share in shares if len(share)]))
+    return updates
 
 
-def upload(value: Any, driver: Driver, floats: DType = FLOAT32, *, pixels: bool = False) -> Any:
-    """A host array as the net wants it: floats in its own type, and with `pixels`, bytes as floats too."""
-    if isinstance(value, WithFeatures):
-        return value.replace_feature(upload(value.features, driver, floats))
-    if isinstance(value, Tensor):
-        converted = value.dtype != floats and (value.dtype.kind == "f" or (pixels and value.dtype == UINT8))
-        return value.astype(floats) if converted else value
-    array = np.asarray(value)
-    if array.dtype.kind == "f" or (pixels and array.dtype == UINT8):
-        return to_device(array, floats, driver=driver)
-    widened = array.dtype.kind in "iu" and array.dtype not in C_NAMES
-    return to_device(array, INT64 if widened else None, driver=driver)
+def own_share(x: Any, targets: Any, world: World) -> list[Piece]:
+    """Of a batch that every rank has whole."""
+    if world.size == 1:
+        return [Piece(1, x, targets)]
+    lengths: set[int] = set()
+
+    def cut(value: Any, part: slice) -> Any:
+        if isinstance(value, tuple):
+            return tuple(cut(each, part) for each in value)
+        if isinstance(value, WithFeatures):
+            raise DTypeError("ranks cannot share one sparse tensor: give `fit` a Dataset that returns them")
+        lengths.add(len(value))
+        return value[part]
+
+    cut((x, targets), slice(0))
+    if len(lengths) != 1:
+        raise ArgumentError(f"ranks share a batch along the first axis, whose sizes are {sorted(lengths)}")
+    size = min(lengths)
+    own = _share(np.arange(size), size, world)
+    return [Piece(len(own), *cut((x, targets), slice(own[0], own[-1] + 1)))] if len(own) else []

@@ -1,11 +1,12 @@
 """Loss and accuracy, summed on the device so that a step never waits for them."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..costs import WeightedSum
 from ..kernels.elementwise import elementwise
@@ -13,6 +14,7 @@ from ..kernels.gather import take
 from ..kernels.indices import ignoring
 from ..opencl import Driver, Tensor, to_device
 from ..opencl.driver import is_done
+from ..ranks import World
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,28 @@ class Metrics:
     def __iter__(self) -> Iterator[Any]:
         """For `loss, accuracy = trainer.evaluate(data)`, whatever else it may hold."""
         return iter((self.loss, self.accuracy))
+
+    def _text(self, digits: int = 4) -> str:
+        accuracy = "" if self.accuracy is None else f", accuracy {self.accuracy:.{digits - 2}%}"
+        return f"loss {self.loss:.{digits}f}{accuracy}"
+
+
+@dataclass(frozen=True)
+class Epoch:
+    """The figures of one epoch, counted from 1. Those that do not apply are None."""
+
+    epoch: int
+    train_loss: float
+    train_accuracy: float | None
+    val_loss: float | None
+    val_accuracy: float | None
+    seconds: float
+
+    def __str__(self) -> str:
+        text = f"epoch {self.epoch}: train {Metrics(self.train_loss, self.train_accuracy)._text()}"
+        if self.val_loss is not None:
+            text += f"; validation {Metrics(self.val_loss, self.val_accuracy)._text()}"
+        return f"{text}; {self.seconds:.1f} s"
 
 
 class Meter:
@@ -59,9 +83,21 @@ class Meter:
         self._samples += samples
         self._loss += loss if self._summed else loss * samples
 
-    def result(self) -> Metrics:
+    def totals(self) -> NDArray[np.float64]:
         """Waits for the device."""
-        return _metrics(self._samples, *(total.get() for total in self._totals))
+        return np.array([self._samples, *(total.get() for total in self._totals)], np.float64)
+
+    def start_from(self, totals: Sequence[Any], world: World) -> None:
+        """Those of each rank in a checkpoint. If it had another number of ranks, rank 0 takes them all."""
+        if len(totals) == world.size or (len(totals) and world.rank == 0):
+            own = totals[world.rank] if len(totals) == world.size else np.sum(totals, 0)
+            self._samples = int(own[0])
+            for total, value in zip(self._totals, own[1:], strict=True):
+                total.driver._upload(total, np.array(value, total.dtype))
+
+    def result(self, totals: Sequence[Any]) -> Metrics:
+        """From those of each rank."""
+        return _metrics(*np.sum(totals, 0).tolist())
 
     def peek(self) -> Metrics | None:
         """The latest figures that have arrived. Asks for newer ones, and does not wait."""
@@ -88,8 +124,17 @@ class SumMeter:
         for meter, term, share in zip(self._meters, self._cost._losses, shares, strict=True):
             meter.add(samples, term, *share)
 
-    def result(self) -> Metrics:
-        return self._combined([meter.result() for meter in self._meters])
+    def totals(self) -> list[Any]:
+        return [meter.totals() for meter in self._meters]
+
+    def start_from(self, totals: Sequence[Any], world: World) -> None:
+        for index, meter in enumerate(self._meters):
+            meter.start_from([each[index] for each in totals], world)
+
+    def result(self, totals: Sequence[Any]) -> Metrics:
+        return self._combined(
+            [meter.result([each[index] for each in totals]) for index, meter in enumerate(self._meters)]
+        )
 
     def peek(self) -> Metrics | None:
         arrived = [each for meter in self._meters if (each := meter.peek())]

@@ -1,56 +1,33 @@
 """Trainer: steps, epochs, validation and prediction."""
 
-import time
+import inspect
+import os
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
-from tqdm import tqdm
 
-from ..autograd.nested import WithFeatures, map_tensors, tensors_in
-from ..autograd.precision import in_half, scaled_backward
-from ..compiler import lazily
+from .. import ranks
+from ..autograd.nested import map_tensors, tensors_in
 from ..errors import ArgumentError, DTypeError
 from ..kernels.launch import one_of
-from ..kernels.loss_scale import ALL_SKIPS, FIRST_SCALE, SCALE, LossScale
+from ..kernels.loss_scale import FIRST_SCALE, SCALE
+from ..kernels.random import continue_from, upcoming_stream
 from ..modules import Module
 from ..modules.arguments import count
-from ..modules.summary import driver_of, evaluating
-from ..opencl import Driver, Tensor
-from ..opencl.dtypes import FLOAT16, FLOAT32, FLOAT64, DType
-from ..opencl.recording import without_probes
-from ..optim.optimizer import Optimizer, gradients_of
-from .batches import Arrays, as_dataset, batch_indices, for_each_batch, upload
-from .meter import Metrics, meter_for
+from ..modules.summary import evaluating
+from ..opencl import Tensor
+from ..opencl.dtypes import FLOAT64
+from ..optim import KFAC
+from ..optim.optimizer import Optimizer
+from .batches import Arrays, as_dataset, batches_of, is_sparse, own_share
+from .epochs import Run, Settings
+from .evaluation import evaluate
+from .meter import Epoch, Metrics
+from .stepping import Stepper
 
 PRECISIONS = "fp32", "fp16"
-
-_BAR = "{desc} |{bar}| {rate_noinv_fmt}{postfix}, {remaining} left"
-
-
-@dataclass(frozen=True)
-class Epoch:
-    """The figures of one epoch, counted from 1. Those that do not apply are None."""
-
-    epoch: int
-    train_loss: float
-    train_accuracy: float | None
-    val_loss: float | None
-    val_accuracy: float | None
-    seconds: float
-
-    def __str__(self) -> str:
-        text = f"epoch {self.epoch}: train {_format(Metrics(self.train_loss, self.train_accuracy))}"
-        if self.val_loss is not None:
-            text += f"; validation {_format(Metrics(self.val_loss, self.val_accuracy))}"
-        return f"{text}; {self.seconds:.1f} s"
-
-
-def _format(metrics: Metrics, digits: int = 4) -> str:
-    accuracy = "" if metrics.accuracy is None else f", accuracy {metrics.accuracy:.{digits - 2}%}"
-    return f"loss {metrics.loss:.{digits}f}{accuracy}"
 
 
 class Trainer:
@@ -62,6 +39,9 @@ class Trainer:
 
     With precision="fp16", activations and gradients are half, while the weights stay float32. The loss is
     scaled dynamically, and a step whose gradients overflow is skipped.
+
+    Under mpiexec, all ranks start from rank 0's weights and random state, and each takes its share of every
+    batch. `history` has the epochs of the latest `fit`.
     """
 
     def __init__(
@@ -77,37 +57,56 @@ class Trainer:
             raise DTypeError(
                 f"a Trainer takes a Module, a cost object and an optimizer, got {type(net)} and {cost!r}"
             )
-        if isinstance(optimizer, Optimizer):
-            ours = {*net.parameters(), *(cost.parameters() if isinstance(cost, Module) else ())}
-            if not any(
-                parameter in ours for group in optimizer.param_groups for parameter in group["params"]
-            ):
-                raise ArgumentError(
-                    "the optimizer holds none of this net's parameters, so nothing would be trained"
-                )
-        if precision == "fp16" and not isinstance(optimizer, Optimizer):
-            raise DTypeError(f"precision='fp16' needs a subclass of optim.Optimizer, got {type(optimizer)}")
-        self.net, self.cost, self.optimizer = net, cost, optimizer
-        self._compiles, self._in_half = compile, one_of("precision", precision, PRECISIONS) == "fp16"
-        self._scale: LossScale | None = None
-        if self._in_half and any(parameter.dtype == FLOAT64 for parameter in net.parameters()):
+        modules = [net, cost] if isinstance(cost, Module) else [net]
+        if not isinstance(optimizer, Optimizer):
+            raise DTypeError(f"a Trainer needs a subclass of optim.Optimizer, got {type(optimizer)}")
+        if {each for module in modules for each in module.parameters()}.isdisjoint(optimizer._parameters()):
+            raise ArgumentError(
+                "the optimizer holds none of this net's parameters, so nothing would be trained"
+            )
+        is_half = one_of("precision", precision, PRECISIONS) == "fp16"
+        if is_half and any(parameter.dtype == FLOAT64 for parameter in net.parameters()):
             raise DTypeError(
                 "precision='fp16' needs float32 weights, and this net has float64: use net.float()"
             )
+        world = ranks.join()
+        if world.size > 1:
+            if isinstance(optimizer, KFAC):
+                raise ArgumentError("KFAC cannot train on several ranks, whose curvatures would differ")
+            own = [module.state_dict() for module in modules], upcoming_stream()
+            states, stream = world.broadcast("a new Trainer", own)
+            for module, state in zip(modules, states, strict=True):
+                module.load_state_dict(state)
+            continue_from(stream)
+        self._stepper = Stepper(net, cost, optimizer, world, is_half, compile)
+        self.history: list[Epoch] = []
+
+    @property
+    def net(self) -> Module:
+        return self._stepper.net
+
+    @property
+    def cost(self) -> Callable[..., Tensor]:
+        return self._stepper.cost
+
+    @property
+    def optimizer(self) -> Optimizer:
+        return self._stepper.optimizer
 
     @property
     def loss_scale(self) -> float:
         """What the next step multiplies its loss by, and with that each `grad`. It waits for the device."""
-        return float(self._scale.field(SCALE)) if self._scale else FIRST_SCALE if self._in_half else 1.0
+        scale = self._stepper.scale
+        return float(scale.field(SCALE)) if scale else FIRST_SCALE if self._stepper.is_half else 1.0
 
     @property
     def skipped_steps(self) -> int:
         """Those whose gradients overflowed. It waits for the device."""
-        return int(self._scale.field(ALL_SKIPS)) if self._scale else 0
+        return self._stepper.skipped_steps
 
     def step(self, x: Any, labels: Any) -> Tensor:
         """One update on one batch, in the net's current mode. Returns the loss without waiting for it."""
-        return self._step(x, labels, self._placement())[0].detach()
+        return self._stepper.update(own_share(x, labels, self._stepper.world), self._stepper.placement())
 
     def fit(
         self,
@@ -116,160 +115,80 @@ class Trainer:
         *,
         epochs: int = 1,
         batch_size: int = 128,
+        accumulate: int = 1,
         shuffle: bool = True,
         progress: bool = True,
+        on_step: Callable[[], object] | None = None,
         on_epoch: Callable[[Epoch], object] | None = None,
+        checkpoint: str | os.PathLike[str] | None = None,
+        checkpoint_every: float = 300.0,
+        resume: str | os.PathLike[str] | bool | None = False,
     ) -> list[Epoch]:
-        """Put the net in training mode and train it. `on_epoch` gets each epoch's figures as it ends.
+        """Put the net in training mode, train it, and return each epoch's figures.
 
-        With `progress`, a bar shows on a terminal, and a line is printed for each epoch.
+        An update takes `accumulate` batches, and is that of one batch so much larger. `on_step` is called
+        after each, and `on_epoch` with each epoch's figures. With `progress`, a bar shows on a terminal,
+        and a line is printed for each epoch. A loss that is not finite raises NonFiniteError.
+
+        The file `checkpoint` is written every `checkpoint_every` seconds, at the end, and on Ctrl-C or
+        SIGTERM. `resume` is a checkpoint to go on from, which is then also the one to write, or True for
+        `checkpoint` if that exists. `epochs` counts those before it too.
         """
-        train_data, val_data = as_dataset(train_data), None if val_data is None else as_dataset(val_data)
-        history = []
-        for number in range(1, count("epochs", epochs, least=0) + 1):
-            start = time.perf_counter()
-            skipped = self.skipped_steps
-            label = f"epoch {number}/{epochs}" if progress else None
-            train = self._train_epoch(train_data, batch_size, shuffle, label)
-            val = None if val_data is None else self.evaluate(val_data, batch_size=batch_size)
-            val_loss, val_accuracy = (None, None) if val is None else (val.loss, val.accuracy)
-            seconds = time.perf_counter() - start
-            history.append(Epoch(number, train.loss, train.accuracy, val_loss, val_accuracy, seconds))
-            if progress:
-                skipped = self.skipped_steps - skipped
-                print(history[-1], *[f" steps skipped for overflow: {skipped}"] * bool(skipped), flush=True)
-            if on_epoch:
-                on_epoch(history[-1])
-        return history
+        source = Path(resume) if isinstance(resume, str | os.PathLike) else bool(resume)
+        path = Path(checkpoint) if checkpoint is not None else None if isinstance(source, bool) else source
+        if (source is True and path is None) or not checkpoint_every >= 0:
+            raise ArgumentError("resume=True needs a checkpoint, and checkpoint_every is 0 seconds or more")
+        settings = Settings(
+            epochs=count("epochs", epochs, least=0),
+            batch_size=count("batch_size", batch_size),
+            accumulate=count("accumulate", accumulate),
+            shuffle=bool(shuffle),
+            progress=progress,
+            checkpoint=path,
+            checkpoint_every=checkpoint_every,
+            on_step=_callback("on_step", on_step),
+            on_epoch=_callback("on_epoch", on_epoch, "epoch"),
+        )
+        self.history = []
+        val = None if val_data is None else as_dataset(val_data)
+        run = Run(self._stepper, as_dataset(train_data), val, settings, self.history)
+        run.prepare(source)
+        run.run()
+        return self.history
 
     def evaluate(self, data: Any, *, batch_size: int = 128) -> Metrics:
         """Loss and accuracy in eval mode."""
-        data, placement = as_dataset(data), self._placement()
-        meter = meter_for(placement[0], self.cost)
-        with evaluating(self.net):
-
-            def measure(samples: int, x: Any, labels: Any) -> None:
-                with self._compiling(placement[0], x):
-                    result = self._forward(x, labels, placement)
-                meter.add(samples, *result)
-
-            for_each_batch(data, batch_indices(len(data), batch_size), placement, measure)
-        return meter.result()
+        return evaluate(self._stepper, as_dataset(data), count("batch_size", batch_size))
 
     def predict(self, x: Any, *, batch_size: int = 128) -> Any:
         """The net's outputs in eval mode, as a NumPy array, or a tuple of them if the net has several.
 
         A sparse input is one batch, and a sparse output gives its features.
         """
+        stepper, placement = self._stepper, self._stepper.placement()
         with evaluating(self.net):
-            if _is_sparse(x):
-                return map_tensors(Tensor.get, self._call_net(x, self._placement()))
-            data, placement = Arrays(x), self._placement()
-            parts = []
-            for indices in batch_indices(len(data), batch_size):
-                with self._compiling(placement[0], x):
-                    output = self._call_net(data[indices], placement)
+            if is_sparse(x):
+                return map_tensors(Tensor.get, stepper.call_net(x, placement))
+            data, parts = Arrays(x), []
+            for indices in batches_of(np.arange(len(data)), count("batch_size", batch_size)):
+                with stepper.compiling(placement[0], x):
+                    output = stepper.call_net(data[indices], placement)
                 parts.append([np.atleast_1d(tensor.get()) for tensor in tensors_in(output)])
                 _expect_batch_first(output, len(indices), len(data))
         joined = (np.concatenate(each) for each in zip(*parts, strict=True))
         return map_tensors(lambda _: next(joined), output)
 
-    def _train_epoch(self, data: Any, batch_size: int, shuffle: bool, label: str | None) -> Metrics:
-        self.net.train()
-        placement = self._placement()
-        meter, hidden = (
-            meter_for(placement[0], self.cost),
-            None if label else True,
-        )  # None: unless on a terminal
-        with tqdm(
-            desc=label,
-            total=len(data),
-            unit=" samples",
-            unit_scale=True,
-            bar_format=_BAR,
-            leave=False,
-            disable=hidden,
-        ) as bar:
 
-            def train(samples: int, x: Any, labels: Any) -> None:
-                meter.add(samples, *self._step(x, labels, placement))
-                if bar.update(samples) and (metrics := meter.peek()):
-                    bar.set_postfix_str(_format(metrics, digits=3), refresh=False)
-
-            for_each_batch(data, batch_indices(len(data), batch_size, shuffle), placement, train)
-            return meter.result()
-
-    def _placement(self) -> tuple[Driver, DType]:
-        floats = [parameter.dtype for parameter in self.net.parameters() if parameter.dtype.kind == "f"]
-        # The norms of a half net are float32.
-        return driver_of(self.net), FLOAT16 if FLOAT16 in floats else next(iter(floats), FLOAT32)
-
-    def _compiling(self, driver: Driver, x: Any) -> AbstractContextManager[None]:
-        """A plan is for one shape, and a sparse input has a new one each time."""
-        return lazily(driver) if self._compiles and not _is_sparse(x) else nullcontext()
-
-    def _call_net(self, x: Any, placement: tuple[Driver, DType]) -> Any:
-        inputs = [upload(each, *placement, pixels=True) for each in _as_tuple(x)]
-        if not self._in_half:
-            return self.net(*inputs)
-        with in_half():
-            return map_tensors(_widened, self.net(*inputs))
-
-    def _forward(
-        self, x: Any, labels: Any, placement: tuple[Driver, DType]
-    ) -> tuple[Tensor, Any, tuple[Any, ...]]:
-        output = self._call_net(x, placement)
-        targets = self._targets(_as_tuple(labels), placement)
-        loss = self.cost(output, *targets)
-        if not isinstance(loss, Tensor) or loss.size != 1:
-            raise DTypeError(
-                f"the cost must return a Tensor of one element, got {getattr(loss, 'shape', loss)}"
-            )
-        return loss, output, targets
-
-    def _targets(self, value: Any, placement: tuple[Driver, DType]) -> Any:
-        if isinstance(value, tuple):
-            return tuple(self._targets(each, placement) for each in value)
-        if not getattr(self.cost, "_takes_host_targets", False):
-            return upload(value, *placement)
-        return value if isinstance(value, Tensor) else np.asarray(value)
-
-    def _step(
-        self, x: Any, labels: Any, placement: tuple[Driver, DType]
-    ) -> tuple[Tensor, Any, tuple[Any, ...]]:
-        self.optimizer.zero_grad()
-        with self._compiling(placement[0], x):
-            with without_probes():
-                result = self._forward(x, labels, placement)
-            scale = self._scale_on(result[0].driver)
-            if scale is None:
-                result[0].backward()
-            else:
-                scaled_backward(result[0], scale.field(SCALE))
-        # Outside, so that a plan that fails for lack of memory leaves the optimizer's state whole.
-        if scale is None:
-            self.optimizer.step()
-        else:
-            scale.find_overflow(gradients_of(self.optimizer._parameters()))
-            self.optimizer._step_scaled(scale)
-            scale.end_step()
-        placement[0].queue.flush()
-        return result
-
-    def _scale_on(self, driver: Driver) -> LossScale | None:
-        if self._in_half and self._scale is None:
-            self._scale = LossScale.first(driver)
-        if self._scale and self._scale.state.driver is not driver:
-            self._scale.state = self._scale.state.to(driver)
-        return self._scale
-
-
-def _is_sparse(x: Any) -> bool:
-    return any(isinstance(each, WithFeatures) for each in _as_tuple(x))
-
-
-def _widened(output: Tensor) -> Tensor:
-    return output.astype(FLOAT32) if output.dtype == FLOAT16 else output
+def _callback(name: str, function: Any, *arguments: str) -> Any:
+    """Refused now, and not after an epoch."""
+    try:
+        if function is not None:
+            inspect.signature(function).bind(*arguments)
+    except TypeError as error:
+        raise DTypeError(f"{name} is called as {name}({', '.join(arguments)}): {error}") from None
+    except ValueError:  # a built-in without a signature
+        pass
+    return function
 
 
 def _expect_batch_first(output: Any, batch: int, samples: int) -> None:
@@ -279,7 +198,3 @@ def _expect_batch_first(output: Any, batch: int, samples: int) -> None:
                 f"predict joins batches along the first axis, but {batch} samples gave shape {tensor.shape}: "
                 f"return the batch first, or pass batch_size={samples}"
             )
-
-
-def _as_tuple(value: Any) -> tuple[Any, ...]:
-    return value if isinstance(value, tuple) else (value,)

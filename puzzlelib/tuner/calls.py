@@ -23,7 +23,7 @@ from ..modules.summary import driver_of
 from ..opencl import Driver, Tensor, ones
 from ..opencl.dtypes import FLOAT32, DType
 from ..opencl.tuning import Choice, Tunable
-from ..training.batches import upload
+from ..training.feeding import upload
 
 _MADE_OF_PRODUCTS = "modulated_deform_conv2d", "modulated_deform_conv2d_backward"  # which are observed too
 

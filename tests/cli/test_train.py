@@ -1,12 +1,21 @@
 import csv
+import os
+import shutil
+import signal
 import struct
+import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
 from PIL import Image
 
+import puzzlelib as pz
+from puzzlelib import models
 from puzzlelib.cli import main, run_folder
+from puzzlelib.files import holding
 from puzzlelib.opencl.devices import kind_of
+from tests.conftest import as_default
 
 pytestmark = pytest.mark.usefixtures("any_driver")
 
@@ -38,7 +47,12 @@ def test_a_run_learns_writes_its_folder_and_serves_predict(train, tmp_path, caps
     assert "puzzlelib predict 'my run'" in out
 
     folder = tmp_path / "my run"
-    assert sorted(path.name for path in folder.iterdir()) == ["metrics.csv", "model.safetensors"]
+    assert sorted(path.name for path in folder.iterdir()) == [
+        *("checkpoint.safetensors", "confusion.csv", "confusion.png", "curves.png", "filters.png"),
+        *("metrics.csv", "model.safetensors", "run.json"),
+    ]
+    assert all(len(Image.open(path).convert("L").getcolors()) > 9 for path in folder.glob("*.png"))
+    assert (folder / "confusion.csv").read_text("utf-8-sig").splitlines()[1:3] == ["'0,3,0,0,0", "'1,0,3,0,0"]
     header, *rows = csv.reader((folder / "metrics.csv").read_text().splitlines())
     assert header == ["epoch", "train_loss", "val_loss", "val_accuracy", "seconds"]
     epochs, train_loss, val_loss, val_accuracy, _ = np.array(rows, float).T
@@ -60,20 +74,18 @@ def test_one_seed_gives_one_file_and_each_run_a_new_folder(train, tmp_path):
     assert first == again != other
 
 
-@pytest.mark.full
-def test_resnet18(train):
-    assert train("--model", "resnet18") == 0
-    Image.fromarray(pictures(1, seed=2)[0][0]).save("image.png")
-    assert main(["predict", "runs/resnet18-1", "image.png"]) == 0
-
-
 @pytest.mark.parametrize(
     ("arguments", "text"),
     [
-        (["--data", "nowhere"], "neither a folder nor the name of a data set"),
-        (["--data", "."], "no IDX files"),
+        (["--data", "nowhere"], "neither a file, a folder nor the name of a data set"),
+        (["--data", "rows/train-labels-idx1-ubyte"], "the folder that holds"),
         (["--out", "rows/train-labels-idx1-ubyte/run"], "--out"),
         (["--lr", "1e30"], "lower --lr"),
+        (["--model", "cnn", "--pretrained"], "not for cnn"),
+        (["--model", "lenet"], "8"),
+        (["--target", "kind"], "CSV"),
+        (["--resume"], "one folder"),
+        (["--resume", "rows"], "no run to resume"),
     ],
 )
 def test_an_error_is_one_line_and_leaves_no_weights(train, tmp_path, capsys, arguments, text):
@@ -104,14 +116,93 @@ def test_a_trained_model_is_replaced_only_when_asked(train, tmp_path, capsys):
     assert weights.read_bytes() != first
 
 
-def test_an_interrupt_keeps_the_finished_epochs(train, tmp_path, capsys, monkeypatch):
+def test_ctrl_c_saves_and_resume_gives_the_same_file(train, tmp_path, capsys, monkeypatch):
     write = run_folder.write
-
-    def write_and_interrupt(*args):
-        write(*args)
-        raise KeyboardInterrupt
-
-    monkeypatch.setattr(run_folder, "write", write_and_interrupt)
-    assert train("--epochs", "3", "--out", "run") == 130
-    assert capsys.readouterr().err == "\nrun holds the model after epoch 1.\npuzzlelib: interrupted\n"
+    assert train("--epochs", "3", "--lr", "0.01", "--out", "whole") == 0
+    with monkeypatch.context() as patch:
+        patch.setattr(run_folder, "write", lambda *args: write(*args) or os.kill(os.getpid(), signal.SIGINT))
+        assert train("--epochs", "3", "--lr", "0.01", "--out", "run") == 130
+    assert "To go on: puzzlelib train --resume run" in capsys.readouterr().err
     assert run_folder.read(tmp_path / "run").class_names == ["0", "1", "2", "3"]
+    assert main(["train", "--resume", "run", "--lr", "0.5"]) == 1
+    assert "--lr 0.01, which cannot become 0.5" in capsys.readouterr().err
+    monkeypatch.chdir("run")
+    assert main(["train", "--resume", "."]) == 0
+    assert Path("model.safetensors").read_bytes() == Path("../whole/model.safetensors").read_bytes()
+    assert len(Path("metrics.csv").read_text().splitlines()) == 4
+
+
+def test_a_run_folder_of_version_1_predicts_and_resumes(tmp_path, monkeypatch, capsys):
+    shutil.unpack_archive(Path(__file__).with_name("run-version-1.zip"), tmp_path)
+    monkeypatch.chdir(tmp_path)
+    assert main(["predict", ".", "table.csv"]) == 0
+    assert [line.split()[1] for line in capsys.readouterr().out.splitlines()] == ["low", "high"] * 10
+    assert main(["train", "--resume", ".", "--data", "table.csv", "--epochs", "9"]) == 0
+    assert "epoch 8:" not in (out := capsys.readouterr().out) and "epoch 9:" in out
+
+
+def test_resume_leaves_a_run_alone_that_it_cannot_continue(tmp_path, monkeypatch, capsys):
+    shutil.unpack_archive(Path(__file__).with_name("run-version-1.zip"), tmp_path)
+    monkeypatch.chdir(tmp_path)
+    before = [Path(name).read_bytes() for name in ("model.safetensors", "run.json")]
+    Path("other.csv").write_text(Path("table.csv").read_text().replace("low", "calm"))
+    assert main(["train", "--resume", ".", "--data", "other.csv", "--epochs", "9"]) == 1
+    assert "it has other class_names" in capsys.readouterr().err
+    with holding(tmp_path):
+        assert main(["train", "--resume", ".", "--epochs", "9"]) == 1
+    assert "another process" in capsys.readouterr().err
+    Path("checkpoint.safetensors").unlink()
+    assert main(["train", "--resume", ".", "--epochs", "1"]) == 1
+    assert "no checkpoint.safetensors" in capsys.readouterr().err
+    assert [Path(name).read_bytes() for name in ("model.safetensors", "run.json")] == before
+
+
+def test_a_table_trains_predicts_and_exports(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    names = ["=1+1", "007", "Äpfel"]
+    rows = "".join(f"{n % 3},{n};{'ab'[n % 2]};{names[n % 3]}\n" for n in range(100, 160))
+    Path("a.csv").write_text(f"Harvest\n\nsize;lot;kind\n{rows}", "utf-8-sig")
+    assert main(["train", "--data", "a.csv", "--target", "kind", "--out", "run"]) == 0
+    Path("new.csv").write_text("lot,size\na,0.13\nb,1.13\na,2.13\n")
+    assert main(["predict", "run", "new.csv", "--out", "answers.csv"]) == 0
+    _, *answers = csv.reader(Path("answers.csv").read_text("utf-8-sig").splitlines())
+    assert [row[:2] for row in answers] == [
+        ["new.csv:2", "'=1+1"],
+        ["new.csv:3", "'007"],
+        ["new.csv:4", "Äpfel"],
+    ]
+
+    assert main(["export", "run", "a.onnx"]) == 0
+    run = run_folder.read(Path("run"))
+    logits = pz.from_onnx("a.onnx")(run.preprocessing.read_csv("new.csv")[0])
+    assert [run.class_names[index] for index in logits.get().argmax(1)] == names
+
+    for package in "onnx", "matplotlib.figure":
+        monkeypatch.setitem(sys.modules, package, None)
+    capsys.readouterr()
+    assert (main(["export", "run", "a.onnx"]), main(["train", "--resume", "run"])) == (1, 0)
+    out, err = capsys.readouterr()
+    assert 'pip install ".[onnx]"' in err and 'pip install ".[plot]"' in out
+
+
+@pytest.mark.full
+def test_fine_tuning_on_a_folder_of_pictures(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    pz.save("start.safetensors", start := models.resnet18())
+    for number, (image, label) in enumerate(zip(*pictures(12, seed=0), strict=True)):
+        Path(f"photos/ü{label}").mkdir(parents=True, exist_ok=True)
+        Image.fromarray(image).save(f"photos/ü{label}/{number}.JPG")
+    Path("photos/ü0/bad.png").write_text("no picture")
+    options = "--data photos --model resnet18 --pretrained start.safetensors --image-size 8 --epochs 1"
+    assert main(["train", *options.split(), "--out", "run"]) == 0
+    assert "bad.png" in (err := capsys.readouterr().err) and "1 of 13" in err
+    run = run_folder.read(Path("run"))
+    assert 0 < abs(run.net.conv1.weight.get() - start.conv1.weight.get()).max() < 1e-3
+    assert (run.class_names[3], run.preprocessing.mean[0]) == ("ü3", 0.485)
+    assert main(["predict", "run", "photos/ü0/0.JPG"]) == 0
+
+
+def test_out_of_memory_suggests_accumulation(train, monkeypatch, capsys):
+    as_default(pz.Driver(memory_limit=400_000), monkeypatch)
+    assert train() == 1
+    assert "--batch-size 4 --accumulate 4" in capsys.readouterr().err

@@ -70,12 +70,12 @@ def test_validation_split_is_fixed_and_keeps_pairs(folder, idx_bytes):
     (folder / TEST_IMAGES).unlink()
     (folder / TEST_LABELS).unlink()
     (folder / IMAGES).write_bytes(idx_bytes(np.arange(40).reshape(40, 1, 1)))
-    (folder / LABELS).write_bytes(idx_bytes(np.arange(40)))
+    (folder / LABELS).write_bytes(idx_bytes(np.arange(40) % 2))
     splits = data.load(folder)
-    assert splits.val.labels.tolist() == [13, 27, 38, 39]
-    assert sorted([*splits.train.labels, *splits.val.labels]) == list(range(40))
+    assert splits.val.images.ravel().tolist() == [15, 20, 22, 25]
+    assert sorted([*splits.train.images.flat, *splits.val.images.flat]) == list(range(40))
     for part in (splits.train, splits.val):
-        np.testing.assert_array_equal(part.images.ravel(), part.labels)
+        np.testing.assert_array_equal(part.images.ravel() % 2, part.labels)
     assert splits.preprocessing.mean == pytest.approx([splits.train.images.mean() / 255])
 
 
@@ -162,14 +162,14 @@ def test_missing_file(folder, name, cause):
 def test_unreadable_file(folder):
     (folder / IMAGES).unlink()
     (folder / IMAGES).symlink_to("nowhere")
-    with pytest.raises(FileError, match=f"cannot read .*{IMAGES}"):
+    with pytest.raises(FileError, match=f"{IMAGES} does not exist"):
         data.load(folder)
 
 
 def test_folder_without_idx_files(tmp_path):
     with pytest.raises(MissingFileError, match="it is empty"):
         data.load(tmp_path)
-    (tmp_path / "raw").mkdir()
+    (tmp_path / "raw").touch()
     with pytest.raises(MissingFileError, match="it holds raw"):
         data.load(tmp_path)
 

@@ -50,7 +50,7 @@ def test_json_as_stored_in_existing_runs():
         '{"shape": [1, 2, 2], "mean": [NaN], "std": [1]}',
         '{"shape": [1, 2, 2], "mean": [0], "std": [0]}',
         '{"shape": [1, 2, 2], "mean": [0], "std": [1], "light_on_dark": "no"}',
-        '{"shape": [1, 2, 2], "mean": [0], "std": [1], "crop": 0.9}',
+        '{"shape": [1, 2, 2], "mean": [0], "std": [1], "zoom": 0.9}',
     ],
 )
 def test_bad_json(text):

@@ -20,7 +20,7 @@ def _definition(name):
 
 
 @functools.cache
-def build_double(build, without=None):
+def build_double(build, without=None, has_versions=True):
     """The path of a library that claims to be the "OpenCL" or the "HIP" build, or with None neither."""
     folder = Path(tempfile.mkdtemp(dir=_folder.name))
     source = Path(__file__).with_suffix(".c").read_text()
@@ -28,7 +28,7 @@ def build_double(build, without=None):
     missing = [name for name in SIGNATURES if f"int miopen{name}(" not in own and name != without]
     (folder / "double.c").write_text("\n".join([source, "STUB(miopenCreate)", *map(_definition, missing)]))
     (folder / "versions").write_text(f"MIOPEN_{build}_1 {{ global: *; }};")
-    flags = [f"-D{build}", "-Wl,--version-script=versions"] if build else []
+    flags = [f"-D{build}", *["-Wl,--version-script=versions"] * has_versions] if build else []
     subprocess.run(
         ["cc", "-shared", "-fPIC", *flags, "double.c", "-lm", "-o", "libMIOpen.so.1"], cwd=folder, check=True
     )

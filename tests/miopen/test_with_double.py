@@ -18,7 +18,7 @@ from puzzlelib.cli import main
 from puzzlelib.dispatch.trial import Trial
 from puzzlelib.errors import ArgumentError, DeviceError, OutOfMemoryError
 from puzzlelib.miopen import benchmark_conv, library, session
-from puzzlelib.miopen.api import Status
+from puzzlelib.miopen.api import HIP_OUT_OF_MEMORY, Status
 from puzzlelib.miopen.softmax import softmax
 from puzzlelib.tuner import providers
 from tests.conftest import as_default
@@ -87,6 +87,19 @@ def test_where_it_is_looked_for(tmp_path, monkeypatch):
 @pytest.mark.parametrize("build", ["OpenCL", "HIP"])
 def test_builds_are_told_apart(build):
     assert str(library.Library(str(build_double(build)))) == f"MIOpen 3.1.4 ({build} build)"
+
+
+def test_a_hip_build_without_symbol_versions():
+    assert library.Library(str(build_double("HIP", has_versions=False))).build == "HIP"
+
+
+def test_a_failed_allocation_is_tried_again_without_our_free_blocks(hip, forced):
+    session.session_of(forced)
+    hip.take_log()
+    softmax(pz.to_device(X))
+    hip.fail(hip.take_log().index("hipMalloc") + 1, HIP_OUT_OF_MEMORY)
+    np.testing.assert_allclose(softmax(pz.to_device(X)).get(), SHARES, rtol=1e-5)
+    assert hip.take_log().count("hipMalloc") == 3
 
 
 def test_a_library_that_cannot_be_used_says_why(tmp_path, monkeypatch, forced):

@@ -46,6 +46,17 @@ def test_the_border_is_mmcvs(driver, down, y, slope):
     assert kernels.modulated_deform_conv2d_backward(one, 3 * one, offset, None, one)[1].get().flat[0] == slope
 
 
+@pytest.mark.full
+def test_positions_in_a_wide_half_image_are_float32(driver):
+    """Half has no 590.25."""
+    x = np.float16(np.arange(600) % 2).reshape(1, 1, 1, 600)
+    offset = np.float16([0, 0.25]).reshape(1, 2, 1, 1).repeat(600, 3)
+    y = kernels.modulated_deform_conv2d(
+        *map(pz.to_device, (x, offset)), None, pz.ones((1, 1, 1, 1), np.float16)
+    )
+    assert y.get().ravel()[:-2].tolist() == [0.25, 0.75] * 299
+
+
 @pytest.mark.parametrize("name", ["modulated_deform_conv2d", "modulated_deform_conv2d_backward"])
 @pytest.mark.parametrize("budget", [15_000, 150_000], ids=["parts of images", "several images"])
 def test_chunks(driver, monkeypatch, name, budget):

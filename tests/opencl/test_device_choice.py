@@ -60,6 +60,16 @@ def test_no_match_lists_the_devices(wanted):
         choose_device(DEVICES, wanted)
 
 
+@pytest.mark.parametrize(
+    ("wanted", "expected"), [(None, [LARGE, SMALL, LARGE]), (2, [SMALL] * 3), ("cpu", [CPU] * 3)]
+)
+def test_ranks_of_one_machine_take_turns_among_its_best_devices(monkeypatch, wanted, expected):
+    monkeypatch.setenv("OMPI_COMM_WORLD_SIZE", "6")
+    for rank, device in enumerate(expected):
+        monkeypatch.setenv("OMPI_COMM_WORLD_LOCAL_RANK", str(rank))
+        assert choose_device(DEVICES, wanted) is device
+
+
 def test_no_device_says_what_to_install():
     with pytest.raises(DeviceError, match=r"no OpenCL device.*Install"):
         choose_device([], None)

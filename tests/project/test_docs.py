@@ -2,14 +2,32 @@
 
 import importlib
 import re
+import shlex
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+from PIL import Image
+
+from docs import reference
+from puzzlelib.cli import make_parser
+from tests.project.hostile import hdf
 
 ROOT = Path(__file__).parents[2]
+FIRST_PAGES = [f"docs/{name}.md" for name in ("usage", "compiling", "performance")]
+REFERENCE_PAGES = [f"docs/{name}.md" for name in ("layers", "kernels", "sparse", "deformable")]
+# Each is a script by itself, and prints this.
+OWN_PAGES = {
+    "docs/tutorial.md": "Ankle boot",
+    "docs/data.md": "Ankle boot",
+    "docs/pretrained.md": "epoch 1",
+    "docs/long-runs.md": "epoch 3",
+    "docs/onnx.md": "('input',) (8, 10)",
+    "docs/moving.md": "",
+    "docs/formats.md": "",
+}
 
 
 def blocks(page, languages="python"):
@@ -34,7 +52,7 @@ def test_the_readme_script_trains(tmp_path):
 
 
 def test_the_examples_of_the_manual(tmp_path):
-    script = "\n".join(blocks("docs/usage.md") + blocks("docs/compiling.md") + blocks("docs/performance.md"))
+    script = "\n".join(block for page in FIRST_PAGES for block in blocks(page))
     output = run(tmp_path, "-c", script)
     assert "[[12.  3.  3.]] 12.0" in output
     assert "(8, 10)" in output
@@ -43,9 +61,37 @@ def test_the_examples_of_the_manual(tmp_path):
 
 @pytest.mark.full
 def test_the_examples_of_the_reference_pages(tmp_path):
-    pages = "layers", "kernels", "sparse", "deformable"
-    script = "\n".join([*(block for name in pages for block in blocks(f"docs/{name}.md")), "print(z.shape)"])
+    script = "\n".join([*(block for page in REFERENCE_PAGES for block in blocks(page)), "print(z.shape)"])
     assert "(3, 10, 16)" in run(tmp_path, "-c", script)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("page", OWN_PAGES)
+def test_the_examples_of_a_page(tmp_path, page):
+    for name in "photo", "photos/a/1", "photos/a/2", "photos/b/1", "photos/b/2":
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        Image.effect_noise((40, 30), 60).save(tmp_path / f"{name}.jpg")
+    (tmp_path / "old.hdf").write_bytes(hdf())
+    assert OWN_PAGES[page] in run(tmp_path, "-c", "\n".join(blocks(page)))
+
+
+def test_no_page_with_python_is_left_out():
+    pages = {f"docs/{path.name}" for path in (ROOT / "docs").glob("*.md")}
+    tested = {*FIRST_PAGES, *REFERENCE_PAGES, *OWN_PAGES, "docs/extending.md"}
+    assert {page for page in pages if blocks(page)} == tested
+
+
+def test_the_commands_of_the_manual_parse():
+    pages = ["README.md", *(ROOT / "docs").glob("*.md")]
+    text = "".join(block for page in pages for block in blocks(page, "sh"))
+    commands = re.findall(r"^(?:mpiexec -n \d+ )?puzzlelib (.*)", text, re.M)
+    assert len(commands) > 10
+    for command in commands:
+        assert make_parser().parse_args(shlex.split(command, comments=True)).run
+
+
+def test_the_api_reference_is_current():
+    assert reference.PAGE.read_text(encoding="utf-8") == reference.page(), "run `make reference`"
 
 
 @pytest.mark.parametrize("package", ["modules", "costs", "optim", "optim.lr_scheduler", "models", "kernels"])

@@ -48,3 +48,14 @@ def test_an_installed_copy_trains(form, repository, tmp_path):
     assert "fashion-mnist-sample" in run(programs / "puzzlelib", "train", "--epochs", "1", cwd=tmp_path)
     _, row = (tmp_path / "runs" / "cnn-1" / "metrics.csv").read_text().splitlines()
     assert float(row.split(",")[3]) > 0.75
+
+    for command, extra in ("export runs/cnn-1 a.onnx", "onnx"), ("predict resnet18 a.png", "hub"):
+        result = subprocess.run(
+            [programs / "puzzlelib", *command.split()],
+            cwd=tmp_path,
+            capture_output=True,
+            text=True,
+            check=False,
+        )
+        assert f'pip install ".[{extra}]"' in result.stderr and "Traceback" not in result.stderr
+    assert next(programs.parent.rglob("imagenet-classes.txt"))

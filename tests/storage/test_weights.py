@@ -10,6 +10,7 @@ import pytest
 import safetensors.numpy
 
 from puzzlelib.errors import ArgumentError, DTypeError, FileError, FormatError, MissingFileError
+from puzzlelib.modules import Linear
 from puzzlelib.storage import load, read_metadata, save
 
 VERSION_1 = Path(__file__).with_name("version-1.safetensors")
@@ -167,10 +168,18 @@ def test_pytorch_archive(tmp_path):
 
 
 def test_unsupported_dtype_in_a_file(path):
-    header = json.dumps({"w": {"dtype": "BF16", "shape": [1], "data_offsets": [0, 2]}}).encode()
+    header = json.dumps({"w": {"dtype": "F8_E4M3", "shape": [2], "data_offsets": [0, 2]}}).encode()
     path.write_bytes(len(header).to_bytes(8, "little") + header + bytes(2))
-    with pytest.raises(FormatError, match="'w' as BF16"):
+    with pytest.raises(FormatError, match="'w' as F8_E4M3"):
         load(path, Net())
+
+
+@pytest.mark.parametrize(("dtype", "bits"), [("BF16", [0x3FC0, 0xC040]), ("F16", [0x3E00, 0xC200])])
+def test_narrow_floats_load_into_a_float32_net(path, any_driver, dtype, bits):
+    header = json.dumps({"weight": {"dtype": dtype, "shape": [1, 2], "data_offsets": [0, 4]}}).encode()
+    path.write_bytes(len(header).to_bytes(8, "little") + header + np.array(bits, "<u2").tobytes())
+    load(path, net := Linear(2, 1, bias=False))
+    np.testing.assert_array_equal(net.weight.get(), np.float32([[1.5, -3]]), strict=True)
 
 
 def test_missing_file_and_folder(path):

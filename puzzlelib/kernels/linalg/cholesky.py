@@ -9,7 +9,7 @@ from ...opencl.programs import Kernel
 from ...opencl.target import Target
 from ...opencl.tensor import Tensor
 from ..elementwise import assign, convert
-from ..gemm import matmul
+from ..gemm.matmul import matmul
 from ..launch import Launch, expect_floats, lanes_for, make_kernel, pack, planned, round_up, unrecorded
 from ..walk import View
 from .diagonals import as_stack

@@ -10,7 +10,7 @@ from ...opencl.programs import Kernel
 from ...opencl.target import Target
 from ...opencl.tensor import Tensor
 from ..elementwise import assign
-from ..gemm import matmul
+from ..gemm.matmul import matmul
 from ..launch import Launch, ceil_div, divisor, group_size, lanes_for, make_kernel, pack, planned, round_up
 
 GATES = {"tanh": 1, "relu": 1, "gru": 3, "lstm": 4}  # in the order of the cells in cells.cl

@@ -1,0 +1,64 @@
+"""Numbers as they are written in tables, with a decimal point or a decimal comma."""
+
+import math
+import re
+from collections.abc import Iterable
+
+from ..errors import FormatError
+from .sheet import Sheet
+
+_MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "?", "-", "\u2013", "\u2014", "\\n"}
+_SPACES = " \u00a0\u202f'\u2019"
+
+
+def _pattern(mark: str, others: str) -> re.Pattern[str]:
+    whole = rf"\d+|[1-9]\d{{0,2}}(?:[{others}{_SPACES}]\d{{3}})+"
+    return re.compile(rf"[-+\u2212]?(?:(?:{whole})(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][-+]?\d+)?", re.ASCII)
+
+
+_PATTERNS = {".": _pattern(".", ","), ",": _pattern(",", ".")}
+_TO_PYTHON = {
+    mark: str.maketrans({mark: ".", "\u2212": "-", **dict.fromkeys(other + _SPACES)})
+    for mark, other in (".,", ",.")
+}
+
+
+def is_missing(cell: str) -> bool:
+    return cell.lower() in _MISSING
+
+
+def parse(cell: str, mark: str) -> float | None:
+    """With that decimal mark. None if it is no number, and NaN if it is missing."""
+    if _PATTERNS[mark].fullmatch(cell):
+        return float(cell.translate(_TO_PYTHON[mark]))
+    return math.nan if is_missing(cell) else None
+
+
+def is_number(cell: str) -> bool:
+    return any(pattern.fullmatch(cell) for pattern in _PATTERNS.values())
+
+
+def decimal_mark(sheet: Sheet, names: Iterable[str], usual: str | None = None) -> str | None:
+    """A cell such as 1,5 decides. Of 1,234 alone, only the `usual` mark can."""
+    proofs: dict[str, tuple[str, int]] = {}
+    doubt = None
+    for name in names:
+        for cell, line in zip(sheet.column(name), sheet.lines, strict=True):
+            if "," in cell or "." in cell:
+                marks = [mark for mark, pattern in _PATTERNS.items() if pattern.fullmatch(cell)]
+                if len(marks) == 1:
+                    proofs.setdefault(marks[0], (cell, line))
+                elif marks and ("," in cell or sheet.delimiter == ";"):
+                    doubt = doubt or (cell, line)
+    if len(proofs) == 2:
+        (point, point_line), (comma, comma_line) = proofs["."], proofs[","]
+        raise FormatError(
+            f"{sheet.path} has a decimal point in line {point_line} ({point}) and a decimal comma in line "
+            f"{comma_line} ({comma}): use one of them throughout"
+        )
+    if doubt and not proofs and not usual:
+        raise FormatError(
+            f"{doubt[0]} in line {doubt[1]} of {sheet.path} may have a decimal mark or one for thousands: "
+            "say which is the decimal one with --decimal , or --decimal ."
+        )
+    return next(iter(proofs), usual)

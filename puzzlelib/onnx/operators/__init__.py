@@ -1,0 +1,16 @@
+"""ONNX's operators, one family a file. Importing a file enters its operators into OPERATORS."""
+
+from . import (  # noqa: F401
+    constants,
+    convolution,
+    elementwise,
+    indexing,
+    normalization,
+    pooling,
+    products,
+    recurrent,
+    reductions,
+    resize,
+    shapes,
+)
+from .node import OPERATORS as OPERATORS

@@ -1,0 +1,90 @@
+"""What an operator is written against.
+
+An operator is a builder: it reads a Node's attributes, refuses what it cannot do, and returns the function
+that runs it. That function gets Tensors, and None for an input that is left out.
+
+Sizes, axes and whatever else follows from constants and shapes alone stay on the host, as arrays.
+"""
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...opencl import Tensor
+from ...opencl.dtypes import DType
+from ..reading import Unsupported
+
+Run: TypeAlias = Callable[..., Any]
+Value: TypeAlias = Any  # a Tensor, or an array on the host
+
+
+@dataclass
+class Node:
+    opset: int
+    attributes: dict[str, Any]
+    inputs: list[DType | None]  # None for one that is left out
+    outputs: list[bool]  # whether each is asked for
+    on_host: bool
+    known: list[NDArray[Any] | None]  # the inputs that are small constants
+    dtypes: list[DType | None] = field(default_factory=list)  # of the outputs, unless the first input's
+
+    def get(self, name: str, default: Any = None, among: Collection[Any] | None = None) -> Any:
+        """An attribute that no builder asks for is refused, so none is ever ignored."""
+        value = self.attributes.pop(name, default)
+        refuse_if(among is not None and value not in among, f"{name}={value!r}")
+        return value
+
+    def has(self, index: int) -> bool:
+        return index < len(self.inputs) and self.inputs[index] is not None
+
+    def wants(self, index: int) -> bool:
+        return any(self.outputs[index : index + 1])
+
+    def expect_floats(self, *indices: int) -> None:
+        """On the host, every type will do."""
+        for dtype in (self.inputs[index] for index in indices or (0,) if self.has(index)):
+            refuse_if(not self.on_host and dtype is not None and dtype.kind != "f", f"{dtype} inputs")
+
+
+class Operator(NamedTuple):
+    family: str
+    build: Callable[[Node], Run]
+    settings: Sequence[int]  # the inputs that it wants on the host, and that are not trained
+    also_on_host: bool  # whether its function takes arrays too, if no input is a Tensor
+
+
+OPERATORS: dict[str, Operator] = {}
+
+
+def operator(
+    name: str, *, settings: Sequence[int] = (), also_on_host: bool = False
+) -> Callable[[Callable[[Node], Run]], Callable[[Node], Run]]:
+    def enter(build: Callable[[Node], Run]) -> Callable[[Node], Run]:
+        OPERATORS[name] = Operator(build.__module__.rpartition(".")[2], build, settings, also_on_host)
+        return build
+
+    return enter
+
+
+def refuse_if(condition: object, what: str) -> None:
+    if condition:
+        raise Unsupported(what)
+
+
+def ints(value: Any) -> list[int]:
+    return [] if value is None else [int(each) for each in np.ravel(value)]
+
+
+def number(value: Any, default: Any = None) -> Any:
+    return default if value is None else np.asarray(value).item()
+
+
+def along(x: Value, axis: int, index: Any) -> Value:
+    return x[(slice(None),) * axis + (index,)]
+
+
+def per_channel(values: Tensor, like: Tensor) -> Tensor:
+    return values.reshape(values.size, *(1,) * (like.ndim - 2))

@@ -1,0 +1,121 @@
+"""Normalisation."""
+
+from typing import Any
+
+from ...autograd import functions
+from ...kernels.response_norm import Response
+from ...modules.layer_norm import NormalizeRows, ScaleRows
+from ...modules.normalization import Normalize, NormalizeGroups, NormalizeInstances
+from ...modules.response_norm import NormalizeResponse
+from ...opencl import Tensor
+from ...opencl.dtypes import compute_dtype
+from ...opencl.shapes import resolve_axis
+from .node import Node, Run, operator, refuse_if
+
+# The inputs that are statistics: stored, and not trained.
+STATISTICS = {"BatchNormalization": (3, 4)}
+
+
+def _wide(*parameters: Tensor | None) -> list[Any]:
+    """Beside half inputs, our norms have float32 parameters."""
+    return [
+        x if x is None or x.dtype == compute_dtype(x.dtype) else x.astype(compute_dtype(x.dtype))
+        for x in parameters
+    ]
+
+
+def _moments(x: Tensor, axes: tuple[int, ...], keepdims: bool) -> tuple[Tensor, Tensor]:
+    return x.mean(axes, keepdims), ((x - x.mean(axes, True)) ** 2).mean(axes, keepdims)
+
+
+@operator("BatchNormalization")
+def batch_normalization(node: Node) -> Run:
+    eps, momentum, trains = node.get("epsilon", 1e-5), node.get("momentum", 0.9), node.get("training_mode", 0)
+    node.get("spatial", 1, among=[1])
+    refuse_if(not trains and any(node.outputs[1:]), "outputs for training without training_mode")
+
+    def run(x: Tensor, *parameters: Tensor) -> Any:
+        weight, bias, mean, variance = _wide(*parameters)
+        if not trains:
+            return Normalize.apply(x, weight, bias, (mean.detach(), variance.detach()), False, 0.0, eps)
+        news = _moments(x.detach(), (0, *range(2, x.ndim)), False)
+        running = (
+            old * momentum + new * (1 - momentum) for old, new in zip(parameters[2:], news, strict=True)
+        )
+        return Normalize.apply(x, weight, bias, (None, None), True, 0.0, eps), *running
+
+    return run
+
+
+@operator("InstanceNormalization")
+def instance_normalization(node: Node) -> Run:
+    eps = node.get("epsilon", 1e-5)
+    return lambda x, *parameters: NormalizeInstances.apply(x, *_wide(*parameters), (None, None), 0.0, eps)
+
+
+@operator("GroupNormalization")
+def group_normalization(node: Node) -> Run:
+    refuse_if(node.opset < 21, "a scale for each group, as before opset 21")
+    eps, groups = node.get("epsilon", 1e-5), node.get("num_groups")
+    node.get("stash_type", 1, among=[1])
+    return lambda x, *parameters: NormalizeGroups.apply(x, *_wide(*parameters), groups, eps)
+
+
+@operator("LayerNormalization")
+def layer_normalization(node: Node) -> Run:
+    eps, axis = node.get("epsilon", 1e-5), node.get("axis", -1)
+    node.get("stash_type", 1, among=[1])
+
+    def run(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Any:
+        first = resolve_axis(axis, x.shape)
+        if all(each is None or each.shape == x.shape[first:] for each in (weight, bias)):
+            y = NormalizeRows.apply(x, *_wide(weight, bias), x.shape[first:], eps)
+        else:
+            y = NormalizeRows.apply(x, None, None, x.shape[first:], eps) * weight + (
+                0 if bias is None else bias
+            )
+        if not any(node.outputs[1:]):
+            return y
+        mean, variance = _moments(x.astype("float32"), tuple(range(first, x.ndim)), True)
+        return y, mean, (variance + eps).rsqrt()
+
+    return run
+
+
+@operator("RMSNormalization")
+def rms_normalization(node: Node) -> Run:
+    eps, axis = node.get("epsilon", 1e-5), node.get("axis", -1)
+    node.get("stash_type", 1, among=[1])
+    return lambda x, weight: ScaleRows.apply(x, None, x.shape[resolve_axis(axis, x.shape) :], eps) * weight
+
+
+@operator("LRN")
+def lrn(node: Node) -> Run:
+    size, response = (
+        node.get("size"),
+        Response(node.get("alpha", 1e-4), node.get("beta", 0.75), node.get("bias", 1.0)),
+    )
+    return lambda x: NormalizeResponse.apply(x, size, response, "cross", None)
+
+
+@operator("LpNormalization")
+def lp_normalization(node: Node) -> Run:
+    axis, p = node.get("axis", -1), node.get("p", 2, among=(1, 2))
+
+    def run(x: Tensor) -> Tensor:
+        powers = (abs(x) if p == 1 else x * x).sum(axis, keepdims=True)
+        powers = functions.where(powers == 0, 1, powers)
+        return x / (powers if p == 1 else powers.sqrt())
+
+    return run
+
+
+@operator("MeanVarianceNormalization")
+def mean_variance_normalization(node: Node) -> Run:
+    axes = tuple(node.get("axes", (0, 2, 3)))
+
+    def run(x: Tensor) -> Tensor:
+        mean, variance = _moments(x, axes, True)
+        return (x - mean) / (variance.sqrt() + 1e-9)
+
+    return run

@@ -1,0 +1,31 @@
+"""Matrix products."""
+
+import operator as python
+
+from ...modules.linear import Affine
+from ...opencl import Tensor
+from .node import Node, Run, operator
+
+
+@operator("MatMul")
+def matmul(node: Node) -> Run:
+    node.expect_floats()
+    return python.matmul
+
+
+@operator("Gemm")
+def gemm(node: Node) -> Run:
+    node.expect_floats()
+    alpha, beta = node.get("alpha", 1.0), node.get("beta", 1.0)
+    transposes_a, transposes_b = node.get("transA", 0), node.get("transB", 0)
+
+    def run(a: Tensor, b: Tensor, c: Tensor | None = None) -> Tensor:
+        a, c = a.swapaxes(-1, -2) if transposes_a else a, c if beta else None
+        is_linear = transposes_b and b.ndim == 2
+        b = b.swapaxes(-1, -2) if transposes_b and not is_linear else b
+        is_bias = is_linear and alpha == beta == 1 and c is not None and c.shape == b.shape[:1]
+        y: Tensor = Affine.apply(a, b, c if is_bias else None) if is_linear else a @ b
+        y = y if alpha == 1 else y * alpha
+        return y if is_bias or c is None else y + (c if beta == 1 else c * beta)
+
+    return run

@@ -1,0 +1,132 @@
+"""Reductions, the places of extremes, and softmax."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ...autograd import functions
+from ...autograd.joining import cat
+from ...kernels.ranges import one_hot
+from ...kernels.reductions import reduced_shape
+from ...modules.softmax import ToLogShares, ToShares
+from ...opencl import Tensor
+from ...opencl.dtypes import BOOL, INT64
+from ...opencl.shapes import resolve_axes, resolve_axis
+from .node import Node, Run, Value, along, ints, operator
+from .shapes import as_matrix
+
+
+def _extreme(name: str) -> Run:
+    def run(x: Value, axes: Any, keepdims: bool) -> Value:
+        if x.dtype == BOOL:
+            return (x.any if name == "max" else x.all)(axes, keepdims=keepdims)
+        if x.size:
+            return getattr(x, name)(axes, keepdims=keepdims)
+        lowest, highest = (
+            (-math.inf, math.inf) if x.dtype.kind == "f" else (np.iinfo(x.dtype).min, np.iinfo(x.dtype).max)
+        )
+        return x.sum(axes, keepdims=keepdims) + (lowest if name == "max" else highest)
+
+    return run
+
+
+def _log_sum_exp(x: Tensor, axes: Any, keepdims: bool) -> Tensor:
+    peak = _extreme("max")(x.detach(), axes, True)
+    peak = functions.where(peak.isfinite(), peak, 0)
+    sums = (x - peak).exp().sum(axes, keepdims)
+    return sums.log() + peak.reshape(sums.shape)
+
+
+def _product(x: Value, axes: Any, keepdims: bool) -> Value:
+    """Half by half, since no kernel reduces by products."""
+    if not isinstance(x, Tensor):
+        return x.prod(axes, keepdims=keepdims)
+    axes = resolve_axes(axes, x.shape)
+    shape = reduced_shape(x.shape, axes, keepdims)
+    x = x.transpose(*axes, *(axis for axis in range(x.ndim) if axis not in axes)).reshape(
+        -1, math.prod(shape)
+    )
+    while len(x) > 1:
+        half = len(x) // 2
+        x = cat([x[:half] * x[half : 2 * half], x[2 * half :]])
+    return x.reshape(shape) if len(x) else x._new(shape).fill(1)
+
+
+_ANY_TYPE: dict[str, Run] = {
+    "Sum": lambda x, axes, keepdims: x.sum(axes, keepdims=keepdims),
+    "Max": _extreme("max"),
+    "Min": _extreme("min"),
+    "L1": lambda x, axes, keepdims: abs(x).sum(axes, keepdims=keepdims),
+    "SumSquare": lambda x, axes, keepdims: (x * x).sum(axes, keepdims=keepdims),
+    "Prod": _product,
+}
+_FLOATS: dict[str, Run] = {
+    "Mean": lambda x, *how: x.mean(*how),
+    "L2": lambda x, *how: (x * x).sum(*how).sqrt(),
+    "LogSum": lambda x, *how: x.sum(*how).log(),
+    "LogSumExp": _log_sum_exp,
+}
+
+
+def _reduction(kind: str, function: Run) -> Callable[[Node], Run]:
+    def build(node: Node) -> Run:
+        if kind in _FLOATS:
+            node.expect_floats()
+        fixed, keepdims = node.get("axes"), bool(node.get("keepdims", 1))
+        without_axes = () if node.get("noop_with_empty_axes", 0) else None
+
+        def run(x: Value, axes: Any = fixed) -> Value:
+            y = function(x, tuple(ints(axes)) or without_axes, keepdims)
+            return y if y.dtype == x.dtype else y.astype(x.dtype)
+
+        return run
+
+    return build
+
+
+for _kind, _function in (_ANY_TYPE | _FLOATS).items():
+    operator(f"Reduce{_kind}", settings=(1,), also_on_host=_kind in _ANY_TYPE)(_reduction(_kind, _function))
+
+
+def _place_of(name: str) -> Callable[[Node], Run]:
+    def build(node: Node) -> Run:
+        axis, keepdims, last = (
+            node.get("axis", 0),
+            bool(node.get("keepdims", 1)),
+            node.get("select_last_index", 0),
+        )
+        node.dtypes = [INT64]
+
+        def run(x: Tensor) -> Any:
+            if not last:
+                return getattr(x, name)(axis, keepdims)
+            mirrored = along(x.detach(), resolve_axis(axis, x.shape), slice(None, None, -1))
+            return x.shape[axis] - 1 - getattr(mirrored, name)(axis, keepdims)
+
+        return run
+
+    return build
+
+
+def _along_axis(function: Run) -> Callable[[Node], Run]:
+    def build(node: Node) -> Run:
+        if node.opset >= 13:
+            axis = node.get("axis", -1)
+            return lambda x: function(x, axis)
+        first = node.get("axis", 1)  # of all the axes that it works on together
+        return lambda x: function(as_matrix(x, first), 1).reshape(x.shape)
+
+    return build
+
+
+def _hardmax(x: Tensor, axis: int) -> Tensor:
+    return one_hot(x.argmax(axis), x.shape[axis], axis=resolve_axis(axis, x.shape), dtype=x.dtype)
+
+
+operator("ArgMax")(_place_of("argmax"))
+operator("ArgMin")(_place_of("argmin"))
+operator("Softmax")(_along_axis(ToShares.apply))
+operator("LogSoftmax")(_along_axis(ToLogShares.apply))
+operator("Hardmax")(_along_axis(_hardmax))

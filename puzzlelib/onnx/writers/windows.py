@@ -1,0 +1,202 @@
+"""Convolution, pooling, resizing and normalisation."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ...kernels.pooling import pooling_axes
+from ...kernels.response_norm import Response
+from ...kernels.windows import Axis, slide
+from ...modules.conv import Convolve
+from ...modules.conv_transpose import ConvolveTransposed
+from ...modules.deform import Deform
+from ...modules.layer_norm import NormalizeRows, ScaleRows
+from ...modules.normalization import Normalize, NormalizeGroups, NormalizeInstances
+from ...modules.pooling import Average, AverageToSize, MaximumToSize, TakeMaximum
+from ...modules.response_norm import NormalizeResponse
+from ...modules.upsample import Resample
+from ...opencl import Tensor
+from ...opencl.dtypes import compute_dtype
+from ..graph import Graph, integers
+from ..operators.node import refuse_if
+from .table import writes
+
+
+def _window(axes: Sequence[Axis]) -> dict[str, Any]:
+    return {
+        "kernel_shape": [axis.taps for axis in axes],
+        "strides": [axis.stride for axis in axes],
+        "dilations": [axis.dilation for axis in axes],
+        "pads": [axis.before for axis in axes] + [axis.after for axis in axes],
+    }
+
+
+def _rounds_up(axes: Sequence[Axis]) -> int:
+    """Only where it adds a window, since runtimes disagree about one that would start in the padding."""
+    return int(
+        any(
+            (a.outputs - 1) * a.stride + (a.taps - 1) * a.dilation >= a.before + a.size + a.after
+            for a in axes
+        )
+    )
+
+
+@writes(Convolve)
+def conv(g: Graph, y: Tensor, x: Tensor, weight: Tensor, bias: Any, *geometry: Any) -> str:
+    axes = slide(x.shape[2:], weight.shape[2:], *geometry[:3])
+    return g.add("Conv", x, weight, bias, group=geometry[3], **_window(axes))
+
+
+@writes(ConvolveTransposed)
+def conv_transpose(
+    g: Graph, y: Tensor, x: Tensor, weight: Tensor, bias: Any, shape: Any, *geometry: Any
+) -> str:
+    axes = slide(shape[2:], weight.shape[2:], *geometry[:3])
+    extras = [(a.size + a.before + a.after - (a.taps - 1) * a.dilation - 1) % a.stride for a in axes]
+    return g.add("ConvTranspose", x, weight, bias, group=geometry[3], output_padding=extras, **_window(axes))
+
+
+@writes(Deform)
+def deform(
+    g: Graph, y: Tensor, x: Tensor, offset: Tensor, mask: Any, weight: Tensor, bias: Any, *geometry: Any
+) -> str:
+    axes, groups = (
+        slide(x.shape[2:], weight.shape[2:], *geometry[:3]),
+        offset.shape[1] // 2 // math.prod(weight.shape[2:]),
+    )
+    return g.add(
+        "DeformConv", x, weight, offset, bias, mask, group=geometry[3], offset_group=groups, **_window(axes)
+    )
+
+
+@writes(TakeMaximum)
+def max_pool(g: Graph, y: Any, x: Tensor, shows_indices: bool, *window: Any) -> str:
+    axes = pooling_axes(x.shape, window[:4], window[4])
+    return g.add("MaxPool", x, ceil_mode=_rounds_up(axes), **_window(axes))
+
+
+@writes(Average)
+def avg_pool(g: Graph, y: Tensor, x: Tensor, *window: Any) -> str:
+    kernel, stride, padding, ceil_mode, counts_padding, divisor = window
+    refuse_if(divisor is not None, "a divisor_override")
+    axes = pooling_axes(x.shape, (kernel, stride, padding, 1), ceil_mode)
+    return g.add(
+        "AveragePool", x, ceil_mode=_rounds_up(axes), count_include_pad=int(counts_padding), **_window(axes)
+    )
+
+
+def _even_windows(x: Tensor, y: Tensor) -> list[int] | None:
+    counts, rests = np.divmod(x.shape[2:], y.shape[2:])
+    return None if rests.any() else list(map(int, counts))
+
+
+@writes(AverageToSize)
+def adaptive_avg_pool(g: Graph, y: Tensor, x: Tensor, sizes: Any) -> str:
+    if set(y.shape[2:]) == {1}:
+        return g.add("GlobalAveragePool", x)
+    if kernel := _even_windows(x, y):
+        return g.add("AveragePool", x, kernel_shape=kernel, strides=kernel)
+    name, turn = g.name_of(x), (0, 1, x.ndim - 1, *range(2, x.ndim - 1))
+    for size, outputs in zip(x.shape[:1:-1], y.shape[:1:-1], strict=True):  # each in turn is the last axis
+        inputs, places = np.arange(size)[:, None], np.arange(outputs)
+        inside = (inputs >= places * size // outputs) & (inputs * outputs < (places + 1) * size)
+        name = g.add("Transpose", g.add("MatMul", name, (inside / inside.sum(0)).astype(x.dtype)), perm=turn)
+    return name
+
+
+@writes(MaximumToSize)
+def adaptive_max_pool(g: Graph, y: Any, x: Tensor, sizes: Any) -> str:
+    kernel = _even_windows(x, y[0])
+    refuse_if(kernel is None, "windows of different sizes")
+    return g.add("MaxPool", x, kernel_shape=kernel, strides=kernel)
+
+
+@writes(Resample)
+def upsample(g: Graph, y: Tensor, x: Tensor, sizes: Any, factors: Any, mode: str, aligned: bool) -> str:
+    mapping = "align_corners" if aligned else "asymmetric" if mode == "nearest" else "half_pixel"
+    how = {"coordinate_transformation_mode": mapping, "mode": mode.removesuffix("-exact")}
+    if mode != "linear":
+        how["nearest_mode"] = "floor" if mapping == "asymmetric" else "round_prefer_ceil"
+    if factors is None or aligned:
+        return g.add("Resize", x, None, None, integers(*y.shape), **how)
+    # PyTorch leaves an axis alone that keeps its size.
+    own = zip(x.shape[2:], y.shape[2:], factors, strict=True)
+    scales = np.array(
+        [1, 1, *(1 if mode == "linear" and old == new else each for old, new, each in own)], np.float32
+    )
+    refuse_if(
+        tuple(np.floor(scales * np.array(x.shape, np.float32))) != y.shape,
+        f"scale_factor={factors}, which float32 rounds",
+    )
+    return g.add("Resize", x, None, scales, **how)
+
+
+def _affine(g: Graph, x: Tensor, weight: Any, bias: Any, shape: Any) -> list[Any]:
+    pairs = (weight, 1), (bias, 0)
+    return [
+        np.full(shape, value, x.dtype) if each is None else g.cast(each, x.dtype) for each, value in pairs
+    ]
+
+
+@writes(Normalize)
+def batch_norm(
+    g: Graph, y: Tensor, x: Tensor, weight: Any, bias: Any, running: Any, from_batch: bool, *rest: Any
+) -> str:
+    refuse_if(from_batch, "the statistics of the batch")
+    parameters = _affine(g, x, weight, bias, x.shape[1])
+    return g.add(
+        "BatchNormalization",
+        x,
+        *parameters,
+        *(g.cast(each, x.dtype) for each in running),
+        epsilon=float(rest[-1]),
+    )
+
+
+@writes(NormalizeInstances)
+def instance_norm(g: Graph, y: Tensor, x: Tensor, weight: Any, bias: Any, *rest: Any) -> str:
+    return g.add(
+        "InstanceNormalization", x, *_affine(g, x, weight, bias, x.shape[1]), epsilon=float(rest[-1])
+    )
+
+
+@writes(NormalizeGroups)
+def group_norm(g: Graph, y: Tensor, x: Tensor, weight: Any, bias: Any, groups: int, eps: float) -> str:
+    rows = g.reshape(x, len(x), groups, x.size // len(x) // groups)
+    name = g.reshape(
+        g.add("InstanceNormalization", rows, *_affine(g, x, None, None, groups), epsilon=float(eps)), *x.shape
+    )
+    for kind, parameter in ("Mul", weight), ("Add", bias):
+        if parameter is not None:
+            name = g.add(kind, name, g.reshape(g.cast(parameter, x.dtype), -1, *(1,) * (x.ndim - 2)))
+    return name
+
+
+@writes(NormalizeRows)
+def layer_norm(g: Graph, y: Tensor, x: Tensor, weight: Any, bias: Any, shape: Any, eps: float) -> str:
+    return g.add(
+        "LayerNormalization", x, *_affine(g, x, weight, bias, shape), axis=-len(shape), epsilon=float(eps)
+    )
+
+
+@writes(ScaleRows)
+def rms_norm(g: Graph, y: Tensor, x: Tensor, weight: Any, shape: Any, eps: float | None) -> str:
+    real = compute_dtype(x.dtype)
+    wide, epsilon = g.cast(x, real), np.array(np.finfo(real).eps if eps is None else eps, real)
+    squares = g.add("ReduceMean", g.add("Mul", wide, wide), integers(*range(-len(shape), 0)))
+    name = g.add("Div", wide, g.add("Sqrt", g.add("Add", squares, epsilon)))
+    name = name if weight is None else g.add("Mul", name, weight)
+    return name if real == x.dtype else g.add("Cast", name, to=x.dtype)
+
+
+@writes(NormalizeResponse)
+def lrn(g: Graph, y: Tensor, x: Tensor, size: int, response: Response, mode: str, lead: int | None) -> str:
+    refuse_if(
+        mode != "cross" or lead not in (None, (size - 1) // 2), "a window within maps, or one of even size"
+    )
+    alpha, beta, k = map(float, response)
+    images = x if x.ndim == 4 else g.reshape(x, *x.shape[:2], 1, math.prod(x.shape[2:]))
+    name = g.add("LRN", images, size=size, alpha=alpha, beta=beta, bias=k)
+    return name if x.ndim == 4 else g.reshape(name, *x.shape)
