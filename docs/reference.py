@@ -142,7 +142,7 @@ def _section(group):
 def _escaped(text):
     """Stars and brackets in formulas are no Markdown."""
     return re.sub(
-        r"(`[^`]*`|^    .*)|([*<]|\](?=\())", lambda found: found[1] or f"\\{found[2]}", text, flags=re.M
+        r"(`[^`]*`|^    .*)|([*<]|(?<=\])\()", lambda found: found[1] or f"\\{found[2]}", text, flags=re.M
     )
 
 

@@ -14,7 +14,7 @@ from tqdm import tqdm
 
 from ..errors import ArgumentError, FileError, FormatError, NonFiniteError, PuzzleError
 from ..files import is_writable_folder, remove_partials
-from ..kernels.random import next_stream
+from ..kernels.random import next_stream, upcoming_stream
 from . import checkpoints
 from .batches import Arrays, Piece, updates_of
 from .evaluation import evaluate, share_buffers
@@ -63,7 +63,9 @@ class Run:
             settings.accumulate,
             settings.epochs,
         )
-        own = (*plan, settings.shuffle), isinstance(train, Arrays) and train.fingerprint(), next_stream()
+        # Without a use for one, no number is drawn, so that fit has the dropout of its steps.
+        seed = next_stream() if settings.shuffle or hasattr(train, "reseed") else upcoming_stream()
+        own = (*plan, settings.shuffle), isinstance(train, Arrays) and train.fingerprint(), seed
         plans, fingerprints, seeds = zip(*self._world.exchange("the start of fit", own), strict=True)
         if len(set(plans)) > 1:
             raise ArgumentError("all ranks must call fit with the same data, batch size and number of epochs")

@@ -75,7 +75,7 @@ def test_loading_a_part():
     before = net.state_dict()
     result = net.load_state_dict(part | {"extra": normal(2)}, strict=False)
     assert result.unexpected_keys == ["extra"]
-    assert result.missing_keys == [key for key in before if key != "fc.bias"]
+    assert result.missing_keys == [key for key in before if key not in ("fc.bias", "bn.num_batches_tracked")]
     assert_state(net, before | part)
 
 
