@@ -64,7 +64,8 @@ def _run(trace: Trace, program: Program) -> None:
         plan = Plan(driver, lower(driver, *key[:3]), plan.runs)
     plans[digest] = known, plan
     if len(plans) > (_PIECES_KEPT if driver._has_outside_work else _PLANS_KEPT):
-        plans.popitem(last=False)
+        _, (_, oldest) = plans.popitem(last=False)
+        oldest.retire(driver)
     try:
         plan.run(driver, program, storages)
         return

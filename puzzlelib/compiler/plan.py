@@ -89,6 +89,13 @@ class Plan:
             self.runs, self._has_run = self.runs + 1, True
             driver._flops += self._lowered.flops
 
+    def retire(self, driver: Driver) -> None:
+        """Leave its kernel objects to other plans."""
+        kept, self._kept = self._kept, None
+        if kept:
+            for launch, built in zip(self._launches, kept.kernels, strict=True):
+                driver._programs.take_back(launch.operation.kernel, built)
+
     def _launch_all(self, driver: Driver, program: Program, buffers: list[_Buffer], faults: Any) -> None:
         here = state.layers, state.backward
         early = {self._last_writes.get(slot): slot for slot in program.early}
@@ -170,7 +177,7 @@ class _Kept:
     """A kernel object for each launch, and where each buffer and value is among their arguments."""
 
     def __init__(self, driver: Driver, launches: list[Node], arguments: list[Any], faults: Any) -> None:
-        self.kernels = [driver._programs.new_kernel(launch.operation.kernel) for launch in launches]
+        self.kernels = [driver._programs.lend(launch.operation.kernel) for launch in launches]
         self._pointers: dict[int, list[tuple[cl.Kernel, int, _Pointer]]] = defaultdict(list)
         self._values: dict[int, list[tuple[cl.Kernel, int, Late]]] = defaultdict(list)
         self._bound: dict[int, tuple[int, int]] = {}  # the serial and the base of each buffer

@@ -2,6 +2,7 @@
 
 import hashlib
 import sys
+from collections import defaultdict
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -49,6 +50,7 @@ class Programs:
         )
         self._programs: dict[str, cl._cl._Program] = {}
         self._kernels: dict[Kernel, cl.Kernel] = {}
+        self._spare: dict[Kernel, list[cl.Kernel]] = defaultdict(list)
         # PoCL keeps a disk cache itself, and answers a request for a binary by compiling everything again.
         self.uses_disk = not pocl.is_pocl(device)
         # Every kernel object goes through a cache of PyOpenCL's, which raises where it cannot write.
@@ -66,10 +68,16 @@ class Programs:
             built = self._kernels[kernel] = cl.Kernel(self._programs[kernel.source], kernel.function)
         return built
 
-    def new_kernel(self, kernel: Kernel) -> cl.Kernel:
+    def lend(self, kernel: Kernel) -> cl.Kernel:
         """An object of its own, which keeps the arguments that it is given."""
+        if self._spare[kernel]:
+            return self._spare[kernel].pop()
         self.kernel(kernel)
         return cl.Kernel(self._programs[kernel.source], kernel.function)
+
+    def take_back(self, kernel: Kernel, built: cl.Kernel) -> None:
+        """A dropped object would leave functions of PyOpenCL's that only a full garbage collection frees."""
+        self._spare[kernel].append(built)
 
     def _obtain(self, kernel: Kernel) -> "cl._cl._Program":
         if not self.uses_disk:

@@ -4,6 +4,7 @@ import copy
 import gc
 import signal
 import threading
+from collections import OrderedDict
 
 import numpy as np
 import pyopencl as cl
@@ -42,12 +43,23 @@ def test_a_steady_step_plans_nothing_and_asks_the_device_for_nothing(driver, pla
     for _ in range(3):
         trainer.step(X, LABELS)
     plannings.clear()
-    monkeypatch.setattr(driver._programs, "new_kernel", None)
+    monkeypatch.setattr(driver._programs, "lend", None)
     taken, arena = driver.pool.live + driver.pool.held, driver.pool._arena
     for _ in range(3):
         trainer.step(X, LABELS)
     assert (plannings, driver.pool.live + driver.pool.held) == ([], taken)
     assert driver.pool._arena is arena
+
+
+def test_a_plan_takes_over_the_kernel_objects_of_a_forgotten_one(any_driver, monkeypatch):
+    monkeypatch.setattr(lazy, "_PLANS_KEPT", 2)
+    monkeypatch.setitem(any_driver._memo, "plans", OrderedDict())
+    compiled, plain = trainer_of(mlp().eval()), trainer_of(mlp().eval(), compile=False)
+    for turn in range(3):
+        if turn == 2:
+            monkeypatch.setattr(cl, "Kernel", None)
+        for size in np.repeat([8, 7, 6, 5], 3):
+            assert_close(compiled.step(X[:size], LABELS[:size]), plain.step(X[:size], LABELS[:size]).get())
 
 
 def test_shapes_modes_rates_and_masks_may_change_between_steps(driver):

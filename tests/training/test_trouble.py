@@ -88,7 +88,8 @@ def levels_of_a_long_run():
     x, labels, pool = normal(300, 6), np.arange(300) % 3, pz.default_driver().pool
     random = np.random.default_rng(0)
     sizes = random.choice(np.arange(2, 300), 70, replace=False)  # more than there are plans kept
-    for steps in 1000, 10_000:  # the first part fills the caches
+    trainer.step(x, labels)  # the largest batch sizes the arena, which empties the pool
+    for steps in 3000, 10_000:  # the first part fills the caches, and the gaps in the heap settle
         for size in random.choice(sizes, steps):
             loss = trainer.step(x[:size], labels[:size])
             if size % 10 == 0:
