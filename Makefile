@@ -3,15 +3,27 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-PYTEST := $(BIN)/python -m pytest -n auto --maxprocesses 8 --dist worksteal
+OLDEST := $(VENV)/oldest
+RUN_TESTS := -m pytest -n auto --maxprocesses 8 --dist worksteal
+PYTEST := $(BIN)/python $(RUN_TESTS)
 
-.PHONY: demo test test-full lint reference benchmark clean
+.PHONY: demo test test-oldest test-full lint reference benchmark clean
 
 demo: $(VENV)/.installed
 	$(BIN)/puzzlelib train
 
 test: $(VENV)/.installed-test
 	$(PYTEST)
+
+# A few tests of each dependency, at the lowest version that pyproject.toml allows.
+# The one that is left out writes its graph in a syntax that only a later onnx parses.
+test-oldest: $(OLDEST)/.ready
+	$(OLDEST)/bin/python $(RUN_TESTS) $(addprefix tests/, \
+		opencl/test_pyopencl.py opencl/test_exchange.py opencl/test_pool.py opencl/test_tensor.py \
+		storage data compat/test_hdf.py models/test_pretrained_files.py onnx/test_import.py \
+		cli/test_train.py::test_a_table_trains_predicts_and_exports \
+		training/test_ranks.py::test_ranks_train_as_one_process_does) \
+		--deselect tests/onnx/test_import.py::test_an_imported_net_trains_and_keeps_its_names
 
 # The tests that `make test` leaves out. They need PyTorch, Oclgrind, gcc, clang-19 and rocm-device-libs.
 test-full: $(VENV)/.installed-test $(VENV)/.installed-peers
@@ -48,4 +60,13 @@ $(VENV)/.installed: pyproject.toml
 
 $(VENV)/.installed-%: $(VENV)/.installed
 	$(BIN)/python -m pip install --quiet --editable '.[$*]'
+	touch $@
+
+# uv passes over a version that has no wheel for this machine. The second install adds only the tests' tools.
+$(OLDEST)/.ready: pyproject.toml
+	$(PYTHON) -m venv --clear $(OLDEST)
+	$(OLDEST)/bin/python -m pip install --quiet uv
+	$(OLDEST)/bin/uv pip install --python $(OLDEST) --resolution lowest-direct --only-binary :all: \
+		--requirements pyproject.toml $(addprefix --extra ,hdf hub mpi onnx plot)
+	$(OLDEST)/bin/uv pip install --python $(OLDEST) --editable '.[test]'
 	touch $@

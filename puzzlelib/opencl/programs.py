@@ -1,4 +1,7 @@
-"""Building programs, through a cache on disk that processes share."""
+"""Building programs, through a cache on disk that processes share.
+
+This module alone uses private names of PyOpenCL, for which pyproject.toml has an upper bound.
+"""
 
 import hashlib
 import sys

@@ -1,3 +1,5 @@
+import os
+import subprocess
 import sys
 
 import numpy as np
@@ -6,6 +8,7 @@ import pytest
 import puzzlelib as pz
 from puzzlelib import models
 from puzzlelib.errors import ArgumentError, MissingExtraError
+from puzzlelib.models.pretrained import PUBLISHED
 
 pytestmark = pytest.mark.usefixtures("any_driver")
 
@@ -35,3 +38,18 @@ def test_a_download_needs_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "huggingface_hub", None)
     with pytest.raises(MissingExtraError, match=r'pip install "\.\[hub\]"'):
         models.resnet18(pretrained=True)
+
+
+def test_without_a_network_the_hubs_cache_serves_what_it_has(saved, tmp_path):
+    repository, revision = tmp_path / f"models--{PUBLISHED['vit'].repository.replace('/', '--')}", "a" * 40
+    (snapshot := repository / "snapshots" / revision).mkdir(parents=True)
+    (tmp_path / "model.safetensors").rename(snapshot / "model.safetensors")
+    (repository / "refs").mkdir()
+    (repository / "refs" / "main").write_text(revision)
+    script = """from puzzlelib.models.pretrained import fetch_state
+print(*fetch_state("vit", True))
+fetch_state("resnet18", True)"""
+    environment = os.environ | {"HF_HUB_CACHE": str(tmp_path), "HF_HUB_OFFLINE": "1"}
+    result = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True, text=True)
+    assert sorted(result.stdout.split()) == sorted(saved)
+    assert "FileError: cannot download timm/resnet18" in result.stderr
