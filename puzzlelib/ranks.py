@@ -1,7 +1,8 @@
-"""The processes that mpiexec started together. Without it there is one, and MPI is never loaded."""
+"""The processes that mpiexec or srun started together. Else there is one, and MPI is never loaded."""
 
 import atexit
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -43,13 +44,28 @@ def _from_launcher(names: tuple[str, ...], default: int) -> int:
     return next((int(os.environ[name]) for name in names if os.environ.get(name, "").isdecimal()), default)
 
 
+def _launched_size() -> int:
+    # PMIx has no variable for it. Slurm's own are also set for tasks without MPI, and a job that a rank
+    # submits inherits them all, so the namespace must be of this job.
+    namespace = f"slurm.pmix.{os.environ.get('SLURM_JOB_ID')}."
+    is_slurms_pmix = os.environ.get("PMIX_NAMESPACE", "").startswith(namespace)
+    return _from_launcher((*_SIZES, "SLURM_STEP_NUM_TASKS") if is_slurms_pmix else _SIZES, 1)
+
+
+def _slurms_local_size() -> int:
+    """From a list such as "3(x2),1", in which two nodes have three tasks and the third has one."""
+    runs = re.findall(r"(\d+)(?:\(x(\d+)\))?", os.environ.get("SLURM_STEP_TASKS_PER_NODE", ""))
+    by_node = dict(enumerate(int(tasks) for tasks, nodes in runs for _ in range(int(nodes or 1))))
+    return by_node.get(_from_launcher(("SLURM_NODEID",), 0), 1)
+
+
 def local_rank() -> int:
     """Among the ranks on this machine."""
-    return _from_launcher(_LOCAL_RANKS, 0) if _from_launcher(_SIZES, 1) > 1 else 0
+    return _from_launcher(_LOCAL_RANKS, 0) if _launched_size() > 1 else 0
 
 
 def local_size() -> int:
-    return _from_launcher(_LOCAL_SIZES, 1)
+    return _from_launcher(_LOCAL_SIZES, _slurms_local_size() if _launched_size() > 1 else 1)
 
 
 class RankEnded(RankError):
@@ -102,7 +118,7 @@ class _MpiWorld(World):
         self.rank, self.size = self._ranks.Get_rank(), self._ranks.Get_size()
         if self.size != size:
             raise RankError(
-                f"mpiexec started {size} processes, and mpi4py sees {self.size}: they are of different MPIs"
+                f"the launcher started {size} ranks, and mpi4py sees {self.size}: they are of different MPIs"
             )
         self._is_broken, self._meetings, self._notices = False, 0, list[Any]()
         sys.excepthook = lambda kind, error, trace: self._abort(error)
@@ -186,12 +202,12 @@ def join() -> World:
     """All ranks of the job. Under mpiexec, the first call waits for each of them to make it too."""
     global _world
     if _has_yet_to_join():
-        _world = _MpiWorld(_from_launcher(_SIZES, 1))
+        _world = _MpiWorld(_launched_size())
     return _world
 
 
 def _has_yet_to_join() -> bool:
-    return _world.size == 1 and _from_launcher(_SIZES, 1) > 1 and os.environ.get("PUZZLELIB_MPI") != "0"
+    return _world.size == 1 and _launched_size() > 1 and os.environ.get("PUZZLELIB_MPI") != "0"
 
 
 @atexit.register
