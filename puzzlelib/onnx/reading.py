@@ -58,14 +58,21 @@ def read_tensor(tensor: onnx.TensorProto, model_path: Path) -> NDArray[Any]:
         raise FormatError(f"the tensor {tensor.name!r} of {model_path} is damaged: {error}") from None
 
 
+def _belongs_to_model(real_path: Path, model_path: Path) -> bool:
+    folders = [model_path.parent.resolve()]
+    # In Hugging Face's cache, each file of models--owner--name/snapshots links into that repository's
+    # blobs, and from there perhaps into the blobs that all repositories share.
+    for above in folders[0].parents:
+        if above.name == "snapshots" and "--" in above.parent.name:
+            folders += [above.parent / "blobs", above.parent.parent / "blobs"]
+    return real_path.parent == model_path.resolve().parent or any(map(real_path.is_relative_to, folders))
+
+
 def _external_bytes(tensor: onnx.TensorProto, model_path: Path, size: int) -> bytes:
     entries = {entry.key: entry.value for entry in tensor.external_data}
     location, offset = Path(entries.get("location", "")), int(entries.get("offset", 0))
     path = (model_path.parent / location).resolve()
-    # In a hub's cache, the model and its data are both links into one other folder.
-    is_beside = model_path.is_symlink() and path.parent == model_path.resolve().parent
-    is_inside = is_beside or path.is_relative_to(model_path.parent.resolve())
-    if location.is_absolute() or ".." in location.parts or not is_inside:
+    if location.is_absolute() or ".." in location.parts or not _belongs_to_model(path, model_path):
         raise ValueError(f"its data is said to be in {location}, which is outside the model's folder")
     with reading(path) as file:
         available = path.stat().st_size - offset

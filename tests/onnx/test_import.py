@@ -108,13 +108,51 @@ def test_external_data_comes_from_the_models_folder_alone(tmp_path):
             pz.from_onnx(with_external_data(folder, location, **entries))
 
 
-def test_a_model_in_a_hubs_cache(tmp_path):
-    blob = with_external_data(tmp_path / "blobs", "net.data")
-    (tmp_path / "blobs" / "hash").write_bytes(WEIGHT.tobytes())
-    (tmp_path / "snapshot").mkdir()
-    (tmp_path / "snapshot" / "net.onnx").symlink_to(blob)
-    (tmp_path / "snapshot" / "net.data").symlink_to("../blobs/hash")
-    assert (pz.from_onnx(tmp_path / "snapshot" / "net.onnx").w.get() == WEIGHT).all()
+def in_a_hubs_cache(cache, shared=()):
+    """The files named in `shared` have a second link, into the store that all repositories have in common."""
+    repository = cache / "models--owner--name"
+    folder = repository / "snapshots" / "revision" / "onnx"
+    (repository / "blobs").mkdir(parents=True)
+    folder.mkdir(parents=True)
+    path = with_external_data(folder, "net.data")
+    (folder / "net.data").write_bytes(WEIGHT.tobytes())
+    for name, digest in ("net.onnx", "aa11"), ("net.data", "bb22"):
+        blob = (folder / name).rename(repository / "blobs" / digest)
+        (folder / name).symlink_to(f"../../../blobs/{digest}")
+        if name in shared:
+            (cache / "blobs" / digest[:2]).mkdir(parents=True)
+            blob.rename(cache / "blobs" / digest[:2] / digest)
+            blob.symlink_to(f"../../blobs/{digest[:2]}/{digest}")
+    return path
+
+
+@pytest.mark.parametrize("shared", [(), ("net.data",), ("net.onnx",), ("net.onnx", "net.data")], ids=str)
+def test_a_model_in_a_hubs_cache(tmp_path, monkeypatch, shared):
+    (tmp_path / "disk").mkdir()
+    (tmp_path / "hub").symlink_to("disk")
+    path = in_a_hubs_cache(tmp_path / "hub", shared)
+    monkeypatch.chdir(path.parent)
+    for each in path, str(path), path.name:
+        assert (pz.from_onnx(each).w.get() == WEIGHT).all()
+
+
+@pytest.mark.parametrize("secret", ["secret", "hub/token", "hub/models--other--name/blobs/cc33"])
+def test_no_link_leads_out_of_a_hubs_blobs(tmp_path, secret):
+    path = in_a_hubs_cache(tmp_path / "hub", ["net.onnx"])
+    (tmp_path / secret).parent.mkdir(parents=True, exist_ok=True)
+    blob = path.with_name("net.data").resolve()
+    blob.symlink_to(blob.rename(tmp_path / secret))
+    with pytest.raises(FormatError, match="outside the model's folder"):
+        pz.from_onnx(path)
+
+
+def test_a_model_and_its_data_may_be_links_into_one_folder(tmp_path):
+    blob = with_external_data(tmp_path / "store", "net.data")
+    (tmp_path / "store" / "hash").write_bytes(WEIGHT.tobytes())
+    (tmp_path / "links").mkdir()
+    (tmp_path / "links" / "net.onnx").symlink_to(blob)
+    (tmp_path / "links" / "net.data").symlink_to("../store/hash")
+    assert (pz.from_onnx(tmp_path / "links" / "net.onnx").w.get() == WEIGHT).all()
 
 
 @pytest.mark.full
