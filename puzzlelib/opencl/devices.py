@@ -12,6 +12,7 @@ import pyopencl as cl
 from .. import ranks
 from ..errors import DeviceError
 from . import pocl
+from .families import family_of, is_amd_apu
 
 _ASK_DOCTOR = "`puzzlelib doctor` says more"
 
@@ -50,6 +51,8 @@ def _discover() -> tuple[cl.Device, ...]:
 
 def kind_of(device: cl.Device) -> str:
     if device.type & cl.device_type.GPU:
+        if is_amd_apu(device.name):  # Mesa reports no unified memory for these
+            return "integrated GPU"
         with suppress(cl.Error):  # the query is deprecated, and a driver may refuse it
             if device.host_unified_memory:
                 return "integrated GPU"
@@ -71,10 +74,35 @@ def is_emulated(device: cl.Device) -> bool:
     return bool(device.name.startswith(("Oclgrind", "llvmpipe")))
 
 
-def _strength(device: cl.Device) -> tuple[bool, bool, int, int]:
+def _tier(device: cl.Device) -> tuple[bool, bool, int]:
     rank = ("CPU", "accelerator", "integrated GPU", "GPU").index(kind_of(device))
-    speed = device.max_compute_units * device.max_clock_frequency
-    return not is_too_old(device), not is_emulated(device), rank, speed
+    return not is_too_old(device), not is_emulated(device), rank
+
+
+def _size(device: cl.Device) -> tuple[str, int]:
+    """The family and the compute units, alike under every driver for one AMD card."""
+    family = family_of(f"{device.vendor} {device.name}")
+    counts_pairs = family.name == "rdna" and family.units_per_core == 1
+    return family.name, device.max_compute_units * (2 if counts_pairs else 1)
+
+
+def _strength(device: cl.Device) -> tuple[tuple[bool, bool, int], int]:
+    return _tier(device), _size(device)[1] * device.max_clock_frequency
+
+
+def _alike(best: cl.Device, devices: Sequence[cl.Device]) -> list[cl.Device]:
+    """The devices for the ranks of this machine, strongest first: one driver's, of the tier of `best`.
+
+    Of the drivers that list `best`, the one that gives most ranks a card of their own wins, and then AMD's.
+    """
+    peers = sorted((d for d in devices if _tier(d) == _tier(best)), key=_strength, reverse=True)
+    offers = [
+        [d for d in peers if d.platform == same.platform] for same in peers if _size(same) == _size(best)
+    ]
+    return max(
+        offers,
+        key=lambda offer: (min(len(offer), ranks.local_size()), offer[0].platform.name.startswith("AMD ")),
+    )
 
 
 def name_of(device: cl.Device) -> str:
@@ -105,11 +133,8 @@ def choose_device(devices: Sequence[cl.Device], wanted: int | str | None) -> cl.
                     f"no device has OpenCL C 1.2, which puzzlelib needs: the driver of {name_of(best)} "
                     f"({best.platform.name}) is too old. {_ASK_DOCTOR}"
                 )
-            # Each rank of this machine takes its own, of the best one's kind and driver.
-            alike = [
-                d for d in named if (d.platform, _strength(d)[:3]) == (best.platform, _strength(best)[:3])
-            ]
-            return sorted(alike, key=_strength, reverse=True)[ranks.local_rank() % len(alike)]
+            alike = _alike(best, named)
+            return alike[ranks.local_rank() % len(alike)]
     listing = "; ".join(f"{index}: {name_of(device)}" for index, device in enumerate(devices))
     raise DeviceError(f"no device matches {wanted!r}. The devices are {listing}")
 
@@ -117,7 +142,10 @@ def choose_device(devices: Sequence[cl.Device], wanted: int | str | None) -> cl.
 def installation_hint(system: str) -> str:
     """How to get a device on this `platform.system()`."""
     if system == "Linux":
-        return "Install your GPU's OpenCL driver, or PoCL for the CPU (`apt install pocl-opencl-icd`)"
+        return (
+            "Install your GPU's OpenCL driver, or PoCL for the CPU (`apt install pocl-opencl-icd`). "
+            "On Alpine, run `apk add mesa-rusticl` and set RUSTICL_ENABLE as docs/install.md says"
+        )
     if system == "Darwin":
         return "Install PoCL for the CPU (`conda install -c conda-forge pyopencl pocl`)"
     return "Install your GPU's driver from its maker, or Intel's OpenCL runtime for the CPU"

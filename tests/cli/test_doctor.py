@@ -128,6 +128,7 @@ def test_other_systems_skip_linuxs_checks(consult, monkeypatch):
 def device(name, platform_name, kind, language="1.2", units=8):
     return SimpleNamespace(
         name=name,
+        vendor="",
         platform=SimpleNamespace(name=platform_name),
         type=kind,
         opencl_c_version=f"OpenCL C {language} ",

@@ -6,18 +6,23 @@ import pytest
 import puzzlelib as pz
 from puzzlelib.errors import ArgumentError, DeviceError
 from puzzlelib.opencl.devices import all_devices, choose_device, kind_of, name_of
+from puzzlelib.opencl.target import target_of
 
 
-def fake(name, kind, units, *, unified=False, platform="Some Platform", board=None):
+def fake(name, kind, units, *, unified=False, platform="Some Platform", board=None, vendor="", clock=1000):
     return SimpleNamespace(
         name=name,
+        vendor=vendor,
         type=kind,
         host_unified_memory=unified,
         max_compute_units=units,
-        max_clock_frequency=1000,
+        max_clock_frequency=clock,
         platform=SimpleNamespace(name=platform),
         extensions="cl_amd_device_attribute_query" if board else "",
         board_name_amd=board,
+        max_work_group_size=256,
+        max_work_item_sizes=[256] * 3,
+        native_vector_width_float=1,
     )
 
 
@@ -68,6 +73,79 @@ def test_ranks_of_one_machine_take_turns_among_its_best_devices(monkeypatch, wan
     for rank, device in enumerate(expected):
         monkeypatch.setenv("OMPI_COMM_WORLD_LOCAL_RANK", str(rank))
         assert choose_device(DEVICES, wanted) is device
+
+
+def rocm(chip, units, clock=2000):
+    """As on Windows too. For RDNA, `units` are work-group processors."""
+    names = {"platform": "AMD Accelerated Parallel Processing", "vendor": "Advanced Micro Devices, Inc."}
+    return fake(chip, cl.device_type.GPU, units, clock=clock, **names)
+
+
+def rusticl(chip, units, clock=2000):
+    name = f"AMD Radeon Graphics (radeonsi, {chip}, LLVM 19.1.7, DRM 3.61, 6.12.0)"
+    return fake(name, cl.device_type.GPU, units, clock=clock, platform="rusticl", vendor="AMD")
+
+
+# The better device comes first.
+PAIRS = {
+    "one RDNA card": (rocm("gfx1030", 30), rusticl("navi21", 60)),
+    "one card with two clock rates": (rocm("gfx1201", 32, 2400), rusticl("gfx1201", 64, 2970)),
+    "one GCN card": (rocm("gfx906:sramecc+:xnack-", 60, 1800), rusticl("vega20", 60, 1801)),
+    "one APU": (rocm("gfx1151", 20), rusticl("strix_halo", 40)),
+    "a larger card that only ROCm lists": (rocm("gfx1100", 48), rusticl("navi21", 60)),
+    "a larger card that only rusticl lists": (rusticl("navi22", 40), rocm("gfx1102", 16)),
+    "RDNA and GCN under ROCm": (rocm("gfx1030", 40), rocm("gfx900", 64, 1600)),
+    "a card under rusticl and an APU under ROCm": (rusticl("navi24", 12), rocm("gfx1103", 6, 2800)),
+    "a card and an APU under rusticl": (rusticl("polaris12", 8, 1200), rusticl("phoenix", 12, 2800)),
+}
+
+
+@pytest.mark.parametrize("pair", PAIRS)
+def test_amd_cards_compare_across_drivers(pair):
+    better, worse = PAIRS[pair]
+    assert choose_device([better, worse, CPU], None) is choose_device([CPU, worse, better], None) is better
+
+
+def test_rusticl_can_be_asked_for():
+    assert choose_device(PAIRS["one RDNA card"], "rusticl").platform.name == "rusticl"
+
+
+@pytest.mark.parametrize(("under_rocm", "ranks", "expected"), [(2, 2, [4, 5]), (1, 2, [0, 1]), (1, 1, [4])])
+def test_ranks_share_a_driver_and_no_card(monkeypatch, under_rocm, ranks, expected):
+    devices = [rusticl("navi21", 60), rusticl("navi10", 40), rusticl("raphael_mendocino", 2)]
+    devices += [rocm("gfx1036", 1), rocm("gfx1030", 30), rocm("gfx1010", 20)][: 1 + under_rocm]
+    monkeypatch.setenv("OMPI_COMM_WORLD_SIZE", "8")
+    monkeypatch.setenv("OMPI_COMM_WORLD_LOCAL_SIZE", str(ranks))
+    for rank, index in enumerate(expected):
+        monkeypatch.setenv("OMPI_COMM_WORLD_LOCAL_RANK", str(rank))
+        assert choose_device(devices, None) is devices[index]
+
+
+@pytest.mark.parametrize(
+    ("chip", "code_name", "family", "kind"),
+    [
+        ("gfx803", "polaris10", "gcn", "GPU"),
+        ("gfx902:xnack-", "raven", "gcn", "integrated GPU"),
+        ("gfx90c:xnack-", "renoir", "gcn", "integrated GPU"),
+        ("gfx90a:sramecc+:xnack-", "mi200", "cdna", "GPU"),
+        ("gfx1010:xnack-", "navi10", "rdna", "GPU"),
+        ("gfx1033", "vangogh", "rdna", "integrated GPU"),
+        ("gfx1034", "navi24", "rdna", "GPU"),
+        ("gfx1035", "rembrandt", "rdna", "integrated GPU"),
+        ("gfx1036", "raphael_mendocino", "rdna", "integrated GPU"),
+        ("gfx1102", "navi33", "rdna", "GPU"),
+        ("gfx1103", "phoenix2", "rdna", "integrated GPU"),
+        ("gfx1150", "gfx1150", "rdna", "integrated GPU"),
+        ("gfx1150", "strix1", "rdna", "integrated GPU"),
+        ("gfx1152", "krackan1", "rdna", "integrated GPU"),
+        ("gfx1201", "gfx1201", "rdna", "GPU"),
+    ],
+)
+def test_a_chip_is_the_same_target_under_both_drivers(monkeypatch, chip, code_name, family, kind):
+    monkeypatch.delenv("PUZZLELIB_SCHEDULE", raising=False)
+    for device in rocm(chip, 6), rusticl(code_name, 12 if family == "rdna" else 6):
+        target = target_of(device, None)
+        assert (target.family.name, target.compute_units, kind_of(device)) == (family, 6, kind)
 
 
 def test_no_device_says_what_to_install():
