@@ -1,7 +1,6 @@
 """The cache folder, opening users' files, and writing files so that no reader sees half of one."""
 
 import os
-import tempfile
 import uuid
 import zlib
 from collections.abc import Iterator
@@ -134,9 +133,13 @@ def holding(folder: Path) -> Iterator[None]:
 
 def is_writable_folder(folder: Path) -> bool:
     """Whether files can be made in `folder`, which is created if it is missing."""
+    # On Windows, tempfile takes a refusal for a name that is in use, and tries billions more.
+    probe = folder / f".{uuid.uuid4().hex}.probe"
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryFile(dir=folder):
-            return True
+        probe.touch(exist_ok=False)
     except OSError:
         return False
+    with suppress(OSError):
+        probe.unlink()
+    return True

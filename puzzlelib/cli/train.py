@@ -9,6 +9,8 @@ import argparse
 import dataclasses
 import functools
 import math
+import platform
+import re
 import shlex
 import sys
 import warnings
@@ -155,13 +157,20 @@ def _train(options: argparse.Namespace, splits: data.Splits, folder: Path, resum
         write_report(folder, result, trainer, splits.val, options.batch_size)
         inputs = "TABLE.csv" if isinstance(splits.preprocessing, data.Columns) else "IMAGE..."
         place = f"./{folder}" if str(folder) in PUBLISHED else str(folder)
-        print(f"Try it: puzzlelib predict {shlex.quote(place)} {inputs}")
+        print(f"Try it: puzzlelib predict {_quoted(place)} {inputs}")
+
+
+def _quoted(path: str) -> str:
+    """As an argument in a shell. cmd.exe knows only double quotes, and a backslash would escape the last."""
+    if platform.system() != "Windows":
+        return shlex.quote(path)
+    return path if re.fullmatch(r"[\w\\/.:-]+", path) else '"' + path.rstrip("\\") + '"'
 
 
 def _leave_unfinished(folder: Path, is_new: bool, error: BaseException) -> None:
     if (folder / CHECKPOINT).exists():
         if not isinstance(error, NonFiniteError | ArgumentError):  # these would only come again
-            print(f"To go on: puzzlelib train --resume {shlex.quote(str(folder))}", file=sys.stderr)
+            print(f"To go on: puzzlelib train --resume {_quoted(str(folder))}", file=sys.stderr)
     elif is_new and not (folder / WEIGHTS).exists():
         with suppress(OSError):
             (folder / OPTIONS).unlink(missing_ok=True)

@@ -325,3 +325,17 @@ def test_a_system_without_linuxs_files(tmp_path, name):
     advice = problems(Facts(found, Loader(), Trial(platforms=[])))
     assert "no OpenCL platform" in advice and ("apt install" in advice) == (name == "Linux")
     assert list(tmp_path.iterdir()) == []
+
+
+def test_advice_on_variables_suits_the_shells_of_windows(system):
+    facts = system.facts(environ={"PUZZLELIB_DEBUG": "1"}, miopen_error="no library", miopen_path="a.dll")
+    facts = facts._replace(machine=replace(facts.machine, system="Windows"))
+    advice = " ".join(each.fix or "" for each in diagnose(facts))
+    assert "`set PUZZLELIB_DEBUG=` (PowerShell: `$env:PUZZLELIB_DEBUG=''`)" in advice
+    assert "`set PUZZLELIB_BACKEND=opencl` (PowerShell: `$env:PUZZLELIB_BACKEND='opencl'`)" in advice
+
+
+def test_a_folder_in_a_command_is_quoted(system):
+    facts = system.facts()
+    driver = icd.Icd(Path("/my drivers/a.icd"), "liba.so", is_read=False)
+    assert "='/my drivers'`" in problems(facts._replace(loader=replace(facts.loader, icds=(driver,))))

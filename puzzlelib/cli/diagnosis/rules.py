@@ -1,5 +1,7 @@
 """From facts to findings. A rule reads nothing but its argument."""
 
+import re
+import shlex
 from collections.abc import Iterator
 
 from ...opencl.devices import installation_hint
@@ -23,7 +25,15 @@ def diagnose(facts: Facts) -> list[Finding]:
         _cpu,
         _miopen,
     )
-    return sorted((finding for rule in rules for finding in rule(facts)), key=lambda f: not f.is_problem)
+    findings = [finding for rule in rules for finding in rule(facts)]
+    if facts.machine.system == "Windows":
+        findings = [each._replace(fix=each.fix and _for_windows(each.fix)) for each in findings]
+    return sorted(findings, key=lambda f: not f.is_problem)
+
+
+def _for_windows(fix: str) -> str:
+    """Its shells have neither `export` nor `unset`."""
+    return re.sub(r"`(?:export|unset) (\w+)=?([^`]*)`", r"`set \1=\2` (PowerShell: `$env:\1='\2'`)", fix)
 
 
 def _crashed_listing(facts: Facts) -> Iterator[Finding]:
@@ -82,7 +92,8 @@ def _loader(facts: Facts) -> Iterator[Finding]:
             yield Finding(what, f"`unset {loader.variable}`, or set it to {folder}.")
         else:
             what = f"pyopencl's loader reads {loader.source}, and so does not see {files}."
-            yield Finding(what, f"Link each file into that folder, or `export OCL_ICD_VENDORS={folder}`.")
+            command = f"export OCL_ICD_VENDORS={shlex.quote(str(folder))}"
+            yield Finding(what, f"Link each file into that folder, or `{command}`.")
 
 
 def _old_drivers(facts: Facts) -> Iterator[Finding]:
