@@ -77,7 +77,8 @@ KERNEL affine_slopes(TENSOR(T, dy), TENSOR(T, x), TENSOR(T, theta), TENSOR(real,
     if ((int)get_global_id(0) >= p.items) return;
     SEEK(dy), SEEK(x), SEEK(theta), SEEK(terms);
     const Samples s = find_samples(theta, &g, &p);
-    realv sum[4] = {ZERO, ZERO, ZERO, ZERO};
+    realv sum[4];
+    EACH_CORNER(k) sum[k] = ZERO;
     EACH_PLANE(plane) {
         FETCH_NEXT_BLOCK(plane);
         const realv upstream = LOAD(T, dy + plane * p.pixels + s.first, 1, s.lanes);

@@ -28,9 +28,15 @@ INLINE realv probability_backward(realv x, realv peak, realv log_sum, realv dlos
 // peak so far keeps the digits that a difference of two large sums would lose.
 enum { PEAK, SUM, SHORTFALL, MASS };
 
-INLINE State soft_sums_start(void) { return (State){{(realv)(-INFINITY), ZERO, ZERO, ZERO}}; }
+INLINE State soft_sums(realv peak, realv sum, realv shortfall, realv mass) {
+    State state = state_of(peak, sum, shortfall);
+    state.slot[MASS] = mass;
+    return state;
+}
+
+INLINE State soft_sums_start(void) { return soft_sums((realv)(-INFINITY), ZERO, ZERO, ZERO); }
 INLINE State soft_sums_lift(wholev position, realv x, realv target) {
-    return (State){{x, ONE, ZERO, target}};
+    return soft_sums(x, ONE, ZERO, target);
 }
 
 INLINE State soft_sums_merge(State a, State b) {
@@ -40,14 +46,13 @@ INLINE State soft_sums_merge(State a, State b) {
     const realv gap = LOW(PEAK) == HIGH(PEAK) ? ZERO : LOW(PEAK) - HIGH(PEAK);
     // A target of 0 asks nothing of its class, even of one whose score is −inf.
     const realv further = LOW(MASS) == ZERO ? ZERO : LOW(MASS) * gap;
-    return (State){{HIGH(PEAK), HIGH(SUM) + LOW(SUM) * decay(gap),
-                    a.slot[SHORTFALL] + b.slot[SHORTFALL] - further,
-                    a.slot[MASS] + b.slot[MASS]}};
+    return soft_sums(HIGH(PEAK), HIGH(SUM) + LOW(SUM) * decay(gap),
+                     a.slot[SHORTFALL] + b.slot[SHORTFALL] - further, a.slot[MASS] + b.slot[MASS]);
 }
 
 INLINE void soft_sums_finish(State state, real unused, realv *results, wholev *position) {
     UNROLL for (int s = 0; s < SLOTS; s++) results[s] = state.slot[s];
-    results[SUM] += state.slot[PEAK] - state.slot[PEAK];  // NaN if the peak is infinite
+    results[SUM] = IS_FINITE(state.slot[PEAK]) ? state.slot[SUM] : (realv)(NAN);
 }
 
 #else

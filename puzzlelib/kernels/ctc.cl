@@ -116,9 +116,10 @@ KERNEL ctc_paths(TENSOR(T, log_probs), TENSOR(int, notes), TENSOR(real, paths), 
                 const Wide arrived = wide_sum(old_blank, read_wide(old + label_behind, c.pairs, behind));
                 // Between two equal labels the blank cannot be skipped.
                 const Wide entering = wide_choice(class_after == class_before, old_blank, arrived);
-                label = wide_product(wide_sum(entering, read_wide(old + label_ahead, c.pairs, ahead)),
-                                     emissions(scores, backward ? class_before : class_after));
-                blank = wide_product(arrived, wide_exp((realv)(GET(scores + c.blank))));
+                const Wide paths = wide_sum(entering, read_wide(old + label_ahead, c.pairs, ahead));
+                const Wide emitted = emissions(scores, backward ? class_before : class_after);
+                set_wide(&label, wide_product(paths, emitted));
+                set_wide(&blank, wide_product(arrived, wide_exp((realv)(GET(scores + c.blank)))));
             }
             write_wide(ROW(backward, done) + i, c.pairs, lanes, blank);
             write_wide(ROW(backward, done) + label_ahead, c.pairs, ahead, label);

@@ -1,7 +1,7 @@
 // Functions on the small ranges that softmax and the logistic function need.
 
 // exp(x) for x <= 0.
-#if GPU || REAL_BYTES == 8
+#if GPU || !NATIVE || REAL_BYTES == 8
 INLINE realv decay(realv x) { return exp(x); }
 #else
 // A CPU runtime's exp is a call that also serves overflow and subnormals. This is within 3 units in the last

@@ -11,7 +11,7 @@ INLINE realv less(realv a, realv b) { return TRUTH(a < b); }
 INLINE realv less_equal(realv a, realv b) { return TRUTH(a <= b); }
 INLINE realv equal(realv a, realv b) { return TRUTH(a == b); }
 INLINE realv not_equal(realv a, realv b) { return TRUTH(a != b); }
-INLINE realv is_finite(realv x) { return TRUTH(x - x == ZERO); }
+INLINE realv is_finite(realv x) { return TRUTH(IS_FINITE(x)); }
 
 INLINE realv absolute_backward(realv dy, realv x) { return dy * (TRUTH(x > ZERO) - TRUTH(x < ZERO)); }
 

@@ -72,14 +72,17 @@ INLINE Total team_total(Tally tally, int team, __local Total *shared) {
     const int id = get_local_id(0), member = id & (team - 1);
     barrier(CLK_LOCAL_MEM_FENCE);  // an earlier call may still be reading
     NO_UNROLL for (int gap = team / 2; gap > 0; gap /= 2) {
-        if (member >= gap && member < 2 * gap) shared[id] = own;
+        if (member >= gap && member < 2 * gap) {
+            shared[id].pivot = own.pivot, shared[id].sum = own.sum;
+            shared[id].squares = own.squares, shared[id].count = own.count;
+        }
         barrier(CLK_LOCAL_MEM_FENCE);
         if (member < gap && shared[id + gap].count > 0) {
-            const Total other = shared[id + gap];
-            const real shift = other.pivot - own.pivot;
-            own.sum += other.sum + other.count * shift;
-            own.squares += other.squares + shift * (2 * other.sum + other.count * shift);
-            own.count += other.count;
+            const __local Total *other = shared + id + gap;
+            const real shift = other->pivot - own.pivot;
+            own.sum += other->sum + other->count * shift;
+            own.squares += other->squares + shift * (2 * other->sum + other->count * shift);
+            own.count += other->count;
         }
     }
 #endif

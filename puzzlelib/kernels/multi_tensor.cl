@@ -5,6 +5,7 @@
 // works on one chunk. The whole group takes the same branches, so on a GPU this is scalar code.
 // The host defines:
 //   SLOTS(X)  X(number) for each slot
+//   BANKS(X)  X(number, the PICK_SLOT of its slots) for each BANK slots
 //   OWN       the pointers in a slot: 1, or 2 for a Tensor and its partner, whose type is PARTNER
 //   SHARED    further operands, for each of which all Tensors of the launch use parts of one buffer
 //   NUMBERS   the settings that each Tensor has
@@ -47,6 +48,9 @@ INLINE int find_slot(__constant Entry *entry, int count) {
 #define PICK_SLOT(i) case i: chunk.own = tensor##i, chunk.partner = partner##i; break;
 #endif
 
+// Mesa turns a switch into nested branches, and llvmpipe drops those more than 80 deep.
+#define PICK_BANK(i, slots) case i: switch (slot) { slots } break;
+
 // A kernel's parameters end with these.
 #define MANY_TENSORS SLOTS(SLOT_PARAMETERS) __constant Entry *table, long table_offset, const Entries entries
 
@@ -54,7 +58,7 @@ INLINE int find_slot(__constant Entry *entry, int count) {
 #define FIND_CHUNK                                                                            \
     Chunk chunk = {.entry = table + entries.first};                                           \
     const int slot = find_slot(chunk.entry, entries.count);                                   \
-    switch (slot) { SLOTS(PICK_SLOT) }                                                        \
+    switch (slot / BANK) { BANKS(PICK_BANK) }                                                 \
     chunk.entry += slot;                                                                      \
     chunk.start = ((int)get_group_id(0) - chunk.entry->first_group) * CHUNK;                  \
     chunk.size = MIN(CHUNK, chunk.entry->size - chunk.start);                                 \

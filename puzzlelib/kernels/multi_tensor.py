@@ -20,6 +20,7 @@ CHUNK = 8192
 POINTERS = 116
 _TABLE_BYTES = 56 << 10  # of the 64 KiB of constant memory that it promises; the pool rounds sizes up
 _TABLES_KEPT = 32
+_BANK = 16
 
 # The own Tensors, the shared operands, and the numbers. All Tensors have one size and one Driver.
 Member: TypeAlias = tuple[Sequence[Tensor], Sequence[Tensor | None], Sequence[float]]
@@ -110,6 +111,8 @@ def _entry_format(core: MultiTensor, dtype: DType) -> struct.Struct:
 def _kernel(
     target: Target, core: MultiTensor, dtype: DType, partner: DType, function: str, label: str | None
 ) -> Kernel:
+    slots = range(POINTERS // core.own)
+    banks = (" ".join(f"PICK_SLOT({slot})" for slot in slots[first:][:_BANK]) for first in slots[::_BANK])
     return make_kernel(
         target,
         ("multi_tensor.cl", core.file),
@@ -117,7 +120,9 @@ def _kernel(
         dtype,
         lanes=lanes_for(target, dtype, on_gpu=4),
         label=label,
-        SLOTS="(X) " + " ".join(f"X({slot})" for slot in range(POINTERS // core.own)),
+        SLOTS="(X) " + " ".join(f"X({slot})" for slot in slots),
+        BANKS="(X) " + " ".join(f"X({bank}, {picks})" for bank, picks in enumerate(banks)),
+        BANK=_BANK,
         OWN=core.own,
         PARTNER=C_NAMES[partner],
         SHARED=core.shared,

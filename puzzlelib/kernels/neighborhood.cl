@@ -26,6 +26,8 @@ typedef struct {
     realv of[KEPT];
 } Kept;
 
+INLINE void set_kept(Kept *to, Kept kept) { EACH(s, KEPT) to->of[s] = kept.of[s]; }
+
 typedef struct {
     realv of[SUMS];
 } Sums;
@@ -93,10 +95,10 @@ KERNEL neighborhood(TENSOR(T, x), TENSOR(T, dy), TENSOR(real, scale), TENSOR(rea
         EACH_VECTOR(v) {
             GO_TO(top + step + AFTER(Y), v, step < grid.strip ? read[v] : 0);
             const Kept newest = CAT(OP, _read)(place);
-            if (GPU) EACH(i, TAPS_Y - 1) columns[v][i] = columns[v][i + 1];
-            columns[v][ROW(step, TAPS_Y - 1)] = newest;
+            if (GPU) EACH(i, TAPS_Y - 1) set_kept(&columns[v][i], columns[v][i + 1]);
+            set_kept(&columns[v][ROW(step, TAPS_Y - 1)], newest);
             Kept column[TAPS_Y];
-            EACH(i, TAPS_Y) column[i] = columns[v][ROW(step, i)];
+            EACH(i, TAPS_Y) set_kept(&column[i], columns[v][ROW(step, i)]);
             place.row = top + step;
             const Sums sums = CAT(OP, _column)(place, column);
             EACH(s, SUMS) VSTORE(sums.of[s], &lines[step & 1][s][(id + v) * LANES + BEFORE(X)]);

@@ -18,7 +18,7 @@ INLINE realv running_statistics(realv running_mean, realv running_var, realv mea
 // An activation that overflows half costs one step, and must not spoil these for good.
 INLINE realv finite_running_statistics(realv running_mean, realv running_var, realv mean, realv variance,
                                        realv momentum, realv correction, realv *new_var) {
-    const wholev is_finite = 0 * mean + 0 * variance == ZERO;
+    const wholev is_finite = IS_FINITE(mean) & IS_FINITE(variance);
     const realv moved =
         running_statistics(running_mean, running_var, mean, variance, momentum, correction, new_var);
     *new_var = is_finite ? *new_var : running_var;

@@ -4,9 +4,10 @@
 
 KERNEL find_overflow(TENSOR(float, scaling), MANY_TENSORS) {
     FIND_CHUNK;
-    realv poison = ZERO;  // times 0, only a finite number gives 0
-    EACH_VECTOR(at, chunk.size) poison += 0 * LOAD(T, chunk.own + at, 1, first_lanes(chunk.size - at));
-    if (sum_of_lanes(poison) != 0) atomic_xchg(scaling + scaling_offset + OVERFLOWED, 1.f);
+    wholev overflowed = 0;
+    EACH_VECTOR(at, chunk.size)
+        overflowed |= !IS_FINITE(LOAD(T, chunk.own + at, 1, first_lanes(chunk.size - at)));
+    if (lanes_where(CONVERT(int, overflowed))) atomic_xchg(scaling + scaling_offset + OVERFLOWED, 1.f);
 }
 
 typedef struct {

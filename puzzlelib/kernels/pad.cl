@@ -60,9 +60,9 @@ INLINE Range copies_of(Axis axis, int i, int side) {
     Range r = {i, i + 1};
     if (side != 0) {
         const int begin = MODE == REFLECT ? 2 * edge - i : i + side * axis.size;
-        if (MODE == REPLICATE)
-            r = side < 0 ? (Range){-axis.before, 0} : (Range){axis.size, axis.padded - axis.before};
-        else r = (Range){begin, begin + 1};
+        if (MODE != REPLICATE) r.begin = begin, r.end = begin + 1;
+        else if (side < 0) r.begin = -axis.before, r.end = 0;
+        else r.begin = axis.size, r.end = axis.padded - axis.before;
         if (MODE == REFLECT ? i == edge : MODE == REPLICATE ? i != edge : MODE == CONSTANT) r.end = r.begin;
     }
     return (Range){MAX(r.begin + axis.before, 0), MIN(r.end + axis.before, axis.padded)};

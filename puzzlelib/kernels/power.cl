@@ -1,6 +1,6 @@
 // a to the power of b, for floats.
 
-#if !GPU && REAL_BYTES == 4 && defined(cl_khr_fp64)
+#if !GPU && NATIVE && REAL_BYTES == 4 && defined(cl_khr_fp64)
 // A CPU runtime's pow carries its extra digits in pairs of floats. Doubles are several times faster, and
 // leave an error of about 1e-10 before the one rounding.
 INLINE realv power(realv a, realv b) {

@@ -8,10 +8,13 @@ typedef struct {
     int size;
 } Draw;
 
-// The words stay in the low halves of 64-bit lanes, where a CPU multiplies them, so no round shuffles.
-INLINE void philox(uintv *word, uint key0, uint key1) {
+// The four words of the counter (low, high, stream). They stay in the low halves of 64-bit lanes, where
+// a CPU multiplies them, so no round shuffles.
+INLINE void philox(uintv *word, intv low, intv high, const uint *stream, const uint *seed) {
     VECTOR(ulong) wide[4];
-    UNROLL for (int w = 0; w < 4; w++) wide[w] = CONVERT(ulong, word[w]);
+    wide[0] = CONVERT(ulong, REINTERPRET(uint, low)), wide[1] = CONVERT(ulong, REINTERPRET(uint, high));
+    wide[2] = stream[0], wide[3] = stream[1];
+    uint key0 = seed[0], key1 = seed[1];
     UNROLL for (int round = 0; round < 10; round++, key0 += 0x9e3779b9, key1 += 0xbb67ae85) {
         const VECTOR(ulong) first = (wide[0] & 0xfffffffful) * 0xd2511f53ul;
         const VECTOR(ulong) second = (wide[2] & 0xfffffffful) * 0xcd9e8d57ul;
@@ -47,8 +50,8 @@ KERNEL draw(TENSOR(T, x), TENSOR(T, y), const real a, const real b, const Draw d
     NO_UNROLL for (int turn = 0; turn < DRAW_RUN; turn++) {
         const int n = (get_global_id(0) * DRAW_RUN + turn) * LANES, first = n / 16 * 64 + n % 16;
         if (first >= d.size) return;
-        uintv word[4] = {REINTERPRET(uint, n + LANE), (uintv)(0), (uintv)(d.stream[0]), (uintv)(d.stream[1])};
-        philox(word, d.seed[0], d.seed[1]);
+        uintv word[4];
+        philox(word, n + LANE, (intv)(0), d.stream, d.seed);
         UNROLL for (int w = 0; w < 4; w++) {
             const int at = first + 16 * w;
             const uint lanes = first_lanes(d.size - at);

@@ -49,70 +49,69 @@ typedef struct {
     uint lanes;  // of the results
 } Place;
 
-INLINE Place find_place(const Reduction *r, int splits, int turn) {
+INLINE void find_place(Place *place, const Reduction *r, int splits, int turn) {
     const int team_bits = GPU ? r->team_bits : 0, units = GROUP >> team_bits;
     const int id = get_local_id(0), group = get_group_id(0), groups = get_num_groups(0) / splits;
     const int unit_bits = 31 - clz(units);
-    Place place = {.team = 1 << team_bits, .split = group / groups, .spacing = ACROSS ? units : 1};
-    place.member = ACROSS ? id >> unit_bits : id & (place.team - 1);
-    place.unit = (group - place.split * groups) * units + (ACROSS ? id & (units - 1) : id >> team_bits);
-    if (!GPU) place.unit = place.unit * r->run + turn;
-    place.active = place.unit < r->kept.slots;
-    const int column = locate(&r->kept, place.active ? place.unit : 0, place.origin);
-    place.lanes = ACROSS ? first_lanes(r->kept.row_length - column * LANES) : 1;
-    return place;
+    place->team = 1 << team_bits, place->split = group / groups, place->spacing = ACROSS ? units : 1;
+    place->member = ACROSS ? id >> unit_bits : id & (place->team - 1);
+    place->unit = (group - place->split * groups) * units + (ACROSS ? id & (units - 1) : id >> team_bits);
+    if (!GPU) place->unit = place->unit * r->run + turn;
+    place->active = place->unit < r->kept.slots;
+    EACH(i, OPERANDS) place->origin[i] = 0;
+    const int column = locate(&r->kept, place->active ? place->unit : 0, place->origin);
+    place->lanes = ACROSS ? first_lanes(r->kept.row_length - column * LANES) : 1;
 }
 
 // Leaves the team's state with member 0. Every work-item of the group must call it.
-INLINE State merge_team(State state, Place place, __local realv *shared) {
+INLINE void merge_team(State *state, const Place *place, __local realv *shared) {
 #if GPU
     const int id = get_local_id(0);
-    for (int distance = place.team / 2; distance > 0; distance /= 2) {
+    for (int distance = place->team / 2; distance > 0; distance /= 2) {
         // Each member writes once, in the round in which it drops out, so one barrier a round is enough.
-        if (place.member >= distance && place.member < 2 * distance) {
-            EACH_SLOT(s) shared[s * GROUP + id] = state.slot[s];
+        if (place->member >= distance && place->member < 2 * distance) {
+            EACH_SLOT(s) shared[s * GROUP + id] = state->slot[s];
         }
         barrier(CLK_LOCAL_MEM_FENCE);
-        if (place.member < distance) {
+        if (place->member < distance) {
             State other;
-            EACH_SLOT(s) other.slot[s] = shared[s * GROUP + id + distance * place.spacing];
-            state = MERGE(state, other);
+            EACH_SLOT(s) other.slot[s] = shared[s * GROUP + id + distance * place->spacing];
+            set_state(state, MERGE(*state, other));
         }
     }
 #endif
-    return state;
 }
 
 // Leaves the state of all lanes in each.
-INLINE State merge_lanes(State state) {
+INLINE void merge_lanes(State *state) {
     UNROLL for (int width = LANES; width > 1; width /= 2) {
         State even, odd;
         EACH_SLOT(s) {
-            even.slot[s] = (realv)(state.slot[s].even, state.slot[s].even);
-            odd.slot[s] = (realv)(state.slot[s].odd, state.slot[s].odd);
+            even.slot[s] = (realv)(state->slot[s].even, state->slot[s].even);
+            odd.slot[s] = (realv)(state->slot[s].odd, state->slot[s].odd);
         }
-        state = MERGE(even, odd);
+        set_state(state, MERGE(even, odd));
     }
-    return state;
 }
 
 #define INPUT_PARAMETER(i, type, kind) TENSOR(type, input##i),
 #define OUTPUT_PARAMETER(i, type, kind) TENSOR(type, output##i),
-#define OUTPUT_AT(i) output##i + output##i##_offset + place.origin[LAST]
+#define OUTPUT_AT(i) output##i + output##i##_offset + place->origin[LAST]
 #define PUT_OUTPUT(i, type, kind)                                                                         \
     if (POSITIONS && i == 0)                                                                                 \
-        WRITE(long, (__global long *)(OUTPUT_AT(i)), 1, place.lanes, CONVERT(long, position));               \
-    else STORE(type, OUTPUT_AT(i), 1, place.lanes, results[i]);
+        WRITE(long, (__global long *)(OUTPUT_AT(i)), 1, place->lanes, CONVERT(long, position));              \
+    else STORE(type, OUTPUT_AT(i), 1, place->lanes, results[i]);
 
 #define WRITE_RESULTS(state)                                                                  \
     {                                                                                         \
         realv results[SLOTS];                                                                 \
         wholev position;                                                                      \
-        CAT(OP, _finish)(ACROSS ? state : merge_lanes(state), number, results, &position);    \
+        if (!ACROSS) merge_lanes(&state);                                                     \
+        CAT(OP, _finish)(state, number, results, &position);                                  \
         OUTPUTS(PUT_OUTPUT)                                                                   \
     }
 
-#define PARTIAL(split, s) ((__global realv *)partials)[((split) * SLOTS + s) * r.kept.slots + place.unit]
+#define PARTIAL(split, s) ((__global realv *)partials)[((split) * SLOTS + s) * r.kept.slots + place->unit]
 
 // The state of the slot that lies `ahead` elements further along the row.
 #define LANE_STRIDE(i) (ACROSS ? r.kept.stride[0].of[i] : r.reduced.stride[0].of[i])
@@ -131,8 +130,9 @@ INLINE State merge_lanes(State state) {
           stored##i);
 #define LIFT(state)                                                                        \
     STORED(DECLARE_STORED)                                                                 \
-    state = CAT(OP, _lift)(CONVERT(whole, AT(LAST, 1) + (ACROSS ? (intv)(0) : LANE))       \
-                               INPUTS(ARGUMENT) STORED(ADDRESS) NUMBER_LIST);              \
+    const State state = CAT(OP, _lift)(                                                    \
+        CONVERT(whole, AT(LAST, 1) + (ACROSS ? (intv)(0) : LANE))                          \
+            INPUTS(ARGUMENT) STORED(ADDRESS) NUMBER_LIST);                                 \
     STORED(PUT_STORED)
 
 // A band of whole rows is one stretch, and is asked for in order, which lets the processor run ahead too.
@@ -149,50 +149,54 @@ KERNEL reduce(INPUTS(INPUT_PARAMETER) STORED(INPUT_PARAMETER) OUTPUTS(OUTPUT_PAR
     Place places[MOST_TURNS];
     State states[MOST_TURNS];
     const int band = MAX(8, 32 / r.run * 4);
-    EACH_TURN(turn) places[turn] = find_place(&r, r.splits, turn), states[turn] = START();
+    EACH_TURN(turn) find_place(&places[turn], &r, r.splits, turn), set_state(&states[turn], START());
     int top = places[0].split * r.split_slots;
     const int bottom = top + MIN(r.split_slots, r.reduced.slots - top);
     do EACH_TURN(turn) {
-        const Place place = places[turn];
-        const int hop = place.team * WIDTH, end = BANDED ? top + MIN(band, bottom - top) : bottom;
-        State state = states[turn];
-        for (int slot = top + place.member; place.active && slot < end;) {
+        const Place *place = &places[turn];
+        const int hop = place->team * WIDTH, end = BANDED ? top + MIN(band, bottom - top) : bottom;
+        State state;
+        set_state(&state, states[turn]);
+        for (int slot = top + place->member; place->active && slot < end;) {
             int offset[OPERANDS];
-            UNROLL for (int i = 0; i < OPERANDS; i++) offset[i] = i < LAST ? place.origin[i] : 0;
+            UNROLL for (int i = 0; i < OPERANDS; i++) offset[i] = i < LAST ? place->origin[i] : 0;
             const int first = locate(&r.reduced, slot, offset) * WIDTH;
             const int left = MIN(r.reduced.row_length - first, (end - slot) * WIDTH);
-            const int ahead = 0, lanes = ACROSS ? place.lanes : 0;  // for LOAD_FIXED
+            const int ahead = 0, lanes = ACROSS ? place->lanes : 0;  // for LOAD_FIXED
             INPUTS(LOAD_FIXED)
             int done = 0;
             // Four at a time, pairwise: the loads overlap, and less rounding error builds up.
-            NO_UNROLL for (; done + 3 * hop + WIDTH <= left; done += 4 * hop, slot += 4 * place.team) {
-                const uint lanes = ACROSS ? place.lanes : ALL_LANES;
+            NO_UNROLL for (; done + 3 * hop + WIDTH <= left; done += 4 * hop, slot += 4 * place->team) {
+                const uint lanes = ACROSS ? place->lanes : ALL_LANES;
                 State four[4];
                 UNROLL for (int j = 0; j < 4; j++) {
                     const int ahead = done + j * hop;
                     INPUTS(FETCH_NEXT_BAND)
-                    LIFT(four[j])
+                    LIFT(one)
+                    set_state(&four[j], one);
                 }
-                state = MERGE(state, MERGE(MERGE(four[0], four[1]), MERGE(four[2], four[3])));
+                set_state(&state, MERGE(state, MERGE(MERGE(four[0], four[1]), MERGE(four[2], four[3]))));
             }
-            NO_UNROLL for (int ahead = done; ahead < left; ahead += hop, slot += place.team) {
-                const uint lanes = ACROSS ? place.lanes : first_lanes(left - ahead);
-                LIFT(const State one)
+            NO_UNROLL for (int ahead = done; ahead < left; ahead += hop, slot += place->team) {
+                const uint lanes = ACROSS ? place->lanes : first_lanes(left - ahead);
+                LIFT(one)
                 const State merged = MERGE(state, one);
                 EACH_SLOT(s) state.slot[s] = is_in(lanes) ? merged.slot[s] : state.slot[s];
             }
         }
-        states[turn] = state;
+        set_state(&states[turn], state);
     } while (BANDED && (top += band) < bottom);
 
     EACH_TURN(turn) {
-        const Place place = places[turn];
-        const State state = merge_team(states[turn], place, shared);
-        if (place.active && place.member == 0) {
+        const Place *place = &places[turn];
+        State state;
+        set_state(&state, states[turn]);
+        merge_team(&state, place, shared);
+        if (place->active && place->member == 0) {
             if (r.splits == 1) {
                 WRITE_RESULTS(state)
             } else {
-                EACH_SLOT(s) PARTIAL(place.split, s) = state.slot[s];
+                EACH_SLOT(s) PARTIAL(place->split, s) = state.slot[s];
             }
         }
     }
@@ -202,14 +206,15 @@ KERNEL merge_splits(OUTPUTS(OUTPUT_PARAMETER) TENSOR(real, partials), const real
     __local realv shared[SLOTS * GROUP];
     SEEK(partials);
     EACH_TURN(turn) {
-        const Place place = find_place(&r, 1, turn);
+        Place found, *place = &found;
+        find_place(place, &r, 1, turn);
         State state = START();
-        for (int split = place.member; place.active && split < r.splits; split += place.team) {
+        for (int split = place->member; place->active && split < r.splits; split += place->team) {
             State other;
             EACH_SLOT(s) other.slot[s] = PARTIAL(split, s);
-            state = MERGE(state, other);
+            set_state(&state, MERGE(state, other));
         }
-        state = merge_team(state, place, shared);
-        if (place.active && place.member == 0) WRITE_RESULTS(state)
+        merge_team(&state, place, shared);
+        if (place->active && place->member == 0) WRITE_RESULTS(state)
     }
 }

@@ -20,7 +20,11 @@ INLINE realv sum_window(const Sums *window, int s) {
     return sum;
 }
 
-INLINE Kept read_x(Place p) { return (Kept){{LOAD_AT(T, p, x)}}; }
+INLINE Kept read_x(Place p) {
+    Kept kept;
+    EACH(s, KEPT) kept.of[s] = s ? ZERO : LOAD_AT(T, p, x);
+    return kept;
+}
 
 // What a moving average divides by.
 INLINE realv average_count(Place p) {
@@ -56,9 +60,10 @@ INLINE Kept read_gradients(Place p, int first_unsummed) {
 #define lrn_read read_x
 
 INLINE Sums lrn_column(Place p, const Kept *column) {
-    realv squares = ZERO;
-    EACH(i, TAPS_Y) squares += column[i].of[0] * column[i].of[0];
-    return (Sums){{squares}};
+    Sums squares;
+    EACH(s, SUMS) squares.of[s] = ZERO;
+    EACH(i, TAPS_Y) squares.of[0] += column[i].of[0] * column[i].of[0];
+    return squares;
 }
 
 INLINE void lrn_write(Place p, Kept own, const Sums *window) {
@@ -83,8 +88,8 @@ INLINE void subtract_mean_write(Place p, Kept own, const Sums *window) {
 
 INLINE Kept subtract_mean_backward_read(Place p) {
     const realv dy = LOAD_AT(T, p, dy);
-    Kept kept = {{is_in(p.lanes) ? dy / average_count(p) : ZERO}};
-    KEEP(kept, 1) = dy;
+    Kept kept;
+    KEEP(kept, 0) = is_in(p.lanes) ? dy / average_count(p) : ZERO, KEEP(kept, 1) = dy;
     return kept;
 }
 
@@ -109,8 +114,8 @@ INLINE Sums lcn_column(Place p, const Kept *column) {
         const realv deviation = column[i].of[0] - middle - mean;
         squares += deviation * deviation;
     }
-    Sums sums = {{middle}};
-    SUM(sums, 1) = mean, SUM(sums, 2) = squares;
+    Sums sums;
+    SUM(sums, 0) = middle, SUM(sums, 1) = mean, SUM(sums, 2) = squares;
     return sums;
 }
 

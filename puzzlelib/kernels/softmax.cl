@@ -17,8 +17,7 @@ INLINE State exp_sum_merge(State a, State b) {
 
 INLINE void exp_sum_finish(State state, real unused, realv *results, wholev *position) {
     results[0] = state.slot[0];
-    // NaN if the peak is infinite.
-    results[SLOTS - 1] = state.slot[SLOTS - 1] + (state.slot[0] - state.slot[0]);
+    results[SLOTS - 1] = IS_FINITE(state.slot[0]) ? state.slot[SLOTS - 1] : (realv)(NAN);
 }
 
 DEFINE_SUMS(products)

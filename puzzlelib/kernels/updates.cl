@@ -124,7 +124,8 @@ KERNEL update(TENSOR(real, part0), TENSOR(real, part1), TENSOR(real, part2), TEN
     SEEK(scaling);
     if (is_scaled && scaling[OVERFLOWED] != 0) return;
     FIND_CHUNK;
-    __global real *parts[SHARED] = {part0, part1, part2};
+    __global real *parts[SHARED];
+    parts[0] = part0, parts[1] = part1, parts[2] = part2;
     State state;
     EACH_PART(i) {
         state.has[i] = parts[i] != 0;

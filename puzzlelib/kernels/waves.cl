@@ -7,7 +7,7 @@ INLINE realv wave_by_lanes(realv x, bool is_cosine) {
     return VLOAD(each);
 }
 
-#if !GPU && REAL_BYTES == 4 && defined(cl_khr_fp64)
+#if !GPU && NATIVE && REAL_BYTES == 4 && defined(cl_khr_fp64)
 // Doubles have the digits to take whole half turns off a float that is not huge.
 INLINE realv wave(realv x, bool is_cosine) {
     typedef VECTOR(double) doublev;

@@ -5,6 +5,8 @@ typedef struct {
     realv mantissa, exponent;
 } Wide;
 
+INLINE void set_wide(Wide *to, Wide a) { to->mantissa = a.mantissa, to->exponent = a.exponent; }
+
 #if REAL_BYTES == 8
 #define FRACTION_BITS 52
 #define BIAS 1023

@@ -48,6 +48,8 @@ class Programs:
         processor = pocl.name_unknown_processor(device)
         # PoCL's own cache knows the processor only as "generic": the definition keeps its entries apart.
         self._options = _OPTIONS + (f" -DPROCESSOR={processor}".encode() if processor else b"")
+        if device.platform.name == "rusticl":  # which defines no name of its own: see include/common.cl
+            self._options += b" -DRUSTICL"
         self._identity = repr(
             (device.platform.version, device.name, device.version, device.driver_version, self._options)
         )

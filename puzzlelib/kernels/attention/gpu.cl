@@ -29,14 +29,16 @@ typedef struct {
 #define WORKSPACE
 #define EACH_TASK(index)                                   \
     __local realv shared[TILE_VECTORS + SLAB_VECTORS];     \
-    const int index = get_group_id(0);
+    const int index = GROUP_ID;
 #define BEGIN_WORK(worker) Worker worker = {shared, task.column}
 
 #define EACH_COLUMN(c) UNROLL for (int c = 0; c < COLUMNS; c++)
 #define RUN MIN(COLUMNS, 4)
 #define COLUMN_OF(c, place) (((c) / RUN * SIDE + (place)) * RUN + (c) % RUN)
 // Unrolled further, the compiler reads so far ahead that the registers allow only one wavefront.
-#define BY_FOURS _Pragma("unroll 4")
+#define EACH_DEPTH(d) \
+    NO_UNROLL for (int top = 0; top < SIDE; top += 4) \
+        UNROLL for (int step = 0, d = top; step < 4; step++, d++)
 
 typedef realv *Array;
 #define TILE(name) realv name[4]
@@ -81,20 +83,20 @@ INLINE void multiply(const Worker *worker, Array tile, Held held, Rows others) {
     const int row = id % (2 * BLOCK) / 2, column = id / (2 * BLOCK) * 8 + id % 2 * 4;
     stored4 next_own = fetch(held, row, column), next_other = fetch(others, row, column);
     UNROLL for (int i = 0; i < 4; i++) tile[i] = ZERO;
-    int k = 0;
-    NO_UNROLL do {
+    NO_UNROLL for (int k = 0;;) {
         put_down((__local real *)own_step + column * PITCH + row, next_own);
         put_down((__local real *)other_step + column * PITCH + row, next_other);
         barrier(CLK_LOCAL_MEM_FENCE);
         next_own = fetch(held, row, k + SIDE + column);
         next_other = fetch(others, row, k + SIDE + column);
-        BY_FOURS for (int d = 0; d < SIDE; d++) {
+        EACH_DEPTH(d) {
             const realv own = own_step[d * PITCH / 4 + ACROSS], other = other_step[d * PITCH / 4 + DOWN];
             tile[0] += other.x * own, tile[1] += other.y * own;
             tile[2] += other.z * own, tile[3] += other.w * own;
         }
         barrier(CLK_LOCAL_MEM_FENCE);
-    } while ((k += SIDE) < others.columns);
+        if ((k += SIDE) >= others.columns) break;
+    }
 }
 
 #define FETCHES CEIL_DIV(SLAB_VECTORS, GROUP)
@@ -113,12 +115,11 @@ INLINE void sum_rows(const Worker *worker, Array sums, Array tile, Rows rows, bo
     stored4 next[FETCHES];
     fetch_slab(worker, next, rows, 0);
     UNROLL for (int i = 0; i < 4; i++) worker->shared[OTHER(i) * SIDE + ACROSS] = tile[i];
-    int k = 0;
-    NO_UNROLL do {
+    NO_UNROLL for (int k = 0;;) {
         EACH_SLOT(f, slot) slab[slot] = widen4(next[f]);
         barrier(CLK_LOCAL_MEM_FENCE);
         fetch_slab(worker, next, rows, k + SIDE);
-        BY_FOURS for (int d = 0; d < SIDE; d++) {
+        EACH_DEPTH(d) {
             const __local real *down = (__local real *)worker->shared + OTHER(0) * BLOCK + k + d;
             const realv four = turned ? (realv)(down[0], down[BLOCK], down[2 * BLOCK], down[3 * BLOCK])
                                       : worker->shared[(k + d) * SIDE + ACROSS];
@@ -126,7 +127,8 @@ INLINE void sum_rows(const Worker *worker, Array sums, Array tile, Rows rows, bo
             EACH_COLUMN(c) sums[c] += row[COLUMN_OF(c, turned ? ACROSS : DOWN)] * four;
         }
         barrier(CLK_LOCAL_MEM_FENCE);
-    } while ((k += SIDE) < rows.count);
+        if ((k += SIDE) >= rows.count) break;
+    }
 }
 #define accumulate(worker, sums, tile, others) sum_rows(worker, sums, tile, others, false)
 

@@ -12,7 +12,7 @@
 #define LOWEST (-FLT_MAX)
 #endif
 
-#define IN_QUAD(i, quad) UNROLL for (int i = quad; i < quad + 4; i++)
+#define IN_QUAD(i, quad) UNROLL for (int done = 0, i = quad; done < 4; done++, i++)
 #define EACH_ROW(i, count) EACH_QUAD(quad, count) IN_QUAD(i, quad)
 
 // What turns the products of one vector of own rows into scores.
@@ -29,13 +29,13 @@ INLINE Sight apply_masks(const Problem *problem, Task task, Array tile, int v, i
     NO_UNROLL for (int m = 0; m < 2; m++) {
         const __global real *at = m ? padding : mask;
         if (!at || !lanes) continue;
-        const MaskStrides strides = m ? problem->mask[1] : problem->mask[0];
-        at += task.batch * strides.batch + task.head * strides.head + first * strides.other +
-            own * strides.own;
+#define STRIDE(axis) (m ? problem->mask[1].axis : problem->mask[0].axis)
+        at += task.batch * STRIDE(batch) + task.head * STRIDE(head) + first * STRIDE(other) +
+            own * STRIDE(own);
         EACH_ROW(i, count) {
-            const __global real *row = at + MIN(OTHER(i), count - 1) * strides.other;
+            const __global real *row = at + MIN(OTHER(i), count - 1) * STRIDE(other);
             tile[AT(i, v)] =
-                tile[AT(i, v)] * scale + (strides.own ? LOAD(real, row, 1, lanes) : (realv)(*row));
+                tile[AT(i, v)] * scale + (STRIDE(own) ? LOAD(real, row, 1, lanes) : (realv)(*row));
         }
         scale = 1;
     }
@@ -60,10 +60,8 @@ INLINE intv kept_bits(const Problem *problem, Task task, int own, int other) {
     const intv key = task.owns_keys ? place : (intv)(other),
         query = task.owns_keys ? other + (LANE & 3) : place;
     const int head = task.flat_head * (task.owns_keys ? problem->others : problem->owns);
-    uintv word[4] =
-        {REINTERPRET(uint, key >> 2), REINTERPRET(uint, head + query), (uintv)(problem->stream[0]),
-                     (uintv)(problem->stream[1])};
-    philox(word, problem->seed[0], problem->seed[1]);
+    uintv word[4];
+    philox(word, key >> 2, head + query, problem->stream, problem->seed);
     intv bits = (intv)(0), turned = (intv)(0);
     UNROLL for (int w = 0; w < 4; w++) bits |= CONVERT(int, word[w] >= problem->dropped_below) & (1 << w);
     if (!task.owns_keys) return bits;
@@ -156,12 +154,11 @@ KERNEL attention_backward(INPUTS, TENSOR(T, dy), TENSOR(real, along), TENSOR(rea
     EACH_TASK(index) {
         Task task = find_task(&problem, index, true);
         const int head = task.flat_head * problem.others;
-        int block = task.turn;
-        NO_UNROLL do {
+        NO_UNROLL for (int block = task.turn;;) {
             move_to_block(&problem, &task, block);
             BEGIN_WORK(worker);
             const Rows own_keys = OWN_ROWS(key, key, depth);
-            const Held keys = hold(&worker, own_keys),
+            const Held keys = hold(&worker, OWN_ROWS(key, key, depth)),
                 values = hold(&worker, OWN_ROWS(value, value, value_depth));
             TILE(weights);
             TILE(gradients);
@@ -211,7 +208,8 @@ KERNEL attention_backward(INPUTS, TENSOR(T, dy), TENSOR(real, along), TENSOR(rea
             }
             write_sums(&worker, OWN_ROWS(dkey, out[1], depth), key_sums);
             write_sums(&worker, OWN_ROWS(dvalue, out[2], value_depth), value_sums);
-        } while ((block += problem.turns.value) < CEIL_DIV(problem.owns, BLOCK));
+            if ((block += problem.turns.value) >= CEIL_DIV(problem.owns, BLOCK)) break;
+        }
     }
 }
 

@@ -100,6 +100,7 @@ INLINE void tally_results(__global real *at, int field, const __global realv *st
         }
         sum += short_sum, squares += short_squares;
     }
-    const realv fields[4] = {pivot, sum, squares, (realv)(pixels)};
+    realv fields[4];
+    fields[0] = pivot, fields[1] = sum, fields[2] = squares, fields[3] = (realv)(pixels);
     EACH(i, 4) STORE(real, at + i * field, 1, lanes, fields[i]);
 }

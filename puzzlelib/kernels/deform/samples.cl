@@ -32,7 +32,8 @@ KERNEL weigh_corners(TENSOR(real, image), TENSOR(int, rows), TENSOR(real, dsampl
     SEEK(image), SEEK(rows), SEEK(dsamples), SEEK(dots);
     NO_UNROLL for (int step = 0; step < RUN; step++) {
         const int task = get_global_id(0) * RUN + step, sample = task / TEAM, member = task % TEAM;
-        realv sum[4] = {ZERO, ZERO, ZERO, ZERO};
+        realv sum[4];
+        EACH(corner, 4) sum[corner] = ZERO;
         if (sample < count) {
             int row[4];
             EACH(corner, 4) row[corner] = rows[4 * sample + corner];

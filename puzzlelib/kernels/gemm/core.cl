@@ -6,6 +6,7 @@
 // numbers the "lines", rows of A or columns of B. A loader called NAME provides
 //   NAME_layout                       its parameters, with a batch_stride
 //   NAME_locate_fast, _locate_slow    GPU: an index as a cursor, a NAME_fast or a NAME_slow
+//   NAME_set                          GPU: assigns a cursor of either kind
 //   NAME_fetch                        GPU: the stored element at two cursors, or 0 outside the matrix
 //   NAME_fetch4                       GPU: four along the fast axis, if A_WIDTH or B_WIDTH is 4
 //   NAME_pack                         CPU: copies a Block

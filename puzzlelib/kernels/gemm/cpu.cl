@@ -70,17 +70,19 @@ INLINE void write_tile(const Epilogue *epilogue, const Destination *d, Task task
     const int plain = is_stretch ? columns / LANES : 0;
     NO_UNROLL for (int row = 0; row < rows; row++) {
         const real own_bias = row_bias(epilogue, task.row + row);
-        Epilogue moved = *epilogue;
         const int start = (task.row + row) * epilogue->row_stride + runs[0].offset;
-        moved.output.out += start, moved.output.side += start, moved.output.plain += start;
+        const Output *output = &epilogue->output;
+        Epilogue moved = {{output->out + start, output->plain + start, output->side + start},
+                          epilogue->bias, epilogue->alpha, epilogue->beta};
+        EACH(i, TAIL_NUMBERS) moved.output.numbers.at[i] = output->numbers.at[i];
         NO_UNROLL for (int v = 0; v < plain; v++) {
             const realv bias = own_bias + column_bias(epilogue, task.column + v * LANES, ALL_LANES);
             emit(&moved, c[row * pitch + v], bias, 0, v * LANES, 1, ALL_LANES);
         }
         NO_UNROLL for (int r = plain; r < count; r++) {
-            const Run run = runs[r];
-            const realv bias = own_bias + column_bias(epilogue, task.column + run.vector * LANES, run.lanes);
-            emit(epilogue, c[row * pitch + run.vector], bias, task.row + row, run.offset, step, run.lanes);
+            const int v = runs[r].vector;
+            const realv bias = own_bias + column_bias(epilogue, task.column + v * LANES, runs[r].lanes);
+            emit(epilogue, c[row * pitch + v], bias, task.row + row, runs[r].offset, step, runs[r].lanes);
         }
     }
 }

@@ -9,6 +9,8 @@ typedef struct {
 typedef strided_fast gathered_fast;
 typedef strided_slow gathered_slow;
 
+#define gathered_set strided_set
+
 INLINE gathered_fast gathered_locate_fast(const gathered_layout *m, int index) { return index; }
 
 INLINE gathered_slow gathered_locate_slow(const gathered_layout *m, int index) {

@@ -16,7 +16,7 @@ __attribute__((amdgpu_num_vgpr(128)))
 KERNEL gemm(TENSOR(T, a), TENSOR(T, b), EPILOGUE_PARAMETERS, const Product product) {
     DECLARE_TILES;
     const Problem *problem = &product.problem;
-    const Task task = find_task(problem, get_group_id(0));
+    const Task task = find_task(problem, GROUP_ID);
     const uint across = ACROSS, down = DOWN;
     a += a_offset + task.batch * product.a.batch_stride;
     b += b_offset + task.batch * product.b.batch_stride;

@@ -9,6 +9,8 @@ typedef struct {
 typedef int planes_fast;  // both are offsets, or -1 outside
 typedef int planes_slow;
 
+INLINE void planes_set(int *to, int cursor) { *to = cursor; }
+
 INLINE planes_fast planes_locate_fast(const planes_layout *m, int index) {
     int image = index;
     const int pixel = take_digit(&image, m->pixels);

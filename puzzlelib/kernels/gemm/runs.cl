@@ -15,7 +15,7 @@ INLINE int find_runs(Run *runs, int count, int vector, intv offsets, int step, u
     while (lanes) {
         const int start = each[LOWEST_BIT(lanes)];
         const uint members = lanes & lanes_where(starts == start);
-        runs[count++] = (Run){vector, start, members};
+        runs[count].vector = vector, runs[count].offset = start, runs[count++].lanes = members;
         lanes &= ~members;
     }
     return count;

@@ -54,7 +54,8 @@ typedef struct {
 
 INLINE void SIDE(begin)(SIDE(Stage) *stage, const LOADER(_layout) *layout, int first_line) {
     const uint id = get_local_id(0);
-    EACH_OWN_LINE(i) stage->line[i] = LINE_CURSOR(_locate)(layout, first_line + OWN_LINE + i * LINE_HOP);
+    EACH_OWN_LINE(i)
+        LOADER(_set)(&stage->line[i], LINE_CURSOR(_locate)(layout, first_line + OWN_LINE + i * LINE_HOP));
 }
 
 INLINE void SIDE(fetch)(SIDE(Stage) *stage, const __global T *p, const LOADER(_layout) *layout, int k) {

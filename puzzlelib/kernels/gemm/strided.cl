@@ -8,6 +8,8 @@ typedef struct {
 typedef int strided_fast;
 typedef int strided_slow;  // an offset, or -1 outside
 
+INLINE void strided_set(int *to, int cursor) { *to = cursor; }
+
 INLINE strided_fast strided_locate_fast(const strided_layout *m, int index) { return index; }
 
 INLINE strided_slow strided_locate_slow(const strided_layout *m, int index) {

@@ -36,6 +36,11 @@ INLINE window_slow window_locate_slow(const window_layout *m, int index) {
 }
 
 #if GPU
+INLINE void window_set(window_fast *to, window_fast cursor) {
+    to->offset = cursor.offset;
+    EACH_AXIS(a) to->at[a] = cursor.at[a];
+}
+
 INLINE window_fast window_locate_fast(const window_layout *m, int index) {
     const bool inside = index < m->fast_extent;
     window_fast fast = {0};

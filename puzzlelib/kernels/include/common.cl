@@ -11,12 +11,19 @@
 
 #define PASTE(a, b) a##b
 #define CAT(a, b) PASTE(a, b)
+// Mesa copies the struct arguments of a function that must be inlined, and then loses stores to them.
+#ifdef RUSTICL
+#define INLINE static inline
+#else
 #define INLINE static inline __attribute__((always_inline))
+#endif
 #define UNROLL _Pragma("unroll")
 #define NO_UNROLL _Pragma("unroll 1")
 #define EACH(i, count) UNROLL for (int i = 0; i < (count); i++)
 #define KERNEL_OF(items) __kernel __attribute__((reqd_work_group_size(items, 1, 1))) void
 #define KERNEL KERNEL_OF(GROUP)
+// A long launch may come in slices, and get_group_id starts anew in each.
+#define GROUP_ID ((int)get_group_id(0) + (int)((uint)get_global_offset(0) / (uint)get_local_size(0)))
 
 // A Tensor arrives as a buffer and an offset in elements. SEEK applies the offset. None arrives as NULL.
 #define TENSOR(type, name) __global type *name, long name##_offset

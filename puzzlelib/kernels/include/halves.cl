@@ -95,15 +95,13 @@ INLINE void store_half(__global half *p, int step, uint lanes, realv v) {
 }
 
 #if FLOATING
+// To a whole number of half's last places. Mesa 26 cancels a conversion to half against one from it.
 INLINE realv rounded_to_half(realv v) {
-    ushort bits[LANES];
-#if LANES > 1
-    CAT(vstore_half, LANES)(v, 0, (half *)bits);
-    return CONVERT(real, CAT(vload_half, LANES)(0, (const half *)bits));
-#else
-    vstore_half(v, 0, (half *)bits);
-    return vload_half(0, (const half *)bits);
-#endif
+    const wholev one = REINTERPRET(whole, ONE), smallest = REINTERPRET(whole, (realv)(0x1p-14f));
+    const wholev power = MAX(REINTERPRET(whole, v) & EXPONENT_BITS, smallest);
+    const realv last_place = REINTERPRET(real, power) * (real)0x1p-10f;
+    const realv rounded = rint(v * REINTERPRET(real, 2 * one - REINTERPRET(whole, last_place))) * last_place;
+    return fabs(v) >= (real)65520 ? copysign((realv)(INFINITY), v) : rounded;
 }
 #endif
 

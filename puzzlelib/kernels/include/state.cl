@@ -4,11 +4,12 @@ typedef struct {
     realv slot[SLOTS];
 } State;
 
+INLINE void set_state(State *to, State state) { EACH(s, SLOTS) to->slot[s] = state.slot[s]; }
+
 // The first slots, as many as the operation has. A file may then hold operations of different sizes.
 INLINE State state_of(realv first, realv second, realv third) {
-    const realv given[3] = {first, second, third};
     State state;
-    UNROLL for (int s = 0; s < SLOTS; s++) state.slot[s] = s < 3 ? given[s] : ZERO;
+    EACH(s, SLOTS) state.slot[s] = s == 0 ? first : s == 1 ? second : s == 2 ? third : ZERO;
     return state;
 }
 
@@ -16,8 +17,9 @@ INLINE State state_of(realv first, realv second, realv third) {
 #define DEFINE_SUMS(op)                                                                         \
     INLINE State op##_start(void) { return state_of(ZERO, ZERO, ZERO); }                        \
     INLINE State op##_merge(State a, State b) {                                                 \
-        UNROLL for (int s = 0; s < SLOTS; s++) a.slot[s] += b.slot[s];                          \
-        return a;                                                                               \
+        State both;                                                                             \
+        EACH(s, SLOTS) both.slot[s] = a.slot[s] + b.slot[s];                                    \
+        return both;                                                                            \
     }                                                                                           \
     INLINE void op##_finish(State state, real divisor, realv *results, wholev *position) {      \
         UNROLL for (int s = 0; s < SLOTS; s++) results[s] = state.slot[s] / divisor;            \
@@ -55,8 +57,9 @@ INLINE realv merge_fold(int fold, realv a, realv b) {
         return state;                                                                           \
     }                                                                                           \
     INLINE State op##_merge(State a, State b) {                                                 \
-        EACH_FOLD(s) a.slot[s] = merge_fold(folds[s], a.slot[s], b.slot[s]);                    \
-        return a;                                                                               \
+        State both;                                                                             \
+        EACH_FOLD(s) both.slot[s] = merge_fold(folds[s], a.slot[s], b.slot[s]);                 \
+        return both;                                                                            \
     }                                                                                           \
     INLINE void op##_finish(State state, real count, realv *results, wholev *position) {        \
         EACH_FOLD(s) results[s] = folds[s] == FOLD_MEAN ? state.slot[s] / count : state.slot[s]; \

@@ -56,8 +56,12 @@ typedef VECTOR(uint) uintv;
 #define ONE ((realv)(1))
 #if FLOATING
 #define IS_NAN(x) ((x) != (x))
+// By its bits, since Mesa takes 0 * x and x - x for 0, and isfinite may be a call on a CPU.
+#define EXPONENT_BITS ((whole)(REAL_BYTES == 8 ? 0x7ff0000000000000 : 0x7f800000))
+#define IS_FINITE(x) ((REINTERPRET(whole, x) & EXPONENT_BITS) != EXPONENT_BITS)
 #else
 #define IS_NAN(x) ((wholev)(0))
+#define IS_FINITE(x) ((wholev)(-1))
 #endif
 
 // A set of lanes is a uint with a bit for each.

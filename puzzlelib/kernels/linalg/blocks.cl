@@ -14,7 +14,8 @@ typedef struct {
 // The sum over k of factors[k * step] * rows[k * size].
 INLINE realv combine(const __global real *factors, int step, const __global real *rows, int size, int begin,
                      int end, uint lanes) {
-    realv sums[4] = {ZERO, ZERO, ZERO, ZERO};  // so that loads and additions overlap
+    realv sums[4];  // so that loads and additions overlap
+    EACH(i, 4) sums[i] = ZERO;
     int k = begin;
     NO_UNROLL for (; k + 4 <= end; k += 4)
         EACH(i, 4) sums[i] += factors[(k + i) * step] * LOAD(real, rows + (k + i) * size, 1, lanes);

@@ -9,6 +9,14 @@ typedef struct {
     realv at[MOST_GATES];
 } Gates;
 
+INLINE Gates no_gates(void) {
+    Gates gates;
+    EACH(g, MOST_GATES) gates.at[g] = ZERO;
+    return gates;
+}
+
+INLINE void set_gates(Gates *to, Gates gates) { EACH(g, MOST_GATES) to->at[g] = gates.at[g]; }
+
 // Returns the new h, and moves `c` on. `gates` arrives as the input's share and leaves activated.
 // `extra` is what else the derivative needs.
 INLINE realv advance(int cell, Gates *gates, Gates recurrent, realv h, realv *c, realv *extra) {
@@ -38,7 +46,7 @@ INLINE realv advance(int cell, Gates *gates, Gates recurrent, realv h, realv *c,
 // earlier h's gradient which does not pass through the weights.
 INLINE Gates retreat(int cell, Gates gates, realv h, realv extra, realv *dh, realv *dc) {
     const realv *gate = gates.at, upstream = *dh;
-    Gates d = {{ZERO, ZERO, ZERO, ZERO}};
+    Gates d = no_gates();
     *dh = ZERO;
     if (cell == LSTM_CELL) {
         const realv squashed = tanh(gate[FORGET] * extra + gate[INPUT] * gate[CANDIDATE]);

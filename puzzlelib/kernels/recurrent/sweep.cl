@@ -24,7 +24,7 @@ typedef struct {
 
 // Neighbouring groups share their weights.
 INLINE Task find_task(const Sweep *s) {
-    int index = get_group_id(0);
+    int index = GROUP_ID;
     const int row = take_digit(&index, s->row_tasks) * s->task_rows;
     const int tile = take_digit(&index, s->tile_tasks) * s->task_tiles;
     return (Task){index, {row, MIN(row + s->task_rows, s->batch)}, {tile, tile + s->task_tiles}};
@@ -55,7 +55,7 @@ INLINE const __global real *find_panels(const __global real *panels, const Sweep
 }
 
 INLINE Gates load_gates(const __global T *p, const Sweep *s, uint lanes) {
-    Gates gates = {{ZERO, ZERO, ZERO, ZERO}};
+    Gates gates = no_gates();
     EACH_GATE(g, s->gates) gates.at[g] = LOAD(T, p + g * s->hidden, 1, lanes);
     return gates;
 }
@@ -90,10 +90,10 @@ KERNEL sweep_forward(TENSOR(real, panels), TENSOR(T, products), TENSOR(flag, act
             const bool inside = !active || active[at.active];
             realv next = h;
             if (inside) {
-                Gates recurrent = {{ZERO, ZERO, ZERO, ZERO}},
-                    own = load_gates(gates + at.gates, &s, at.lanes);
+                Gates recurrent = no_gates(), own = load_gates(gates + at.gates, &s, at.lanes);
                 if (products)
-                    recurrent = load_gates(products + (at.state - unit) * s.gates + unit, &s, at.lanes);
+                    set_gates(&recurrent,
+                              load_gates(products + (at.state - unit) * s.gates + unit, &s, at.lanes));
                 else EACH_GATE(g, s.gates) recurrent.at[g] = tile_sum(sums, g, down, across, s.share);
                 realv c = cells ? LOAD(real, cells + at.state, 1, at.lanes) : ZERO, more = ZERO;
                 next = advance(s.cell, &own, recurrent, h, &c, &more);
@@ -137,14 +137,14 @@ KERNEL sweep_backward(TENSOR(real, panels), TENSOR(T, products), TENSOR(flag, ac
             realv dh = LOAD(real, dhidden + at.state, 1, at.lanes);
             if (products && n > 0) dh += LOAD(T, products + at.state, 1, at.lanes);
             if (panels && n > 0) EACH_GATE(g, s.gates) dh += tile_sum(sums, g, down, across, s.share);
-            Gates d = {{ZERO, ZERO, ZERO, ZERO}}, own = d;
+            Gates d = no_gates(), own = no_gates();
             if (n < s.times && (!active || active[at.active])) {
-                own = load_gates(gates + at.gates, &s, at.lanes);
+                set_gates(&own, load_gates(gates + at.gates, &s, at.lanes));
                 const realv h = s.cell == GRU_CELL ? LOAD(T, earlier + at.kept, 1, at.lanes) : ZERO;
                 const realv more = extra ? LOAD(T, extra + at.kept, 1, at.lanes) : ZERO;
                 realv dc = dcells ? LOAD(real, dcells + at.state, 1, at.lanes) : ZERO;
                 dh += LOAD(T, dy + at.y, 1, at.lanes);
-                d = retreat(s.cell, own, h, more, &dh, &dc);
+                set_gates(&d, retreat(s.cell, own, h, more, &dh, &dc));
                 if (dcells) STORE(real, dcells + at.state, 1, at.lanes, dc);
             }
             STORE(real, dhidden + at.state, 1, at.lanes, dh);

@@ -67,8 +67,8 @@ INLINE void combine(const __global T *dy, const __global int *chosen, const Rule
                 EACH_PLANE(c) {
                     const int at = PLANE(r, row.block, c) * r->from_pixels +
                                    (z * r->from[1].value + y) * r->from[0].value + column;
-                    windows[c] = (State){LOAD(T, dy + at, 1, lanes),
-                                         CONVERT(whole, READ(int, chosen + at, 1, lanes))};
+                    windows[c].value = LOAD(T, dy + at, 1, lanes);
+                    windows[c].pixel = CONVERT(whole, READ(int, chosen + at, 1, lanes));
                 }
                 EACH_TAP(span, column, tap, stop) EACH_PLANE(c) {
                     const wholev won =
@@ -85,11 +85,11 @@ INLINE void combine(const __global T *dy, const __global int *chosen, const Rule
 INLINE void combine(const __global T *from, const __global int *unused, const Rule *r, const Grid *g, Row row,
                     intv x, Span span, State *result) {
     const int corner = (row.along_z.begin * r->from[1].value + row.along_y.begin) * r->from[0].value;
-    EACH_PLANE(c) result[c] = start(corner + span.begin);
+    EACH_PLANE(c) set_state(&result[c], start(corner + span.begin));
     EACH_VECTOR_OF(span, column) {
         const uint lanes = LANES_TO_READ(r, span, column);
         State columns[PLANES];
-        EACH_PLANE(c) columns[c] = start(corner + column + LANE);
+        EACH_PLANE(c) set_state(&columns[c], start(corner + column + LANE));
         for (int z = row.along_z.begin; z < row.along_z.end; z++) {
             const realv weight_z = weight_of(r, g, 2, (intv)(row.z), (intv)(z));
             for (int y = row.along_y.begin; y < row.along_y.end; y++) {
@@ -98,7 +98,7 @@ INLINE void combine(const __global T *from, const __global int *unused, const Ru
                 EACH_PLANE(c) {
                     const realv value =
                         LOAD(T, from + PLANE(r, row.block, c) * r->from_pixels + pixel, 1, lanes);
-                    columns[c] = take(columns[c], value, weight, pixel + LANE);
+                    set_state(&columns[c], take(columns[c], value, weight, pixel + LANE));
                 }
             }
         }
@@ -110,7 +110,7 @@ INLINE void combine(const __global T *from, const __global int *unused, const Ru
                     CONVERT(whole, tap < stop) ? weight * pick(columns[c].value, tap - column) : NOTHING;
                 const wholev pixel =
                     CONVERT(whole, tap < stop) ? pick_whole(columns[c].pixel, tap - column) : result[c].pixel;
-                result[c] = merge(result[c], (State){value, pixel});
+                set_state(&result[c], merge(result[c], (State){value, pixel}));
             }
         }
     }
@@ -141,15 +141,15 @@ KERNEL resample_rows(TENSOR(T, from), TENSOR(T, to), TENSOR(int, chosen), TENSOR
     SEEK(from), SEEK(to), SEEK(chosen);
     const int width = r.to[0].value, first_x = take_digit(&item, t.strips) * STRIP * LANES;
     Span spans[STRIP];
-    EACH_IN_STRIP(v, x) spans[v] = span_of(&r, &g, 0, MIN(x + LANE, (intv)(width - 1)));
+    EACH_IN_STRIP(v, x) set_span(&spans[v], span_of(&r, &g, 0, MIN(x + LANE, (intv)(width - 1))));
 
     const int end = MIN((item + 1) * t.run, t.rows);
     for (int number = item * t.run, copies; number < end; number += copies) {
         Row row = {.block = number};
         row.y = take_digit(&row.block, r.to[1]);
         row.z = take_digit(&row.block, r.to[2]);
-        row.along_y = range_of(&r, &g, 1, row.y);
-        row.along_z = range_of(&r, &g, 2, row.z);
+        set_range(&row.along_y, range_of(&r, &g, 1, row.y));
+        set_range(&row.along_z, range_of(&r, &g, 2, row.z));
         copies = t.rows_repeat ? equal_rows(&r, &g, row, MIN(end - number, r.to[1].value - row.y)) : 1;
         EACH_IN_STRIP(v, x) {
             State result[PLANES];

@@ -21,6 +21,8 @@ typedef struct {
     intv begin, end;
 } Span;
 
+INLINE void set_span(Span *to, Span span) { to->begin = span.begin, to->end = span.end; }
+
 #define INPUTS(r, axis) (BACKWARD ? (r)->to[axis].value : (r)->from[axis].value)
 
 INLINE realv position_of(const Rule *r, const Grid *g, int axis, intv output) {
@@ -95,6 +97,8 @@ INLINE realv weight_of(const Rule *r, const Grid *g, int axis, intv written, int
 typedef struct {
     int begin, end;
 } Range;
+
+INLINE void set_range(Range *to, Range range) { to->begin = range.begin, to->end = range.end; }
 
 INLINE Range range_of(const Rule *r, const Grid *g, int axis, int index) {
     const Span span = span_of(r, g, axis, (intv)(index));

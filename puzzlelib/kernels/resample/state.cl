@@ -13,6 +13,8 @@ typedef struct {
     wholev pixel;
 } State;
 
+INLINE void set_state(State *to, State state) { to->value = state.value, to->pixel = state.pixel; }
+
 // Given the window's first pixel, so that a window of -inf has a valid one.
 INLINE State start(intv first_pixel) { return (State){NOTHING, CONVERT(whole, first_pixel)}; }
 

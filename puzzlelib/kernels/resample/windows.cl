@@ -22,26 +22,26 @@ INLINE State merge_pairs(State a, State b) { return merge(HALVES(a, b, even), HA
 // Lane c is the state of all lanes of plane c.
 INLINE State merge_lanes(const State *planes) {
     State state = merge_pairs(merge_pairs(planes[0], planes[1]), merge_pairs(planes[2], planes[3]));
-    UNROLL for (int width = LANES; width > PLANES; width /= 2) state = merge_pairs(state, state);
+    UNROLL for (int width = LANES; width > PLANES; width /= 2) set_state(&state, merge_pairs(state, state));
     return state;
 }
 
 // Leaves the team's state with member 0. Every work-item of the group must call it.
-INLINE State merge_members(State state, int member, int team, __local realv *values, __local wholev *pixels) {
+INLINE void merge_members(State *state, int member, int team, __local realv *values, __local wholev *pixels) {
 #if GPU
     const int id = get_local_id(0);
     for (int distance = team / 2; distance > 0; distance /= 2) {
         if (member >= distance && member < 2 * distance) {
-            values[id] = state.value;
-            if (MAXIMUM) pixels[id] = state.pixel;
+            values[id] = state->value;
+            if (MAXIMUM) pixels[id] = state->pixel;
         }
         barrier(CLK_LOCAL_MEM_FENCE);
-        if (member < distance)
-            state = merge(state,
-                          (State){values[id + distance], MAXIMUM ? pixels[id + distance] : state.pixel});
+        if (member < distance) {
+            const State other = {values[id + distance], MAXIMUM ? pixels[id + distance] : state->pixel};
+            set_state(state, merge(*state, other));
+        }
     }
 #endif
-    return state;
 }
 
 // One member's share of a window.
@@ -51,7 +51,7 @@ INLINE State fold_window(const __global T *from, const Rule *r, const Grid *g, c
     Range range[3];
     UNROLL for (int axis = 0; axis < 3; axis++) {
         index[axis] = take_digit(&unit, r->to[axis]);
-        range[axis] = range_of(r, g, axis, index[axis]);
+        set_range(&range[axis], range_of(r, g, axis, index[axis]));
     }
     const int across = GPU ? 1 << t->column_bits : 1,
         down = GPU ? 1 << (t->team_bits + t->split_bits - t->column_bits) : 1;
@@ -60,7 +60,7 @@ INLINE State fold_window(const __global T *from, const Rule *r, const Grid *g, c
         (range[2].begin * r->from[1].value + range[1].begin) * r->from[0].value + range[0].begin;
 
     State planes[PLANES];
-    EACH_PLANE(c) planes[c] = start((intv)(corner));
+    EACH_PLANE(c) set_state(&planes[c], start((intv)(corner)));
     for (int row = member >> t->column_bits; row < rows; row += down) {
         const int layer = r->rank > 2 ? row / height : 0;
         const int z = range[2].begin + layer, y = range[1].begin + row - layer * height;
@@ -74,8 +74,8 @@ INLINE State fold_window(const __global T *from, const Rule *r, const Grid *g, c
             const int pixel = (z * r->from[1].value + y) * r->from[0].value + x;
             EACH_PLANE(c) {
                 const realv value = LOAD(T, from + PLANE(r, unit, c) * r->from_pixels + pixel, 1, lanes);
-                planes[c] = take(planes[c], MAXIMUM ? is_in(lanes) ? value : NOTHING : value, weight,
-                                 pixel + LANE);
+                const realv inside = MAXIMUM ? is_in(lanes) ? value : NOTHING : value;
+                set_state(&planes[c], take(planes[c], inside, weight, pixel + LANE));
             }
         }
     }
@@ -102,8 +102,9 @@ KERNEL resample_windows(TENSOR(T, from), TENSOR(T, to), TENSOR(int, chosen), TEN
     const int id = get_global_id(0), team = 1 << t.team_bits, member = id & (team - 1);
     const int unit = id >> (t.team_bits + t.split_bits);
     State state = start((intv)(0));
-    if (unit < t.units) state = fold_window(from, &r, &g, &t, unit, id & ((team << t.split_bits) - 1));
-    state = merge_members(state, member, team, values, pixels);
+    if (unit < t.units)
+        set_state(&state, fold_window(from, &r, &g, &t, unit, id & ((team << t.split_bits) - 1)));
+    merge_members(&state, member, team, values, pixels);
     if (unit >= t.units || member > 0) return;
     if (GPU && t.split_bits) {
         PARTIAL(id >> t.team_bits)[0] = state.value;
@@ -122,7 +123,7 @@ KERNEL merge_windows(TENSOR(T, to), TENSOR(int, chosen), TENSOR(real, partials),
     const int id = get_global_id(0), team = 1 << t.split_bits, member = id & (team - 1),
         unit = id >> t.split_bits;
     State state = start((intv)(0));
-    if (unit < t.units) state = (State){PARTIAL(id)[0], REINTERPRET(whole, PARTIAL(id)[MAXIMUM])};
-    state = merge_members(state, member, team, values, pixels);
+    if (unit < t.units) set_state(&state, (State){PARTIAL(id)[0], REINTERPRET(whole, PARTIAL(id)[MAXIMUM])});
+    merge_members(&state, member, team, values, pixels);
     if (unit < t.units && member == 0) put_planes(to, chosen, &r, &t, unit, state);
 }

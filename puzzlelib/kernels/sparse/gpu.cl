@@ -9,7 +9,7 @@
 KERNEL convolve_rows(PART_PARAMETERS, TENSOR(T, weight), const Part p) {
     DECLARE_TILES;
     __local uint shared_mask;
-    const int id = get_local_id(0), index = get_group_id(0), group = index / COLUMN_TILES % GROUPS;
+    const int id = get_local_id(0), index = GROUP_ID, group = index / COLUMN_TILES % GROUPS;
     const int slot = index / (COLUMN_TILES * GROUPS) * TILE_ROWS, slots = MIN(TILE_ROWS, p.count - slot);
     const int filter = index % COLUMN_TILES * TILE_COLUMNS;
     SEEK(sources);
@@ -29,11 +29,11 @@ KERNEL convolve_rows(PART_PARAMETERS, TENSOR(T, weight), const Part p) {
     const strided_layout weights = {0, inner, outer, TAPS * inner};
     x += x_offset + group * CHANNELS;
     weight += weight_offset + group * outer * TAPS * inner;
-#define ROWS_OF(taps) LOOKED_UP(sources + ((taps) ? LOWEST_BIT(taps) : 0) * p.count, p.count, CHANNELS)
+#define ROWS_OF(taps) (sources + ((taps) ? LOWEST_BIT(taps) : 0) * p.count)
 
     A_Stage stage_a, next_a;
     B_Stage stage_b;
-    gathered_layout features = ROWS_OF(mask);
+    gathered_layout features = LOOKED_UP(ROWS_OF(mask), p.count, CHANNELS);
     A_begin(&next_a, &features, slot);
     B_begin(&stage_b, &weights, filter);
     realv sum[ITEM_ROWS][VECTORS];
@@ -53,7 +53,7 @@ KERNEL convolve_rows(PART_PARAMETERS, TENSOR(T, weight), const Part p) {
                 EACH(i, A_OWN_LINES) stage_a.line[i] = next_a.line[i];
                 tap = tap_of(&p, LOWEST_BIT(mask));
                 mask &= mask - 1;
-                features = ROWS_OF(mask);
+                features.list = ROWS_OF(mask);
                 A_begin(&next_a, &features, slot);
             }
             A_fetch(&stage_a, x, &features, k);
@@ -79,7 +79,7 @@ KERNEL convolve_rows(PART_PARAMETERS, TENSOR(T, weight), const Part p) {
 KERNEL correlate_rows(TENSOR(T, dy), TENSOR(T, x), TENSOR(int, sources), TENSOR(int, rows),
                       TENSOR(real, partials), const Part p) {
     DECLARE_TILES;
-    int index = get_group_id(0);
+    int index = GROUP_ID;
 #define TAKE(name, count) const int name = index % (count); index /= (count)
     TAKE(column_tile, COLUMN_TILES);
     TAKE(row_tile, CEIL_DIV(FILTERS, TILE_ROWS));

@@ -40,15 +40,15 @@ INLINE Rectangle find_block(const Problem *p, int *index) {
 
 INLINE void copy_pixels(const Problem *p, const __global T *images, int image, Rectangle r,
                         __global real *to) {
-    const Axis y = p->w.y, x = p->w.x;
-    const int top = r.y * y.stride - y.before, left = r.x * x.stride - x.before;
+    const int height = p->w.y.size, width = p->w.x.size, ahead = p->rows * p->w.y.stride * width;
+    const int top = r.y * p->w.y.stride - p->w.y.before, left = r.x * p->w.x.stride - p->w.x.before;
     NO_UNROLL for (int channel = 0; channel < p->w.channels; channel++) {
         NO_UNROLL for (int row = top; row < top + p->copy_rows; row++, to += p->copy_pitch) {
             const __global T *from =
-                images + ((long)(image * p->w.channels + channel) * y.size + row) * x.size;
-            const int end = (uint)row < y.size ? x.size : 0;
+                images + ((long)(image * p->w.channels + channel) * height + row) * width;
+            const int end = (uint)row < height ? width : 0;
             NO_UNROLL for (int column = 0; column < p->copy_pitch; column += LANES) {
-                PREFETCH(from + left + column + p->rows * y.stride * x.size);
+                PREFETCH(from + left + column + ahead);
                 *(__global realv *)(to + column) =
                     LOAD(T, from + left + column, 1, lanes_between(left + column, 0, end));
             }

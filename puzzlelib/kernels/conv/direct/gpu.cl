@@ -16,13 +16,12 @@ typedef struct {
     bool exists;
 } Position;
 
-INLINE Position find_position(const Problem *p, int index) {
-    Position at = {.exists = index < p->positions};
-    at.image = at.exists ? index : 0;
-    const int x = take_digit(&at.image, p->across), y = take_digit(&at.image, p->down);
-    at.offset = y * p->w.x.outputs + x;
-    at.y = y * p->w.y.stride - p->w.y.before, at.x = x * p->w.x.stride - p->w.x.before;
-    return at;
+INLINE void find_position(Position *at, const Problem *p, int index) {
+    at->exists = index < p->positions;
+    at->image = at->exists ? index : 0;
+    const int x = take_digit(&at->image, p->across), y = take_digit(&at->image, p->down);
+    at->offset = y * p->w.x.outputs + x;
+    at->y = y * p->w.y.stride - p->w.y.before, at->x = x * p->w.x.stride - p->w.x.before;
 }
 
 INLINE real pixel_at(const Window *w, const __global T *images, Position at, Tap tap) {
@@ -37,7 +36,7 @@ KERNEL direct_forward(TENSOR(T, images), TENSOR(T, weight), OUTPUT_PARAMETERS, c
     __local real weights[DEPTH][FILTERS];
     SEEK(images), SEEK(weight);
     const int id = get_local_id(0), filters = p.w.filters, plane = p.w.y.outputs * p.w.x.outputs;
-    int part = get_group_id(0);
+    int part = GROUP_ID;
     const int filter = take_digit(&part, p.filter_blocks) * FILTERS;
     for (int i = id; i < FILTERS * DEPTH; i += GROUP)
         weights[i % DEPTH][i / DEPTH] = filter + i / DEPTH < filters ? GET(weight + filter * DEPTH + i) : 0;
@@ -46,7 +45,7 @@ KERNEL direct_forward(TENSOR(T, images), TENSOR(T, weight), OUTPUT_PARAMETERS, c
     Position at[POSITIONS];
     real sum[FILTERS][POSITIONS];
     EACH(i, POSITIONS) {
-        at[i] = find_position(&p, part * p.share + i * GROUP + id);
+        find_position(&at[i], &p, part * p.share + i * GROUP + id);
         EACH(f, FILTERS) sum[f][i] = 0;
     }
     NO_UNROLL for (int d = 0; d < DEPTH; d++) {
@@ -83,19 +82,21 @@ KERNEL direct_weights(TENSOR(T, dy), TENSOR(T, images), TENSOR(real, partials), 
     __local real shared[FILTERS * WEIGHTS][GROUP + 1];
     SEEK(dy), SEEK(images), SEEK(partials);
     const int id = get_local_id(0), filters = p.w.filters, plane = p.w.y.outputs * p.w.x.outputs;
-    int part = get_group_id(0);
+    int part = GROUP_ID;
     const int first = take_digit(&part, p.weight_blocks) * WEIGHTS;
     const int filter = take_digit(&part, p.filter_blocks) * FILTERS;
     Tap taps[WEIGHTS];
     real sum[FILTERS][WEIGHTS];
     EACH(d, WEIGHTS) {
-        taps[d] = find_tap(&p.w, MIN(first + d, DEPTH - 1));
+        const Tap tap = find_tap(&p.w, MIN(first + d, DEPTH - 1));
+        taps[d].channel = tap.channel, taps[d].y = tap.y, taps[d].x = tap.x;
         EACH(f, FILTERS) sum[f][d] = 0;
     }
 
     const int end = MIN((part + 1) * p.share, p.positions);
     NO_UNROLL for (int index = part * p.share + id; index < end; index += GROUP) {
-        const Position at = find_position(&p, index);
+        Position at;
+        find_position(&at, &p, index);
         real gradient[FILTERS], pixel[WEIGHTS];
         const uint start = at.image * filters * plane + at.offset;
         EACH(f, FILTERS) gradient[f] = GET(dy + (start + MIN(filter + f, filters - 1) * plane));

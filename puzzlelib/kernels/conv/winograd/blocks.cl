@@ -19,18 +19,16 @@ typedef struct {
 } Block;
 
 INLINE Block find_block(const Geometry *g, const Blocks *blocks, int index) {
-    Block b;
     const int x = 4 * take_digit(&index, blocks->across) * blocks->columns;
     const int y = 4 * take_digit(&index, blocks->down) * blocks->rows;
-    b.results = (Rectangle){y, x, MIN(4 * blocks->rows, g->out_height - y),
-                            MIN(4 * blocks->columns, g->out_width - x)};
-    b.image = index * blocks->images, b.images = MIN(blocks->images, g->images - b.image);
-    b.rows = CEIL_DIV(b.results.height, 4), b.columns = CEIL_DIV(b.results.width, 4);
-    b.tiles = b.images * b.rows * b.columns;
-    const int top = MAX(y - g->top, 0), bottom = MIN(y - g->top + b.results.height + 2, g->height);
-    const int left = MAX(x - g->left, 0), right = MIN(x - g->left + b.results.width + 2, g->width);
-    b.patches = (Rectangle){top, left, MAX(bottom - top, 0), MAX(right - left, 0)};
-    return b;
+    const int height = MIN(4 * blocks->rows, g->out_height - y);
+    const int width = MIN(4 * blocks->columns, g->out_width - x);
+    const int image = index * blocks->images, images = MIN(blocks->images, g->images - image);
+    const int rows = CEIL_DIV(height, 4), columns = CEIL_DIV(width, 4);
+    const int top = MAX(y - g->top, 0), bottom = MIN(y - g->top + height + 2, g->height);
+    const int left = MAX(x - g->left, 0), right = MIN(x - g->left + width + 2, g->width);
+    return (Block){image, images, rows, columns, images * rows * columns,
+                   {y, x, height, width}, {top, left, MAX(bottom - top, 0), MAX(right - left, 0)}};
 }
 
 // Declares the places in the stage of a square at (top, left). STAGED is then its element (i, j).
