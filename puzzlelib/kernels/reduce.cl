@@ -84,7 +84,7 @@ INLINE void merge_team(State *state, const Place *place, __local realv *shared) 
 
 // Leaves the state of all lanes in each.
 INLINE void merge_lanes(State *state) {
-    UNROLL for (int width = LANES; width > 1; width /= 2) {
+    UNROLL for (int width = LANES; width > 1; width >>= 1) {
         State even, odd;
         EACH_SLOT(s) {
             even.slot[s] = (realv)(state->slot[s].even, state->slot[s].even);

@@ -10,13 +10,20 @@ typedef struct {
 // A row's weights or biases, with one value for each of its elements.
 INLINE realv spread_parameter(const __global real *values, Channels channels, Row row, Team team, int j) {
     const int column = column_of(team, j), pixels = channels.pixels.value;
-    values += take_digit(&row.number, channels.groups) * channels.per_group;
+    int number = row.number;
+    values += take_digit(&number, channels.groups) * channels.per_group;
     if (pixels == 1) return LOAD(real, values + column, 1, lanes_of(row, team, j));
-    realv result = ZERO;
     const int end = MIN(column + LANES, row.length);
+#if GPU
+    real each[LANES];
+    EACH_LANE(i) each[i] = column + i < end ? values[quotient(column + i, channels.pixels)] : 0;
+    return VLOAD(each);
+#else
+    realv result = ZERO;
     for (int channel = quotient(column, channels.pixels); channel * pixels < end; channel++)
         result = CONVERT(whole, column + LANE >= channel * pixels) ? (realv)(values[channel]) : result;
     return result;
+#endif
 }
 
 #define PARAMETER(name, absent) \
@@ -114,8 +121,9 @@ KERNEL normalize_rows_backward(TENSOR(T, dy), TENSOR(T, x), TENSOR(real, mean), 
         }
     }
 
-    EACH_SLOT(rows, j) {
-        put_column_sums(dweights, dweight[j], &rows, team, j, columns);
-        put_column_sums(dbiases, dbias[j], &rows, team, j, columns);
+    NO_UNROLL for (int j = 0; j < rows.held; j++) {
+        put_column_sums(dweights, dweight[GPU ? 0 : j], &rows, team, j, columns);
+        put_column_sums(dbiases, dbias[GPU ? 0 : j], &rows, team, j, columns);
+        if (GPU) EACH(i, HELD - 1) dweight[i] = dweight[i + 1], dbias[i] = dbias[i + 1];  // constant indices
     }
 }

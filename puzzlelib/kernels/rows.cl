@@ -55,7 +55,7 @@ typedef CAT(real, 2) pair;
 // call it. `shared` has 2 * GROUP entries: its halves alternate, so no barrier is needed between two calls.
 INLINE pair fold_team(const bool maximum, realv a, realv b, Team team, __local pair *shared) {
     realv both = FOLD(maximum, (realv)(a.lo, b.lo), (realv)(a.hi, b.hi));
-    UNROLL for (int width = LANES / 2; width > 1; width /= 2)
+    UNROLL for (int width = LANES / 2; width > 1; width >>= 1)
         both = FOLD(maximum, (realv)(both.even, both.even), (realv)(both.odd, both.odd));
     pair result = both.s01;
 #if GPU

@@ -11,7 +11,7 @@ typedef struct {
 
 // Lane i becomes the sum of lanes 0 to i.
 INLINE intv scan_lanes(intv v) {
-    UNROLL for (int distance = 1; distance < LANES; distance *= 2) {
+    UNROLL for (int distance = 1; distance < LANES; distance <<= 1) {
         v += shuffle2((intv)(0), v, REINTERPRET(uint, LANE + LANES - distance));
     }
     return v;

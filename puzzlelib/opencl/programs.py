@@ -40,6 +40,14 @@ def set_pointer(built: cl.Kernel, index: int, memory: cl.MemoryObjectHolder | No
     set_value(built, index + 1, offset.to_bytes(8, sys.byteorder, signed=True))
 
 
+def _mesa_options(device: cl.Device) -> bytes:
+    """Mesa defines no name of its own for include/common.cl to test."""
+    if device.platform.name != "rusticl":
+        return b""
+    # Its CPU device keeps calls, and crashes on some. This way it inlines them, as it does for a GPU.
+    return b" -DRUSTICL" + b" -DLLVMPIPE -disable-llvm-passes" * device.name.startswith("llvmpipe")
+
+
 class Programs:
     """The programs of one context, each built once."""
 
@@ -48,8 +56,7 @@ class Programs:
         processor = pocl.name_unknown_processor(device)
         # PoCL's own cache knows the processor only as "generic": the definition keeps its entries apart.
         self._options = _OPTIONS + (f" -DPROCESSOR={processor}".encode() if processor else b"")
-        if device.platform.name == "rusticl":  # which defines no name of its own: see include/common.cl
-            self._options += b" -DRUSTICL"
+        self._options += _mesa_options(device)
         self._identity = repr(
             (device.platform.version, device.name, device.version, device.driver_version, self._options)
         )

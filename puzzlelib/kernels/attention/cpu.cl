@@ -31,6 +31,7 @@ INLINE Worker start_worker(__global real *scratch, const Problem *problem, Task 
 #define EACH_TASK(index) for (int index; (index = next_task(ticket + ticket_offset, problem.tasks)) >= 0;)
 #define BEGIN_WORK(worker) \
     Worker worker = start_worker(scratch + scratch_offset + get_global_id(0) * share, &problem, task)
+#define BEGIN_BLOCK(worker, row)
 
 typedef __global realv *Array;
 #define TILE(name) const Array name = take(&worker, BLOCK)

@@ -4,9 +4,11 @@
 //
 // Every function here that uses local memory ends with a barrier, so the next finds it free.
 
-// AMD's compiler would hoist every address that follows from this out of the loops, and run out of registers.
-INLINE uint own_id(void) {
-    uint id = get_local_id(0);
+// Compilers would hoist every address that follows from this out of the loops, and run out of registers.
+// Mesa takes no assembly, so to it the id seems to depend on `first`, the first of the other rows at hand,
+// which every user of ACROSS and DOWN has in scope.
+INLINE uint own_id(int first) {
+    uint id = get_local_id(0) + (first & UNSEEN_ZERO);
 #ifdef __AMDGCN__
     __asm__ volatile("" : "+v"(id));
 #endif
@@ -16,29 +18,28 @@ INLINE uint own_id(void) {
 #define SIDE (BLOCK / 4)
 #define COLUMNS (WIDTH / SIDE)
 #define VECTORS 1
-#define ACROSS ((int)(own_id() % SIDE))
-#define DOWN ((int)(own_id() / SIDE))
+#define ACROSS ((int)(own_id(first) % SIDE))
+#define DOWN ((int)(own_id(first) / SIDE))
 #define TILE_VECTORS (BLOCK * SIDE)
 #define SLAB_VECTORS (SIDE * WIDTH / 4)
 
 typedef struct {
     __local realv *shared;
-    int column;
+    int column, first;
 } Worker;
 
 #define WORKSPACE
 #define EACH_TASK(index)                                   \
     __local realv shared[TILE_VECTORS + SLAB_VECTORS];     \
     const int index = GROUP_ID;
-#define BEGIN_WORK(worker) Worker worker = {shared, task.column}
+#define BEGIN_WORK(worker) Worker worker = {shared, task.column, 0}
+#define BEGIN_BLOCK(worker, row) worker.first = row
 
 #define EACH_COLUMN(c) UNROLL for (int c = 0; c < COLUMNS; c++)
 #define RUN MIN(COLUMNS, 4)
 #define COLUMN_OF(c, place) (((c) / RUN * SIDE + (place)) * RUN + (c) % RUN)
 // Unrolled further, the compiler reads so far ahead that the registers allow only one wavefront.
-#define EACH_DEPTH(d) \
-    NO_UNROLL for (int top = 0; top < SIDE; top += 4) \
-        UNROLL for (int step = 0, d = top; step < 4; step++, d++)
+#define BY_FOURS(top) NO_UNROLL for (int top = 0; top < SIDE; top += 4 + UNSEEN_ZERO)
 
 typedef realv *Array;
 #define TILE(name) realv name[4]
@@ -79,7 +80,8 @@ INLINE void put_down(__local real *to, stored4 bits) {
 
 INLINE void multiply(const Worker *worker, Array tile, Held held, Rows others) {
     __local realv *own_step = worker->shared, *other_step = own_step + SIDE * PITCH / 4;
-    const uint id = own_id();
+    const int first = worker->first;
+    const uint id = own_id(first);
     const int row = id % (2 * BLOCK) / 2, column = id / (2 * BLOCK) * 8 + id % 2 * 4;
     stored4 next_own = fetch(held, row, column), next_other = fetch(others, row, column);
     UNROLL for (int i = 0; i < 4; i++) tile[i] = ZERO;
@@ -89,8 +91,9 @@ INLINE void multiply(const Worker *worker, Array tile, Held held, Rows others) {
         barrier(CLK_LOCAL_MEM_FENCE);
         next_own = fetch(held, row, k + SIDE + column);
         next_other = fetch(others, row, k + SIDE + column);
-        EACH_DEPTH(d) {
-            const realv own = own_step[d * PITCH / 4 + ACROSS], other = other_step[d * PITCH / 4 + DOWN];
+        BY_FOURS(top) EACH(d, 4) {
+            const realv own = (own_step + top * (PITCH / 4) + ACROSS)[d * PITCH / 4];
+            const realv other = (other_step + top * (PITCH / 4) + DOWN)[d * PITCH / 4];
             tile[0] += other.x * own, tile[1] += other.y * own;
             tile[2] += other.z * own, tile[3] += other.w * own;
         }
@@ -101,17 +104,18 @@ INLINE void multiply(const Worker *worker, Array tile, Held held, Rows others) {
 
 #define FETCHES CEIL_DIV(SLAB_VECTORS, GROUP)
 #define EACH_SLOT(f, slot) \
-    UNROLL for (int f = 0, slot = own_id(); f < FETCHES; f++, slot += GROUP) if (slot < SLAB_VECTORS)
+    UNROLL for (int f = 0, slot = own_id(first); f < FETCHES; f++, slot += GROUP) if (slot < SLAB_VECTORS)
 
-INLINE void fetch_slab(const Worker *worker, stored4 *next, Rows rows, int first) {
+INLINE void fetch_slab(const Worker *worker, stored4 *next, Rows rows, int top) {
+    const int first = worker->first;
     EACH_SLOT(f, slot)
-        next[f] = fetch(rows, first + (uint)slot / (WIDTH / 4),
-                        worker->column + (uint)slot % (WIDTH / 4) * 4);
+        next[f] = fetch(rows, top + (uint)slot / (WIDTH / 4), worker->column + (uint)slot % (WIDTH / 4) * 4);
 }
 
 // With `turned`, `rows` are own rows, and the lanes of the sums are this work-item's other rows.
 INLINE void sum_rows(const Worker *worker, Array sums, Array tile, Rows rows, bool turned) {
     __local realv *slab = worker->shared + TILE_VECTORS;
+    const int first = worker->first;
     stored4 next[FETCHES];
     fetch_slab(worker, next, rows, 0);
     UNROLL for (int i = 0; i < 4; i++) worker->shared[OTHER(i) * SIDE + ACROSS] = tile[i];
@@ -119,12 +123,12 @@ INLINE void sum_rows(const Worker *worker, Array sums, Array tile, Rows rows, bo
         EACH_SLOT(f, slot) slab[slot] = widen4(next[f]);
         barrier(CLK_LOCAL_MEM_FENCE);
         fetch_slab(worker, next, rows, k + SIDE);
-        EACH_DEPTH(d) {
-            const __local real *down = (__local real *)worker->shared + OTHER(0) * BLOCK + k + d;
+        BY_FOURS(top) EACH(d, 4) {
+            const __local real *down = (__local real *)worker->shared + OTHER(0) * BLOCK + k + top + d;
             const realv four = turned ? (realv)(down[0], down[BLOCK], down[2 * BLOCK], down[3 * BLOCK])
-                                      : worker->shared[(k + d) * SIDE + ACROSS];
-            const __local real *row = (__local real *)slab + d * WIDTH;
-            EACH_COLUMN(c) sums[c] += row[COLUMN_OF(c, turned ? ACROSS : DOWN)] * four;
+                                      : (worker->shared + (k + top) * SIDE + ACROSS)[d * SIDE];
+            const __local real *row = (__local real *)slab + top * WIDTH + (turned ? ACROSS : DOWN) * RUN;
+            EACH_COLUMN(c) sums[c] += row[d * WIDTH + COLUMN_OF(c, 0)] * four;
         }
         barrier(CLK_LOCAL_MEM_FENCE);
         if ((k += SIDE) >= rows.count) break;
@@ -139,9 +143,10 @@ INLINE real lane_of(realv four, int i) {
 // An element is always the same work-item's, so adding to it needs no barrier.
 INLINE void add_to_others(const Worker *worker, __global real *out, int pitch, int count, bool adds,
                           real scale, Array tile, Rows own) {
+    const int first = worker->first;
     SUMS(sums, own.columns);
     sum_rows(worker, sums, tile, own, true);
-    NO_UNROLL for (int i = 0; i < 4 && OTHER(i) < count; i++) {
+    NO_UNROLL for (int i = 0; i < 4 && OTHER(i) < count; i += 1 + UNSEEN_ZERO) {
         __global real *row = out + OTHER(i) * pitch + worker->column;
         real before[COLUMNS];
         EACH_COLUMN(c) {
@@ -154,12 +159,13 @@ INLINE void add_to_others(const Worker *worker, __global real *out, int pitch, i
 }
 
 INLINE realv merge_team(const Worker *worker, realv value, bool adds) {
-    worker->shared[own_id()] = value;
+    const int first = worker->first;
+    worker->shared[own_id(first)] = value;
     barrier(CLK_LOCAL_MEM_FENCE);
     value = adds ? ZERO : (realv)(-INFINITY);
-    NO_UNROLL for (int first = 0; first < SIDE; first += 4) {  // all at once would take 64 registers
-        UNROLL for (int member = first; member < first + 4; member++) {
-            const realv theirs = worker->shared[member * SIDE + ACROSS];
+    BY_FOURS(top) {  // all at once would take 64 registers
+        EACH(member, 4) {
+            const realv theirs = (worker->shared + top * SIDE + ACROSS)[member * SIDE];
             value = adds ? value + theirs : fmax(value, theirs);
         }
     }
@@ -172,7 +178,8 @@ INLINE realv merge_team(const Worker *worker, realv value, bool adds) {
 INLINE void rescale(Array sums, int columns, int v, realv factor) { EACH_COLUMN(c) sums[c] *= factor; }
 
 INLINE void write_sums(const Worker *worker, Rows rows, Array sums) {
-    NO_UNROLL for (int i = 0; i < 4 && OWN(0) + i < rows.count; i++) {
+    const int first = worker->first;
+    NO_UNROLL for (int i = 0; i < 4 && OWN(0) + i < rows.count; i += 1 + UNSEEN_ZERO) {
         __global T *row = rows.at + (OWN(0) + i) * rows.pitch + worker->column;
         EACH_COLUMN(c) if (worker->column + COLUMN_OF(c, DOWN) < rows.columns)
             PUT(row + COLUMN_OF(c, DOWN), lane_of(sums[c], i));

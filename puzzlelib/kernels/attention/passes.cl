@@ -21,15 +21,16 @@ typedef struct {
     real scale;               // 1 once it has been applied
 } Sight;
 
+#define STRIDE(axis) (m ? problem->mask[1].axis : problem->mask[0].axis)
+
 // Adds the masks to vector v of the tile of the other rows from `first` on.
 INLINE Sight apply_masks(const Problem *problem, Task task, Array tile, int v, int first, int count,
                          real scale, const __global real *mask, const __global real *padding) {
     const int own = task.first + OWN(v);
     const uint lanes = first_lanes(task.count - OWN(v));
-    NO_UNROLL for (int m = 0; m < 2; m++) {
+    NO_UNROLL for (int m = 0; m < 2; m += 1 + UNSEEN_ZERO) {
         const __global real *at = m ? padding : mask;
         if (!at || !lanes) continue;
-#define STRIDE(axis) (m ? problem->mask[1].axis : problem->mask[0].axis)
         at += task.batch * STRIDE(batch) + task.head * STRIDE(head) + first * STRIDE(other) +
             own * STRIDE(own);
         EACH_ROW(i, count) {
@@ -85,8 +86,9 @@ INLINE realv after_dropout(intv kept, int i, realv value) {
             problem.columns})
 #define OWN_ROWS(p, strides, columns) ROWS(p, strides, task.first, task.count, columns)
 #define OTHER_ROWS(p, columns) ROWS(p, p, first, count, columns)
-#define EACH_BLOCK(first, count)                                                                       \
-    NO_UNROLL for (int first = task.start, count; (count = MIN(BLOCK, task.end - first)) > 0; first += BLOCK)
+#define EACH_BLOCK(first, count) \
+    int first = task.start;      \
+    NO_UNROLL for (int count; (count = MIN(BLOCK, task.end - first)) > 0; first += BLOCK)
 #define SIGHT(v) apply_masks(&problem, task, weights, v, first, count, scale, mask, padding)
 #define SCORE(i, v) score_of(sight, first + OTHER(i), weights[AT(i, v)])
 #define KEPT(quad, v) kept_bits(&problem, task, OWN(v), first + OTHER(quad))
@@ -106,6 +108,7 @@ KERNEL attention_forward(INPUTS, TENSOR(T, y), WORKSPACE const Problem problem) 
         EACH_VECTOR(v) peak[v] = (realv)(LOWEST), total[v] = ZERO;
 
         EACH_BLOCK(first, count) {
+            BEGIN_BLOCK(worker, first);
             multiply(&worker, weights, queries, OTHER_ROWS(key, depth));
             EACH_VECTOR(v) {
                 const Sight sight = SIGHT(v);
@@ -168,6 +171,7 @@ KERNEL attention_backward(INPUTS, TENSOR(T, dy), TENSOR(real, along), TENSOR(rea
             EACH_VECTOR(v) total[v] = ZERO;
 
             EACH_BLOCK(first, count) {
+                BEGIN_BLOCK(worker, first);
                 multiply(&worker, weights, keys, OTHER_ROWS(query, depth));
                 multiply(&worker, gradients, values, OTHER_ROWS(dy, value_depth));
                 EACH_VECTOR(v) {

@@ -4,6 +4,7 @@
 // A task owns BLOCK rows of one head, queries or keys, and walks along the other kind a BLOCK at a time.
 // Own rows always lie along the lanes of vectors, so no sum crosses lanes. A schedule provides
 //   BEGIN_WORK(worker), EACH_TASK(index)   the frame of a kernel, which has WORKSPACE among its parameters
+//   BEGIN_BLOCK(worker, row)   the start of the work on the other rows from `row` on
 //   TILE(name)                 an [other][own] array, indexed by AT(i, v)
 //   SUMS(name, columns)        a [column][own] array of zeros
 //   EACH_VECTOR(v), OWN(v)     this work-item's vectors, and the own row in lane 0 of each

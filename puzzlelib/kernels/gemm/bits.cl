@@ -5,7 +5,10 @@
 typedef ushort stored;
 typedef ushort4 stored4;
 INLINE real widen(stored bits) { return vload_half(0, (const half *)&bits); }
-INLINE realv widen4(stored4 bits) { return vload_half4(0, (const half *)&bits); }
+// One by one, or Mesa takes them through scratch memory.
+INLINE realv widen4(stored4 bits) {
+    return (realv)(widen(bits.x), widen(bits.y), widen(bits.z), widen(bits.w));
+}
 #else
 typedef T stored;
 typedef CAT(T, 4) stored4;

@@ -11,11 +11,18 @@
 
 #define PASTE(a, b) a##b
 #define CAT(a, b) PASTE(a, b)
-// Mesa copies the struct arguments of a function that must be inlined, and then loses stores to them.
-#ifdef RUSTICL
+// Mesa inlines every function by itself. Asked to, Clang does it first and copies struct arguments whole.
+#if defined(RUSTICL) && !defined(LLVMPIPE)
 #define INLINE static inline
 #else
 #define INLINE static inline __attribute__((always_inline))
+#endif
+#ifdef RUSTICL
+// A 0 that Mesa cannot see through. Mesa reads neither pragma below, and unrolls the loops whose turns it can
+// count (by + or >>, not by /) and that then have no loop inside.
+#define UNSEEN_ZERO ((int)get_group_id(1))
+#else
+#define UNSEEN_ZERO 0
 #endif
 #define UNROLL _Pragma("unroll")
 #define NO_UNROLL _Pragma("unroll 1")

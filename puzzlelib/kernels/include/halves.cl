@@ -95,13 +95,16 @@ INLINE void store_half(__global half *p, int step, uint lanes, realv v) {
 }
 
 #if FLOATING
-// To a whole number of half's last places. Mesa 26 cancels a conversion to half against one from it.
 INLINE realv rounded_to_half(realv v) {
-    const wholev one = REINTERPRET(whole, ONE), smallest = REINTERPRET(whole, (realv)(0x1p-14f));
-    const wholev power = MAX(REINTERPRET(whole, v) & EXPONENT_BITS, smallest);
-    const realv last_place = REINTERPRET(real, power) * (real)0x1p-10f;
-    const realv rounded = rint(v * REINTERPRET(real, 2 * one - REINTERPRET(whole, last_place))) * last_place;
-    return fabs(v) >= (real)65520 ? copysign((realv)(INFINITY), v) : rounded;
+    real each[LANES];
+    VSTORE(v, each);
+    EACH_LANE(i) {
+        ushort bits;
+        vstore_half(each[i], 0, (half *)&bits);
+        bits |= UNSEEN_ZERO;  // or Mesa 26 cancels the two conversions
+        each[i] = vload_half(0, (const half *)&bits);
+    }
+    return VLOAD(each);
 }
 #endif
 

@@ -20,7 +20,7 @@ INLINE void transpose_square(realv *square) {
 #else
 // Each round rotates the bits of (row, lane) by one.
 INLINE void transpose_square(realv *square) {
-    UNROLL for (int width = LANES; width > 1; width /= 2) {
+    UNROLL for (int width = LANES; width > 1; width >>= 1) {
         realv before[LANES];
         UNROLL for (int i = 0; i < LANES; i++) before[i] = square[i];
         UNROLL for (int i = 0; i < LANES; i++) {

@@ -117,7 +117,8 @@ INLINE uint lanes_where(intv condition) {
 
 INLINE real sum_of_lanes(realv v) {
 #if LANES > 1
-    UNROLL for (int width = LANES; width > 1; width /= 2) v = (realv)(v.even, v.even) + (realv)(v.odd, v.odd);
+    UNROLL for (int width = LANES; width > 1; width >>= 1)
+        v = (realv)(v.even, v.even) + (realv)(v.odd, v.odd);
     return v.s0;
 #else
     return v;

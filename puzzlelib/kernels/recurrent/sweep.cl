@@ -91,10 +91,14 @@ KERNEL sweep_forward(TENSOR(real, panels), TENSOR(T, products), TENSOR(flag, act
             realv next = h;
             if (inside) {
                 Gates recurrent = no_gates(), own = load_gates(gates + at.gates, &s, at.lanes);
-                if (products)
+                if (products) {
                     set_gates(&recurrent,
                               load_gates(products + (at.state - unit) * s.gates + unit, &s, at.lanes));
-                else EACH_GATE(g, s.gates) recurrent.at[g] = tile_sum(sums, g, down, across, s.share);
+                } else {
+// Mesa would not unroll a loop around these, which have loops inside.
+#define SUM_GATE(g) if (g < s.gates) recurrent.at[g] = tile_sum(sums, g, down, across, s.share);
+                    SUM_GATE(0) SUM_GATE(1) SUM_GATE(2) SUM_GATE(3)
+                }
                 realv c = cells ? LOAD(real, cells + at.state, 1, at.lanes) : ZERO, more = ZERO;
                 next = advance(s.cell, &own, recurrent, h, &c, &more);
                 if (cells) STORE(real, cells + at.state, 1, at.lanes, c);

@@ -22,7 +22,7 @@ INLINE State merge_pairs(State a, State b) { return merge(HALVES(a, b, even), HA
 // Lane c is the state of all lanes of plane c.
 INLINE State merge_lanes(const State *planes) {
     State state = merge_pairs(merge_pairs(planes[0], planes[1]), merge_pairs(planes[2], planes[3]));
-    UNROLL for (int width = LANES; width > PLANES; width /= 2) set_state(&state, merge_pairs(state, state));
+    UNROLL for (int width = LANES; width > PLANES; width >>= 1) set_state(&state, merge_pairs(state, state));
     return state;
 }
 
@@ -49,10 +49,11 @@ INLINE State fold_window(const __global T *from, const Rule *r, const Grid *g, c
                          int member) {
     int index[3];
     Range range[3];
-    UNROLL for (int axis = 0; axis < 3; axis++) {
-        index[axis] = take_digit(&unit, r->to[axis]);
-        set_range(&range[axis], range_of(r, g, axis, index[axis]));
-    }
+    EACH(axis, 3) index[axis] = take_digit(&unit, r->to[axis]);
+    // Mesa would not unroll a loop around these, which have loops inside.
+    set_range(&range[0], range_of(r, g, 0, index[0]));
+    set_range(&range[1], range_of(r, g, 1, index[1]));
+    set_range(&range[2], range_of(r, g, 2, index[2]));
     const int across = GPU ? 1 << t->column_bits : 1,
         down = GPU ? 1 << (t->team_bits + t->split_bits - t->column_bits) : 1;
     const int height = LENGTH(range[1]), rows = height * LENGTH(range[2]);

@@ -56,24 +56,23 @@ KERNEL direct_forward(TENSOR(T, images), TENSOR(T, weight), OUTPUT_PARAMETERS, c
     }
 
     const Output output = OUTPUT_FROM(filter * plane);
-#if TALLIES
-    __local Total totals[GROUP];
-#endif
     EACH(f, FILTERS) {
         const bool exists = filter + f < filters;
         const real shift = bias && exists ? GET(bias + bias_offset + filter + f) : 0;
-        Tally tally = NO_TALLY;
-        EACH(i, POSITIONS) if (exists && at[i].exists) {
-            put(&output, sum[f][i] + shift, (at[i].image * filters + f) * plane + at[i].offset, 1, 1);
-            if (TALLIES) count_in(&tally, sum[f][i] + shift, 1);
-        }
+        EACH(i, POSITIONS) if (exists && at[i].exists)
+            put(&output, sum[f][i] += shift, (at[i].image * filters + f) * plane + at[i].offset, 1, 1);
+    }
 #if TALLIES
+    __local Total totals[GROUP];
+    NO_UNROLL for (int own = filter; own < MIN(filter + FILTERS, filters); own++) {
+        Tally tally = NO_TALLY;
+        EACH(i, POSITIONS) if (at[i].exists) count_in(&tally, sum[0][i], 1);
+        EACH(f, FILTERS - 1) EACH(i, POSITIONS) sum[f][i] = sum[f + 1][i];  // so that indices stay constants
         const Total total = team_total(tally, GROUP, totals);
         const int field = CEIL_DIV(p.positions, p.share) * filters;
-        if (exists && id == 0)
-            put_total(tallies + tallies_offset + part * filters + filter + f, field, total);
-#endif
+        if (id == 0) put_total(tallies + tallies_offset + part * filters + own, field, total);
     }
+#endif
 }
 #else
 // A group sums a share of the positions for WEIGHTS weights of FILTERS filters. `partials` is
