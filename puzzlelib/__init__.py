@@ -20,6 +20,7 @@ from .autograd.functions import (
 from .autograd.gathering import gather
 from .autograd.joining import cat, split, stack, tile
 from .autograd.scattering import gather_nd, scatter_nd
+from .checks import first_use as _first_use  # noqa: F401, as it fills driver.OPENING_CHECKS
 from .compiler import compile
 from .errors import PuzzleError
 from .kernels.random import manual_seed

@@ -6,6 +6,8 @@ import signal
 # MIOpen's batch norm needs more.
 if not os.environ.get("PUZZLELIB_MIOPEN_LIB"):
     os.environ.setdefault("POCL_MAX_WORK_GROUP_SIZE", "256")
+# Hundreds of processes start with an empty cache, and each would check the driver.
+os.environ["PUZZLELIB_TRUST_DRIVER"] = "1"
 
 import pytest
 from hypothesis import HealthCheck, settings

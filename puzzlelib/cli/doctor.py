@@ -1,7 +1,7 @@
 """Explain a missing or slow device, and give the fix.
 
-Ends by running one small kernel on the chosen device: the exit status is 0 if it computes, else 1.
-Changes nothing on the machine.
+Ends with the check that a driver gets at its first use: the exit status is 0 if it passes, else 1.
+Changes nothing on the machine, except that it drops a cached verdict which this check contradicts.
 """
 
 import argparse
@@ -11,6 +11,7 @@ import re
 import textwrap
 
 from .. import __version__
+from ..checks import verdicts
 from .common import positive
 from .diagnosis import icd, machine, trial
 from .diagnosis.facts import Facts, Loader, Trial
@@ -45,6 +46,8 @@ def run(options: argparse.Namespace) -> int:
             _say("Fix:", finding.fix)
     print()
     _say("Result:", _verdict(facts.trial))
+    if _drop_contradicted_verdict(facts.trial):
+        _say("", "An earlier check found otherwise. Its verdict is dropped, so the next use checks again.")
     if not facts.trial.computes or any(finding.is_problem for finding in findings):
         _say("", "docs/install.md has the steps for each driver.")
     lacks_miopen = (
@@ -64,6 +67,16 @@ def _gather(timeout: float) -> Facts:
     return Facts(found, loader, trial.run(found, loader, timeout))
 
 
+def _drop_contradicted_verdict(outcome: Trial) -> bool:
+    if not (outcome.verdict_name and (outcome.computes or outcome.wrong)):
+        return False
+    path = verdicts.folder() / outcome.verdict_name
+    cached = verdicts.read(path)
+    return bool(
+        cached and cached.state == ("passed" if outcome.wrong else "failed") and verdicts.forget(path)
+    )
+
+
 def _verdict(outcome: Trial) -> str:
     if outcome.device is None:
         if outcome.platforms is None:
@@ -71,9 +84,11 @@ def _verdict(outcome: Trial) -> str:
         return "No device can be used."
     subject = f"Device {outcome.chosen}, {outcome.device.name},"
     if outcome.computes:
-        return f"{subject} built and ran a kernel." + (
+        return f"{subject} built and ran the test kernels, and their results are right." + (
             f" Afterwards it {outcome.crash}" if outcome.crash else ""
         )
+    if outcome.wrong:
+        return f"{subject} computes wrong results."
     return f"{subject} does not compute: {outcome.error or f'the test {outcome.crash}'}"
 
 

@@ -44,6 +44,9 @@ _FAULTS = (
     (ArgumentError, "matrix {} is not positive definite: its leading minor of order {} is not"),
 )
 
+# The seam to the layers above: each may refuse a Driver as it opens. puzzlelib.checks.first_use adds one.
+OPENING_CHECKS: list[Callable[[Driver], None]] = []
+
 
 class Driver:
     """One OpenCL device, with one in-order queue, a memory pool and the programs built for it.
@@ -57,6 +60,7 @@ class Driver:
 
     backend = "opencl"
     _has_outside_work = False  # MIOpen's, which cuts a compiled call into several plans
+    _is_checked = True
 
     def __init__(
         self,
@@ -99,6 +103,8 @@ class Driver:
         self._forked = False
         self._fault_buffer: cl.Buffer | None = None
         self._fault_possible = False
+        for check in OPENING_CHECKS if self._is_checked else ():
+            check(self)
         _drivers.add(self)
 
     @property

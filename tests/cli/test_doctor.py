@@ -59,7 +59,7 @@ def install_driver(vendors, body):
 @embedded
 def test_a_working_device_passes_and_nothing_is_left_behind(consult, tmp_path):
     status, output = consult()
-    assert status == 0 and "built and ran a kernel" in output
+    assert status == 0 and "their results are right" in output
     assert "PoCL compiles for" not in output and "does not load" not in output
     assert list((tmp_path / "home").iterdir()) == []
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 AMD, NVIDIA, INTEL = 0x1002, 0x10DE, 0x8086  # PCI vendor numbers, which OpenCL uses too
 VENDORS = {AMD: "AMD", NVIDIA: "NVIDIA", INTEL: "Intel"}
+TIMED_OUT = "did not finish"
 
 
 class Node(NamedTuple):
@@ -74,6 +75,7 @@ class Device(NamedTuple):
     is_pocl: bool = False
     lacks_linker: bool = False
     version: str = ""
+    driver_version: str = ""
 
 
 @dataclass
@@ -85,15 +87,22 @@ class Trial:
     default: int | None = None  # the device that is used without PUZZLELIB_DEVICE
     chosen: int | None = None
     processor: str | None = None  # the name that puzzlelib gave PoCL
-    vector_bits: int | None = None  # that the kernel was compiled for, on x86
+    verdict_name: str | None = None  # of the file in which a first use keeps its verdict
+    checking: str | None = None  # the kernels at which the check of the cores stopped short
+    wrong: str | None = None  # what that check found
+    vector_bits: int | None = None  # that PoCL compiles for, on x86
     computes: bool = False
     miopen_path: str | None = None
     miopen: str | None = None  # its version and build, once it has opened on the device
     miopen_computes: bool = False
     miopen_error: str | None = None
-    error: str | None = None  # raised by puzzlelib, or a wrong result
+    error: str | None = None  # raised by puzzlelib
     crash: str | None = None  # how the subprocess ended, if not by itself
     crashing_icds: list[Path] = field(default_factory=list)
+
+    @property
+    def timed_out(self) -> bool:
+        return (self.crash or "").startswith(TIMED_OUT)
 
     @property
     def device(self) -> Device | None:

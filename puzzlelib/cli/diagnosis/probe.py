@@ -7,8 +7,9 @@ from contextlib import suppress
 
 import numpy as np
 import pyopencl as cl
-from numpy.typing import NDArray
 
+from ...checks import verdicts
+from ...checks.unchecked import UncheckedDriver
 from ...errors import DeviceError, PuzzleError
 from ...miopen.library import NotInstalled, find
 from ...miopen.session import session_of
@@ -19,20 +20,14 @@ from .facts import Device
 
 MARK = "puzzlelib-probe: "  # drivers write to the same stream
 
-_VECTORS, _WIDTH = 4, 16
-# A built-in function on the widest vector shows whether a CPU compiler agrees with its own library.
-_SOURCE = """
-kernel void trial(global float *x, long offset) {
-    const size_t i = get_global_id(0);
-    vstore16(exp(vload16(i, x + offset)), i, x + offset);
-    if (i != 0) return;
-    global float *vector_bits = x + offset + 16 * get_global_size(0);
+_VECTOR_BITS = """
+kernel void vector_bits(global int *bits, long offset) {
 #if defined(__AVX512F__)
-    *vector_bits = 512;
+    bits[offset] = 512;
 #elif defined(__AVX__)
-    *vector_bits = 256;
+    bits[offset] = 256;
 #elif defined(__SSE2__)
-    *vector_bits = 128;
+    bits[offset] = 128;
 #endif
 }
 """
@@ -72,28 +67,35 @@ def describe(device: cl.Device) -> Device:
         is_pocl=pocl.is_pocl(device),
         lacks_linker=pocl.lacks_linker(device),
         version=device.version,
+        driver_version=device.driver_version,
     )
 
 
 def _compute(found: tuple[cl.Device, ...]) -> None:
+    from ...checks.cores import check_cores  # every command imports this module
+
     device = devices.choose_device(found, os.environ.get("PUZZLELIB_DEVICE"))
     _report(chosen=found.index(device))
     _report(processor=pocl.name_unknown_processor(device))
-    driver = Driver(device)
-    values = np.linspace(-2, 2, _VECTORS * _WIDTH, dtype=np.float32)
-    x = to_device(np.append(values, np.float32(0)), driver=driver)
-    driver._launch(Kernel(_SOURCE, "trial", 1, "the test kernel"), _VECTORS, [x], [x])
-    result = x.get()
-    if np.allclose(result[:-1], np.exp(values), rtol=1e-4, atol=0):
-        _report(computes=True, vector_bits=int(result[-1]) or None)
-    else:
-        _report(error="the test kernel ran, but its results are wrong")
+    driver = UncheckedDriver(device)
+    _report(verdict_name=verdicts.path_for(driver).name)
+    verdict = check_cores(driver, lambda name: _report(checking=name))
+    if verdict.state == "failed":
+        _report(checking=None, wrong=verdict.detail)
         return
+    _report(checking=None, computes=True, vector_bits=_vector_bits(driver) if pocl.is_pocl(device) else None)
     if driver.backend != "opencl":
-        _try_miopen(driver, values)
+        _try_miopen(driver)
 
 
-def _try_miopen(driver: Driver, values: NDArray[np.float32]) -> None:
+def _vector_bits(driver: Driver) -> int | None:
+    bits = to_device(np.zeros(1, np.int32), driver=driver)
+    driver._launch(Kernel(_VECTOR_BITS, "vector_bits", 1, "vector_bits"), 1, [bits], [bits])
+    return int(bits.get()[0]) or None
+
+
+def _try_miopen(driver: Driver) -> None:
+    values = np.linspace(-2, 2, 64, dtype=np.float32)
     try:
         _report(miopen_path=find())
         _report(miopen=str(session_of(driver)))

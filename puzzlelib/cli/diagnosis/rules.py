@@ -4,6 +4,7 @@ import re
 import shlex
 from collections.abc import Iterator
 
+from ...checks.first_use import OVERRIDE
 from ...opencl.devices import installation_hint
 from .facts import Facts, Finding, note
 from .gpu_rules import missing_gpus
@@ -19,6 +20,7 @@ def diagnose(facts: Facts) -> list[Finding]:
         _loader,
         missing_gpus,
         _old_drivers,
+        _faulty_driver,
         _pocl,
         _settings,
         _caches,
@@ -110,6 +112,28 @@ def _old_drivers(facts: Facts) -> Iterator[Finding]:
                 yield note(f"{what} It is never chosen by default.")
             else:
                 yield Finding(what, "Use rusticl or ROCm's OpenCL." if clover else "Install a newer driver.")
+
+
+def _faulty_driver(facts: Facts) -> Iterator[Finding]:
+    trial, device = facts.trial, facts.trial.device
+    if device is None:
+        return
+    driver = f"{device.platform} {device.driver_version} on {device.name}"
+    fix = (
+        "Update the driver, or choose another device with PUZZLELIB_DEVICE. "
+        "`puzzlelib selftest --json` gives a report for a bug ticket."
+    )
+    is_trusted = facts.machine.environ.get(OVERRIDE) == "1"
+    if trial.wrong:
+        effect = f"{OVERRIDE}=1 has puzzlelib use it anyway" if is_trusted else "puzzlelib does not use it"
+        yield Finding(f"{driver} computes wrong results: {trial.wrong}. {effect}.", fix)
+    elif trial.checking and trial.crash:
+        yield Finding(
+            f"{driver} did not get through {trial.checking}.",
+            f"If it is only slow, raise --timeout. {fix}" if trial.timed_out else fix,
+        )
+    elif is_trusted:
+        yield note(f"{OVERRIDE}=1 skips the check of a new driver at its first use.", f"`unset {OVERRIDE}`")
 
 
 def _pocl(facts: Facts) -> Iterator[Finding]:

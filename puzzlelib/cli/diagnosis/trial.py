@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 
 from . import probe
-from .facts import Device, Loader, Machine, Trial
+from .facts import TIMED_OUT, Device, Loader, Machine, Trial
 from .machine import nearest_existing
 
 _QUOTED_LINES = 3
@@ -33,7 +33,7 @@ def load_error(library: str, environ: Mapping[str, str], timeout: float) -> str 
 
 
 def run(machine: Machine, loader: Loader, timeout: float) -> Trial:
-    """List the devices, then build and run one kernel on the chosen one."""
+    """List the devices, then check the cores on the chosen one."""
     # An empty cache proves that the compiler works, and leaves the user's as it is. It goes on the file
     # system of PoCL's real one, because PoCL runs what it stores and /tmp may forbid that.
     pocl_cache = machine.pocl_cache
@@ -80,7 +80,7 @@ def _python(arguments: list[str], environ: Mapping[str, str], timeout: float) ->
         try:
             ending = _describe_status(process.wait(timeout))
         except subprocess.TimeoutExpired:
-            ending = f"did not finish in {timeout:g} s"
+            ending = f"{TIMED_OUT} in {timeout:g} s"
         finally:
             process.kill()
             with suppress(subprocess.TimeoutExpired):  # a process stuck in a GPU's kernel driver never ends

@@ -1,0 +1,130 @@
+"""A few cases for each core, by which a driver is judged at its first use.
+
+Each costs a build, so there are few, and most take programs that training the cnn builds anyway.
+"""
+
+import re
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from ..kernels import launch
+from ..kernels.expression import Call, Expression
+from ..kernels.map import Elementwise
+from ..kernels.multi_tensor import POINTERS
+from ..opencl import Driver, Tensor, recording
+from ..opencl.dtypes import FLOAT32
+from ..opencl.programs import Kernel
+from ..opencl.tuning import TuningTable
+from .record import Case, Check, Host, given, normal, whole
+from .records import conv, conv_algorithms, loss_scale, matmul, reductions, updates
+from .unchecked import UncheckedDriver
+from .verdicts import Verdict
+from .verify import Mismatch, verify
+
+_RECORDS = {
+    check.name: check
+    for module in (conv, conv_algorithms, loss_scale, matmul, reductions, updates)
+    for check in module.CHECKS
+}
+
+# In one program: a broadcast, a built-in on the widest vector, and two that optimizers have taken for no-ops.
+_FUNCTIONS = Expression(
+    2,
+    (
+        Call("elementwise.cl", "add", (0, 1)),
+        Call("functions.cl", "exp", (1,)),
+        Call("elementwise.cl", "to_half", (0,)),
+        Call("elementwise.cl", "is_finite", (0,)),
+    ),
+    (2, 3, 4, 5),
+)
+
+
+def _map(x: Tensor, row: Tensor) -> list[Tensor]:
+    results = [x._new() for _ in _FUNCTIONS.outputs]
+    Elementwise(_FUNCTIONS, FLOAT32).run((x, row), results)
+    return results
+
+
+def _map_reference(x: Host, row: Host) -> tuple[Host, ...]:
+    return (
+        x + row,
+        np.exp(row) + np.zeros(x.shape),
+        x.astype(np.float16).astype(x.dtype),
+        1.0 * np.isfinite(x),
+    )
+
+
+def _cases() -> list[tuple[str, Check, Case]]:
+    values = given(np.resize([0.1, np.inf, -1 / 3, 2.7, -np.inf, 0, 1.001], (7, 151)))
+    linear = Case(normal(128, 141), normal(10, 141), transpose_b=True, bias=normal(10))
+    first_layer = conv.Layer((3, 1, 23, 19), (32, 1, 3, 3), padding=1)
+    strided = conv.Layer((2, 9, 11, 13), (19, 9, 3, 3), stride=2, padding=1)
+    # Only the last of a launch's buffers has overflowed.
+    gradients = *[normal(5)] * (POINTERS - 1), given([1, 2, np.inf])
+    return [
+        ("map", Check("map", _map, _map_reference, (), None), Case(values, normal(151))),
+        ("reduction", _RECORDS["sum"], Case(whole(20_011, low=1), 0)),
+        ("reduction", _RECORDS["sum"], Case(whole(1201, 19, low=1), 0)),
+        ("GEMM", _RECORDS["matmul"], linear),
+        ("implicit convolution", _RECORDS["conv"], strided.forward()),
+        ("direct convolution", _RECORDS["conv_tallies"], Case("direct", *first_layer.forward().args)),
+        ("direct convolution", _RECORDS["direct_backward_weights"], first_layer.backward_weights()),
+        ("multi-tensor", _RECORDS["update_many"], _RECORDS["update_many"].samples[-1]),
+        ("multi-tensor", _RECORDS["loss_scale"], Case(given([4, 0, 7, 1, 2]), *gradients)),
+    ]
+
+
+class _Scratch(UncheckedDriver):
+    """Has a queue, a pool and programs of its own, so the user's Driver shows no trace of the check."""
+
+    def __init__(self, like: Driver) -> None:
+        super().__init__(like.device, schedule=like.schedule, debug=True, backend="opencl")
+        self._tuning = TuningTable(None)
+        self.launched: list[Kernel] = []
+
+    def _launch(self, kernel: Kernel, *others: Any, **named: Any) -> None:
+        self.launched.append(kernel)
+        super()._launch(kernel, *others, **named)
+
+
+def check_cores(like: Driver, announce: Callable[[str], object]) -> Verdict:
+    """Run the cases on the device and the schedule of `like`, up to the first that is wrong."""
+    scratch = _Scratch(like)
+    try:
+        with _as_new(recording.state), _as_new(launch._observers), np.errstate(all="ignore"):
+            for core, check, case in _cases():
+                announce(f"the {core} kernels")
+                earlier = len(scratch.launched)
+                try:
+                    verify(check, case, FLOAT32, scratch)
+                except Mismatch as error:
+                    labels = " or ".join(dict.fromkeys(each.label for each in scratch.launched[earlier:]))
+                    detail = f"in the {core} kernel {labels}, {error}"
+                    return Verdict("failed", detail, _files_behind(scratch.launched))
+        return Verdict("passed", "", _files_behind(scratch.launched))
+    finally:
+        scratch._memo.clear()  # its Tensors would keep the context until a garbage collection
+
+
+@contextmanager
+def _as_new(local: threading.local) -> Iterator[None]:
+    """A Driver may be opened anywhere: inside a trace, an export, or mixed precision."""
+    before = vars(local).copy()
+    vars(local).clear()
+    try:
+        yield
+    finally:
+        vars(local).clear()
+        vars(local).update(before)
+
+
+def _files_behind(kernels: list[Kernel]) -> set[str]:
+    """Their OpenCL C, the launchers beside it, the compiler's options, these cases, and our version."""
+    names = {name for kernel in kernels for name in re.findall(r'^#line 1 "(.+)\.cl"', kernel.source, re.M)}
+    files = {f"kernels/{name}.{ending}" for name in names for ending in ("cl", "py")}
+    return {*files, "opencl/programs.py", "checks/cores.py", "__init__.py"}
