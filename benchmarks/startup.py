@@ -1,5 +1,7 @@
 """Seconds from starting Python to the end of a net's first step, and the pool's use over later steps.
 
+Then the cost of checking a driver at its first use.
+
 python -m benchmarks.startup
 """
 
@@ -26,12 +28,41 @@ for step in range(1, 21):
         print(f"  after step {step}: {pz.default_driver().pool}", flush=True)
 """
 
+# Drivers finish a build at a kernel's first launch, so what the check takes besides shows in later rounds.
+FIRST_USE = """
+import os, time, timeit
+import puzzlelib as pz
+from puzzlelib.checks import first_use, unchecked
+def timed(name, work):
+    wall, cpu = time.perf_counter(), time.process_time()
+    work()
+    print(f"first use, {name}: {time.perf_counter() - wall:.2f} s, {time.process_time() - cpu:.2f} s of CPU")
+os.environ.pop(first_use.OVERRIDE, None)
+driver = unchecked.UncheckedDriver()
+timed("importing the cases", lambda: __import__("puzzlelib.checks.cores"))
+from puzzlelib.checks import cores, verdicts
+scratches = [cores._Scratch(driver), *[cores._Scratch(driver)] * 2]
+cores._Scratch = lambda like: scratches.pop(0)
+for name in "building its programs", "loading them from the disk", "with them in memory":
+    verdicts.forget(verdicts.path_for(driver))
+    timed(name, lambda: first_use._require_right_results(driver))
+cached = timeit.repeat(lambda: first_use._require_right_results(driver), number=1, repeat=21)
+print(f"a cached verdict: {cached[0] * 1e3:.2f} ms, then {sorted(cached)[10] * 1e3:.2f} ms")
+"""
+
+
+def caches_in(folder):
+    return {name: f"{folder}/{name}" for name in ("PUZZLELIB_CACHE_DIR", "POCL_CACHE_DIR", "XDG_CACHE_HOME")}
+
+
+def time_first_use():
+    with tempfile.TemporaryDirectory() as folder:
+        subprocess.run([sys.executable, "-c", FIRST_USE], env=os.environ | caches_in(folder), check=True)
+
 
 def time_starts(net):
     with tempfile.TemporaryDirectory() as folder:
-        caches = {
-            name: f"{folder}/{name}" for name in ("PUZZLELIB_CACHE_DIR", "POCL_CACHE_DIR", "XDG_CACHE_HOME")
-        }
+        caches = caches_in(folder)
         for name in ("cold", "warm", "warm"):
             start = time.perf_counter()
             command = [sys.executable, "-c", FIRST_STEP, net]
@@ -51,3 +82,4 @@ if __name__ == "__main__":
     compileall.compile_dir(puzzlelib.__path__[0], quiet=1)  # as pip does for an installed package
     time_starts("cnn")
     time_starts("resnet18")
+    time_first_use()

@@ -13,6 +13,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import puzzlelib as pz
+from puzzlelib.cli.diagnosis import trial
 from puzzlelib.opencl import driver as driver_module
 
 settings.register_profile(
@@ -43,6 +44,13 @@ def private_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("PUZZLELIB_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
         yield
+
+
+@pytest.fixture(autouse=True)
+def brief_doctor(monkeypatch):
+    """It checks whatever the variable says, and builds from nothing, so here it gets the first case alone."""
+    brief = "from puzzlelib.checks import cores; first = cores._cases()[:1]; cores._cases = lambda: first"
+    monkeypatch.setattr(trial, "_PROBE", f"{brief}; {trial._PROBE}")
 
 
 @pytest.fixture(params=["cpu", "gpu"])

@@ -104,6 +104,7 @@ def test_flags_are_those_of_every_core(tmp_path):
 
 AS_ZEN_4 = """
 import types
+from puzzlelib.checks import cores
 from puzzlelib.cli.diagnosis import probe
 from puzzlelib.opencl import devices, pocl
 
@@ -114,6 +115,8 @@ zen_4 = types.SimpleNamespace(
     platform=device.platform, int_ptr=device.int_ptr, version=head + "-linux-gnu-znver3"
 )
 assert pocl.name_unknown_processor(zen_4) == "skylake-avx512"
+first = cores._cases()[:1]  # calls a built-in on the widest vector
+cores._cases = lambda: first
 probe.main(compute=True)
 """
 

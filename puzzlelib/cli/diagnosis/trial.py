@@ -14,6 +14,8 @@ from .facts import TIMED_OUT, Device, Loader, Machine, Trial
 from .machine import nearest_existing
 
 _QUOTED_LINES = 3
+_MOST_WAITS = 12  # a driver that hangs may keep printing
+_PROBE = f"from {probe.__name__} import main"
 # ctypes.CDLL would bind every symbol at once, and so refuse libraries that the loader accepts.
 _DLOPEN = """
 import ctypes, os, resource, sys
@@ -59,8 +61,7 @@ def run(machine: Machine, loader: Loader, timeout: float) -> Trial:
 
 
 def _probe(environ: Mapping[str, str], timeout: float, *, compute: bool) -> Trial:
-    code = f"from {probe.__name__} import main; main(compute={compute})"
-    output, crash = _python(["-B", "-P", "-c", code], environ, timeout)
+    output, crash = _python(["-B", "-P", "-c", f"{_PROBE}; main(compute={compute})"], environ, timeout)
     fields = {}
     for line in output.splitlines():
         if line.startswith(probe.MARK):
@@ -78,7 +79,7 @@ def _python(arguments: list[str], environ: Mapping[str, str], timeout: float) ->
             [sys.executable, *arguments], env=environ, stdin=subprocess.DEVNULL, stdout=stdout, stderr=stderr
         )
         try:
-            ending = _describe_status(process.wait(timeout))
+            ending = _describe_status(_wait(process, stdout.fileno(), timeout))
         except subprocess.TimeoutExpired:
             ending = f"{TIMED_OUT} in {timeout:g} s"
         finally:
@@ -90,6 +91,18 @@ def _python(arguments: list[str], environ: Mapping[str, str], timeout: float) ->
         output, errors = (file.read().decode(errors="replace") for file in (stdout, stderr))
     last_words = [line for line in errors.splitlines() if line.strip()][-_QUOTED_LINES:]
     return output, ending and "\n".join([ending, *last_words])
+
+
+def _wait(process: "subprocess.Popen[bytes]", output: int, timeout: float) -> int:
+    """A process that still reports gets more time: a slow compiler with many programs is not a hang."""
+    written = 0
+    for _ in range(_MOST_WAITS):
+        with suppress(subprocess.TimeoutExpired):
+            return process.wait(timeout)
+        before, written = written, os.fstat(output).st_size
+        if written == before:
+            break
+    raise subprocess.TimeoutExpired(process.args, timeout)
 
 
 def _describe_status(status: int) -> str | None:

@@ -1,0 +1,259 @@
+"""The check that a driver gets at its first use, and its cached verdict."""
+
+import json
+import os
+import subprocess
+import sys
+import threading
+import warnings
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pyopencl as cl
+import pytest
+
+import puzzlelib as pz
+from puzzlelib.checks import cores, first_use, verdicts
+from puzzlelib.checks.unchecked import UncheckedDriver
+from puzzlelib.cli import main
+from puzzlelib.cli.diagnosis import trial
+from puzzlelib.errors import BuildError, DeviceError, OutOfMemoryError
+from puzzlelib.files import holding
+from puzzlelib.kernels.random import upcoming_stream
+from puzzlelib.opencl import recording
+from puzzlelib.opencl.programs import Programs
+from tests.checks.planting import WRONG_MAP, plant, planting
+
+ROOT = Path(__file__).parents[2]
+
+
+@pytest.fixture(autouse=True)
+def first_time(monkeypatch, tmp_path):
+    monkeypatch.delenv("PUZZLELIB_TRUST_DRIVER")
+    monkeypatch.setenv("PUZZLELIB_CACHE_DIR", str(tmp_path))
+    monkeypatch.setenv("PUZZLELIB_SCHEDULE", "cpu")
+    monkeypatch.setattr(first_use, "_unwritten", {})
+
+
+@pytest.fixture
+def checks(monkeypatch):
+    """Gains an entry for each check, which has only its first case."""
+    runs, first = [], cores._cases()[:1]
+    monkeypatch.setattr(cores, "_cases", lambda: runs.append(1) or first)
+    return runs
+
+
+def cached():
+    return [json.loads(path.read_bytes())["state"] for path in verdicts.folder().glob("*.json")]
+
+
+def fail_once():
+    with pytest.MonkeyPatch.context() as patch:
+        plant(*WRONG_MAP, patch.setattr)
+        with pytest.raises(DeviceError, match="wrong results") as refusal:
+            pz.Driver()
+    return str(refusal.value)
+
+
+def python(*lines):
+    command = [sys.executable, "-c", "\n".join(lines)]
+    return subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=False)
+
+
+@pytest.mark.parametrize("schedule", ["cpu", pytest.param("gpu", marks=pytest.mark.full)])
+def test_todays_kernels_pass(schedule):
+    pz.Driver(schedule=schedule)
+    assert cached() == ["passed"]
+
+
+@pytest.mark.parametrize(
+    ("core", "kernel", "right", "wrong"),
+    [
+        ("map", "add", *WRONG_MAP),
+        ("reduction", "sum", "MERGE(four[2], four[3])", "MERGE(four[2], four[2])"),
+        ("GEMM", "matmul", "k = 0; k < depth; k++", "k = 1; k < depth; k++"),
+        ("implicit convolution", "conv", "+ m->axis[a].origin;", ";"),
+        ("direct convolution", "direct_forward", "sums.of[i][v] + shift[v]", "sums.of[i][v]"),
+        ("direct convolution", "direct_weights", "d + i] += sums.of[i][v]", "d + i] -= sums.of[i][v]"),
+        ("multi-tensor", "adam", "chunk.partner += chunk.entry->offset[OWN - 1] +", "chunk.partner += 1 +"),
+        ("multi-tensor", "find_overflow", "PICK_SLOT(115)", "case 115: chunk.own = tensor0; break;"),
+    ],
+    ids=lambda value: value if value.isidentifier() else "",
+)
+def test_a_wrong_kernel_is_named(monkeypatch, core, kernel, right, wrong):
+    own = [case for case in cores._cases() if case[0] == core]
+    monkeypatch.setattr(cores, "_cases", lambda: own)
+    plant(right, wrong, monkeypatch.setattr)
+    with pytest.raises(DeviceError, match=f"wrong results.* in the {core} kernel {kernel}"):
+        pz.Driver()
+
+
+def test_a_failure_says_what_to_do_and_outlasts_a_lucky_run(checks):
+    message, device = fail_once(), UncheckedDriver().device
+    for part in device.platform.name, device.driver_version, device.name, "Update", "TRUST_DRIVER=1":
+        assert part in message
+    with pytest.raises(DeviceError) as again:
+        pz.Driver()
+    assert (str(again.value), len(checks)) == (message, 1)
+
+
+def test_the_override_neither_checks_nor_clears(checks, monkeypatch):
+    monkeypatch.setenv("PUZZLELIB_TRUST_DRIVER", "1")
+    pz.Driver()
+    assert not checks
+    monkeypatch.setenv("PUZZLELIB_TRUST_DRIVER", "false")
+    fail_once()
+    monkeypatch.setenv("PUZZLELIB_TRUST_DRIVER", "1")
+    pz.Driver()
+    assert cached() == ["failed"]
+
+
+def test_threads_and_later_drivers_share_one_check(checks):
+    threads = [threading.Thread(target=pz.Driver) for _ in range(3)]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    pz.Driver()
+    assert (len(checks), cached()) == (1, ["passed"])
+
+
+def test_each_device_driver_and_schedule_has_its_own_verdict():
+    def path(schedule="cpu", platform="rusticl", release="3.0", **changes):
+        device = {"name": "RX 580", "version": "3.0", "driver_version": "25.0.7"} | changes
+        device = SimpleNamespace(platform=SimpleNamespace(name=platform, version=release), **device)
+        return verdicts.path_for(SimpleNamespace(device=device, _target=target._replace(schedule=schedule)))
+
+    target = UncheckedDriver()._target
+    others = [{"schedule": "gpu"}, {"platform": "AMD"}, {"release": "2.1"}, {"name": "RX 570"}]
+    paths = [path(**each) for each in [{}, {"driver_version": "25.1"}, *others]]
+    assert len(set(paths)) == len(paths) and path() == paths[0]
+
+
+def test_an_upgrade_of_our_kernels_checks_again(checks, monkeypatch, tmp_path):
+    (source := tmp_path / "kernels/include/vector.cl").parent.mkdir(parents=True)
+    source.write_text("before")
+    monkeypatch.setattr(verdicts, "_PACKAGE", str(tmp_path))
+    fail_once()
+    source.write_text("afterwards")
+    pz.Driver()
+    assert (len(checks), cached()) == (2, ["passed"])
+
+
+def test_a_damaged_or_newer_verdict_is_replaced(checks):
+    path = verdicts.path_for(pz.Driver())
+    good = json.loads(path.read_bytes())
+    changes = {"version": 2}, {"state": "fine"}, {"files": None}, {"files": {"\0": 1}}
+    contents = [b"", b"\xff{", b"[" * 50_000, *(json.dumps(good | each).encode() for each in changes)]
+    for content in contents:
+        path.write_bytes(content)
+        pz.Driver()
+        assert json.loads(path.read_bytes()) == good
+    assert len(checks) == 1 + len(contents)
+
+
+def test_without_a_cache_a_process_checks_once(checks, monkeypatch, tmp_path):
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("PUZZLELIB_CACHE_DIR", str(tmp_path / "file/cache"))
+    pz.Driver(), pz.Driver()
+    assert len(checks) == 1
+
+
+@pytest.mark.parametrize("error", [KeyboardInterrupt, OutOfMemoryError, BuildError])
+def test_other_errors_are_no_verdict(checks, error):
+    def stop(self, kernel):
+        raise error("the cause")
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Programs, "_obtain", stop)
+        with pytest.raises(error, match="the cause") as caught:
+            pz.Driver()
+    assert ("puzzlelib doctor" in str(caught.value)) == (error is BuildError)
+    assert cached() == []
+    pz.Driver()
+    assert cached() == ["passed"]
+
+
+def test_a_process_that_dies_in_the_check_tells_the_next(checks):
+    dying = "import os, puzzlelib as pz; pz.opencl.programs.Programs._obtain = lambda *_: os._exit(9)"
+    assert python(dying, "pz.Driver()").returncode == 9
+    with pytest.warns(UserWarning, match="ended while it checked the map kernels"):
+        pz.Driver()
+    assert cached() == ["passed"]
+
+
+def test_a_rank_that_is_checking_is_not_taken_for_dead(checks):
+    verdicts.write(verdicts.path_for(UncheckedDriver()), verdicts.Verdict("running", "the map kernels"))
+    with holding(verdicts.folder()), warnings.catch_warnings(action="error"):
+        pz.Driver()
+    assert cached() == ["passed"]
+
+
+def test_the_check_leaves_no_trace():
+    watcher = SimpleNamespace()  # raises if it is shown anything
+    queue, stream = cl.CommandQueue(UncheckedDriver().context), upcoming_stream()
+    with pz.no_grad(), recording.watching(watcher), np.errstate(all="raise"):
+        driver = pz.Driver(queue, memory_limit=0)
+        assert (recording.state.enabled, recording.state.watcher) == (False, watcher)
+    assert cached() == ["passed"] and upcoming_stream() == stream and recording.state.enabled
+    assert (driver.pool.peak, driver.pool.held, driver._launches, len(driver._programs)) == (0, 0, 0, 0)
+
+
+def test_a_cached_verdict_imports_no_records(checks):
+    pz.Driver()
+    result = python(
+        "import sys, puzzlelib as pz; pz.Driver()",
+        "print([name for name in sys.modules if 'checks.records.' in name or 'checks.cores' in name])",
+    )
+    assert result.stdout == "[]\n", result.stderr
+
+
+def test_commands_on_a_failing_driver():
+    def command(*arguments):
+        run = f"from puzzlelib.cli import main; raise SystemExit(main({arguments!r}))"
+        return python(planting(*WRONG_MAP), run)
+
+    refused = command("train", "--epochs", "1")
+    assert refused.returncode == 1 and "Traceback" not in refused.stderr
+    assert "wrong results, so puzzlelib does not use it: in the map kernel" in refused.stderr
+    assert command("devices").returncode == 0
+    assert "0 passed, 1 failed" in command("selftest", "relu").stdout
+
+
+def test_doctor_finds_a_wrong_kernel_whatever_is_cached(checks, monkeypatch, capsys):
+    pz.Driver()
+    monkeypatch.setenv("PUZZLELIB_TRUST_DRIVER", "1")
+    monkeypatch.setattr(trial, "_PROBE", f"{planting(*WRONG_MAP)}; {trial._PROBE}")
+    assert main(["doctor"]) == 1
+    output = " ".join(capsys.readouterr().out.split())
+    assert "wrong results: in the map kernel" in output and "use it anyway. Fix: Update the driver" in output
+    assert cached() == []
+
+
+def test_doctor_frees_a_mended_driver(checks, capsys):
+    fail_once()
+    assert main(["doctor"]) == 0 and "verdict is dropped" in capsys.readouterr().out
+    pz.Driver()
+    assert cached() == ["passed"]
+
+
+def test_doctor_names_the_kernels_at_which_a_driver_dies(monkeypatch, capsys):
+    dying = "import os, puzzlelib as pz; pz.opencl.programs.Programs._obtain = lambda *_: os.abort()"
+    monkeypatch.setattr(trial, "_PROBE", f"{dying}; {trial._PROBE}")
+    assert main(["doctor"]) == 1
+    assert "did not get through the map kernels. Fix: Update" in " ".join(capsys.readouterr().out.split())
+
+
+def test_doctor_waits_while_a_driver_makes_progress(tmp_path):
+    def waits(reports):
+        def wait(timeout):
+            waited.append(os.write(output.fileno(), b"." * (len(waited) < reports)))
+            raise subprocess.TimeoutExpired([], timeout)
+
+        waited = []
+        with (tmp_path / "output").open("wb") as output, pytest.raises(subprocess.TimeoutExpired):
+            trial._wait(SimpleNamespace(wait=wait, args=[]), output.fileno(), 60)
+        return len(waited)
+
+    assert (waits(0), waits(3), waits(1000)) == (1, 4, trial._MOST_WAITS)
