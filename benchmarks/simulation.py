@@ -50,6 +50,7 @@ def simulate(code, *options):
     with tempfile.TemporaryDirectory() as cache:
         settings = {name: value for name, value in os.environ.items() if not name.startswith("PUZZLELIB_")}
         settings |= {"PUZZLELIB_DEVICE": "Oclgrind", "PUZZLELIB_CACHE_DIR": cache}
+        settings["PUZZLELIB_TRUST_DRIVER"] = "1"  # the kernels of its check would be counted too
         result = subprocess.run(
             [*command, sys.executable, "-c", script],
             cwd=Path(__file__).parents[1],

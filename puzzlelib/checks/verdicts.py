@@ -1,4 +1,4 @@
-"""What the check of a driver found, kept in the cache folder. docs/formats.md has the format."""
+"""What the check of a driver found, kept in the cache folder."""
 
 import hashlib
 import json
