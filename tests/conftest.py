@@ -6,11 +6,14 @@ import signal
 # MIOpen's batch norm needs more.
 if not os.environ.get("PUZZLELIB_MIOPEN_LIB"):
     os.environ.setdefault("POCL_MAX_WORK_GROUP_SIZE", "256")
+# Hundreds of processes start with an empty cache, and each would check the driver.
+os.environ["PUZZLELIB_TRUST_DRIVER"] = "1"
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 import puzzlelib as pz
+from puzzlelib.cli.diagnosis import trial
 from puzzlelib.opencl import driver as driver_module
 
 settings.register_profile(
@@ -41,6 +44,13 @@ def private_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("PUZZLELIB_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
         yield
+
+
+@pytest.fixture(autouse=True)
+def brief_doctor(monkeypatch):
+    """It checks whatever the variable says, and builds from nothing, so here it gets the first case alone."""
+    brief = "from puzzlelib.checks import cores; first = cores._cases()[:1]; cores._cases = lambda: first"
+    monkeypatch.setattr(trial, "_PROBE", f"{brief}; {trial._PROBE}")
 
 
 @pytest.fixture(params=["cpu", "gpu"])
