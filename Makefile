@@ -1,4 +1,5 @@
-# Every target makes its own virtual environment. None needs root, and only test-full needs system tools.
+# Every target makes its own virtual environment. None needs root, and only test-full and test-drivers need
+# system tools.
 
 PYTHON ?= python3
 VENV ?= .venv
@@ -7,7 +8,7 @@ OLDEST := $(VENV)/oldest
 RUN_TESTS := -m pytest -n auto --maxprocesses 8 --dist worksteal
 PYTEST := $(BIN)/python $(RUN_TESTS)
 
-.PHONY: demo test test-oldest test-full lint reference benchmark clean
+.PHONY: demo test test-oldest test-full test-drivers lint reference benchmark clean
 
 demo: $(VENV)/.installed
 	$(BIN)/puzzlelib train
@@ -25,9 +26,13 @@ test-oldest: $(OLDEST)/.ready
 		training/test_ranks.py::test_ranks_train_as_one_process_does) \
 		--deselect tests/onnx/test_import.py::test_an_imported_net_trains_and_keeps_its_names
 
-# The tests that `make test` leaves out. They need PyTorch, Oclgrind, gcc, clang-19 and rocm-device-libs.
+# The tests that `make test` leaves out. They need PyTorch, and the packages that .ci/run installs.
 test-full: $(VENV)/.installed-test $(VENV)/.installed-peers
 	$(PYTEST) -m full
+
+# Every kernel on each other OpenCL compiler that installs without root: see tests/drivers/installs.py.
+test-drivers: $(VENV)/.installed-test
+	$(PYTEST) -m 'full or matrix' tests/drivers
 
 lint: $(VENV)/.installed-lint
 	$(BIN)/ruff check .

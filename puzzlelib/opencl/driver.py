@@ -80,8 +80,8 @@ class Driver:
             name = "backend" if backend else "PUZZLELIB_BACKEND"
             raise ArgumentError(f"{name} is 'auto', 'opencl' or 'miopen', got {self.backend!r}")
         devices.claim_process()
-        self.queue = _open_queue(device)
-        self.context, self.device = self.queue.context, self.queue.device
+        self.context, self.queue = _open_queue(device)
+        self.device = self.queue.device
         self.name = devices.name_of(self.device)
         self._wants_svm = self.backend != "opencl" and _is_on("PUZZLELIB_MIOPEN_SVM")
         self.pool = Pool(self.queue, memory_limit, in_svm=self._wants_svm)
@@ -333,16 +333,17 @@ def is_done(event: cl.Event) -> bool:
     return bool(event.command_execution_status <= cl.command_execution_status.COMPLETE)
 
 
-def _open_queue(device: int | str | cl.Device | cl.CommandQueue | None) -> cl.CommandQueue:
+def _open_queue(device: int | str | cl.Device | cl.CommandQueue | None) -> tuple[cl.Context, cl.CommandQueue]:
     if isinstance(device, cl.CommandQueue):
         if device.properties & cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE:
             raise ArgumentError("a Driver needs an in-order queue, and this one is out of order")
-        return device
+        return device.context, device
     if not isinstance(device, cl.Device):
         wanted = os.environ.get("PUZZLELIB_DEVICE") if device is None else device
         device = devices.choose_device(devices.all_devices(), wanted)
     try:
-        return cl.CommandQueue(cl.Context([device]), properties=cl.command_queue_properties.PROFILING_ENABLE)
+        context = cl.Context([device])  # on Intel's CPU driver, a queue does not keep it alive
+        return context, cl.CommandQueue(context, properties=cl.command_queue_properties.PROFILING_ENABLE)
     except cl.Error as error:
         raise DeviceError(f"{devices.name_of(device)} could not be opened: {error}") from error
 

@@ -45,7 +45,8 @@ def _mesa_options(device: cl.Device) -> bytes:
     if device.platform.name != "rusticl":
         return b""
     # Its CPU device keeps calls, and crashes on some. This way it inlines them, as it does for a GPU.
-    return b" -DRUSTICL" + b" -DLLVMPIPE -disable-llvm-passes" * device.name.startswith("llvmpipe")
+    inlining = b" -DLLVMPIPE -disable-llvm-passes" if device.name.startswith("llvmpipe") else b""
+    return b" -DRUSTICL" + inlining
 
 
 class Programs:

@@ -12,11 +12,11 @@ from tests.drivers.installs import python_on
 pytestmark = pytest.mark.full
 
 ROOT = Path(__file__).parents[2]
-# It takes both: without forced inlining, Mesa gets the assignment right.
+# It takes both: Mesa gets this assignment right unless Clang has inlined the calls around it.
 OLD_PATTERN = {
     "kernels/reduce.cl": ("set_state(&four[j], one);", "four[j] = one;"),
-    "kernels/include/common.cl": ("#ifdef RUSTICL", "#if 0"),
 }
+CLANG_INLINES = "from puzzlelib.opencl import programs; programs._mesa_options = lambda device: b''"
 
 
 def first_use(cache, *preparations, **variables):
@@ -35,7 +35,7 @@ def test_todays_kernels_pass(tmp_path):
 def test_the_old_pattern_is_refused(tmp_path):
     for name, (today, _) in OLD_PATTERN.items():
         assert today in (ROOT / "puzzlelib" / name).read_text(encoding="utf-8")
-    plants = [planting(*texts) for texts in OLD_PATTERN.values()]
+    plants = [planting(*texts) for texts in OLD_PATTERN.values()] + [CLANG_INLINES]
 
     refused = first_use(tmp_path, *plants)
     assert refused.returncode == 1 and not refused.stdout
