@@ -1,5 +1,7 @@
 // Arithmetic and activations for map.cl.
 
+#include "include/division.cl"
+
 #define TRUTH(condition) ((condition) ? ONE : ZERO)
 
 INLINE realv copy(realv x) { return x; }
@@ -27,7 +29,7 @@ INLINE realv relu_backward(realv dy, realv y) { return y <= ZERO ? ZERO : dy; }
 
 #if FLOATING
 INLINE realv absolute(realv x) { return fabs(x); }
-INLINE realv divide(realv a, realv b) { return a / b; }
+INLINE realv divide(realv a, realv b) { return rounded_divide(a, b); }
 INLINE realv divisor_backward(realv dy, realv a, realv b) { return -dy * (a / b / b); }
 
 // What storing a value and loading it again would give.

@@ -1,5 +1,7 @@
 // The running state of an operation of reduce.cl.
 
+#include "include/division.cl"
+
 typedef struct {
     realv slot[SLOTS];
 } State;
@@ -62,5 +64,6 @@ INLINE realv merge_fold(int fold, realv a, realv b) {
         return both;                                                                            \
     }                                                                                           \
     INLINE void op##_finish(State state, real count, realv *results, wholev *position) {        \
-        EACH_FOLD(s) results[s] = folds[s] == FOLD_MEAN ? state.slot[s] / count : state.slot[s]; \
+        EACH_FOLD(s) results[s] =                                                               \
+            folds[s] == FOLD_MEAN ? rounded_divide(state.slot[s], (realv)(count)) : state.slot[s]; \
     }

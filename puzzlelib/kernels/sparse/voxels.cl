@@ -1,5 +1,6 @@
 // Sorting points into voxels. A point starts with AXES coordinates, x first; a voxel's end with x.
 
+#include "include/division.cl"
 #include "sparse/keys.cl"
 
 typedef struct {
@@ -10,7 +11,7 @@ typedef struct {
 
 // The cell along one axis, or -1, also for NaN.
 INLINE int cell_of(const __global float *point, const Voxels *v, int axis) {
-    const float cell = floor((point[axis] - v->lowest[axis]) / v->side[axis]);
+    const float cell = floor(rounded_divide(point[axis] - v->lowest[axis], v->side[axis]));
     return cell >= 0 && cell < v->grid.size[axis] ? (int)cell : -1;
 }
 
