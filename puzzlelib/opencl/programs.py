@@ -16,6 +16,7 @@ import pyopencl as cl
 from ..errors import BuildError
 from ..files import atomic_write, cache_dir, is_writable_folder
 from . import pocl, pocl_header
+from .build_log import located
 
 _OPTIONS = b"-cl-std=CL1.2 -w"  # some compilers print their warnings
 _DIGEST_BYTES = 32
@@ -115,6 +116,7 @@ class Programs:
             program._build(options=self._options, devices=[self._device])
         except cl.Error as error:
             log = program.get_build_info(self._device, cl.program_build_info.LOG).strip() or str(error)
+            log = located(log, kernel.source)
             raise BuildError(f"{kernel.label} did not build on {self._device.name}:\n{log}") from None
         return program
 

@@ -1,12 +1,17 @@
 """ElementwiseKernel and ReductionKernel, beyond their records."""
 
+import re
+
 import numpy as np
+import pyopencl as cl
 import pytest
 
 import puzzlelib as pz
 from puzzlelib import modules as nn
+from puzzlelib.checks.dry_run import DryDriver, gpu_target
 from puzzlelib.errors import ArgumentError, BuildError, GradientError
 from puzzlelib.kernels import ElementwiseKernel, ReductionKernel
+from puzzlelib.opencl.build_log import located
 from tests.autograd.oracle import assert_close, assert_same, leaf, normal
 
 
@@ -51,6 +56,58 @@ def test_a_long_sum_stays_accurate(driver):
 def test_a_mistake_in_the_expression_is_located(any_driver):
     with pytest.raises(BuildError, match=r"operation:1:\d+.*undeclared identifier 'z'"):
         ElementwiseKernel("float *y", "y[i] = z")(pz.zeros(3))
+
+
+def source_of(kernel):
+    driver = DryDriver(gpu_target("nvidia"))
+    kernel(pz.empty(3, driver=driver))
+    return driver.launches[0].kernel.source
+
+
+# An H100 gave the first place, and Mesa 25.0 the second log. The others follow logs in public bug reports.
+@pytest.mark.parametrize(
+    "log",
+    [
+        "<kernel>:8:8: error: use of undeclared identifier 'z'\ny[i] = z\n       ^",
+        "operation:1:8: error: use of undeclared identifier 'z'\nError executing LLVM compilation action.",
+        "input.cl:8:8: error: use of undeclared identifier 'z'",
+        "/tmp/comgr-01e5ad/input/CompileSource:8:8: error: use of undeclared identifier 'z'",
+        "C:\\Users\\A B\\comgr-01e5ad\\input\\CompileSource:8:8: error: use of undeclared identifier 'z'",
+        "<program source>:8:8: error: use of undeclared identifier 'z'",
+    ],
+    ids=["nvidia", "rusticl", "clover", "rocm", "rocm on windows", "apple"],
+)
+def test_so_it_is_by_compilers_that_count_the_lines_of_the_whole_program(log):
+    source = source_of(ElementwiseKernel("float *y", "y[i] = z"))
+    assert located(log, source) == "operation:1:8: error" + log.partition(": error")[2]
+
+
+def test_each_place_in_a_log_is_found_in_its_own_part():
+    kernel = ReductionKernel(np.float32, 0, "a +\nc", "f(x[i])", "float *x", preamble="\n\nint f();")
+    source = source_of(kernel)
+    lines = source.split("\n")
+    places = [lines.index(text) + 1 for text in ("c", "int f();", "#ifndef REDUCING")]
+    log = "\n".join(f"<kernel>:{line}:1: note: here" for line in (*places, 2, len(lines) + 9))
+    assert [line.removesuffix(":1: note: here") for line in located(log, source).split("\n")] == [
+        *("reduce_expr:2", "preamble:3", "user.cl:5"),
+        *("<kernel>:2", f"<kernel>:{len(lines) + 9}"),
+    ]
+
+
+def test_the_error_has_the_place_if_the_compiler_ignores_line_directives(any_driver, monkeypatch):
+    program, y = cl._cl._Program, pz.empty(3)
+
+    class AsOnNvidia:
+        def __init__(self, context, source):
+            self._program = program(context, '#line 1 "<kernel>"\n' + source.replace("#line", "//"))
+            self._build = self._program._build
+
+        def get_build_info(self, *args):
+            return re.sub(r"error: (\S+) ", r"\1 error: ", self._program.get_build_info(*args))
+
+    monkeypatch.setattr(cl._cl, "_Program", AsOnNvidia)
+    with pytest.raises(BuildError, match=r"operation:2:8.*undeclared identifier 'z'"):
+        ElementwiseKernel("float *y", "y[i] = 0;\ny[i] = z")(y)
 
 
 @pytest.mark.parametrize(
