@@ -21,6 +21,7 @@ _FEWEST_BLOCKS = 4  # in a split; fewer do not pay for the merge
 _SPLIT_BELOW = 2  # tasks for each compute unit
 _TURNS_BELOW = {"gpu": 8, "cpu": 4}
 _MOST_TURNS = 8  # each is a copy of dquery
+_MOST_COPIES = 8  # that the splits of a result take, in rows of the longer of the queries and the keys
 _NO_STRIDES = 0, 0, 0, 0
 
 
@@ -98,6 +99,20 @@ def _even_count(items: int, most: int) -> int:
     return ceil_div(items, ceil_div(items, most)) if items else 0
 
 
+def _power_of_two(least: int) -> int:
+    return 1 << (least - 1).bit_length()
+
+
+def _most_splits(wanted: int, steps: int, backward: bool) -> int:
+    """A backward task takes many own blocks, so even one other block repays it.
+
+    Its number of splits then does not grow with the length, and as a power of two it divides most lengths.
+    """
+    if backward and steps >= 2 * _FEWEST_BLOCKS:
+        return min(_power_of_two(wanted), steps)
+    return max(1, min(wanted, steps // _FEWEST_BLOCKS))
+
+
 def _parts_of(result: View, count: int, dtype: DType) -> View:
     """Where tasks write the first part of `result`. The others follow it in memory."""
     if (count, dtype) == (1, result.tensor.dtype):
@@ -123,10 +138,11 @@ class Pass:
         uncut, turns = sizes.batch * sizes.heads * slabs, ceil_div(owns, program.block)
         if self._backward:
             wanted = ceil_div(_TURNS_BELOW[target.schedule] * target.compute_units, max(1, uncut))
-            turns = _even_count(turns, min(wanted, _MOST_TURNS))
+            turns = _even_count(turns, min(_power_of_two(wanted), _MOST_TURNS))
         steps = max(1, ceil_div(others, program.block))
         wanted = ceil_div(_SPLIT_BELOW * target.compute_units, max(1, uncut * turns))
-        self.splits = _even_count(steps, max(1, min(wanted, steps // _FEWEST_BLOCKS)))
+        affordable = _MOST_COPIES * max(1, others // max(1, owns))
+        self.splits = _even_count(steps, min(_most_splits(wanted, steps, self._backward), affordable))
         self._tasks = uncut * turns * self.splits
         self._cut = pack(
             (owns, others, self._tasks, ceil_div(steps, self.splits) * program.block),

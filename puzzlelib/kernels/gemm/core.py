@@ -170,7 +170,7 @@ def _plan(
         (product.batch * product.rows, parts * product.batch * product.rows * ending.tallies),
         map(divisor, (row_tiles, column_tiles, splits)),
     )
-    groups = tasks if target.is_gpu else min(tasks, target.compute_units)
+    groups = tasks if target.is_gpu else min(tasks, cpu_schedule.workers_for(target, product))
     results = product.batch * product.rows * vectors
     slots = _slots_in_group(target, results, splits)
     return _Plan(

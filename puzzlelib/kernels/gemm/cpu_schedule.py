@@ -17,6 +17,7 @@ _TASKS_PER_CORE = 4  # so that a core that the system slows down does not hold u
 PACKING_COST = 24  # an element of A or B
 _PARTIAL_COST = 64  # an element of one split's sums
 _TASK_COST = 40_000
+_WORKER_COST = 1 << 20  # less does not repay waking a core, or its scratch memory
 
 
 class Blocking(NamedTuple):
@@ -64,10 +65,18 @@ def is_valid(target: Target, real: DType, choice: Choice) -> bool:
     )
 
 
+def workers_for(target: Target, product: Product) -> int:
+    """The cores that the product can keep busy, however it is cut. Each takes a whole scratch."""
+    rows, columns, depth = product.rows, product.columns, product.depth
+    moved = (rows + columns) * depth + rows * columns
+    cost = product.batch * (rows * columns * depth + PACKING_COST * moved + _TASK_COST)
+    return min(target.compute_units, max(2, cost // _WORKER_COST))
+
+
 def candidates(target: Target, real: DType, product: Product) -> list[Choice]:
     """Cuts with up to a few tasks for each core, by estimated time."""
-    blocking = blocking_for(target, real)
-    wanted = _TASKS_PER_CORE * target.compute_units
+    blocking, workers = blocking_for(target, real), workers_for(target, product)
+    wanted = _TASKS_PER_CORE * workers
     rows, columns, depth = max(product.rows, 1), max(product.columns, 1), max(product.depth, 1)
 
     def sizes(extent: int, largest: int, multiple: int) -> list[int]:
@@ -83,7 +92,7 @@ def candidates(target: Target, real: DType, product: Product) -> list[Choice]:
         task = (
             (area + packing) * min(cut.split_depth, depth) + _PARTIAL_COST * area * (splits > 1) + _TASK_COST
         )
-        return task * (ceil_div(tasks, target.compute_units) + 0.25)
+        return task * (ceil_div(tasks, workers) + 0.25)
 
     cuts = (
         Partition(tile_rows, tile_columns, split_depth)

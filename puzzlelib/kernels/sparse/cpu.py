@@ -17,6 +17,7 @@ _TILE_ELEMENTS = 1 << 15  # of the rows that a tile writes, which stay in the se
 _LIST_ROOM = 32  # for the pairs that are prefetched
 _TASKS_PER_CORE = 4
 _MOST_PARTIALS = 1 << 22
+_SHORTEST_SPLIT = 128  # rows; each split is a copy of the weight
 
 
 def ranking(layer: Layer) -> list[ConvAlgo]:
@@ -64,7 +65,7 @@ def convolve(
 def correlate(layer: Layer, dy: Tensor, x: Tensor, neighbors: Neighbors) -> Tensor:
     """The partial sums of the weight's gradient."""
     wanted = ceil_div(_TASKS_PER_CORE * x.driver._target.compute_units, layer.groups)
-    splits = max(2, min(wanted, _MOST_PARTIALS // layer.weights))
+    splits = max(2, min(wanted, len(dy) // _SHORTEST_SPLIT, _MOST_PARTIALS // layer.weights))
     taps = ceil_div(layer.taps, ceil_div(wanted, splits))
     tasks = layer.groups * splits * ceil_div(layer.taps, taps)
     partials = x._new((splits, layer.weights), compute_dtype(x.dtype))

@@ -17,6 +17,7 @@ from .rulebook import Neighbors
 _SMALL, _MIDDLE, _WIDE = Tile(32, 32, 4, 4, 8), Tile(64, 64, 4, 4, 16), Tile(64, 128, 4, 8, 8)
 _FILES = "gemm/bits.cl", "gemm/strided.cl", "gemm/gathered.cl", "gemm/tile.cl"
 _MOST_PARTIALS = 1 << 24
+_SHORTEST_SPLIT = 128  # rows; each split is a copy of the weight
 _LONGEST_CHAIN = 4096  # of float additions
 
 
@@ -60,7 +61,7 @@ def correlate(layer: Layer, dy: Tensor, x: Tensor, neighbors: Neighbors) -> Tens
         * ceil_div(layer.channels, tile.columns)
     )
     wanted = ceil_div(2 * groups_to_fill(target) * 256, tiles * tile.group)
-    wanted = max(wanted, ceil_div(len(dy), _LONGEST_CHAIN))
+    wanted = max(min(wanted, len(dy) // _SHORTEST_SPLIT), ceil_div(len(dy), _LONGEST_CHAIN))
     splits = max(2, min(wanted, _MOST_PARTIALS // layer.weights))
     pairs, partials = pairs_of(neighbors), x._new((splits, layer.weights), compute_dtype(x.dtype))
     kernel = _kernel(target, layer, "correlate_rows", tile, partials.dtype)
