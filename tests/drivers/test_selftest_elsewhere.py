@@ -1,5 +1,6 @@
 """The selftest and a training run, with other compilers than the embedded PoCL."""
 
+import csv
 import json
 import os
 import platform
@@ -73,7 +74,8 @@ def test_hard_inputs_on_mesa(name):
 def test_training_on_mesa_learns_what_it_does_on_pocl(tmp_path):
     def accuracy(python, folder):
         run(python, "-m", "puzzlelib", "train", "--epochs", "1", "--out", folder)
-        return json.loads((folder / "metrics.json").read_text())
+        with (folder / "metrics.csv").open() as file:
+            return float(next(csv.DictReader(file))["val_accuracy"])
 
     on_pocl = accuracy(sys.executable, tmp_path / "pocl")
     assert on_pocl > 0.8
