@@ -31,7 +31,8 @@ _RECORDS = {
     for check in module.CHECKS
 }
 
-# In one program: a broadcast, a built-in on the widest vector, and two that optimizers have taken for no-ops.
+# In one program: a broadcast, a built-in on the widest vector, two that optimizers have taken for no-ops,
+# and a long loop.
 _FUNCTIONS = Expression(
     2,
     (
@@ -39,8 +40,9 @@ _FUNCTIONS = Expression(
         Call("functions.cl", "exp", (1,)),
         Call("elementwise.cl", "to_half", (0,)),
         Call("elementwise.cl", "is_finite", (0,)),
+        Call("counting.cl", "count_up_to", (0,)),
     ),
-    (2, 3, 4, 5),
+    (2, 3, 4, 5, 6),
 )
 
 
@@ -56,18 +58,20 @@ def _map_reference(x: Host, row: Host) -> tuple[Host, ...]:
         np.exp(row) + np.zeros(x.shape),
         x.astype(np.float16).astype(x.dtype),
         1.0 * np.isfinite(x),
+        np.where(np.isfinite(x) & (x > 0), np.ceil(x), 0),
     )
 
 
 def _cases() -> list[tuple[str, Check, Case]]:
-    values = given(np.resize([0.1, np.inf, -1 / 3, 2.7, -np.inf, 0, 1.001], (7, 151)))
+    values = np.resize([0.1, np.inf, -1 / 3, 2.7, -np.inf, 0, 1.001], (7, 151))
+    values[-1, -1] = 70_000
     linear = Case(normal(128, 141), normal(10, 141), transpose_b=True, bias=normal(10))
     first_layer = conv.Layer((3, 1, 23, 19), (32, 1, 3, 3), padding=1)
     strided = conv.Layer((2, 9, 11, 13), (19, 9, 3, 3), stride=2, padding=1)
     # Only the last of a launch's buffers has overflowed.
     gradients = *[normal(5)] * (POINTERS - 1), given([1, 2, np.inf])
     return [
-        ("map", Check("map", _map, _map_reference, (), None), Case(values, normal(151))),
+        ("map", Check("map", _map, _map_reference, (), None), Case(given(values), normal(151))),
         ("reduction", _RECORDS["sum"], Case(whole(20_011, low=1), 0)),
         ("reduction", _RECORDS["sum"], Case(whole(1201, 19, low=1), 0)),
         ("GEMM", _RECORDS["matmul"], linear),

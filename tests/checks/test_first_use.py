@@ -71,6 +71,7 @@ def test_todays_kernels_pass(schedule):
     ("core", "kernel", "right", "wrong"),
     [
         ("map", "add", *WRONG_MAP),
+        ("map", "add", "(count < x)", "(count < x) & (count < 65535)"),
         ("reduction", "sum", "MERGE(four[2], four[3])", "MERGE(four[2], four[2])"),
         ("GEMM", "matmul", "k = 0; k < depth; k++", "k = 1; k < depth; k++"),
         ("implicit convolution", "conv", "+ m->axis[a].origin;", ";"),

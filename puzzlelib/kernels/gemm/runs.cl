@@ -12,7 +12,8 @@ INLINE int find_runs(Run *runs, int count, int vector, intv offsets, int step, u
     const intv starts = offsets - LANE * step;
     int each[LANES];
     VSTORE(starts, each);
-    while (lanes) {
+    // Counted, since Mesa 22 would let the idle lanes of its CPU device go round without end.
+    NO_UNROLL for (int turn = 0; turn < LANES && lanes; turn++) {
         const int start = each[LOWEST_BIT(lanes)];
         const uint members = lanes & lanes_where(starts == start);
         runs[count].vector = vector, runs[count].offset = start, runs[count++].lanes = members;

@@ -1,0 +1,9 @@
+// For the check of a driver. The CPU device of Mesa 22 ends every loop once a kernel has taken 65,535 turns.
+
+// The turns that it takes to count up to x, or 0 if that is not finite.
+INLINE realv count_up_to(realv x) {
+    realv count = ZERO;
+    for (wholev below; lanes_where(CONVERT(int, below = IS_FINITE(x) & (count < x)));)
+        count += below ? ONE : ZERO;
+    return count;
+}
