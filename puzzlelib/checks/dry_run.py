@@ -19,6 +19,8 @@ class PlannedLaunch(NamedTuple):
     kernel: Kernel
     groups: int
     largest: int  # the elements of its largest Tensor
+    work: int  # of a group, or 0
+    nbytes: int  # of its buffers, as the Driver counts them
 
 
 class DryDriver(Driver):
@@ -32,10 +34,17 @@ class DryDriver(Driver):
         self._memo, self._flops, self._tuning = {}, 0, table or TuningTable(None)
 
     def _launch(
-        self, kernel: Kernel, groups: int, arguments: Sequence[Argument], writes: Sequence[Tensor]
+        self,
+        kernel: Kernel,
+        groups: int,
+        arguments: Sequence[Argument],
+        writes: Sequence[Tensor],
+        work: int = 0,
     ) -> None:
-        largest = max(tensor.size for tensor in tensors_in(tuple(arguments)))
-        self.launches.append(PlannedLaunch(kernel, groups, largest))
+        tensors = list(tensors_in(tuple(arguments)))
+        largest = max(tensor.size for tensor in tensors)
+        nbytes = sum(tensor._storage.nbytes for tensor in (*tensors, *writes))
+        self.launches.append(PlannedLaunch(kernel, groups, largest, work, nbytes))
 
     def _allocate(self, size: int) -> object:
         return object()

@@ -48,6 +48,7 @@ def _run(trace: Trace, program: Program) -> None:
     if not program.slots:
         return
     driver, storages = trace.driver, [slot.storage() for slot in program.slots]
+    driver._check_process()
     fates = tuple(map(fate_of, program.slots, storages))
     if not trace.inference:
         forget_prepared(driver)

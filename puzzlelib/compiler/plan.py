@@ -15,7 +15,7 @@ from ..opencl.programs import set_pointer, set_value
 from ..opencl.recording import state
 from ..opencl.tensor import Storage, on_storage
 from ..opencl.trace import FAULTS, Late, Program, Ref
-from .graph import Node, refs
+from .graph import Fate, Node, refs, size_of
 from .lowering import Lowered
 from .memory import Life, place
 from .prepared import prepared
@@ -68,6 +68,7 @@ class Plan:
             ref.slot: index for index, each in enumerate(self._launches) for ref in refs(each.writes)
         }
         self._arguments = [list(self._arguments_of(launch)) for launch in self._launches]
+        self._nbytes = [_bytes_moved(launch, fates) for launch in self._launches]
         self._kept: _Kept | None = None
         self._has_run = False
 
@@ -101,7 +102,7 @@ class Plan:
         early = {self._last_writes.get(slot): slot for slot in program.early}
         try:
             for index, launch in enumerate(self._launches):
-                kernel, groups = launch.operation
+                kernel, groups, work = launch.operation
                 if self._kept:
                     built = self._kept.kernels[index]
                 else:
@@ -112,7 +113,7 @@ class Plan:
                     driver._fault_possible |= self._reports_faults  # the wait after each launch clears it
                 if driver._profiles:
                     state.layers, state.backward = program.places[launch.position]
-                driver._enqueue(built, kernel, groups)
+                driver._enqueue(built, kernel, groups, work, self._nbytes[index])
                 if index in early:
                     program.early[early[index]](buffers[early[index]].memory)
         finally:
@@ -235,6 +236,12 @@ def _resolved(item: Any, driver: Driver, program: Program) -> Any:
         assert storage is not None
         return on_storage(driver, storage, slot.base + item.offset, item.shape, item.dtype)
     return _bytes_of(item, program.values) if isinstance(item, Late) else item
+
+
+def _bytes_moved(launch: Node, fates: Sequence[Fate]) -> int:
+    """As `Driver._launch` counts them, except that a plan does not know the size of a buffer from outside."""
+    used = refs((*launch.reads, *launch.writes))
+    return sum(max(fates[ref.slot].nbytes, size_of(ref) * ref.dtype.itemsize) for ref in used)
 
 
 def _lives(launches: list[Node], lowered: Lowered) -> dict[int, Life]:

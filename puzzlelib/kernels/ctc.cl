@@ -57,7 +57,7 @@ KERNEL ctc_notes(TENSOR(long, targets), TENSOR(long, input_lengths), TENSOR(long
                  TENSOR(int, notes), __global Fault *fault, const Ctc c) {
     __local long shared[GROUP];
     SEEK(targets), SEEK(input_lengths), SEEK(target_lengths), SEEK(notes);
-    const int n = get_group_id(0), id = get_local_id(0);
+    const int n = GROUP_ID, id = get_local_id(0);
     const long places = c.pairs - c.batch;
     long earlier = 0;
     for (int i = id; c.padded < 0 && i < n; i += GROUP) earlier += clamp(target_lengths[i], 0L, places);
@@ -95,7 +95,7 @@ KERNEL ctc_notes(TENSOR(long, targets), TENSOR(long, input_lengths), TENSOR(long
 KERNEL ctc_paths(TENSOR(T, log_probs), TENSOR(int, notes), TENSOR(real, paths), TENSOR(real, likelihoods),
                  TENSOR(real, losses), const Ctc c) {
     SEEK(log_probs), SEEK(notes), SEEK(paths), SEEK(likelihoods), SEEK(losses);
-    const int backward = get_group_id(0) >= c.batch, n = get_group_id(0) - backward * c.batch;
+    const int backward = GROUP_ID >= c.batch, n = GROUP_ID - backward * c.batch;
     const Sample s = sample_of(notes, n);
     const __global int *classes = CLASSES(notes) + s.first;
 
@@ -151,7 +151,7 @@ KERNEL_OF(ROW_GROUP) ctc_gradient(TENSOR(T, dloss), TENSOR(T, log_probs), TENSOR
                                   const Ctc c) {
     __local real shared[ROW_GROUP];
     SEEK(dloss), SEEK(log_probs), SEEK(notes), SEEK(paths), SEEK(likelihoods), SEEK(shares), SEEK(gradient);
-    const int row = get_group_id(0), frame = row / c.batch, n = row - frame * c.batch, id = get_local_id(0);
+    const int row = GROUP_ID, frame = row / c.batch, n = row - frame * c.batch, id = get_local_id(0);
     const Sample s = sample_of(notes, n);
     const Wide likelihood = {(realv)(likelihoods[n]), (realv)(likelihoods[c.batch + n])};
     const bool within = frame < s.frames, possible = likelihoods[n] > 0;

@@ -8,6 +8,7 @@ from ..opencl.programs import Kernel
 from ..opencl.shapes import as_integers
 from ..opencl.target import Target
 from ..opencl.tensor import Tensor
+from ..opencl.watchdog import work_of
 from .cost_arguments import check_reduction, expect_integers
 from .elementwise import convert
 from .launch import (
@@ -19,11 +20,13 @@ from .launch import (
     make_kernel,
     pack,
     planned,
+    round_up,
     unrecorded,
 )
 from .sums import add_up
 
 _ROW_GROUP = 64  # rows are many and short
+_PAIR_WORK = 32, 12  # multiply-adds and memory accesses for a blank and its label in one frame
 
 
 class _Ctc(NamedTuple):
@@ -107,6 +110,10 @@ def ctc_forward(
         *widened, notes, log_probs.driver._faults(), writes=(notes,)
     )
     launch = _launch("ctc_paths", log_probs, batch * (2 if for_backward else 1), problem)
+    # Only the device knows the lengths of joined targets, but one with more labels than frames has no path.
+    longest = problem.padded if problem.padded >= 0 else min(frames, targets.size)
+    pairs = frames * round_up(longest + 1, launch.kernel.group_size)
+    launch = launch._replace(work=pairs * work_of(*_PAIR_WORK, real))
     launch(log_probs, notes, paths, likelihoods, losses, writes=(paths, likelihoods, losses))
 
     if reduction == "none":

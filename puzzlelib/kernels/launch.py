@@ -139,14 +139,19 @@ def _flatten(fields: Any) -> Iterator[int]:
 
 
 class Launch(NamedTuple):
-    """A kernel for one shape: how many groups run, and the struct that is its last parameter."""
+    """A kernel for one shape: how many groups run, and the struct that is its last parameter.
+
+    A kernel that does more than pass over its Tensors states the `work` of a group (`watchdog.work_of`), and
+    may then run in slices. Its program must use GROUP_ID, and never ask for the size of the launch.
+    """
 
     kernel: Kernel
     groups: int
     parameters: bytes
+    work: int = 0
 
     def __call__(self, *arguments: Argument, writes: tuple[Tensor, ...]) -> None:
-        writes[0].driver._launch(self.kernel, self.groups, (*arguments, self.parameters), writes)
+        writes[0].driver._launch(self.kernel, self.groups, (*arguments, self.parameters), writes, self.work)
 
 
 class _Observers(threading.local):

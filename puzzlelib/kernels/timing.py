@@ -1,5 +1,6 @@
 """How long a call keeps the device busy, and how close that is to what the device can do."""
 
+import math
 import statistics
 import time
 from collections.abc import Callable
@@ -131,8 +132,9 @@ def _peak_flops(driver: Driver) -> float:
 
 
 def _peak_bandwidth(driver: Driver) -> float:
-    room = driver.device.global_mem_size if driver.pool.limit is None else driver.pool.limit
-    size = min(_COPY_BYTES, driver.device.max_mem_alloc_size // 2, (room - driver.pool.live) // 4) // 4
+    pool = driver.pool
+    room = min(each for each in (pool.limit, pool._memory, math.inf) if each) - pool.live
+    size = int(min(_COPY_BYTES, pool._largest // 2, room / 4)) // 4
     source, copy = zeros(size, FLOAT32, driver=driver), empty(size, FLOAT32, driver=driver)
     seconds = min(device_seconds(driver, partial(assign, copy, source)) for _ in range(3))
     bandwidth = 2 * source.nbytes / seconds

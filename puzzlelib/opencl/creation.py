@@ -11,6 +11,7 @@ from ..errors import ArgumentError, DTypeError, GradientError
 from . import recording
 from .driver import Driver, default_driver, driver_of_queue
 from .dtypes import FLOAT32, Number, as_dtype, result_dtype
+from .forking import never_freed_in_child
 from .shapes import ShapeLike, as_shape
 from .tensor import MAX_ELEMENTS, Storage, Tensor, allocate, on_storage
 
@@ -94,6 +95,6 @@ def from_pyopencl(array: pyopencl.array.Array, *, driver: Driver | None = None) 
         raise ArgumentError(f"the array lives in another OpenCL context than {driver}")
     if array.queue and array.queue != driver.queue:
         array.queue.finish()
-    storage = Storage(array.base_data, array.base_data.size)
+    storage = never_freed_in_child(Storage(array.base_data, array.base_data.size))
     storage.shared = True
     return on_storage(driver, storage, array.offset // dtype.itemsize, array.shape, dtype)

@@ -18,13 +18,16 @@ from numpy.typing import NDArray
 
 from ..errors import ArgumentError, DeviceError, OutOfRangeError
 from . import devices
-from .pool import Pool
+from .forking import never_freed_in_child
+from .pool import Pool, limit_for
 from .programs import Kernel, Programs, set_pointer, set_value
 from .recording import state
 from .target import target_of
 from .tensor import Tensor
 from .trace import Enqueue, Late, Trace, flush
+from .transfer import Transfer, failure, is_done, wait_for
 from .tuning import TuningTable
+from .watchdog import Submissions, bound_for
 
 if TYPE_CHECKING:
     from .profiler import Profile
@@ -34,7 +37,6 @@ Argument: TypeAlias = Tensor | bytes | np.generic | Late | None
 
 _PENDING_UPLOADS = 16
 _BLOCKING_UPLOAD_BYTES = 64 << 20  # beyond this, a private copy costs more than the wait
-_LAUNCHES_PER_FLUSH = 16  # some drivers start nothing before a flush
 _FAULTS = (
     (OutOfRangeError, "label {} is out of range for {} classes"),
     (OutOfRangeError, "index {} is out of range for an axis of size {}"),
@@ -52,22 +54,24 @@ class Driver:
     """One OpenCL device, with one in-order queue, a memory pool and the programs built for it.
 
     `device` is an index or part of a name from `puzzlelib devices`, a pyopencl Device, or a pyopencl
-    CommandQueue to share. `schedule` is "gpu" or "cpu". `memory_limit` caps the pool, in bytes. With
-    `debug`, fresh memory is filled with NaN and each launch is waited for. `backend` is "auto", "opencl" or
-    "miopen". What is not given comes from PUZZLELIB_DEVICE, PUZZLELIB_SCHEDULE, PUZZLELIB_DEBUG and
-    PUZZLELIB_BACKEND, else from the device.
+    CommandQueue to share. `schedule` is "gpu" or "cpu". `memory_limit` caps the pool, in bytes: by default a
+    little below a graphics card's memory, and `math.inf` lifts that. With `debug`, fresh memory is filled
+    with NaN and each launch is waited for. `backend` is "auto", "opencl" or "miopen". What is not given comes
+    from PUZZLELIB_DEVICE, PUZZLELIB_SCHEDULE, PUZZLELIB_MEMORY_LIMIT, PUZZLELIB_DEBUG and PUZZLELIB_BACKEND,
+    else from the device.
     """
 
     backend = "opencl"
     _has_outside_work = False  # MIOpen's, which cuts a compiled call into several plans
     _is_checked = True
+    _forked = False
 
     def __init__(
         self,
         device: int | str | cl.Device | cl.CommandQueue | None = None,
         *,
         schedule: str | None = None,
-        memory_limit: int | None = None,
+        memory_limit: float | None = None,
         debug: bool | None = None,
         backend: str | None = None,
     ) -> None:
@@ -84,8 +88,12 @@ class Driver:
         self.device = self.queue.device
         self.name = devices.name_of(self.device)
         self._wants_svm = self.backend != "opencl" and _is_on("PUZZLELIB_MIOPEN_SVM")
-        self.pool = Pool(self.queue, memory_limit, in_svm=self._wants_svm)
+        # Held for every call on the queue, the pool and the kernel objects, but not for waits. OpenCL asks
+        # that only of kernel objects, but drivers crash where PyOpenCL lets a copy overlap other calls.
+        self._lock = threading.RLock()
+        self.pool = Pool(self.queue, self._lock, limit_for(self.device, memory_limit), self._wants_svm)
         self._target = target_of(self.device, schedule)
+        self._submissions = Submissions(self.queue, self._target, bound_for(self.device, self._target))
         self._debug = _is_on("PUZZLELIB_DEBUG") if debug is None else debug
         self._has_float64 = "cl_khr_fp64" in self.device.extensions
         self._programs = Programs(self.context, self.device)
@@ -94,15 +102,13 @@ class Driver:
         )
         self._memo: dict[Hashable, Any] = {}  # what kernels keep between calls
         self._profiles: list[Profile] = []
-        self._lock = threading.RLock()  # a kernel object holds one set of arguments
         self._uploads: deque[cl.Event] = deque()
         self._aside = threading.local()
         self._traces: set[Trace] = set()  # that are open, in any thread
-        self._launches = 0
         self._flops = 0  # of all products so far
-        self._forked = False
         self._fault_buffer: cl.Buffer | None = None
         self._fault_possible = False
+        never_freed_in_child(self)
         for check in OPENING_CHECKS if self._is_checked else ():
             check(self)
         _drivers.add(self)
@@ -115,19 +121,39 @@ class Driver:
         """Wait for all queued work, and raise what a kernel found wrong with its data."""
         self._check_process()
         flush()
-        try:
-            self.queue.finish()
-        except cl.Error as error:
-            raise DeviceError(f"{self.name} failed while running queued work: {error}") from error
+        self._finish()
         self._raise_fault()
 
     def __repr__(self) -> str:
         return f"Driver({self.name!r}, schedule={self.schedule!r})"
 
+    def _submit(self) -> None:
+        """Let the device start on what is queued."""
+        with self._lock:
+            self._submissions.flush()
+
+    def _finish(self) -> None:
+        """Wait for what is queued. Unlike clFinish, a marker leaves the queue to other threads meanwhile."""
+        with self._lock:
+            try:
+                marker = cl.enqueue_marker(self.queue)
+                self._submissions.flush()
+            except cl.Error as error:
+                raise failure(self.name, error) from error
+        wait_for(marker, self.name)
+
     def _launch(
-        self, kernel: Kernel, groups: int, arguments: Sequence[Argument], writes: Sequence[Tensor]
+        self,
+        kernel: Kernel,
+        groups: int,
+        arguments: Sequence[Argument],
+        writes: Sequence[Tensor],
+        work: int = 0,
     ) -> None:
-        """Queue `groups` work-groups. A Tensor or None fills two parameters: a pointer and an offset."""
+        """Queue `groups` work-groups. A Tensor or None fills two parameters: a pointer and an offset.
+
+        With the `work` of a group, a long launch comes in slices: see watchdog.py.
+        """
         self._check_process()
         trace = state.trace
         if state.watcher:
@@ -136,7 +162,7 @@ class Driver:
             if (
                 trace
                 and trace.driver is self
-                and trace.add_launch(Enqueue(kernel, groups), arguments, writes)
+                and trace.add_launch(Enqueue(kernel, groups, work), arguments, writes)
             ):
                 return
             built = self._programs.kernel(kernel)  # also for no groups: the next batch may have some
@@ -144,12 +170,13 @@ class Driver:
                 return
             self._flush_readers(writes)
             try:
-                self._set_arguments(built, arguments, kernel.label)
+                nbytes = self._set_arguments(built, arguments, kernel.label)
             except cl.Error as error:
                 raise self._refusal(kernel, error) from error
             for tensor in writes:
                 tensor._storage.version += 1
-            self._enqueue(built, kernel, groups)
+                nbytes += tensor._storage.nbytes
+            self._enqueue(built, kernel, groups, work, nbytes)
 
     def _flush_readers(self, written: Sequence[Tensor], but: Trace | None = None) -> None:
         """A write must not overtake the reads that a trace has noted."""
@@ -157,20 +184,16 @@ class Driver:
             if trace is not but and any(trace.mentions(tensor._storage) for tensor in written):
                 trace.flush()
 
-    def _enqueue(self, built: cl.Kernel, kernel: Kernel, groups: int) -> None:
+    def _enqueue(self, built: cl.Kernel, kernel: Kernel, groups: int, work: int, nbytes: int) -> None:
         """Queue a kernel whose arguments are set. The caller holds the lock."""
-        size = kernel.group_size
         try:
-            event = cl.enqueue_nd_range_kernel(self.queue, built, (groups * size,), (size,))
+            first, last = self._submissions.launch(built, kernel.group_size, groups, work, nbytes)
         except cl.Error as error:
             raise self._refusal(kernel, error) from error
-        self._launches += 1
         for profile in self._profiles:
-            profile._add(kernel.label, event)
+            profile._add(kernel.label, first, last)
         if self._debug:
             self.synchronize()
-        elif self._launches % _LAUNCHES_PER_FLUSH == 0:
-            self.queue.flush()
 
     def _refusal(self, kernel: Kernel, error: Exception) -> DeviceError:
         return DeviceError(f"{self.name} refused to launch {kernel.label}: {error}")
@@ -182,30 +205,36 @@ class Driver:
                 "move them to one with x.to(driver) or net.to(driver)"
             )
 
-    def _set_arguments(self, built: cl.Kernel, arguments: Sequence[Argument], label: str) -> None:
+    def _set_arguments(self, built: cl.Kernel, arguments: Sequence[Argument], label: str) -> int:
+        """Returns the bytes of the Tensors' buffers."""
         for argument in arguments:
             if isinstance(argument, Tensor):
                 self._expect_own(argument, label)
                 if argument._storage.trace is not None:  # first, since its plan may use this kernel too
                     argument._storage.trace.settle(argument._storage)
-        index = 0
+        index = nbytes = 0
         for argument in arguments:
             if isinstance(argument, Tensor):
                 set_pointer(built, index, argument._storage.memory, argument._offset)
+                nbytes += argument._storage.nbytes
             elif argument is None:
                 set_pointer(built, index, None, 0)
             elif isinstance(argument, bytes | np.generic):
                 set_value(built, index, argument)
             else:
                 built.set_arg(index, argument)
+                # Again, since another thread's wait may have cleared it after `_faults`.
+                self._fault_possible |= argument is self._fault_buffer
             index += 2 if argument is None or isinstance(argument, Tensor) else 1
+        return nbytes
 
     def _allocate(self, size: int) -> cl.MemoryObjectHolder:
         self._check_process()
         size = -(-size // 4) * 4 or 4  # OpenCL has no empty buffers
-        buffer = self.pool._allocate(size)
-        if self._debug:  # all bits set is NaN in every float type
-            cl.enqueue_fill_buffer(self.queue, buffer, np.int32(-1), 0, size)
+        with self._lock:
+            buffer = self.pool._allocate(size)
+            if self._debug:  # all bits set is NaN in every float type
+                cl.enqueue_fill_buffer(self.queue, buffer, np.int32(-1), 0, size)
         return buffer
 
     def _expect_fit(self, size: int) -> None:
@@ -214,28 +243,38 @@ class Driver:
     def _upload(self, tensor: Tensor, array: NDArray[Any]) -> None:
         """Queue a copy of `array` as it is now. It has the Tensor's dtype and size."""
         self._check_process()
-        self._flush_readers((tensor,))
-        tensor._storage.version += 1
-        if array.size == 0:
-            return
         blocking = array.nbytes > _BLOCKING_UPLOAD_BYTES
         array = np.array(array, order="C", copy=None if blocking else True, ndmin=1)
+        with self._lock:
+            self._flush_readers((tensor,))
+            tensor._storage.version += 1
+            if array.size == 0:
+                return
+            event = self._start_upload(tensor, array)
+            # An event owns its array and waits when it is dropped, so only old ones are dropped.
+            while self._uploads and is_done(self._uploads[0]):
+                wait_for(self._uploads.popleft(), self.name)
+            if not blocking:
+                self._uploads.append(event)
+                if len(self._uploads) <= _PENDING_UPLOADS:
+                    return
+                event = self._uploads.popleft()
+            self._submissions.flush()
+        wait_for(event, self.name)
+
+    def _start_upload(self, tensor: Tensor, array: NDArray[Any]) -> cl.Event:
         buffer, queue, aside = tensor._storage.buffer, self.queue, getattr(self._aside, "events", None)
-        wait_for = None
+        after = None
         if aside is not None:  # the block's last user may still be in the main queue
-            queue, wait_for = self._upload_queue, [cl.enqueue_marker(self.queue)]
-            self.queue.flush()
+            queue, after = self._upload_queue, [cl.enqueue_marker(self.queue)]
+            self._submissions.flush()
         event = cl.enqueue_copy(
-            queue, buffer, array, dst_offset=tensor._byte_offset, wait_for=wait_for, is_blocking=blocking
+            queue, buffer, array, dst_offset=tensor._byte_offset, wait_for=after, is_blocking=False
         )
         if aside is not None:
             aside.append((event, buffer))
             queue.flush()
-        # The event owns the array and waits when it is dropped, so only old ones are dropped.
-        with self._lock:
-            self._uploads.append(event)
-            while self._uploads and (len(self._uploads) > _PENDING_UPLOADS or is_done(self._uploads[0])):
-                self._uploads.popleft().wait()
+        return event
 
     @functools.cached_property
     def _upload_queue(self) -> cl.CommandQueue:
@@ -244,7 +283,7 @@ class Driver:
     @contextmanager
     def _uploading_aside(self, upload: Callable[[], T]) -> Iterator[T]:
         """Let the uploads of `upload` overlap the work of the block, which must not use them."""
-        events: list[tuple[cl.Event, object]] = []  # each with its buffer, which the pool must not hand on
+        events = never_freed_in_child(_Aside())
         try:
             self._aside.events = events
             try:
@@ -253,45 +292,55 @@ class Driver:
                 self._aside.events = None
             yield result
         finally:
-            if events:
-                cl.enqueue_barrier(self.queue, wait_for=[event for event, _ in events])
+            if events and not self._forked:
+                with self._lock:
+                    cl.enqueue_barrier(self.queue, wait_for=[event for event, _ in events])
 
-    def _start_download(self, tensor: Tensor) -> tuple[NDArray[Any], cl.Event]:
-        """Queue a copy to the host. The array is valid once the event is done."""
+    def _start_download(self, tensor: Tensor) -> Transfer:
+        """Queue a copy to the host."""
+        return never_freed_in_child(self._start_copy(tensor))
+
+    def _start_copy(self, tensor: Tensor) -> Transfer:
         self._check_process()
         flush()
         if state.watcher:
             state.watcher.read(tensor)
         array = np.empty(tensor.shape, tensor.dtype)
-        if array.size == 0:
-            return array, cl.enqueue_marker(self.queue)
-        buffer, offset = tensor._storage.buffer, tensor._byte_offset
-        event = cl.enqueue_copy(self.queue, array.reshape(-1), buffer, src_offset=offset, is_blocking=False)
-        self.queue.flush()
-        return array, event
+        return self._start_read(array, tensor._storage.buffer if array.size else None, tensor._byte_offset)
 
-    def _start_mapping(self, tensor: Tensor) -> tuple[NDArray[Any], cl.Event]:
-        """As `_start_download`, but without a copy where host and device share memory.
+    def _start_read(self, array: NDArray[Any], memory: cl.MemoryObjectHolder | None, offset: int) -> Transfer:
+        self._check_process()
+        with self._lock:
+            if memory is None:
+                event = cl.enqueue_marker(self.queue)
+            else:
+                flat = array.reshape(-1)
+                event = cl.enqueue_copy(self.queue, flat, memory, src_offset=offset, is_blocking=False)
+            self._submissions.flush()
+        return Transfer(array, event, self)
 
-        `array.base.release()` hands the Tensor back to the device, with what was written to the array.
-        """
+    def _start_mapping(self, tensor: Tensor) -> Transfer:
+        """As `_start_download`, but without a copy where host and device share memory."""
         self._check_process()
         flush()
-        tensor._storage.version += 1
         place = tensor._byte_offset, tensor.shape, tensor.dtype
         flags = cl.map_flags.READ | cl.map_flags.WRITE
-        array, event = cl.enqueue_map_buffer(
-            self.queue, tensor._storage.buffer, flags, *place, is_blocking=False
-        )
-        self.queue.flush()
-        return array, event
+        with self._lock:
+            tensor._storage.version += 1
+            array, event = cl.enqueue_map_buffer(
+                self.queue, tensor._storage.buffer, flags, *place, is_blocking=False
+            )
+            self._submissions.flush()
+        return never_freed_in_child(Transfer(array, event, self))
+
+    def _end_mapping(self, mapping: Transfer) -> None:
+        """Hand the Tensor back to the device, with what was written to the array."""
+        owner: Any = mapping.array.base
+        with self._lock:
+            owner.release()
 
     def _download(self, tensor: Tensor) -> NDArray[Any]:
-        array, event = self._start_download(tensor)
-        try:
-            event.wait()
-        except cl.Error as error:
-            raise DeviceError(f"{self.name} failed while running queued work: {error}") from error
+        array = self._start_copy(tensor).wait()
         self._raise_fault()
         return array
 
@@ -301,6 +350,7 @@ class Driver:
 
     def _faults(self) -> cl.Buffer:
         """The argument through which a kernel reports a bad value: see include/fault.cl."""
+        self._check_process()
         with self._lock:
             if self._fault_buffer is None:
                 flags = cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR
@@ -311,26 +361,26 @@ class Driver:
     def _raise_fault(self) -> None:
         if not self._fault_possible or self._fault_buffer is None:
             return
-        report = np.zeros(3, np.int64)
-        with self._lock:
+        with self._lock:  # read and cleared in one go, so that only one thread raises it
             self._fault_possible = False
-            cl.enqueue_copy(self.queue, report, self._fault_buffer)
-            if report[0]:
-                cl.enqueue_copy(self.queue, self._fault_buffer, np.zeros_like(report))
-                error, message = _FAULTS[report.view(np.int32)[0] - 1]
-                raise error(message.format(*report[1:]))
+            reading = self._start_read(np.zeros(3, np.int64), self._fault_buffer, 0)
+            cl.enqueue_fill_buffer(self.queue, self._fault_buffer, np.int32(0), 0, reading.array.nbytes)
+        report = reading.wait()
+        if report[0]:
+            error, message = _FAULTS[report.view(np.int32)[0] - 1]
+            raise error(message.format(*report[1:]))
 
     def _check_process(self) -> None:
         if self._forked:
             devices.claim_process()
 
 
+class _Aside(list[tuple[cl.Event, object]]):
+    """Uploads on the second queue, each with its buffer, which the pool must not hand on."""
+
+
 def _is_on(variable: str) -> bool:
     return os.environ.get(variable, "") not in ("", "0")
-
-
-def is_done(event: cl.Event) -> bool:
-    return bool(event.command_execution_status <= cl.command_execution_status.COMPLETE)
 
 
 def _open_queue(device: int | str | cl.Device | cl.CommandQueue | None) -> tuple[cl.Context, cl.CommandQueue]:
@@ -376,9 +426,12 @@ def _drain() -> None:
     """Runtimes crash when the process ends under a running kernel, and a child hangs on a pending upload."""
     for driver in list(_drivers):
         if not driver._forked:
-            with suppress(cl.Error):
-                driver.queue.finish()
-                driver._uploads.clear()
+            with driver._lock:
+                uploads, driver._uploads = driver._uploads, deque()
+            with suppress(DeviceError):
+                driver._finish()
+                for event in uploads:
+                    wait_for(event, driver.name)
 
 
 def _mark_forked() -> None:

@@ -11,23 +11,24 @@ class Family(NamedTuple):
     resident_items: int  # work-items that a core needs in order to hide latency
     item_outputs: int  # float32 sums that a work-item can keep in registers
     fmas_per_byte: int  # multiply-adds in the time of one byte of memory traffic
+    least_gflops: int = 75  # of a core of its slowest chips, at their peak in float32
 
 
 # Mesa gives most chips their code names, and AMD's runtime their numbers.
 _RDNA_APUS = "vangogh|rembrandt|raphael|phoenix|strix1|strix_halo|krackan"
 _GCN_APUS = "kabini|kaveri|carrizo|stoney|raven|renoir"
 _APUS = rf"gfx(801|810|90[239cd]|1013|103[3567]|1103|115)|{_GCN_APUS}|{_RDNA_APUS}"
-_RDNA = Family("rdna", r"gfx1\d\d\w|rx [5-9]\d\d\d", 1, 1024, 64, 20)
+_RDNA = Family("rdna", r"gfx1\d\d\w|rx [5-9]\d\d\d", 1, 1024, 64, 20, 225)
 
 # The first match counts.
 FAMILIES = (
-    Family("cdna", r"gfx9(08|0a|4\w|5\w)|arcturus|aldebaran|mi[123]\d\d", 1, 1024, 64, 8),
+    Family("cdna", r"gfx9(08|0a|4\w|5\w)|arcturus|aldebaran|mi[123]\d\d", 1, 1024, 64, 8, 150),
     # An RDNA core is a work-group processor, which AMD's runtime counts. Mesa, which has the chip in
     # brackets, counts the two compute units of each.
     _RDNA._replace(pattern=rf"\(.*(gfx1\d\d\w|navi|{_RDNA_APUS})", units_per_core=2),
     _RDNA,
     Family("gcn", r"\bamd\b|advanced micro devices|radeon", 1, 512, 64, 12),
-    Family("nvidia", r"nvidia", 1, 512, 64, 16),
+    Family("nvidia", r"nvidia", 1, 512, 64, 16, 150),
     # Intel counts its vector engines, of which eight or more share a group, and has few registers a lane.
     Family("intel", r"intel", 8, 512, 32, 12),
     Family("apple", r"apple", 1, 768, 32, 16),

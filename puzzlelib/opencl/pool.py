@@ -2,15 +2,20 @@
 
 import gc
 import itertools
+import os
+import re
+import sys
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from typing import Any
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, finalize
 
 import pyopencl as cl
 import pyopencl.tools as cl_tools
 
-from ..errors import OutOfMemoryError
-from . import huge_pages, svm
+from ..errors import ArgumentError, OutOfMemoryError
+from . import devices, huge_pages, svm
+from .forking import never_freed_in_child
 from .tensor import Storage
 
 _EXHAUSTED = (
@@ -22,6 +27,8 @@ _EXHAUSTED = (
 
 _MOST_EXACT_SIZES = 256  # more than a net with fixed shapes has
 _SMALLEST_ROUNDED = 16 << 10
+_MOST_RESERVED = 768 << 20  # of a card, for the display and the driver
+_VARIABLE = "PUZZLELIB_MEMORY_LIMIT"
 
 
 def format_bytes(count: float) -> str:
@@ -32,6 +39,33 @@ def format_bytes(count: float) -> str:
     return f"{count:.4g} GiB"
 
 
+def limit_for(device: cl.Device, given: float | None) -> float | None:
+    """AMD's drivers refuse nothing on a full card: they move buffers to the host, and all work crawls."""
+    if given is not None:
+        return given
+    if text := os.environ.get(_VARIABLE, "").strip():
+        return _parse_limit(text)
+    # Memory that is the host's anyway is no slower beyond the share that the driver reports.
+    if devices.kind_of(device) != "GPU" or devices.is_emulated(device):
+        return None
+    memory: int = device.global_mem_size
+    usable = memory - min(memory // 8, _MOST_RESERVED)
+    return usable * 16 // 17 or None  # PyOpenCL rounds each block up by as much as a sixteenth
+
+
+def _parse_limit(text: str) -> int | None:
+    if text.lower() in ("none", "0"):
+        return None
+    match = re.fullmatch(r"(\d+(?:\.\d+)?) ?(?:([kmgt])i?)?b?", text.lower())
+    if match is None:
+        raise ArgumentError(f"{_VARIABLE} is a size such as 6G or 512M, or 'none', got {text!r}")
+    return int(float(match[1]) * 1024 ** " kmgt".index(match[2] or " "))
+
+
+class _Unpooled(cl.Buffer):  # type: ignore[misc]
+    """Unlike PyOpenCL's own buffers, it takes weak references."""
+
+
 class Pool:
     """The memory of one Driver. All figures are bytes.
 
@@ -39,30 +73,36 @@ class Pool:
     That is safe because the queue is in order: the block's next user runs after them.
     """
 
-    def __init__(self, queue: cl.CommandQueue, limit: int | None = None, in_svm: bool = False) -> None:
+    def __init__(
+        self, queue: cl.CommandQueue, lock: AbstractContextManager[Any], limit: float | None, in_svm: bool
+    ) -> None:
+        self._queue, self._lock = queue, lock  # the Driver's, which callers of private methods hold
         # An immediate allocator makes exhaustion show here, not in some later launch.
         self._allocator = cl_tools.ImmediateAllocator(queue)
         self._is_in_svm = in_svm and svm.has_svm(queue.device)
         self._blocks: Any = svm.SvmBlocks(queue) if self._is_in_svm else cl_tools.MemoryPool(self._allocator)
-        self._largest = queue.device.max_mem_alloc_size
+        self._largest = queue.device.max_mem_alloc_size or sys.maxsize
+        self._memory: int = queue.device.global_mem_size  # 0 where the driver does not know
         self._mapping_queue = None
         if huge_pages.are_offered(queue.device):
             self._mapping_queue = cl.CommandQueue(queue.context, queue.device)
         self._peak = 0
         self._arena: list[Storage] = []
+        self._arena_bytes = self._unpooled_bytes = 0
         self._derived: WeakKeyDictionary[Storage, Any] = WeakKeyDictionary()  # can be computed again
         self._sizes: set[int] = set()
         self.limit = limit
+        never_freed_in_child(self)
 
     @property
     def live(self) -> int:
         """What Tensors occupy now. Where sizes keep changing, they are rounded up by up to a half."""
-        return int(self._blocks.active_bytes)
+        return int(self._blocks.active_bytes) + self._unpooled_bytes
 
     @property
     def held(self) -> int:
         """What the pool keeps beyond that: free blocks, the rounding of sizes, and compiled calls' arena."""
-        return int(self._blocks.managed_bytes) - self.live + sum(chunk.nbytes for chunk in self._arena)
+        return int(self._blocks.managed_bytes - self._blocks.active_bytes) + self._arena_bytes
 
     @property
     def peak(self) -> int:
@@ -74,12 +114,14 @@ class Pool:
 
     def release(self) -> None:
         """Return the free blocks to the device, with compiled calls' arena and folded weights."""
-        self._derived.clear()
-        self._sizes.clear()
-        self._release_unused()
+        devices.claim_process()
+        with self._lock:
+            self._derived.clear()
+            self._sizes.clear()
+            self._release_unused()
 
     def _release_unused(self) -> None:
-        self._arena = []
+        self._arena, self._arena_bytes = [], 0
         self._blocks.free_held()
 
     def __repr__(self) -> str:
@@ -101,7 +143,7 @@ class Pool:
             raise self._failure(size)
         if self._exceeds_limit(0, with_held=True):
             self._release_unused()
-        self._peak = max(self._peak, self._blocks.active_bytes)
+        self._peak = max(self._peak, self._blocks.active_bytes + self._unpooled_bytes)
         return block
 
     def _class_of(self, size: int) -> int:
@@ -131,7 +173,7 @@ class Pool:
                 arena = self._try_arena(sizes)
             if arena is None:
                 raise self._failure(sum(sizes))
-            self._arena = arena
+            self._arena, self._arena_bytes = arena, sum(chunk.nbytes for chunk in arena)
         self._peak = max(self._peak, self.live + sum(sizes))
         return self._arena
 
@@ -146,7 +188,10 @@ class Pool:
             return None
 
     def _exceeds_limit(self, more: int, with_held: bool = False) -> bool:
-        return self.limit is not None and self.live + self.held * with_held + more > self.limit
+        if self.limit is None:
+            return False
+        taken = self._blocks.managed_bytes + self._arena_bytes if with_held else self._blocks.active_bytes
+        return bool(taken + self._unpooled_bytes + more > self.limit)
 
     def _try(self, size: int) -> cl.MemoryObjectHolder | None:
         if self._exceeds_limit(size):
@@ -158,10 +203,26 @@ class Pool:
             return block if self._blocks.managed_bytes == before else self._fresh(block)
         except cl.Error as error:
             if error.code == cl.status_code.INVALID_BUFFER_SIZE:
-                return self._allocator(size)  # rounding took it past the largest buffer
+                return self._unpooled(size)  # rounding took it past the largest buffer
             if error.code not in _EXHAUSTED:
                 raise
             return None
+
+    def _unpooled(self, size: int) -> cl.Buffer | None:
+        try:
+            buffer = _Unpooled(self._queue.context, cl.mem_flags.READ_WRITE, size)
+            undefined = cl.mem_migration_flags.CONTENT_UNDEFINED
+            cl.enqueue_migrate_mem_objects(self._queue, [buffer], undefined)  # as the immediate allocator
+        except cl.Error as error:
+            if error.code not in _EXHAUSTED:
+                raise
+            return None
+        self._count_unpooled(size)
+        finalize(buffer, self._count_unpooled, -size)
+        return never_freed_in_child(buffer)
+
+    def _count_unpooled(self, size: int) -> None:
+        self._unpooled_bytes += size
 
     def _fresh(self, buffer: cl.MemoryObjectHolder) -> cl.MemoryObjectHolder:
         if self._mapping_queue and buffer.size >= huge_pages.SMALLEST:
@@ -169,9 +230,15 @@ class Pool:
         return buffer
 
     def _failure(self, size: int, reason: str = "the device is full") -> OutOfMemoryError:
+        advice = "A smaller batch needs less"
         if size <= self._largest and self._exceeds_limit(size):
             reason = f"the pool's limit is {format_bytes(self.limit or 0)}"
+            reason += f" of the device's {format_bytes(self._memory)}" if self._memory else ""
+            advice += (
+                f". To lift the limit, set {_VARIABLE}=none, or the Driver's memory_limit or pool.limit; "
+                "but a full card may then use the host's memory, which is very slow"
+            )
         return OutOfMemoryError(
             f"out of device memory: {format_bytes(size)} were asked for with {format_bytes(self.live)} "
-            f"in use, and {reason}. A smaller batch needs less"
+            f"in use, and {reason}. {advice}"
         )

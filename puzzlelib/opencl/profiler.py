@@ -18,6 +18,7 @@ from ..errors import ArgumentError, DeviceError
 from ..files import atomic_write
 from . import recording
 from .driver import Driver, default_driver
+from .forking import never_freed_in_child
 from .trace import flush
 
 _SHORTEST_LAUNCH = 1e-8
@@ -37,7 +38,7 @@ class Profile:
 
     def __init__(self) -> None:
         self.launches: list[Launch] = []
-        self._pending: list[tuple[str, tuple[recording.Layer, ...], bool, cl.Event]] = []
+        self._pending: list[tuple[str, tuple[recording.Layer, ...], bool, cl.Event, cl.Event]] = []
 
     def table(self, by: Literal["layer", "kernel"] = "layer") -> str:
         """Launches and device time, slowest first: of each kernel, or of each kernel within each layer."""
@@ -79,13 +80,14 @@ class Profile:
     def __str__(self) -> str:
         return self.table()
 
-    def _add(self, kernel: str, event: cl.Event) -> None:
-        self._pending.append((kernel, recording.state.layers, recording.state.backward, event))
+    def _add(self, kernel: str, first: cl.Event, last: cl.Event) -> None:
+        """The two events differ for a launch in slices."""
+        self._pending.append((kernel, recording.state.layers, recording.state.backward, first, last))
 
     def _collect(self, tick: float) -> None:
-        origin = self._pending[0][-1].profile.start if self._pending else 0
-        for kernel, layers, backward, event in self._pending:
-            start, end = (event.profile.start - origin) * tick, (event.profile.end - origin) * tick
+        origin = self._pending[0][-2].profile.start if self._pending else 0
+        for kernel, layers, backward, first, last in self._pending:
+            start, end = (first.profile.start - origin) * tick, (last.profile.end - origin) * tick
             self.launches.append(Launch(kernel, recording.describe(layers), backward, start, end - start))
         self._pending.clear()
 
@@ -108,15 +110,15 @@ class _Between:
 
 @contextmanager
 def outside_work(driver: Driver, label: str) -> Iterator[None]:
-    """Show work that another library does in the block as one launch."""
+    """Show work that another library does in the block as one launch. The caller holds the lock."""
     before = cl.enqueue_marker(driver.queue) if driver._profiles else None
     yield
     if before is not None:
         event = _Between(before, cl.enqueue_marker(driver.queue))
         for each in driver._profiles:
-            each._add(label, event)
+            each._add(label, event, event)
     if driver._debug:
-        driver.queue.finish()
+        driver._finish()
 
 
 def _tick(driver: Driver) -> float:
@@ -126,9 +128,10 @@ def _tick(driver: Driver) -> float:
 
 @contextmanager
 def recording_launches(driver: Driver) -> Iterator[Profile]:
+    driver._check_process()
     if not driver.queue.properties & cl.command_queue_properties.PROFILING_ENABLE:
         raise DeviceError("this Driver shares a queue that was made without PROFILING_ENABLE")
-    result = Profile()
+    result = never_freed_in_child(Profile())
     flush()
     driver._profiles.append(result)
     try:

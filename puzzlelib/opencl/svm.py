@@ -8,6 +8,8 @@ from typing import Any
 
 import pyopencl as cl
 
+from .forking import never_freed_in_child
+
 _ALIGNMENT = 128  # the most that OpenCL promises to grant
 
 
@@ -36,7 +38,7 @@ class SvmBlocks:
         block = _Block(context, flags | cl.mem_flags.USE_HOST_PTR, hostbuf=memory.buf)
         block.address = memory.svm_ptr
         weakref.finalize(block, self._take_back, memory).atexit = False
-        return block
+        return never_freed_in_child(block)
 
     def free_held(self) -> None:
         with self._lock:

@@ -168,6 +168,7 @@ class Tensor:
         """A pyopencl array on the same memory and queue."""
         import pyopencl.array
 
+        self.driver._check_process()
         if state.trace is not None:
             state.trace.flush()
         data, offset = self._storage.buffer, self._byte_offset

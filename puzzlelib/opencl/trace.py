@@ -18,10 +18,12 @@ import pyopencl as cl
 
 from ..errors import DeviceError, OutOfMemoryError
 from .dtypes import DType
+from .forking import never_freed_in_child
 from .programs import Kernel
 from .recording import Layer, state
 from .shapes import Shape
 from .tensor import Storage, Tensor
+from .transfer import Transfer
 
 if TYPE_CHECKING:
     from .driver import Driver
@@ -50,6 +52,7 @@ class Enqueue(NamedTuple):
 
     kernel: Kernel
     groups: int
+    work: int  # of one group, or 0: see watchdog.py
 
 
 FAULTS = "faults"  # stands for the Driver's buffer of that name
@@ -248,15 +251,11 @@ def read_early(tensor: Tensor) -> Callable[[], float]:
     The result waits for that copy alone.
     """
     driver, storage, trace = tensor.driver, tensor._storage, state.trace
-    copies: list[Any] = []
+    copies: list[Transfer] = []
 
     def start(memory: Any) -> None:
-        array = np.empty(1, tensor.dtype)
-        event = cl.enqueue_copy(
-            driver.queue, array, memory, src_offset=tensor._byte_offset, is_blocking=False
-        )
-        copies.append((array, event))
-        driver.queue.flush()
+        copy = driver._start_read(np.empty(1, tensor.dtype), memory, tensor._byte_offset)
+        copies.append(never_freed_in_child(copy))
 
     if trace is not None and storage.trace is trace and trace.mentions(storage):
         trace.program.early[trace._slots[storage.serial]] = start
@@ -266,9 +265,7 @@ def read_early(tensor: Tensor) -> Callable[[], float]:
     def wait() -> float:
         if not copies:
             start(storage.buffer)
-        array, event = copies[-1]
-        event.wait()
-        return float(array[0])
+        return float(copies[-1].wait()[0])
 
     return wait
 

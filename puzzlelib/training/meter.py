@@ -13,7 +13,6 @@ from ..kernels.elementwise import elementwise
 from ..kernels.gather import take
 from ..kernels.indices import ignoring
 from ..opencl import Driver, Tensor, to_device
-from ..opencl.driver import is_done
 from ..ranks import World
 
 
@@ -101,9 +100,9 @@ class Meter:
 
     def peek(self) -> Metrics | None:
         """The latest figures that have arrived. Asks for newer ones, and does not wait."""
-        if self._reading and all(is_done(event) for _, event in self._reading[1]):
+        if self._reading and all(download.is_done for download in self._reading[1]):
             samples, downloads = self._reading
-            self._latest, self._reading = _metrics(samples, *(array for array, _ in downloads)), None
+            self._latest, self._reading = _metrics(samples, *(each.array for each in downloads)), None
         if self._reading is None:
             self._reading = self._samples, [total.driver._start_download(total) for total in self._totals]
         return self._latest

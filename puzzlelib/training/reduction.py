@@ -39,11 +39,10 @@ class _Bucket:
 
     def add_up(self, world: World) -> None:
         """A parameter that no rank used keeps no gradient, so that the optimizer leaves it alone."""
-        (values, event), present = self._mapping, np.array(self._present, np.int32)
-        event.wait()
+        values, present = self._mapping.wait(), np.array(self._present, np.int32)
         world.add_up(values)
         world.add_up(present)
-        values.base.release()
+        self.flat.driver._end_mapping(self._mapping)
         for parameter, view, count in zip(self.parameters, self._views, present, strict=True):
             parameter.grad = view if count else None
 
@@ -96,7 +95,7 @@ class Reduction:
         for bucket in self._buckets[self._sent :]:
             bucket.send(loss)
         if not self._overlaps:
-            self._buckets[-1].flat.driver.queue.finish()
+            self._buckets[-1].flat.driver._finish()
         for bucket in self._buckets:
             bucket.add_up(self._world)
         return self._buckets[-1].loss.copy()

@@ -181,7 +181,7 @@ class Stepper:
         except OutOfMemoryError as error:
             error.args = (f"{type(self.optimizer).__name__}: {error}",)
             raise
-        driver.queue.flush()
+        driver._submit()
 
     def _scale_on(self, driver: Driver) -> LossScale | None:
         if self.is_half and self.scale is None:

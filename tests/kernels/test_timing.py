@@ -1,9 +1,11 @@
 """What time_kernel counts. How fast anything is, is for benchmarks/ to say."""
 
+import pyopencl as cl
 import pytest
 
 import puzzlelib as pz
 from puzzlelib import kernels
+from puzzlelib.kernels import timing
 from puzzlelib.kernels.timing import Peaks, Timing
 
 
@@ -45,3 +47,9 @@ def test_a_stuck_event_clock_is_replaced_by_the_hosts_and_reported_in_profiles(m
     assert min(timing.seconds, *timing.peaks) > 0
     with pytest.warns(UserWarning, match="does not time its events"), pz.profile(x.driver):
         kernels.relu(x)
+
+
+def test_the_bandwidth_of_a_device_that_reports_no_memory(monkeypatch):
+    monkeypatch.setattr(cl.Device, "global_mem_size", 0)
+    monkeypatch.setattr(timing, "_COPY_BYTES", 1 << 20)
+    assert timing._peak_bandwidth(pz.Driver()) > 0

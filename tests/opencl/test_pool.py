@@ -1,4 +1,5 @@
 import gc
+import math
 from types import SimpleNamespace
 
 import numpy as np
@@ -7,9 +8,10 @@ import pytest
 
 import puzzlelib as pz
 from puzzlelib.errors import ArgumentError, OutOfMemoryError
+from puzzlelib.opencl.pool import limit_for
 from tests.autograd.oracle import assert_same, normal
 
-KIB = 1024
+KIB, GIB = 1024, 1 << 30
 
 
 def block(size, driver):
@@ -48,6 +50,108 @@ def test_the_limit_gives_a_clear_error_and_the_driver_recovers():
         block(32 * KIB, driver)
     del kept
     assert_same(pz.to_device(normal(16 * KIB), driver=driver), normal(16 * KIB))
+
+
+def stand_in(memory, name="gfx1030", kind=cl.device_type.GPU, unified=False):
+    return SimpleNamespace(name=name, type=kind, host_unified_memory=unified, global_mem_size=memory)
+
+
+@pytest.mark.parametrize("memory", [GIB // 2, 2 * GIB, 8 * GIB, 24 * GIB, 192 * GIB])
+def test_a_card_keeps_room_for_the_display_even_if_every_block_is_rounded_up(memory):
+    limit = limit_for(stand_in(memory), None)
+    assert 0.8 * memory < limit
+    assert memory - limit * 17 / 16 >= min(memory / 8, GIB / 2)
+
+
+@pytest.mark.parametrize(
+    "device",
+    [
+        stand_in(GIB // 2, "AMD Radeon Graphics (radeonsi, renoir, LLVM 19.1.7)"),
+        stand_in(8 * GIB, "Intel(R) UHD Graphics", unified=True),
+        stand_in(8 * GIB, "cpu-haswell", cl.device_type.CPU),
+        stand_in(GIB // 8, "Oclgrind Simulator", cl.device_type.ALL),
+        stand_in(0, "llvmpipe (LLVM 19.1.7, 256 bits)", cl.device_type.CPU),
+        stand_in(0),
+    ],
+    ids=lambda device: device.name,
+)
+def test_shared_or_unknown_memory_has_no_default_limit(device):
+    assert limit_for(device, None) is None
+
+
+@pytest.mark.parametrize(
+    ("text", "limit"),
+    [
+        ("6G", 6 * GIB),
+        ("1.5 GiB", 3 * GIB // 2),
+        ("512mb", GIB // 2),
+        ("4096", 4096),
+        ("None", None),
+        ("0", None),
+    ],
+)
+def test_the_variable_replaces_the_default_and_the_argument_both(monkeypatch, text, limit):
+    monkeypatch.setenv("PUZZLELIB_MEMORY_LIMIT", text)
+    assert limit_for(stand_in(2 * GIB), None) == limit
+    assert limit_for(stand_in(2 * GIB), 9 * GIB) == 9 * GIB
+
+
+@pytest.mark.parametrize("text", ["lots", "-1", "80%", "6X"])
+def test_a_bad_variable_is_named(monkeypatch, text):
+    monkeypatch.setenv("PUZZLELIB_MEMORY_LIMIT", text)
+    with pytest.raises(ArgumentError, match=f"PUZZLELIB_MEMORY_LIMIT is a size .* got '{text}'"):
+        pz.Driver()
+
+
+@pytest.fixture
+def small_card(monkeypatch):
+    """The device claims to be a card with 1 MiB, and refuses nothing."""
+    monkeypatch.setattr("puzzlelib.opencl.devices.kind_of", lambda device: "GPU")
+    monkeypatch.setattr(cl.Device, "global_mem_size", 1024 * KIB)
+
+
+def test_a_full_card_raises_and_says_how_to_go_on(small_card):
+    driver = pz.Driver()
+    kept = block(512 * KIB, driver)
+    advice = (
+        r"limit is 843.3 KiB of the device's 1 MiB.*PUZZLELIB_MEMORY_LIMIT=none.*memory_limit.*pool\.limit"
+    )
+    with pytest.raises(OutOfMemoryError, match=advice):
+        block(512 * KIB, driver)
+    driver.pool.limit = None
+    assert block(1024 * KIB, driver).size + kept.size == driver.pool.peak
+    assert block(2048 * KIB, pz.Driver(memory_limit=math.inf)).size == 2048 * KIB
+
+
+def test_free_blocks_and_the_arena_count_towards_a_cards_limit(small_card):
+    pool = (driver := pz.Driver()).pool
+    block(300 * KIB, driver)
+    pool._borrow_arena([400 * KIB])
+    assert pool.held == 400 * KIB
+    kept = block(600 * KIB, driver)
+    assert kept.size <= pool.live + pool.held <= pool.limit
+    with pytest.raises(OutOfMemoryError, match="limit is"):
+        pool._borrow_arena([400 * KIB])
+
+
+class Oversized(SimpleNamespace):
+    """The blocks of a pool whose rounding takes each size past the device's largest buffer."""
+
+    active_bytes = managed_bytes = 0
+
+    def allocate(self, size):
+        raise cl.LogicError(SimpleNamespace(code=lambda: cl.status_code.INVALID_BUFFER_SIZE))
+
+
+def test_a_buffer_that_bypasses_the_blocks_counts_too():
+    driver = pz.Driver(memory_limit=64 * KIB)
+    driver.pool._blocks = Oversized(free_held=lambda: None)
+    kept = pz.to_device(normal(12 * KIB), driver=driver)
+    with pytest.raises(OutOfMemoryError, match="48 KiB in use"):
+        block(48 * KIB, driver)
+    assert_same(kept, normal(12 * KIB))
+    del kept
+    assert figures(driver.pool) == (0, 0, 48 * KIB)
 
 
 def test_free_blocks_make_way_under_a_limit():

@@ -117,11 +117,11 @@ def _plan(
             Partition(tile.rows, tile.columns, choice[-1]),
             tile.definitions(product.a.width, product.b.width),
         )
-        group, row_multiple = tile.group, 1
+        group, row_multiple, work = tile.group, 1, tile.work(min(cut.split_depth, product.depth), dtype)
     else:
         blocking = cpu_schedule.blocking_for(target, compute_dtype(dtype))
         cut, definitions = Partition(*choice), blocking.definitions(product)
-        group, row_multiple = 1, blocking.micro_rows
+        group, row_multiple, work = 1, blocking.micro_rows, 0
 
     a, b = product.a, product.b
     files = [
@@ -174,7 +174,7 @@ def _plan(
     results = product.batch * product.rows * vectors
     slots = _slots_in_group(target, results, splits)
     return _Plan(
-        Launch(kernel, groups, a.layout + b.layout + shared),
+        Launch(kernel, groups, a.layout + b.layout + shared, work),
         Launch(
             Kernel(kernel.source, "add_splits", group_size(target), f"{product.label} (splits)"),
             ceil_div(results, slots),

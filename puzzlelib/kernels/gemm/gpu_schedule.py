@@ -6,6 +6,7 @@ from ...errors import DeviceError
 from ...opencl.dtypes import DType
 from ...opencl.target import Target
 from ...opencl.tuning import Choice
+from ...opencl.watchdog import work_of
 from ..launch import ceil_div, round_up
 from .product import Product
 
@@ -32,6 +33,11 @@ class Tile(NamedTuple):
     @property
     def group(self) -> int:
         return self.rows * self.columns // (self.item_rows * self.item_columns)
+
+    def work(self, depth: int, dtype: DType) -> int:
+        """Of a group that multiplies this deep."""
+        area, depth = self.rows * self.columns, round_up(depth, self.step_depth)
+        return work_of(area * depth, (self.rows + self.columns) * depth + area, dtype)
 
     def definitions(self, a_width: int, b_width: int) -> dict[str, int]:
         names = "TILE_ROWS", "TILE_COLUMNS", "ITEM_ROWS", "ITEM_COLUMNS", "STEP_DEPTH"

@@ -13,7 +13,7 @@ KERNEL_OF(SPLITS_GROUP) add_splits(EPILOGUE_PARAMETERS, const Splits splits) {
     const Destination destination = splits.destination;
     const int id = get_local_id(0), slot_bits = GPU ? splits.slot_bits : 0;
     const int member = id >> slot_bits, team = SPLITS_GROUP >> slot_bits;
-    int index = ((int)get_group_id(0) << slot_bits) + id - (member << slot_bits);
+    int index = (GROUP_ID << slot_bits) + id - (member << slot_bits);
     const bool active = index < splits.count;
     Task at = {0};
     at.column = take_digit(&index, splits.vectors) * LANES;

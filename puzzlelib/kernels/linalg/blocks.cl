@@ -26,7 +26,7 @@ INLINE realv combine(const __global real *factors, int step, const __global real
 // Sets the upper triangular u with a = u' u, from the upper triangle of a.
 KERNEL factor_block(TENSOR(real, a), TENSOR(real, u), __global Fault *fault, const Block b) {
     __local real pivot;
-    const int n = b.size, start = get_group_id(0) * n * n;
+    const int n = b.size, start = GROUP_ID * n * n;
     a += a_offset + start, u += u_offset + start;
     NO_UNROLL for (int row = 0; row < n; row++) {
         EACH_COLUMN(column, row, n) {
@@ -38,7 +38,7 @@ KERNEL factor_block(TENSOR(real, a), TENSOR(real, u), __global Fault *fault, con
         if (get_local_id(0) == 0) {
             const real square = u[row * n + row];
             if (!(square > 0 && square < INFINITY))
-                report_fault(fault, NOT_POSITIVE_DEFINITE, get_group_id(0), b.first_row + row + 1);
+                report_fault(fault, NOT_POSITIVE_DEFINITE, GROUP_ID, b.first_row + row + 1);
             pivot = square > 0 ? sqrt(square) : NAN;
         }
         barrier(CLK_LOCAL_MEM_FENCE);
@@ -54,7 +54,7 @@ KERNEL factor_block(TENSOR(real, a), TENSOR(real, u), __global Fault *fault, con
 // Sets x to the inverse of the lower triangle of t, whose element (i, j) is at i * down + j * across. A
 // column depends on no other.
 KERNEL invert_block(TENSOR(real, t), TENSOR(real, x), const int down, const int across, const Block b) {
-    const int n = b.size, start = get_group_id(0) * n * n;
+    const int n = b.size, start = GROUP_ID * n * n;
     t += t_offset + start, x += x_offset + start;
     EACH_COLUMN(column, 0, n) {
         const uint lanes = first_lanes(n - column);

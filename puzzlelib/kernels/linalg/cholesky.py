@@ -8,6 +8,7 @@ from ...opencl.dtypes import DType, compute_dtype
 from ...opencl.programs import Kernel
 from ...opencl.target import Target
 from ...opencl.tensor import Tensor
+from ...opencl.watchdog import work_of
 from ..elementwise import assign, convert
 from ..gemm.matmul import matmul
 from ..launch import Launch, expect_floats, lanes_for, make_kernel, pack, planned, round_up, unrecorded
@@ -53,8 +54,7 @@ def _factor_of(a: Tensor) -> Tensor:
 def _factor(a: Tensor, first_row: int) -> Tensor:
     u, size = a._new(), a.shape[-1]
     if size <= BLOCK:
-        launch = Launch(_kernel(a.driver._target, a.dtype, "factor_block"), len(a), pack(size, first_row))
-        launch(a, u, a.driver._faults(), writes=(u,))
+        _over_blocks("factor_block", a, first_row)(a, u, a.driver._faults(), writes=(u,))
         return u
     head, tail = _halves(size)
     corner = _factor(convert(_part(a, head, head)), first_row)
@@ -102,9 +102,14 @@ def _invert_block(t: Tensor, is_transposed: bool) -> Tensor:
     """The inverse of the lower triangle of t, or of its transpose."""
     x, size = t._new(), t.shape[-1]
     strides = map(np.int32, (1, size) if is_transposed else (size, 1))
-    launch = Launch(_kernel(t.driver._target, t.dtype, "invert_block"), len(t), pack(size, 0))
-    launch(t, x, *strides, writes=(x,))
+    _over_blocks("invert_block", t, 0)(t, x, *strides, writes=(x,))
     return x
+
+
+def _over_blocks(function: str, blocks: Tensor, first_row: int) -> Launch:
+    kernel, size = _kernel(blocks.driver._target, blocks.dtype, function), blocks.shape[-1]
+    products = BLOCK * size * size // 2  # a short row takes as long as a full one
+    return Launch(kernel, len(blocks), pack(size, first_row), work_of(products, products, blocks.dtype))
 
 
 @planned

@@ -9,6 +9,7 @@ from ...opencl.dtypes import BOOL, DType, compute_dtype
 from ...opencl.programs import Kernel
 from ...opencl.target import Target
 from ...opencl.tensor import Tensor
+from ...opencl.watchdog import most_group_work, work_of
 from ..elementwise import assign
 from ..gemm.matmul import matmul
 from ..launch import Launch, ceil_div, divisor, group_size, lanes_for, make_kernel, pack, planned, round_up
@@ -17,6 +18,7 @@ GATES = {"tanh": 1, "relu": 1, "gru": 3, "lstm": 4}  # in the order of the cells
 
 _FILES = "functions.cl", "recurrent/cells.cl", "recurrent/product.cl", "recurrent/sweep.cl"
 _MOST_STEPS = 256  # of one launch, which must not look like a hang to a display's watchdog
+_CELL_ACCESSES = 4  # loads and stores for each gate, with those of the states
 _GROUP_BYTES = 1024  # over the size of a real: the largest group whose sums take half of local memory
 
 # What the parts of a step cost, in multiply-adds of one core.
@@ -212,4 +214,9 @@ def _plan(target: Target, dtype: DType, function: str, mode: str, sizes: _Sizes)
         (tile.rows, task_rows, task_tiles),
         map(divisor, (ceil_div(sizes.batch, task_rows), tiles // task_tiles, share)),
     )
-    return _Plan(Launch(kernel, tasks, parameters), _MOST_STEPS if whole else 1, multiplies)
+    columns = task_tiles * tile.units * gates
+    weights = columns * sizes.hidden * multiplies
+    loads = weights * ceil_div(task_rows, tile.rows) + _CELL_ACCESSES * task_rows * columns
+    work = work_of(task_rows * weights, loads, compute_dtype(dtype))  # of a task in one step
+    steps = max(1, min(_MOST_STEPS, most_group_work(target) // max(work, 1))) if whole else 1
+    return _Plan(Launch(kernel, tasks, parameters, work * min(steps, sizes.steps + 1)), steps, multiplies)

@@ -8,7 +8,7 @@ from ...opencl.target import Target
 from ...opencl.tensor import Tensor
 from ..elementwise import assign
 from ..gemm.gpu_schedule import Tile
-from ..launch import Launch, ceil_div, groups_to_fill, pack, planned
+from ..launch import Launch, ceil_div, groups_to_fill, pack, planned, round_up
 from .arrangement import ConvAlgo, Part, pairs_of
 from .layer import Layer
 from .rulebook import Neighbors
@@ -43,10 +43,12 @@ def convolve(
     kernel = _kernel(x.driver._target, layer, "convolve_rows", tile, y.dtype)
     groups = ceil_div(len(y), tile.rows) * layer.groups * ceil_div(layer.filters, tile.columns)
     adds = len(parts[0].sources) == 1  # a part of one tap may leave rows out
+    depth = round_up(layer.channels, tile.step_depth)  # of a tap
     if adds:
         assign(y, 0 if bias is None else bias)
     for first_tap, sources, rows in parts:
-        launch = Launch(kernel, groups, pack(len(y), first_tap, len(sources), is_mirrored, adds, 0, 0, 0))
+        parameters = pack(len(y), first_tap, len(sources), is_mirrored, adds, 0, 0, 0)
+        launch = Launch(kernel, groups, parameters, tile.work(len(sources) * depth, layer.dtype))
         launch(x, sources, rows, None if adds else bias, y, weight, writes=(y,))
         adds = True
 
@@ -65,9 +67,8 @@ def correlate(layer: Layer, dy: Tensor, x: Tensor, neighbors: Neighbors) -> Tens
     splits = max(2, min(wanted, _MOST_PARTIALS // layer.weights))
     pairs, partials = pairs_of(neighbors), x._new((splits, layer.weights), compute_dtype(x.dtype))
     kernel = _kernel(target, layer, "correlate_rows", tile, partials.dtype)
-    launch = Launch(
-        kernel, tiles * splits, pack(len(dy), 0, layer.taps, neighbors.is_mirrored, 0, splits, 0, 0)
-    )
+    parameters = pack(len(dy), 0, layer.taps, neighbors.is_mirrored, 0, splits, 0, 0)
+    launch = Launch(kernel, tiles * splits, parameters, tile.work(ceil_div(len(dy), splits), layer.dtype))
     launch(dy, x, pairs, pairs._view((0,), pairs.size // 2), partials, writes=(partials,))
     return partials
 

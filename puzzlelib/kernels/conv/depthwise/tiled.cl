@@ -66,7 +66,7 @@ KERNEL depthwise(TENSOR(T, x), TENSOR(T, weight), OUTPUT_PARAMETERS, const Depth
     const Output output = OUTPUT_FROM(0);
     Tally tally = NO_TALLY;
 #if TALLIES
-    int split = get_group_id(0);
+    int split = GROUP_ID;
     const int own_filter = take_digit(&split, p.filters);
     EACH_TILE_OF_SPLIT(index, split) {
         Tile tile = find_tile(&p, index);
@@ -106,7 +106,8 @@ KERNEL depthwise(TENSOR(T, x), TENSOR(T, weight), OUTPUT_PARAMETERS, const Depth
 #if TALLIES
     __local Total totals[GROUP];
     const Total total = team_total(tally, GROUP, totals);
-    if (get_local_id(0) == 0) put_total(tallies + tallies_offset + get_group_id(0), get_num_groups(0), total);
+    const int groups = p.filters.value * MAX(CEIL_DIV(p.tiles, p.split_tiles), 1);
+    if (get_local_id(0) == 0) put_total(tallies + tallies_offset + GROUP_ID, groups, total);
 #endif
 }
 
@@ -164,7 +165,7 @@ KERNEL depthwise_backward_weights(TENSOR(T, dy), TENSOR(T, x), TENSOR(real, part
     SEEK(dy), SEEK(x), SEEK(partials);
     const Axis ax = AXIS(0), ay = AXIS(1), az = AXIS(2);
     const int id = get_local_id(0);
-    int split = get_group_id(0);
+    int split = GROUP_ID;
     const int tx = take_digit(&split, p.blocks[0]) * BLOCK_X, ty = take_digit(&split, p.blocks[1]) * BLOCK_Y;
     const int tz = take_digit(&split, p.blocks[2]), filter = take_digit(&split, p.filters);
     const int channel = quotient(filter, p.multiplier);

@@ -7,6 +7,7 @@ from ....opencl.programs import Kernel
 from ....opencl.shapes import Shape
 from ....opencl.target import Target
 from ....opencl.tensor import Tensor
+from ....opencl.watchdog import work_of
 from ...epilogue import Ending, Epilogue
 from ...launch import (
     Launch,
@@ -119,14 +120,21 @@ def _parameters(problem: Problem, grid: Shape, tiles: int, split_tiles: int = 0)
     )
 
 
-def _over_tiles(target: Target, kernel: Kernel, problem: Problem, grid: Shape, planes: int) -> Launch:
-    tiles = problem.images * planes * math.prod(grid)
-    groups = ceil_div(tiles, kernel.group_size if target.is_gpu else _CPU_RUN)
-    return Launch(kernel, groups, _parameters(problem, grid, tiles))
+def _tile_work(dtype: DType, problem: Problem, taps: int) -> int:
+    """With a load for each product, though the cache serves most, and for each row between the taps."""
+    products = _rows(problem) * taps
+    return work_of(products, products * _xyz(problem)[1].dilation + _rows(problem), dtype)
+
+
+def _over_tiles(
+    target: Target, kernel: Kernel, problem: Problem, grid: Shape, planes: int, tile_work: int
+) -> Launch:
+    tiles, share = problem.images * planes * math.prod(grid), kernel.group_size if target.is_gpu else _CPU_RUN
+    return Launch(kernel, ceil_div(tiles, share), _parameters(problem, grid, tiles), share * tile_work)
 
 
 def _over_splits(
-    target: Target, kernel: Kernel, problem: Problem, grid: Shape, units: int, steps: int
+    target: Target, kernel: Kernel, problem: Problem, grid: Shape, units: int, steps: int, tile_work: int
 ) -> tuple[Launch, int]:
     """A group for each of `units` and each split of a filter's tiles. With the number of splits."""
     tiles, team = problem.images * math.prod(grid), kernel.group_size
@@ -136,7 +144,8 @@ def _over_splits(
     if not target.is_gpu and math.prod(grid) >= _LONG_PLANE:  # a plane at a time reads memory in order
         split_tiles = min(split_tiles, math.prod(grid))
     splits = max(1, ceil_div(tiles, split_tiles))
-    return Launch(kernel, units * splits, _parameters(problem, grid, tiles, split_tiles)), splits
+    parameters = _parameters(problem, grid, tiles, split_tiles)
+    return Launch(kernel, units * splits, parameters, split_tiles * tile_work), splits
 
 
 def _team(target: Target) -> int:
@@ -147,11 +156,10 @@ def _team(target: Target) -> int:
 def _plan_forward(target: Target, dtype: DType, problem: Problem, ending: Ending) -> tuple[Launch, int]:
     grid = _grid(target, dtype, problem, tuple(axis.outputs for axis in _xyz(problem)))
     kernel = _kernel(target, dtype, problem, "depthwise", _team(target) if ending.tallies else None, ending)
+    filters, work = _all_filters(problem), _tile_work(dtype, problem, math.prod(problem.kernel))
     if ending.tallies:
-        return _over_splits(
-            target, kernel, problem, grid, _all_filters(problem), _TALLY_STEPS[target.schedule]
-        )
-    return _over_tiles(target, kernel, problem, grid, _all_filters(problem)), 0
+        return _over_splits(target, kernel, problem, grid, filters, _TALLY_STEPS[target.schedule], work)
+    return _over_tiles(target, kernel, problem, grid, filters, work), 0
 
 
 @planned
@@ -159,7 +167,8 @@ def _plan_backward_data(target: Target, dtype: DType, problem: Problem) -> Launc
     x, y, z = _xyz(problem)
     extents = ceil_div(x.size + x.before % x.stride, x.stride), y.size + y.before % y.stride, z.size
     kernel = _kernel(target, dtype, problem, "depthwise_backward_data")
-    return _over_tiles(target, kernel, problem, _grid(target, dtype, problem, extents), problem.groups)
+    work = _tile_work(dtype, problem, problem.filters * math.prod(problem.kernel))
+    return _over_tiles(target, kernel, problem, _grid(target, dtype, problem, extents), problem.groups, work)
 
 
 @planned
@@ -167,4 +176,5 @@ def _plan_backward_weights(target: Target, dtype: DType, problem: Problem) -> tu
     kernel = _kernel(target, dtype, problem, "depthwise_backward_weights", _team(target))
     grid = _grid(target, dtype, problem, tuple(axis.outputs for axis in _xyz(problem)))
     units = _all_filters(problem) * math.prod(_blocks(problem))
-    return _over_splits(target, kernel, problem, grid, units, _MOST_STEPS)
+    work = _tile_work(dtype, problem, math.prod(map(_block, _xyz(problem)[:2])))
+    return _over_splits(target, kernel, problem, grid, units, _MOST_STEPS, work)

@@ -8,6 +8,7 @@ from ....opencl.dtypes import FLOAT32, DType, compute_dtype
 from ....opencl.programs import Kernel
 from ....opencl.target import Target
 from ....opencl.tensor import Tensor
+from ....opencl.watchdog import work_of
 from ...epilogue import Ending, Epilogue
 from ...launch import Launch, ceil_div, divisor, groups_to_fill, make_kernel, pack, planned, round_up
 from ...sums import add_up
@@ -104,13 +105,15 @@ def _plan_gpu(target: Target, dtype: DType, p: Problem, ending: Ending | None) -
         blocks = ceil_div(p.filters, filters), ceil_div(_depth(p), weights)
         wanted = ceil_div(groups_to_fill(target) * 256 // team, math.prod(blocks))
         share = team * max(4, min(_MOST_STEPS, positions // (team * wanted)))
+        work = work_of(share * filters * weights, share * (filters + weights), dtype)
     else:
         filters, each = 16, target.family.item_outputs // 16
         kernel = _kernel(target, dtype, p, ending, lanes=1, FILTERS=filters, POSITIONS=each)
         blocks, share = (ceil_div(p.filters, filters), 1), each * kernel.group_size
+        work = work_of(share * filters * _depth(p), share * (filters + _depth(p)), dtype)
     parts, (y, x) = ceil_div(positions, share), p.axes
     fields = divisor(x.outputs), divisor(y.outputs), positions, share, map(divisor, blocks)
-    return _Plan(Launch(kernel, parts * math.prod(blocks), _window(p) + pack(fields)), parts)
+    return _Plan(Launch(kernel, parts * math.prod(blocks), _window(p) + pack(fields), work), parts)
 
 
 def _plan_cpu(target: Target, dtype: DType, p: Problem, ending: Ending | None) -> _Plan:
