@@ -157,7 +157,7 @@ KERNEL attention_backward(INPUTS, TENSOR(T, dy), TENSOR(real, along), TENSOR(rea
     EACH_TASK(index) {
         Task task = find_task(&problem, index, true);
         const int head = task.flat_head * problem.others;
-        NO_UNROLL for (int block = task.turn;;) {
+        NO_UNROLL for (int block = problem.first_block + task.turn;;) {
             move_to_block(&problem, &task, block);
             BEGIN_WORK(worker);
             const Rows own_keys = OWN_ROWS(key, key, depth);
@@ -212,7 +212,7 @@ KERNEL attention_backward(INPUTS, TENSOR(T, dy), TENSOR(real, along), TENSOR(rea
             }
             write_sums(&worker, OWN_ROWS(dkey, out[1], depth), key_sums);
             write_sums(&worker, OWN_ROWS(dvalue, out[2], value_depth), value_sums);
-            if ((block += problem.turns.value) >= CEIL_DIV(problem.owns, BLOCK)) break;
+            if ((block += problem.turns.value) >= problem.end_block) break;
         }
     }
 }

@@ -1,7 +1,8 @@
 """Cutting a pass of attention into tasks, and launching them on either schedule."""
 
+import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple, TypeAlias
 
 from ...errors import DeviceError
@@ -11,6 +12,7 @@ from ...opencl.programs import Kernel
 from ...opencl.shapes import contiguous_strides
 from ...opencl.target import Target
 from ...opencl.tensor import Tensor
+from ...opencl.watchdog import most_group_work, work_of
 from ..launch import Launch, ceil_div, divisor, lanes_for, make_kernel, pack, planned, round_up
 from ..random import Stream
 from ..walk import View
@@ -121,6 +123,13 @@ def _parts_of(result: View, count: int, dtype: DType) -> View:
     return View(parts, result.shape, contiguous_strides(result.shape))
 
 
+def _pair_work(program: Program, sizes: Sizes, real: DType, backward: bool) -> int:
+    """Of one own block with one other block, with about 16 multiply-adds for each weight."""
+    columns = sizes.depth + (sizes.value_depth + 3 * program.width if backward else program.width)
+    moved = columns + program.width * backward  # dquery is both read and written
+    return work_of(program.block**2 * (columns + 16), program.block * moved, real)
+
+
 class Pass:
     """A kernel of passes.cl, for the results y, or dquery, dkey and dvalue.
 
@@ -148,6 +157,7 @@ class Pass:
             (owns, others, self._tasks, ceil_div(steps, self.splits) * program.block),
             map(divisor, (slabs, self.splits, turns, sizes.heads)),
         )
+        self._walk = ceil_div(owns, program.block), turns, ceil_div(steps, self.splits)
         self._parts = [
             _parts_of(result, self.splits, self._like.dtype) for result in results[self._backward :]
         ]
@@ -155,6 +165,23 @@ class Pass:
             self._parts.insert(0, _parts_of(results[0], turns, compute_dtype(self._like.dtype)))
             if settings.causal and turns > 1:
                 self._parts[0].tensor.fill(0)
+
+    def _stages(self) -> Iterator[tuple[range, int]]:
+        """The own blocks of each launch, and the work of one of its tasks.
+
+        A backward task takes a block in each round of turns, and all rounds may be too long for a watchdog.
+        """
+        blocks, turns, steps = self._walk
+        if not self._target.is_gpu or not blocks:
+            yield range(blocks), 0
+            return
+        real = compute_dtype(self._like.dtype)
+        work = steps * _pair_work(self._program, self._settings.sizes, real, self._backward)  # of a round
+        rounds = max(1, most_group_work(self._target) // work - 1)  # which leaves room for a partial one
+        # That one joins the last launch, since each task must have a block.
+        firsts = range(0, blocks - turns + 1, rounds * turns)
+        for first, end in itertools.pairwise([*firsts, blocks]):
+            yield range(first, end), work * ceil_div(end - first, turns)
 
     def launch(
         self,
@@ -182,15 +209,15 @@ class Pass:
         )
         real, writes = statistics.dtype.type, tuple(view.tensor for view in self._parts)
         groups, workspace = self._workspace()
-        Launch(
-            self._kernel("attention_backward" if self._backward else "attention_forward"), groups, problem
-        )(
+        kernel = self._kernel("attention_backward" if self._backward else "attention_forward")
+        arguments = (
             *(view.tensor if view else None for view in (*self._operands, *masks)),
             *(statistics, real(scale), real(1 / (1 - p) if p < 1 else 0)),
             *((upstream[0].tensor, upstream[1]) if upstream else ()),
             *(*writes, *mask_gradients, *workspace),
-            writes=writes,
         )
+        for blocks, work in self._stages():
+            Launch(kernel, groups, problem + pack(blocks.start, blocks.stop), work)(*arguments, writes=writes)
 
     def _kernel(self, function: str) -> Kernel:
         return self._program.kernel._replace(function=function, label=function)

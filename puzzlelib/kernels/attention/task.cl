@@ -34,6 +34,7 @@ typedef struct {
     uint seed[2], stream[2], dropped_below;
     Strides query, key, value, dy, out[3];
     MaskStrides mask[2];
+    int first_block, end_block;  // the own blocks of this launch of the backward pass
 } Problem;
 
 typedef struct {
