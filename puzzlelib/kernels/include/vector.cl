@@ -256,11 +256,18 @@ INLINE void store_flag(__global flag *p, int step, uint lanes, realv v) {
 
 #include "include/halves.cl"
 
+// Where all work-items have one address, Mesa 26's CPU device reads it even in a branch that none takes.
+#ifdef LLVMPIPE
+#define GUARDED(p) ((p) + (get_local_id(0) & UNSEEN_ZERO))
+#else
+#define GUARDED(p) (p)
+#endif
+
 // One element of the storage type T.
 #if T_IS_HALF
-#define GET(p) GET_HALF(p)
+#define GET(p) GET_HALF(GUARDED(p))
 #define PUT(p, value) vstore_half(value, 0, p)
 #else
-#define GET(p) (*(p))
+#define GET(p) (*GUARDED(p))
 #define PUT(p, value) (*(p) = (value))
 #endif
