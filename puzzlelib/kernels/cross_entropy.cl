@@ -85,6 +85,6 @@ KERNEL mark_labels(TENSOR(T, scores), TENSOR(LABEL, labels), TENSOR(real, peak),
     }
     const realv predicted = peak ? decay(VLOAD(each) - OF_SAMPLES(peak)) * OF_SAMPLES(gain) : ZERO;
     const realv upstream = s.dloss_step ? LOAD(T, dloss + first, 1, lanes) : (realv)(GET(dloss));
-    VSTORE((predicted - at_label * weights) * (upstream / (count ? *count : 1)), each);
+    VSTORE((predicted - at_label * weights) * (upstream / (count ? *GUARDED(count) : 1)), each);
     EACH_LANE(i) if (at[i] >= 0) PUT(dscores + at[i], each[i]);
 }

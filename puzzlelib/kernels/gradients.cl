@@ -55,7 +55,7 @@ KERNEL norm_finish(TENSOR(real, partials), TENSOR(real, norm), const real order,
 
 // With a norm, scales the gradients so that it becomes `limit` at most. Without, clamps them to ±limit.
 KERNEL clip(TENSOR(real, norm), const real limit, MANY_TENSORS) {
-    const real factor = norm ? limit / (norm[norm_offset] + (real)1 / 1000000) : 0;
+    const real factor = norm ? limit / (*GUARDED(norm + norm_offset) + (real)1 / 1000000) : 0;
     if (factor >= 1) return;
     FIND_CHUNK;
     EACH_VECTOR(at, chunk.size) {

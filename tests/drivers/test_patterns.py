@@ -20,6 +20,7 @@ FORBIDDEN = {
         r"(?<![\w.\]>*] |[\w.\]>]{2})(\b[\w.\[\]]+) - \1(?![\w.\[(]| \*)",
         "(x - x == ZERO)",
     ),
+    "a plain read of an optional number": (r"\b(\w+) \?[^:;]*(\*\1\b|\1\[(0|\1_offset)\])", "n ? *n : 1"),
     "a count by division": (r"(?<!NO_)UNROLL for \([^{;]*;[^;]*;[^)]*[/*]= ", "UNROLL for (; w > 1; w /= 2)"),
 }
 MOST_CASES = 32  # llvmpipe follows 80 levels of branches, and each case is one
