@@ -87,7 +87,9 @@ class _Scratch(UncheckedDriver):
     """Has a queue, a pool and programs of its own, so the user's Driver shows no trace of the check."""
 
     def __init__(self, like: Driver) -> None:
-        super().__init__(like.device, schedule=like.schedule, debug=True, backend="opencl")
+        super().__init__(
+            like.device, schedule=like.schedule, memory_limit=np.inf, debug=True, backend="opencl"
+        )
         self._tuning = TuningTable(None)
         self.launched: list[Kernel] = []
 

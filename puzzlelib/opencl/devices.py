@@ -31,11 +31,6 @@ def claim_process() -> None:
         )
 
 
-def is_claimed() -> bool:
-    """Whether this process uses OpenCL, or was forked from one that did."""
-    return _opened_by is not None
-
-
 def all_devices() -> tuple[cl.Device, ...]:
     """Every available device that has a compiler, in the order that `puzzlelib devices` numbers them."""
     claim_process()

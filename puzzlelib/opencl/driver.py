@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 
 from ..errors import ArgumentError, DeviceError, OutOfRangeError
 from . import devices
-from .forking import never_freed_in_child
+from .forking import never_freed_in_child, note_opened_gpu
 from .pool import Pool, limit_for
 from .programs import Kernel, Programs, set_pointer, set_value
 from .recording import state
@@ -87,6 +87,8 @@ class Driver:
         self.context, self.queue = _open_queue(device)
         self.device = self.queue.device
         self.name = devices.name_of(self.device)
+        if devices.kind_of(self.device) != "CPU":
+            note_opened_gpu()
         self._wants_svm = self.backend != "opencl" and _is_on("PUZZLELIB_MIOPEN_SVM")
         # Held for every call on the queue, the pool and the kernel objects, but not for waits. OpenCL asks
         # that only of kernel objects, but drivers crash where PyOpenCL lets a copy overlap other calls.
@@ -435,6 +437,8 @@ def _drain() -> None:
 
 
 def _mark_forked() -> None:
+    global _default_lock
+    _default_lock = threading.Lock()  # another thread may have been opening the default Driver
     for driver in _drivers:
         driver._forked = True
 

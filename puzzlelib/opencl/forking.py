@@ -9,18 +9,23 @@ import weakref
 from contextlib import suppress
 from typing import Any, TypeVar
 
-from .devices import is_claimed
-
 T = TypeVar("T")
 
 _owners: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
 _held: list[list[Any]] = []  # for each fork under way
+_has_opened_gpu = False
 
 
 def never_freed_in_child(owner: T) -> T:
     """Mark what owns OpenCL objects, which PyOpenCL releases when they are dropped."""
     _owners[id(owner)] = owner
     return owner
+
+
+def note_opened_gpu() -> None:
+    """Its driver lives in the kernel too, where a child's teardown reaches the parent. A CPU's does not."""
+    global _has_opened_gpu
+    _has_opened_gpu = True
 
 
 def _hold() -> None:
@@ -31,7 +36,7 @@ def _hold() -> None:
 def _abandon() -> None:
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(_held[:]))  # which outlasts even the interpreter's shutdown
     _held.clear()
-    if is_claimed():
+    if _has_opened_gpu:
         _skip_inherited_exit_handlers()
 
 

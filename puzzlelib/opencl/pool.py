@@ -44,7 +44,7 @@ def limit_for(device: cl.Device, given: float | None) -> float | None:
     if given is not None:
         return given
     if text := os.environ.get(_VARIABLE, "").strip():
-        return _parse_limit(text)
+        return parse_limit(text)
     # Memory that is the host's anyway is no slower beyond the share that the driver reports.
     if devices.kind_of(device) != "GPU" or devices.is_emulated(device):
         return None
@@ -53,13 +53,13 @@ def limit_for(device: cl.Device, given: float | None) -> float | None:
     return usable * 16 // 17 or None  # PyOpenCL rounds each block up by as much as a sixteenth
 
 
-def _parse_limit(text: str) -> int | None:
-    if text.lower() in ("none", "0"):
+def parse_limit(text: str) -> int | None:
+    if text.lower() == "none":
         return None
     match = re.fullmatch(r"(\d+(?:\.\d+)?) ?(?:([kmgt])i?)?b?", text.lower())
     if match is None:
         raise ArgumentError(f"{_VARIABLE} is a size such as 6G or 512M, or 'none', got {text!r}")
-    return int(float(match[1]) * 1024 ** " kmgt".index(match[2] or " "))
+    return int(float(match[1]) * 1024 ** " kmgt".index(match[2] or " ")) or None
 
 
 class _Unpooled(cl.Buffer):  # type: ignore[misc]

@@ -198,7 +198,13 @@ def test_the_check_leaves_no_trace():
         driver = pz.Driver(queue, memory_limit=0)
         assert (recording.state.enabled, recording.state.watcher) == (False, watcher)
     assert cached() == ["passed"] and upcoming_stream() == stream and recording.state.enabled
-    assert (driver.pool.peak, driver.pool.held, driver._launches, len(driver._programs)) == (0, 0, 0, 0)
+    assert (driver.pool.peak, driver.pool.held, len(driver._programs)) == (0, 0, 0)
+
+
+def test_the_users_memory_limit_is_not_the_checks(monkeypatch):
+    monkeypatch.setenv("PUZZLELIB_MEMORY_LIMIT", "6")
+    assert pz.Driver().pool.limit == 6
+    assert cached() == ["passed"]
 
 
 def test_a_cached_verdict_imports_no_records(checks):

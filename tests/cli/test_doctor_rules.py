@@ -293,6 +293,8 @@ def test_pocl_with_narrow_vectors(system):
         (POCL, "PUZZLELIB_DEBUG", "1", "slow"),
         (POCL, "PUZZLELIB_DEBUG", "false", "Every value but 0"),
         (POCL, "PUZZLELIB_DEBUG", "0", None),
+        (ROCM, "PUZZLELIB_MEMORY_LIMIT", "lots", "a size such as 6G"),
+        (ROCM, "PUZZLELIB_MEMORY_LIMIT", "6G", None),
         (POCL, "PUZZLELIB_DEVICE", "0", None),
     ],
 )

@@ -12,10 +12,14 @@ from puzzlelib.checks import all_checks
 from puzzlelib.checks.dry_run import dry_run, gpu_target
 
 PACKAGE = Path(puzzlelib.__file__).parent
-# Each with an example.
+ZERO = r"(0(\.0*)?f?|ZERO|(?<=\))\(0\))"
+# Each with examples.
 FORBIDDEN = {
     "a pragma on a do loop": (r"(UNROLL|_Pragma\([^)]*\))\s+do\b", "NO_UNROLL do {"),
-    "a product with 0": (r"(?<![\w.])(0\.?f?|ZERO) \* |\* (0\.?f?|ZERO)(?![\w.])", "poison += 0 * x;"),
+    "a product with 0": (
+        rf"(?<![\w.]){ZERO} \* |\*=? (\(\w+\))?{ZERO}(?![\w.])",
+        "0 * x | 0.0f * x | x * 0.0 | (realv)(0) * x | x * (real)0 | x *= ZERO",
+    ),
     "a value less itself": (
         r"(?<![\w.\]>*] |[\w.\]>]{2})(\b[\w.\[\]]+) - \1(?![\w.\[(]| \*)",
         "(x - x == ZERO)",
@@ -28,8 +32,8 @@ MOST_CASES = 32  # llvmpipe follows 80 levels of branches, and each case is one
 
 @pytest.mark.parametrize("name", FORBIDDEN)
 def test_the_text(name):
-    pattern, example = FORBIDDEN[name]
-    assert re.search(pattern, example)
+    pattern, examples = FORBIDDEN[name]
+    assert all(re.search(pattern, example) for example in examples.split(" | "))
     files = sorted(PACKAGE.rglob("*.cl"))
     texts = {file: re.sub(r"//.*", "", file.read_text("utf-8")) for file in files}
     assert files

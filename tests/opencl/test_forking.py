@@ -89,11 +89,28 @@ def test_the_parent_still_frees_a_driver_after_a_fork(run_python):
     assert run_python(script) == ["None"]
 
 
+def test_a_child_does_not_wait_for_a_thread_that_was_opening_the_device(run_python):
+    script = """
+        import os, signal, threading, puzzlelib as pz
+        opening, forked = threading.Event(), threading.Event()
+        pz.opencl.driver.OPENING_CHECKS.append(lambda driver: (opening.set(), forked.wait()))
+        threading.Thread(target=pz.default_driver).start()
+        opening.wait()
+        if os.fork() == 0:
+            signal.alarm(10)
+            try:
+                pz.ones(3)
+            except pz.errors.DeviceError:
+                os._exit(7)
+        print(os.waitstatus_to_exitcode(os.wait()[1]))
+        forked.set()
+    """
+    assert run_python(script) == ["7"]
+
+
 @pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")
-@pytest.mark.parametrize(("opens", "inherited"), [(True, []), (False, ["teardown"])])
-def test_a_child_skips_the_exit_handlers_that_it_inherits_with_a_device(
-    run_python, tmp_path, opens, inherited
-):
+@pytest.mark.parametrize(("kind", "inherited"), [("GPU", []), ("CPU", ["teardown"])])
+def test_a_child_skips_the_exit_handlers_that_it_inherits_with_a_gpu(run_python, tmp_path, kind, inherited):
     source = """#include <stdio.h>
         __attribute__((destructor)) static void tear_down(void) { puts("teardown"); }"""
     library = tmp_path / "driver.so"
@@ -101,7 +118,8 @@ def test_a_child_skips_the_exit_handlers_that_it_inherits_with_a_device(
     script = f"""
         import atexit, ctypes, os, sys, puzzlelib as pz
         ctypes.CDLL({str(library)!r})
-        {opens} and pz.Driver()
+        pz.opencl.devices.kind_of = lambda device: {kind!r}
+        pz.Driver()
         if os.fork() == 0:
             atexit.register(print, "python")
             ctypes.CDLL(None).puts(b"buffered")

@@ -5,7 +5,9 @@ import shlex
 from collections.abc import Iterator
 
 from ...checks.first_use import OVERRIDE
+from ...errors import ArgumentError
 from ...opencl.devices import installation_hint
+from ...opencl.pool import format_bytes, parse_limit
 from .facts import Facts, Finding, note
 from .gpu_rules import missing_gpus
 
@@ -190,6 +192,15 @@ def _settings(facts: Facts) -> Iterator[Finding]:
             f"{device.kind}, which is many times slower.",
             "`unset PUZZLELIB_SCHEDULE`",
         )
+
+    try:
+        if limit := parse_limit(environ.get("PUZZLELIB_MEMORY_LIMIT", "").strip() or "none"):
+            yield note(
+                f"PUZZLELIB_MEMORY_LIMIT lets the pool take {format_bytes(limit)}.",
+                "`unset PUZZLELIB_MEMORY_LIMIT`",
+            )
+    except ArgumentError as error:
+        yield Finding(f"{error}.", "`unset PUZZLELIB_MEMORY_LIMIT`")
 
     if (debug := environ.get("PUZZLELIB_DEBUG", "")) not in ("", "0"):
         surprise = "" if debug == "1" else " Every value but 0 turns it on."
