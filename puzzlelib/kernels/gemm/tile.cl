@@ -32,10 +32,18 @@
 typedef realv A_Tile[STEP_DEPTH * A_PITCH / 4], B_Tile[STEP_DEPTH * B_PITCH / 4];
 #define DECLARE_TILES __local A_Tile tile_a[2]; __local B_Tile tile_b[2]
 
+// Mesa reads the operands of all the depth that it unrolls before the first product, into registers.
+#ifdef RUSTICL
+#define DEPTH_RUN MIN(STEP_DEPTH, 128 / (ITEM_ROWS * ITEM_COLUMNS))
+#else
+#define DEPTH_RUN STEP_DEPTH
+#endif
+
 INLINE void multiply_step(realv sum[ITEM_ROWS][VECTORS], const __local realv *a, const __local realv *b) {
     const __local real *own_a = (const __local real *)a + DOWN * ROW_RUN;
     const __local realv *own_b = b + ACROSS;
-    UNROLL for (int d = 0; d < STEP_DEPTH; d++) {
+    UNROLL for (int first = 0; first < STEP_DEPTH; first += DEPTH_RUN + UNSEEN_ZERO) EACH(next, DEPTH_RUN) {
+        const int d = first + next;
         realv row[VECTORS];
         EACH_VECTOR(v) row[v] = own_b[d * (B_PITCH / 4) + v * ITEMS_ACROSS];
         EACH_VECTOR(v) EACH_ROW(i) sum[i][v] += own_a[d * A_PITCH + ROW_HOP(i)] * row[v];
