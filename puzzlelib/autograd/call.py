@@ -1,6 +1,5 @@
 """A whole call of a module, kept so that `module.backward(dy)` can go back through it."""
 
-import threading
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -19,19 +18,17 @@ class _End:
 
 
 class Call:
-    def __init__(self, inputs: tuple[Any, ...], output: Any) -> None:
-        """The float Tensors among `inputs` are behind probes."""
+    def __init__(self, inputs: tuple[Any, ...]) -> None:
+        """The float Tensors among `inputs` are behind probes. The call may go on to change their lists."""
         self._inputs = tuple(map_tensors(_End, each) if list(tensors_in(each)) else None for each in inputs)
+        self._probes = [edge[0] for edge in map(edge_of, tensors_in(inputs)) if isinstance(edge, tuple)]
+        self._freed = False
+
+    def ends_in(self, output: Any) -> None:
         self._output = map_tensors(_End, output)
-        self._probes = [tensor._source[0] for tensor in tensors_in(inputs) if tensor._source]
-        self._freed, self._thread = False, threading.get_ident()
 
     def backward(self, gradients: Any, retain: bool) -> Any:
         """The gradients of the inputs, in their structure."""
-        if self._thread != threading.get_ident():
-            raise GradientError(
-                "another thread made this module's latest call: use puzzlelib.backward(y, dy)"
-            )
         if self._freed:
             raise GradientError(
                 "backward has already gone through this call: pass retain=True the first time"

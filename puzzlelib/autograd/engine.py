@@ -15,9 +15,10 @@ from ..opencl import recording
 from ..opencl.creation import ones, zeros
 from ..opencl.tensor import Tensor, storage_serials
 from ..opencl.trace import if_work_fails, tracing
+from ..opencl.unwinding import restoring
 from .function import Edge, Record, Slot, edge_of, name_layer, reaches_leaf, slot_of
 
-_accumulating = threading.Lock()  # threads may add into one Parameter
+_accumulating = threading.RLock()  # threads may add into one Parameter
 
 
 def backward(
@@ -77,6 +78,7 @@ class Pass:
         self._first_serial = next(storage_serials)
         self._given_away: set[int] = set()  # to the user, or to a Function or hook that may keep them
 
+    @restoring
     def run(self, seeds: Sequence[tuple[Edge, Tensor]]) -> None:
         seeds = [(edge, gradient) for edge, gradient in seeds if self._wanted(edge)]
         records = self._collect([edge for edge, _ in seeds])
@@ -172,7 +174,8 @@ class Pass:
                 if_work_fails(id(leaf), partial(setattr, leaf, "grad", leaf.grad))
                 leaf.grad = elementwise("add", leaf.grad, gradient)
             else:
-                elementwise("add", leaf.grad, gradient, out=leaf.grad)
+                with recording.setting(transaction=None):  # a gradient is not worth a copy
+                    elementwise("add", leaf.grad, gradient, out=leaf.grad)
         for hook in list((leaf._hooks or {}).values()):
             hook(leaf)
 

@@ -61,11 +61,13 @@ class Function:
             args, owners = map(tuple, narrowed(args, cls._half_from))
         edges = tuple(map(_edge_of, owners)) if enabled else (None,) * len(args)
         ctx.needs_input_grad = tuple(edge is not None for edge in edges)
-        state.enabled = False
         try:
+            state.enabled = False
             result = cls.forward(ctx, *args)
-        finally:
             state.enabled = enabled
+        except BaseException:  # unlike `finally`, it also covers the line above
+            state.enabled = enabled
+            raise
         if not any(ctx.needs_input_grad):
             derived = state.layers and any(
                 each._would_record or each.requires_grad for each in tensors_in(owners)
@@ -94,11 +96,12 @@ def mark(tensor: Tensor) -> Tensor:
     if tensor.dtype.kind != "f" or tensor.requires_grad:
         return tensor
     marked = tensor.detach()
-    marked._would_record = True
+    marked._is_marked = True
     return marked
 
 
 def edge_of(tensor: Tensor) -> Edge:
+    tensor = recording.state.stand_ins.get(tensor, tensor)
     return tensor if tensor._is_leaf else tensor._source
 
 

@@ -1,5 +1,6 @@
 """Tensors inside tuples, lists, dicts and sparse tensors."""
 
+import operator
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -36,21 +37,39 @@ def tensors_in(value: Any) -> Iterator[Tensor]:
                 yield from tensors_in(each)
 
 
-def map_tensors(function: Callable[[Tensor], Any], value: Any) -> Any:
+def map_tensors(function: Callable[[Tensor], Any], value: Any, in_place: bool = False) -> Any:
     """`value` with each Tensor replaced. A container without Tensors stays the same object.
+
+    With `in_place`, so do all lists and dicts.
 
     A sparse tensor whose features become something else than a Tensor is replaced by that.
     """
     if isinstance(value, Tensor):
         return function(value)
     if isinstance(value, WithFeatures):
-        result = function(value.features)
+        if (result := function(value.features)) is value.features and in_place:
+            return value
         return value.replace_feature(result) if isinstance(result, Tensor) else result
     if next(tensors_in(value), None) is None:
+        return value
+    if in_place and isinstance(value, list | dict):
+        for key, each in entries_of(value):
+            if (new := map_tensors(function, each, in_place)) is not each:
+                value[key] = new
         return value
     if isinstance(value, dict):
         mapped = value.copy()
         mapped.update((key, map_tensors(function, each)) for key, each in value.items())
         return mapped
-    items = [map_tensors(function, each) for each in value]
-    return value._make(items) if hasattr(value, "_make") else type(value)(items)
+    return rebuilt(value, [map_tensors(function, each, in_place) for each in value])
+
+
+def entries_of(container: list[Any] | dict[Any, Any]) -> list[tuple[Any, Any]]:
+    return list(container.items() if isinstance(container, dict) else enumerate(container))
+
+
+def rebuilt(like: Any, items: list[Any]) -> Any:
+    """A tuple or a list of the same class. A tuple whose items are the same stays the same object."""
+    if isinstance(like, tuple) and all(map(operator.is_, like, items)):
+        return like
+    return like._make(items) if hasattr(like, "_make") else type(like)(items)

@@ -1,30 +1,21 @@
 """Mixed precision: layers that multiply take half copies of their float32 arguments."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import Any
 
 from ..kernels.elementwise import convert
 from ..opencl.dtypes import FLOAT16, FLOAT32
-from ..opencl.recording import state
+from ..opencl.recording import setting, state
 from ..opencl.tensor import Tensor
 
 
-@contextmanager
-def in_half() -> Iterator[None]:
-    before, state.halves = state.halves, {}
-    try:
-        yield
-    finally:
-        state.halves = before
+def in_half() -> setting:
+    return setting(halves={})
 
 
 def scaled_backward(loss: Tensor, scale: Tensor) -> None:
-    before, state.loss_scale = state.loss_scale, scale
-    try:
+    with setting(loss_scale=scale):
         loss.backward(scale._view(loss.shape))
-    finally:
-        state.loss_scale = before
 
 
 def narrowed(arguments: Sequence[Any], first: int) -> tuple[list[Any], list[Any]]:

@@ -122,6 +122,7 @@ def _as_new(local: threading.local) -> Iterator[None]:
     """A Driver may be opened anywhere: inside a trace, an export, or mixed precision."""
     before = vars(local).copy()
     vars(local).clear()
+    type(local).__init__(local)
     try:
         yield
     finally:

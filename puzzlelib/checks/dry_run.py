@@ -9,6 +9,7 @@ from ..opencl import Driver, Tensor, empty, no_grad
 from ..opencl.driver import Argument
 from ..opencl.dtypes import DType
 from ..opencl.families import BY_NAME
+from ..opencl.faults import Faults
 from ..opencl.programs import Kernel
 from ..opencl.target import Target
 from ..opencl.tuning import TuningTable
@@ -30,7 +31,7 @@ class DryDriver(Driver):
         self.name = "dry run"
         self.launches: list[PlannedLaunch] = []
         self._traces, self._lock = set(), threading.RLock()
-        self._target, self._has_float64 = target, True
+        self._target, self._has_float64, self._faults = target, True, Faults()
         self._memo, self._flops, self._tuning = {}, 0, table or TuningTable(None)
 
     def _launch(
@@ -57,9 +58,6 @@ class DryDriver(Driver):
 
     def _read_count(self, count: Tensor, most: int) -> int:
         return most
-
-    def _faults(self) -> None:
-        return None
 
     def run(self, check: Check, case: Case, dtype: DType) -> list[Tensor]:
         """Plan the case. Returns its Tensor arguments and its results."""

@@ -151,6 +151,13 @@ def _train(options: argparse.Namespace, splits: data.Splits, folder: Path, resum
         raise OutOfMemoryError(f"{error}: try {smaller}, or --precision fp16") from error
     except NonFiniteError as error:
         raise NonFiniteError(str(error).replace("learning rate", "--lr")) from error
+    except FileError as error:  # the checkpoint is three times the size of the weights
+        if not is_writer or len(trainer.history) < options.epochs:
+            raise
+        run_folder.write(folder, result, trainer.history)
+        raise FileError(
+            f"{error}. {folder / WEIGHTS} holds all {options.epochs} epochs nonetheless"
+        ) from error
     if is_writer:
         run_folder.write(folder, result, trainer.history)
         print(f"{folder / WEIGHTS} and {folder / METRICS} hold all {len(trainer.history)} epochs")

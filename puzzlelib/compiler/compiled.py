@@ -7,6 +7,7 @@ from ..autograd.nested import tensors_in
 from ..errors import DTypeError
 from ..modules import Module
 from ..modules.summary import driver_of
+from ..opencl.unwinding import restoring
 from .lazy import lazily
 
 M = TypeVar("M", bound=Module)
@@ -29,6 +30,7 @@ def compile(net: M) -> M:
 
 
 class _Compiled:
+    @restoring
     def __call__(self: Any, *args: Any, **kwargs: Any) -> Any:
         first = next(tensors_in((args, kwargs)), None)
         with lazily(driver_of(self) if first is None else first.driver):

@@ -68,7 +68,7 @@ def _run(trace: Trace, program: Program) -> None:
         _, (_, oldest) = plans.popitem(last=False)
         oldest.retire(driver)
     try:
-        plan.run(driver, program, storages)
+        plan.run(trace, program, storages)
         return
     except OutOfMemoryError:
         if not plan.has_preparations:
@@ -76,4 +76,4 @@ def _run(trace: Trace, program: Program) -> None:
     forget_prepared(driver)  # there is no room for a second copy of the weights
     plan = Plan(driver, lower(driver, *key[:2], inference=False))
     plans[digest] = known, plan
-    plan.run(driver, program, storages)
+    plan.run(trace, program, storages)

@@ -1,20 +1,19 @@
 """Replay: launches whose kernel objects keep their arguments, so that a run sets only those that changed."""
 
-import signal
-import threading
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyopencl as cl
 
 from ..opencl import Driver
+from ..opencl.faults import FAULTS
 from ..opencl.programs import set_pointer, set_value
 from ..opencl.recording import state
 from ..opencl.tensor import Storage, on_storage
-from ..opencl.trace import FAULTS, Late, Program, Ref
+from ..opencl.trace import Late, Program, Ref, Trace
+from ..opencl.unwinding import uninterrupted
 from .graph import Fate, Node, refs, size_of
 from .lowering import Lowered
 from .memory import Life, place
@@ -72,16 +71,17 @@ class Plan:
         self._kept: _Kept | None = None
         self._has_run = False
 
-    def run(self, driver: Driver, program: Program, storages: Sequence[Storage | None]) -> None:
+    def run(self, trace: Trace, program: Program, storages: Sequence[Storage | None]) -> None:
         """All memory is obtained first, so that running out of it changes nothing."""
+        driver = trace.driver
         buffers = self._buffers(driver, program, storages)
-        faults = driver._faults() if self._reports_faults else None
+        faults = self._fault_buffer(trace, program)
         if self._kept is None and self._has_run:  # most plans that run twice run often
-            self._kept = _Kept(driver, self._launches, self._arguments, faults)
+            self._kept = _Kept(driver, self._launches, self._arguments)
         if self._kept:
-            self._kept.update(buffers, program.values)
-        with _uninterrupted():
-            self._launch_all(driver, program, buffers, faults)
+            self._kept.update(buffers, program.values, faults)
+        with uninterrupted():
+            self._launch_all(trace, program, buffers, faults)
             for slot in self._outputs:
                 storage = storages[slot]
                 assert storage is not None
@@ -97,8 +97,14 @@ class Plan:
             for launch, built in zip(self._launches, kept.kernels, strict=True):
                 driver._programs.take_back(launch.operation.kernel, built)
 
-    def _launch_all(self, driver: Driver, program: Program, buffers: list[_Buffer], faults: Any) -> None:
-        here = state.layers, state.backward
+    def _fault_buffer(self, trace: Trace, program: Program) -> Any:
+        if not self._reports_faults:
+            return None
+        oldest = min((slot.serial for slot in program.slots if slot.memory is None), default=0)
+        return trace.driver._faults.buffer_for(trace.thread, trace.driver.context, oldest)
+
+    def _launch_all(self, trace: Trace, program: Program, buffers: list[_Buffer], faults: Any) -> None:
+        driver, here = trace.driver, (state.layers, state.backward)
         early = {self._last_writes.get(slot): slot for slot in program.early}
         try:
             for index, launch in enumerate(self._launches):
@@ -110,7 +116,7 @@ class Plan:
                     _set_all(built, self._arguments[index], buffers, program.values, faults)
                 if driver._debug:
                     self._spoil(driver, index, buffers)
-                    driver._fault_possible |= self._reports_faults  # the wait after each launch clears it
+                    self._fault_buffer(trace, program)  # the wait after each launch clears it
                 if driver._profiles:
                     state.layers, state.backward = program.places[launch.position]
                 driver._enqueue(built, kernel, groups, work, self._nbytes[index])
@@ -157,30 +163,14 @@ class Plan:
                 cl.enqueue_fill_buffer(driver.queue, buffers[buffer].memory, np.int32(-1), start, size)
 
 
-@contextmanager
-def _uninterrupted() -> Iterator[None]:
-    """Ctrl-C waits for the block, so that a plan is queued whole or not at all."""
-    handler = signal.getsignal(signal.SIGINT)
-    if not callable(handler) or threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    arrived: list[Any] = []
-    signal.signal(signal.SIGINT, lambda *arguments: arrived.append(arguments))
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGINT, handler)
-        if arrived:
-            handler(*arrived[0])
-
-
 class _Kept:
     """A kernel object for each launch, and where each buffer and value is among their arguments."""
 
-    def __init__(self, driver: Driver, launches: list[Node], arguments: list[Any], faults: Any) -> None:
+    def __init__(self, driver: Driver, launches: list[Node], arguments: list[Any]) -> None:
         self.kernels = [driver._programs.lend(launch.operation.kernel) for launch in launches]
         self._pointers: dict[int, list[tuple[cl.Kernel, int, _Pointer]]] = defaultdict(list)
         self._values: dict[int, list[tuple[cl.Kernel, int, Late]]] = defaultdict(list)
+        self._reporters: list[tuple[cl.Kernel, int]] = []  # of faults, into the record of each run's thread
         self._bound: dict[int, tuple[int, int]] = {}  # the serial and the base of each buffer
         self._latest: Sequence[bytes] | None = None
         for kernel, own in zip(self.kernels, arguments, strict=True):
@@ -190,10 +180,14 @@ class _Kept:
                 elif isinstance(item, Late):
                     for value in (part for part in item.parts if isinstance(part, int)):
                         self._values[value].append((kernel, index, item))
+                elif item is FAULTS:
+                    self._reporters.append((kernel, index))
                 else:
-                    _set_all(kernel, [(index, item)], [], [], faults)
+                    _set_all(kernel, [(index, item)], [], [], None)
 
-    def update(self, buffers: list[_Buffer], values: Sequence[bytes]) -> None:
+    def update(self, buffers: list[_Buffer], values: Sequence[bytes], faults: Any) -> None:
+        for kernel, index in self._reporters:
+            kernel.set_arg(index, faults)
         bound, latest = self._bound, self._latest
         self._bound, self._latest = {}, None  # in case this is interrupted
         for buffer, uses in self._pointers.items():

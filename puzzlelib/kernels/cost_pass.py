@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from ..errors import ArgumentError
 from ..opencl.dtypes import C_NAMES, INT64, DType, compute_dtype
+from ..opencl.faults import FAULTS
 from ..opencl.shapes import Shape, broadcast_shapes, contiguous_strides
 from ..opencl.target import Target
 from ..opencl.tensor import Tensor
@@ -101,7 +102,7 @@ def compare(
     outputs = loss if each else None, sums, dx, dtarget
     launch(
         *(x, target, *broadcast, dloss, *outputs, real.type(how.setting), real.type(count)),
-        x.driver._faults(),
+        FAULTS,
         writes=tuple(output for output in outputs if output is not None),
     )
     if sums is not None and loss is not None:

@@ -7,6 +7,7 @@ import numpy as np
 
 from ..errors import ArgumentError, DTypeError
 from ..opencl.dtypes import C_NAMES, INT64, DType, compute_dtype
+from ..opencl.faults import FAULTS
 from ..opencl.shapes import Shape
 from ..opencl.target import Target
 from ..opencl.tensor import Operand, Tensor
@@ -205,7 +206,7 @@ def _look_up(
     label_type = INT64 if labels is None else labels.dtype
     _plan(driver._target, "cross_entropy", scores.dtype, label_type, scores.shape, False)(
         *(scores, labels, class_weight, *sums, losses, weight, gain, share),
-        *(*map(real.type, mix), np.int64(ignore_index), driver._faults()),
+        *(*map(real.type, mix), np.int64(ignore_index), FAULTS),
         writes=(losses, weight),
     )
     if reduction == "none":

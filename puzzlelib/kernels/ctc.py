@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from ..errors import ArgumentError
 from ..opencl.dtypes import INT32, INT64, DType, compute_dtype
+from ..opencl.faults import FAULTS
 from ..opencl.programs import Kernel
 from ..opencl.shapes import as_integers
 from ..opencl.target import Target
@@ -106,9 +107,7 @@ def ctc_forward(
     losses = log_probs._new((batch,), real)
 
     widened = (each if each.dtype == INT64 else convert(each, INT64) for each in integers.values())
-    _launch("ctc_notes", log_probs, batch, problem)(
-        *widened, notes, log_probs.driver._faults(), writes=(notes,)
-    )
+    _launch("ctc_notes", log_probs, batch, problem)(*widened, notes, FAULTS, writes=(notes,))
     launch = _launch("ctc_paths", log_probs, batch * (2 if for_backward else 1), problem)
     # Only the device knows the lengths of joined targets, but one with more labels than frames has no path.
     longest = problem.padded if problem.padded >= 0 else min(frames, targets.size)

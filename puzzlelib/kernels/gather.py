@@ -3,6 +3,7 @@
 import math
 
 from ..opencl.dtypes import FLOAT16, FLOAT32, INT32, DType
+from ..opencl.faults import FAULTS
 from ..opencl.programs import Kernel
 from ..opencl.shapes import Shape
 from ..opencl.target import Target
@@ -27,7 +28,7 @@ def take(x: Tensor, axis: int, indices: Tensor, rule: IndexRule) -> Tensor:
     y = x._new(x.shape[:axis] + indices.shape + x.shape[axis + 1 :])
     launch = _plan(x.driver._target, x.dtype, indices.dtype, rule, (outer, indices.size, inner), True)
     no_places = (None,) if inner == 1 else ()
-    launch(x, indices, x.driver._faults(), y, *no_places, writes=(y,))
+    launch(x, indices, FAULTS, y, *no_places, writes=(y,))
     return y
 
 
@@ -43,7 +44,7 @@ def gather(x: Tensor, axis: int, indices: Tensor) -> Tensor:
     """The elements of x that `indices` name along `axis`. Their other axes are those of x."""
     y, rule = x._new(indices.shape), IndexRule(x.shape[axis])
     launch = _plan(x.driver._target, x.dtype, indices.dtype, rule, around(indices.shape, axis), False)
-    launch(x, indices, x.driver._faults(), y, None, writes=(y,))
+    launch(x, indices, FAULTS, y, None, writes=(y,))
     return y
 
 
@@ -69,7 +70,7 @@ def resolve(indices: Tensor, rule: IndexRule) -> Tensor:
 def _places(indices: Tensor, rule: IndexRule, shape: tuple[int, int, int]) -> Tensor:
     places = indices._new(dtype=INT32)
     launch = _plan(indices.driver._target, FLOAT32, indices.dtype, rule, shape, False)
-    launch(None, indices, indices.driver._faults(), None, places, writes=(places,))
+    launch(None, indices, FAULTS, None, places, writes=(places,))
     return places
 
 
@@ -104,7 +105,7 @@ def scatter_rows(x: Tensor, indices: Tensor, y: Tensor, *, adds: bool) -> None:
     """CPU: fill each row of y from that of x. Of equal indices the last wins, or with `adds` all count."""
     (rows, count), target = x.shape, x.driver._target
     parameters = IndexRule(y.shape[1]).packed(indices.dtype) + pack(count, adds)
-    Launch(_scatter_kernel(target, x.dtype), rows, parameters)(x, indices, x.driver._faults(), y, writes=(y,))
+    Launch(_scatter_kernel(target, x.dtype), rows, parameters)(x, indices, FAULTS, y, writes=(y,))
 
 
 @planned

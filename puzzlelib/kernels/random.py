@@ -4,6 +4,7 @@ import secrets
 import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
+from functools import partial
 from typing import NamedTuple
 
 from ..errors import ArgumentError
@@ -12,6 +13,7 @@ from ..opencl.programs import Kernel
 from ..opencl.shapes import as_integers
 from ..opencl.target import Target
 from ..opencl.tensor import Tensor
+from ..opencl.unwinding import ensuring
 from .launch import Launch, ceil_div, expect_floats, lanes_for, make_kernel, pack, planned, unrecorded
 
 
@@ -24,7 +26,7 @@ class Stream(NamedTuple):
 
 _CPU_RUN = 64  # as in random.cl
 _next = Stream(secrets.randbits(64), 0)
-_lock = threading.Lock()
+_lock = threading.RLock()
 
 
 def manual_seed(seed: int) -> None:
@@ -54,12 +56,9 @@ def continue_from(stream: Stream) -> None:
 @contextmanager
 def drawing_from(stream: Stream) -> Iterator[None]:
     """Afterwards, random numbers go on as if the block had drawn none."""
-    before = _next
-    continue_from(stream)
-    try:
+    with ensuring(partial(continue_from, _next)):
+        continue_from(stream)
         yield
-    finally:
-        continue_from(before)
 
 
 def keeping_streams() -> AbstractContextManager[None]:

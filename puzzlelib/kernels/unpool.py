@@ -4,6 +4,7 @@ import math
 
 from ..errors import ArgumentError
 from ..opencl.dtypes import INT32, DType
+from ..opencl.faults import FAULTS
 from ..opencl.programs import Kernel
 from ..opencl.target import Target
 from ..opencl.tensor import Tensor
@@ -44,9 +45,7 @@ def max_unpool(x: Tensor, indices: Indices, output_size: Sizes) -> Tensor:
     owners = y._new(dtype=INT32)
     assign(owners, -1)
     claim, fill = (_kernel(target, name, x.dtype) for name in ("claim_pixels", "fill_pixels"))
-    Launch(claim, ceil_div(x.size, claim.group_size), unpooling)(
-        indices, x.driver._faults(), owners, writes=(owners,)
-    )
+    Launch(claim, ceil_div(x.size, claim.group_size), unpooling)(indices, FAULTS, owners, writes=(owners,))
     Launch(fill, ceil_div(y.size, fill.group_size * _LANES), pack(y.size))(x, owners, y, writes=(y,))
     return y
 

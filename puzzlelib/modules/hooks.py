@@ -6,6 +6,7 @@ from typing import Any
 
 from ..autograd import Context, Function
 from ..autograd.nested import map_tensors, tensors_in
+from ..autograd.stand_ins import StandIns
 from ..errors import GradientError
 from ..opencl.tensor import Tensor
 
@@ -60,19 +61,19 @@ class BackwardTaps:
         self._grad_output: Gradients = ()
         self._unrecorded: Gradients | None = None  # grad_input, if no input will get a gradient
 
-    def tap_inputs(self, args: tuple[Any, ...]) -> Any:
+    def around(self, forward: Callable[[tuple[Any, ...]], Any], args: tuple[Any, ...]) -> Any:
         tensors = list(tensors_in(args))
         if not any(tensor.requires_grad for tensor in tensors):
             self._unrecorded = (None,) * len(tensors)
-            return args
-        args = tap(self._run_hooks, args)
-        for tensor in tensors_in(args):
+            return tap(self._remember, forward(args))
+        tapped = _Tap.apply(self._run_hooks, *tensors)
+        for tensor in tapped:
             if tensor._source:
                 tensor._source[0].reaches_leaf = True  # the hook wants it, even if no Parameter does
-        return args
-
-    def tap_outputs(self, output: Any) -> Any:
-        return tap(self._remember, output)
+        twins = iter(tapped)
+        stand_ins = StandIns(lambda _: next(twins))
+        with stand_ins:
+            return tap(self._remember, forward(stand_ins.put_in(args)))
 
     def _remember(self, grad_output: Gradients) -> Gradients:
         self._grad_output = grad_output

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 import textwrap
+import threading
 import weakref
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
@@ -15,10 +16,13 @@ from ..autograd.call import Call
 from ..autograd.copies import expect_driver
 from ..autograd.function import edge_of, mark, name_layer, probe, reaches_leaf
 from ..autograd.nested import map_tensors, tensors_in
+from ..autograd.stand_ins import StandIns
 from ..errors import ArgumentError, DTypeError, GradientError, PuzzleError
 from ..opencl import Driver, Tensor, recording, to_device
 from ..opencl.dtypes import FLOAT16, FLOAT32, FLOAT64, DType, compute_dtype
 from ..opencl.trace import if_work_fails
+from ..opencl.transaction import on_rollback
+from ..opencl.unwinding import restoring
 from .hooks import BackwardTaps, Handle
 from .node import Node
 from .parameter import Parameter, clear_gradients
@@ -44,7 +48,6 @@ class Module:
             _pre_hooks={},
             _forward_hooks={},
             _backward_hooks={},
-            _latest_call=None,
         )
         return module
 
@@ -53,7 +56,7 @@ class Module:
     _pre_hooks: dict[int, Callable[..., Any]]
     _forward_hooks: dict[int, Callable[..., Any]]
     _backward_hooks: dict[int, Callable[..., Any]]
-    _latest_call: Call | None
+    _latest: _Latest | None = None
 
     def __init__(self) -> None:
         pass
@@ -65,36 +68,55 @@ class Module:
             raise DTypeError(f"{name} is a buffer, and a {type(value).__name__} would not be stored")
         if name in self._buffers and value is not None:
             value = _released(value)
-        if recording.state.trace:  # a value that never gets computed must not replace the old one
+        if recording.state.trace or recording.state.transaction:
             own = vars(self)
             undo = partial(own.__setitem__, name, own[name]) if name in own else partial(own.pop, name, None)
+            # A value that never gets computed must not replace the old one.
             if_work_fails((id(own), name), undo)
+            if name in own and (name in self._buffers or isinstance(own[name], Parameter)):
+                on_rollback((id(own), name), undo)
         super().__setattr__(name, value)
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_latest_call": None}
+        return {name: value for name, value in vars(self).items() if name not in ("_latest", "_turn")}
 
     # Calling
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         state = recording.state
         outer = state.layers
-        vars(self)["_latest_call"] = None
-        state.layers = (*outer, _Running(self))
+        if self._latest:
+            self._latest.call = None
+        if not outer:
+            return self._call_outermost(args, kwargs)
         try:
-            if outer:
-                return self._run_with_hooks(args, kwargs)
-            probing = state.enabled and state.probing
-            args, kwargs = map_tensors(probe if probing else mark, (args, kwargs))
-            output = self._run_with_hooks(args, kwargs)
-            if probing:
-                vars(self)["_latest_call"] = Call(args + _in_declared_order(self.forward, kwargs), output)
-            return map_tensors(_released, output)
+            state.layers = (*outer, _Running(self))
+            return self._run_with_hooks(args, kwargs)
         except PuzzleError as error:
             name_layer(error)
             raise
         finally:
             state.layers = outer
+
+    @restoring
+    def _call_outermost(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        state = recording.state
+        state.layers, probing = (_Running(self),), state.enabled and state.probing
+        stand_ins = StandIns(probe if probing else mark, each_place_counts=probing)
+        try:
+            with stand_ins:
+                args, values = stand_ins.put_in((args, tuple(kwargs.values())))
+                kwargs = dict(zip(kwargs, values, strict=True))
+                call = Call(args + _in_declared_order(self, kwargs)) if probing else None
+                output = self._run_with_hooks(args, kwargs)
+                if call:
+                    call.ends_in(output)
+                    (self._latest or vars(self).setdefault("_latest", _Latest())).call = call
+        except PuzzleError as error:
+            name_layer(error)
+            raise
+        state.layers = ()
+        return map_tensors(_released, output, in_place=True)
 
     def _run_with_hooks(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if not hasattr(self, "forward"):
@@ -102,28 +124,31 @@ class Module:
         for hook in list(self._pre_hooks.values()):
             if (replaced := hook(self, args)) is not None:
                 args = replaced if isinstance(replaced, tuple) else (replaced,)
-        hooks = list(self._backward_hooks.values())
-        taps = BackwardTaps(self, hooks) if hooks and recording.state.enabled else None
-        if taps:
-            args = taps.tap_inputs(args)
+        if self._backward_hooks and recording.state.enabled:
+            taps = BackwardTaps(self, list(self._backward_hooks.values()))
+            return taps.around(lambda tapped: self._run_forward(tapped, kwargs), args)
+        return self._run_forward(args, kwargs)
+
+    def _run_forward(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         output = self.forward(*args, **kwargs)
         for hook in list(self._forward_hooks.values()):
             if (replaced := hook(self, args, output)) is not None:
                 output = replaced
-        return taps.tap_outputs(output) if taps else output
+        return output
 
     def backward(self, gradient: Any = None, *, retain: bool = False) -> Any:
-        """Go back through this module's latest call, add into each `grad`, and return the input's gradient.
+        """Go back through this thread's latest call, add into each `grad`, and return the input's gradient.
 
         `gradient` mirrors the output, with None where a part is unused. Several inputs give a tuple, with
         None for those that are not float Tensors.
         """
-        if self._latest_call is None:
+        call = self._latest and self._latest.call
+        if call is None:
             raise GradientError(
-                f"{type(self).__name__} has no call to go back through: it was not called, or its latest "
-                "call was under no_grad() or inside another module"
+                f"{type(self).__name__} has no call to go back through: this thread did not call it, or its "
+                "latest call was under no_grad() or inside another module"
             )
-        return self._latest_call.backward(gradient, retain)
+        return call.backward(gradient, retain)
 
     def register_forward_pre_hook(self, hook: Callable[..., Any]) -> Handle:
         """Call `hook(module, args)` before each call. What it returns replaces the arguments."""
@@ -294,6 +319,10 @@ class Module:
         return f"{type(self).__name__}(\n{textwrap.indent(body, '  ')}\n)"
 
 
+class _Latest(threading.local):
+    call: Call | None = None
+
+
 class _Running:
     """Names a module in records. A module owns its latest record, so a strong reference would be a cycle."""
 
@@ -317,9 +346,9 @@ def _released(tensor: Tensor) -> Tensor:
     )
 
 
-def _in_declared_order(function: Callable[..., Any], kwargs: dict[str, Any]) -> tuple[Any, ...]:
+def _in_declared_order(module: Module, kwargs: dict[str, Any]) -> tuple[Any, ...]:
     """The keyword arguments that hold Tensors."""
-    declared = inspect.signature(function).parameters if kwargs else {}
+    declared = inspect.signature(module.forward).parameters if kwargs and hasattr(module, "forward") else {}
     ordered = {name: kwargs[name] for name in declared if name in kwargs} | kwargs
     return tuple(value for value in ordered.values() if list(tensors_in(value)))
 

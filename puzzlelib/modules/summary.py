@@ -1,12 +1,15 @@
 """A table of a net's layers, with their output shapes and parameter counts."""
 
 import itertools
+import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from ..autograd.nested import tensors_in
-from ..opencl import Driver, Tensor, default_driver, no_grad, zeros
+from ..opencl import Driver, Tensor, default_driver, zeros
+from ..opencl.recording import state
+from ..opencl.unwinding import ensuring
 from .module import Module
 from .parameter import Parameter
 
@@ -17,16 +20,33 @@ def driver_of(net: Module) -> Driver:
 
 
 @contextmanager
+def turn_of(net: Module) -> Iterator[None]:
+    """Threads take turns at what changes the net's mode or its weights."""
+    lock = vars(net).get("_turn") or vars(net).setdefault("_turn", threading.RLock())
+    if lock._is_owned():
+        yield
+        return
+    with ensuring(lambda: lock._is_owned() and lock.release()):
+        lock.acquire()
+        yield
+
+
+@contextmanager
 def evaluating(net: Module) -> Iterator[None]:
     """Eval mode without a record. Afterwards each module is back in its own mode."""
-    modes = [(module, module.training) for module in net.modules()]
-    try:
-        net.eval()
-        with no_grad():
+    with turn_of(net):
+        modes = [(module, module.training) for module in net.modules()]
+        was_enabled = state.enabled
+
+        def put_back() -> None:
+            state.enabled = was_enabled
+            for module, mode in modes:
+                module.training = mode
+
+        with ensuring(put_back):
+            net.eval()
+            state.enabled = False
             yield
-    finally:
-        for module, mode in modes:
-            module.training = mode
 
 
 def summary(net: Module, *inputs: Tensor | tuple[int, ...]) -> str:

@@ -4,20 +4,22 @@ from __future__ import annotations
 
 import atexit
 import functools
+import operator
 import os
 import threading
 import weakref
 from collections import deque
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 import numpy as np
 import pyopencl as cl
 from numpy.typing import NDArray
 
-from ..errors import ArgumentError, DeviceError, OutOfRangeError
+from ..errors import ArgumentError, DeviceError
 from . import devices
+from .faults import FAULTS, Faults, oldest_of
 from .forking import never_freed_in_child, note_opened_gpu
 from .pool import Pool, limit_for
 from .programs import Kernel, Programs, set_pointer, set_value
@@ -25,33 +27,27 @@ from .recording import state
 from .target import target_of
 from .tensor import Tensor
 from .trace import Enqueue, Late, Trace, flush
+from .transaction import Held, note_writes
 from .transfer import Transfer, failure, is_done, wait_for
 from .tuning import TuningTable
+from .unwinding import ensuring
 from .watchdog import Submissions, bound_for
 
 if TYPE_CHECKING:
     from .profiler import Profile
 
 T = TypeVar("T")
-Argument: TypeAlias = Tensor | bytes | np.generic | Late | None
+Argument: TypeAlias = Tensor | bytes | np.generic | Late | str | None
 
 _PENDING_UPLOADS = 16
 _BLOCKING_UPLOAD_BYTES = 64 << 20  # beyond this, a private copy costs more than the wait
-_FAULTS = (
-    (OutOfRangeError, "label {} is out of range for {} classes"),
-    (OutOfRangeError, "index {} is out of range for an axis of size {}"),
-    (OutOfRangeError, "length {} is out of range: there is room for {}"),
-    (OutOfRangeError, "labels are 1 or {1}, got {0}"),
-    (OutOfRangeError, "label {} is the blank, which a target cannot hold"),
-    (ArgumentError, "matrix {} is not positive definite: its leading minor of order {} is not"),
-)
 
 # The seam to the layers above: each may refuse a Driver as it opens. puzzlelib.checks.first_use adds one.
 OPENING_CHECKS: list[Callable[[Driver], None]] = []
 
 
 class Driver:
-    """One OpenCL device, with one in-order queue, a memory pool and the programs built for it.
+    """One OpenCL device, with its in-order queue, a memory pool and the programs built for it.
 
     `device` is an index or part of a name from `puzzlelib devices`, a pyopencl Device, or a pyopencl
     CommandQueue to share. `schedule` is "gpu" or "cpu". `memory_limit` caps the pool, in bytes: by default a
@@ -108,8 +104,7 @@ class Driver:
         self._aside = threading.local()
         self._traces: set[Trace] = set()  # that are open, in any thread
         self._flops = 0  # of all products so far
-        self._fault_buffer: cl.Buffer | None = None
-        self._fault_possible = False
+        self._faults = Faults()
         never_freed_in_child(self)
         for check in OPENING_CHECKS if self._is_checked else ():
             check(self)
@@ -120,11 +115,11 @@ class Driver:
         return self._target.schedule
 
     def synchronize(self) -> None:
-        """Wait for all queued work, and raise what a kernel found wrong with its data."""
+        """Wait for all queued work, and raise what a kernel found wrong with this thread's data."""
         self._check_process()
         flush()
         self._finish()
-        self._raise_fault()
+        self._faults.raise_own(self, and_orphans=True)
 
     def __repr__(self) -> str:
         return f"Driver({self.name!r}, schedule={self.schedule!r})"
@@ -160,6 +155,9 @@ class Driver:
         trace = state.trace
         if state.watcher:
             state.watcher.launched(arguments, writes)
+        if state.transaction and state.transaction.held is not None:
+            state.transaction.held += [Held(self, kernel, groups, arguments, writes)] * bool(groups)
+            return
         with self._lock:
             if (
                 trace
@@ -170,15 +168,46 @@ class Driver:
             built = self._programs.kernel(kernel)  # also for no groups: the next batch may have some
             if groups == 0:
                 return
-            self._flush_readers(writes)
+            self._enqueue(built, kernel, groups, work, self._prepare(built, kernel, arguments, writes))
+
+    def _prepare(
+        self, built: cl.Kernel, kernel: Kernel, arguments: Sequence[Argument], writes: Sequence[Tensor]
+    ) -> int:
+        """All but queueing it. Returns the bytes that it may move. The caller holds the lock."""
+        self._flush_readers(writes)
+        try:
+            nbytes = self._set_arguments(built, arguments, writes, kernel.label)
+        except cl.Error as error:
+            raise self._refusal(kernel, error) from error
+        note_writes(writes)
+        for tensor in writes:
+            nbytes += tensor._storage.nbytes
+        return nbytes
+
+    @staticmethod
+    def _launch_together(launches: Sequence[Held], queued: list[Any]) -> None:
+        """Queue all or none. One call into C does it and fills `queued`, so no interrupt can come between."""
+        drivers = sorted({each.driver for each in launches}, key=id)
+        with ExitStack() as locks:
+            for driver in drivers:
+                locks.enter_context(driver._lock)
+            objects, calls = [], []
+            for driver, kernel, groups, arguments, writes in launches:
+                objects.append(built := driver._programs.lend(kernel))
+                nbytes = driver._prepare(built, kernel, arguments, writes)
+                calls += driver._submissions.calls_for(built, kernel.group_size, groups, nbytes)
             try:
-                nbytes = self._set_arguments(built, arguments, kernel.label)
+                queued.extend(map(operator.call, calls))
             except cl.Error as error:
-                raise self._refusal(kernel, error) from error
-            for tensor in writes:
-                tensor._storage.version += 1
-                nbytes += tensor._storage.nbytes
-            self._enqueue(built, kernel, groups, work, nbytes)
+                raise launches[0].driver._refusal(launches[0].kernel, error) from error
+            for (driver, kernel, *_), built, event in zip(
+                launches, objects, filter(None, queued), strict=True
+            ):
+                driver._programs.take_back(kernel, built)
+                for profile in driver._profiles:
+                    profile._add(kernel.label, event, event)
+        for driver in drivers:
+            driver.synchronize() if driver._debug else driver._submit()
 
     def _flush_readers(self, written: Sequence[Tensor], but: Trace | None = None) -> None:
         """A write must not overtake the reads that a trace has noted."""
@@ -206,8 +235,12 @@ class Driver:
                 f"{user} got Tensors of two Drivers, {self} and {tensor.driver}: "
                 "move them to one with x.to(driver) or net.to(driver)"
             )
+        if tensor._storage.maker is not state.thread:
+            self._faults.inherit(tensor._storage)
 
-    def _set_arguments(self, built: cl.Kernel, arguments: Sequence[Argument], label: str) -> int:
+    def _set_arguments(
+        self, built: cl.Kernel, arguments: Sequence[Argument], writes: Sequence[Tensor], label: str
+    ) -> int:
         """Returns the bytes of the Tensors' buffers."""
         for argument in arguments:
             if isinstance(argument, Tensor):
@@ -223,10 +256,10 @@ class Driver:
                 set_pointer(built, index, None, 0)
             elif isinstance(argument, bytes | np.generic):
                 set_value(built, index, argument)
+            elif argument is FAULTS:
+                built.set_arg(index, self._faults.buffer_for(state.thread, self.context, oldest_of(writes)))
             else:
                 built.set_arg(index, argument)
-                # Again, since another thread's wait may have cleared it after `_faults`.
-                self._fault_possible |= argument is self._fault_buffer
             index += 2 if argument is None or isinstance(argument, Tensor) else 1
         return nbytes
 
@@ -242,6 +275,12 @@ class Driver:
     def _expect_fit(self, size: int) -> None:
         self.pool._expect_fit(size)
 
+    def _copy(self, target: Any, at: int, source: Any, start: int, size: int) -> None:
+        """Between two buffers, in bytes, at once even inside a trace."""
+        if size:
+            with self._lock:
+                cl.enqueue_copy(self.queue, target, source, byte_count=size, src_offset=start, dst_offset=at)
+
     def _upload(self, tensor: Tensor, array: NDArray[Any]) -> None:
         """Queue a copy of `array` as it is now. It has the Tensor's dtype and size."""
         self._check_process()
@@ -249,7 +288,7 @@ class Driver:
         array = np.array(array, order="C", copy=None if blocking else True, ndmin=1)
         with self._lock:
             self._flush_readers((tensor,))
-            tensor._storage.version += 1
+            note_writes((tensor,))
             if array.size == 0:
                 return
             event = self._start_upload(tensor, array)
@@ -286,17 +325,18 @@ class Driver:
     def _uploading_aside(self, upload: Callable[[], T]) -> Iterator[T]:
         """Let the uploads of `upload` overlap the work of the block, which must not use them."""
         events = never_freed_in_child(_Aside())
-        try:
-            self._aside.events = events
-            try:
-                result = upload()
-            finally:
-                self._aside.events = None
-            yield result
-        finally:
+
+        def join() -> None:
+            self._aside.events = None
             if events and not self._forked:
                 with self._lock:
                     cl.enqueue_barrier(self.queue, wait_for=[event for event, _ in events])
+
+        with ensuring(join):
+            self._aside.events = events
+            result = upload()
+            self._aside.events = None
+            yield result
 
     def _start_download(self, tensor: Tensor) -> Transfer:
         """Queue a copy to the host."""
@@ -328,7 +368,7 @@ class Driver:
         place = tensor._byte_offset, tensor.shape, tensor.dtype
         flags = cl.map_flags.READ | cl.map_flags.WRITE
         with self._lock:
-            tensor._storage.version += 1
+            note_writes((tensor,))
             array, event = cl.enqueue_map_buffer(
                 self.queue, tensor._storage.buffer, flags, *place, is_blocking=False
             )
@@ -343,34 +383,14 @@ class Driver:
 
     def _download(self, tensor: Tensor) -> NDArray[Any]:
         array = self._start_copy(tensor).wait()
-        self._raise_fault()
+        if tensor._storage.maker is not state.thread:
+            self._faults.inherit(tensor._storage)
+        self._faults.raise_own(self)
         return array
 
     def _read_count(self, count: Tensor, most: int) -> int:
         """Wait for a number that sizes depend on. A dry run, which has none, takes the `most` it can be."""
         return int(self._download(count))
-
-    def _faults(self) -> cl.Buffer:
-        """The argument through which a kernel reports a bad value: see include/fault.cl."""
-        self._check_process()
-        with self._lock:
-            if self._fault_buffer is None:
-                flags = cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR
-                self._fault_buffer = cl.Buffer(self.context, flags, hostbuf=np.zeros(3, np.int64))
-            self._fault_possible = True
-            return self._fault_buffer
-
-    def _raise_fault(self) -> None:
-        if not self._fault_possible or self._fault_buffer is None:
-            return
-        with self._lock:  # read and cleared in one go, so that only one thread raises it
-            self._fault_possible = False
-            reading = self._start_read(np.zeros(3, np.int64), self._fault_buffer, 0)
-            cl.enqueue_fill_buffer(self.queue, self._fault_buffer, np.int32(0), 0, reading.array.nbytes)
-        report = reading.wait()
-        if report[0]:
-            error, message = _FAULTS[report.view(np.int32)[0] - 1]
-            raise error(message.format(*report[1:]))
 
     def _check_process(self) -> None:
         if self._forked:

@@ -2,14 +2,18 @@
 
 import inspect
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ContextDecorator, contextmanager
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ContextDecorator
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from ..errors import DTypeError
 
 if TYPE_CHECKING:
+    from .tensor import Tensor
     from .trace import Trace
+    from .transaction import Transaction
+    from .unwinding import ensuring
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -39,6 +43,12 @@ class _State(threading.local):
     watcher: Watcher | None = None
     loss_scale: Any = None  # in the backward pass of mixed precision, as a Tensor
     halves: dict[Any, Any] | None = None  # in mixed precision, the copies of Parameters so far
+    stand_ins: "Mapping[Tensor, Tensor]" = MappingProxyType({})  # see autograd/stand_ins.py
+    transaction: "Transaction | None" = None
+    cleanups: "tuple[ensuring, ...]" = ()
+
+    def __init__(self) -> None:
+        self.thread = threading.current_thread()
 
 
 state = _State()
@@ -66,20 +76,28 @@ class no_grad(ContextDecorator):
         return super().__call__(function)
 
 
-@contextmanager
-def without_probes() -> Iterator[None]:
+class setting(ContextDecorator):
+    """Fields of this thread's state, for a block. A generator's `finally` could run at any later time."""
+
+    def __init__(self, **fields: Any) -> None:
+        self._fields = fields
+
+    def __enter__(self) -> None:
+        self._before = {name: getattr(state, name) for name in self._fields}
+        vars(state).update(self._fields)
+
+    def __exit__(self, *error: object) -> None:
+        vars(state).update(self._before)
+
+    def _recreate_cm(self) -> "setting":
+        """As a decorator, it is one object for all calls and threads."""
+        return setting(**self._fields)
+
+
+def without_probes() -> setting:
     """For a caller that wants no gradient of its inputs. Frozen first layers then keep no activations."""
-    before, state.probing = state.probing, False
-    try:
-        yield
-    finally:
-        state.probing = before
+    return setting(probing=False)
 
 
-@contextmanager
-def watching(watcher: Watcher | None) -> Iterator[None]:
-    before, state.watcher = state.watcher, watcher
-    try:
-        yield
-    finally:
-        state.watcher = before
+def watching(watcher: Watcher | None) -> setting:
+    return setting(watcher=watcher)

@@ -36,13 +36,14 @@ storage_serials = itertools.count()
 class Storage:
     """A buffer, shared by a Tensor and its views."""
 
-    __slots__ = ("__weakref__", "memory", "nbytes", "serial", "shared", "trace", "version")
+    __slots__ = ("__weakref__", "maker", "memory", "nbytes", "serial", "shared", "trace", "version")
 
     def __init__(self, memory: cl.MemoryObjectHolder | None, nbytes: int, trace: Any = None) -> None:
         self.memory, self.nbytes = memory, nbytes
         self.trace = trace  # the Trace that still owes it memory or content
         self.shared = False  # with PyOpenCL, whose reads and writes we do not see
         self.serial = next(storage_serials)  # tells what was allocated after a given moment
+        self.maker = state.thread
         self.version = 0  # counts writes, so that backward notices an overwritten Tensor
 
     @property
@@ -76,7 +77,7 @@ class Tensor:
     """
 
     __slots__ = (
-        "__weakref__", "_hooks", "_is_leaf", "_offset", "_source", "_storage", "_would_record",
+        "__weakref__", "_hooks", "_is_leaf", "_is_marked", "_offset", "_source", "_storage",
         "driver", "dtype", "grad", "shape", "size",
     )  # fmt: skip
     __array_ufunc__ = None  # or NumPy would download the Tensor in `array + tensor`
@@ -94,7 +95,7 @@ class Tensor:
         self._offset = offset
         self._source: tuple[Any, int] | None = None  # the recorded call that made it, and which output it is
         self._is_leaf = False  # whether backward adds into its grad
-        self._would_record = False  # made inside a module, from its inputs or Parameters, but not recorded
+        self._is_marked = False  # made inside a module, from its inputs or Parameters, but not recorded
         self._hooks: dict[int, Callable[[Any], None]] | None = None
 
     @property
@@ -129,7 +130,7 @@ class Tensor:
     @property
     def requires_grad(self) -> bool:
         """Whether calls on this Tensor are recorded. Set it, and backward fills `grad`."""
-        return self._is_leaf or self._source is not None
+        return self._is_leaf or state.stand_ins.get(self, self)._source is not None
 
     @requires_grad.setter
     def requires_grad(self, wanted: bool) -> None:
@@ -138,6 +139,10 @@ class Tensor:
         if wanted and self.dtype.kind != "f":
             raise DTypeError(f"only a float Tensor can require a gradient, and this one is {self.dtype}")
         self._is_leaf = bool(wanted)
+
+    @property
+    def _would_record(self) -> bool:
+        return state.stand_ins.get(self, self)._is_marked
 
     def detach(self) -> Tensor:
         """The same memory, cut off from the record."""

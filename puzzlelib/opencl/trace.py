@@ -9,8 +9,8 @@ from __future__ import annotations
 
 import gc
 import weakref
-from collections.abc import Callable, Hashable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Hashable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -18,12 +18,15 @@ import pyopencl as cl
 
 from ..errors import DeviceError, OutOfMemoryError
 from .dtypes import DType
+from .faults import FAULTS
 from .forking import never_freed_in_child
 from .programs import Kernel
-from .recording import Layer, state
+from .recording import Layer, setting, state
 from .shapes import Shape
 from .tensor import Storage, Tensor
+from .transaction import note_writes
 from .transfer import Transfer
+from .unwinding import ensuring
 
 if TYPE_CHECKING:
     from .driver import Driver
@@ -55,7 +58,6 @@ class Enqueue(NamedTuple):
     work: int  # of one group, or 0: see watchdog.py
 
 
-FAULTS = "faults"  # stands for the Driver's buffer of that name
 Item: TypeAlias = Ref | Late | bytes | str | None
 
 
@@ -95,10 +97,11 @@ class Trace:
     def __init__(self, driver: Driver, run: Callable[[Trace, Program], None], defers: bool = True) -> None:
         self.driver, self.run = driver, run
         self.defers = defers  # whether operations are noted whole, or as the launches that they make
-        self.inference = not state.enabled
+        self.inference, self.thread = not state.enabled, state.thread
         self.program = Program([], [], [], [], {}, {})
         self._slots: dict[int, int] = {}  # by serial
         self._urgent = False
+        self._running: Program | None = None
 
     def ref(self, tensor: Tensor) -> Ref:
         storage, slots = tensor._storage, self.program.slots
@@ -130,11 +133,11 @@ class Trace:
         """The caller holds the Driver's lock, from before it made the Step's items."""
         if len(self.driver._traces) > 1 and self in self.driver._traces:
             self.driver._flush_readers(written, but=self)
-        self.program.steps.append(step)
-        self.program.places.append((state.layers, state.backward))
+        note_writes(written)
         for tensor in written:
-            tensor._storage.version += 1
             tensor._storage.trace = self
+        self.program.places.append((state.layers, state.backward))
+        self.program.steps.append(step)
         if self._urgent or len(self.program.steps) >= self._most_steps:
             self.flush()
 
@@ -147,10 +150,8 @@ class Trace:
             elif isinstance(argument, bytes | np.generic):
                 value = argument.tobytes() if isinstance(argument, np.generic) else argument
                 items.append(self.late(value))
-            elif argument is None or isinstance(argument, Late):
+            elif argument is None or argument is FAULTS or isinstance(argument, Late):
                 items.append(argument)
-            elif argument is self.driver._fault_buffer:
-                items.append(FAULTS)
             else:
                 self.flush()
                 return False
@@ -175,21 +176,33 @@ class Trace:
 
     def flush(self) -> None:
         with self.driver._lock:
-            program, self.program = self.program, Program([], [], [], [], {}, {})
-            self._slots, self._urgent = {}, False
-            storages = [storage for slot in program.slots if (storage := slot.storage()) is not None]
-            outer, state.trace = state.trace, None
             try:
-                self.run(self, program)
-            except BaseException:
-                for undo in program.undo.values():
-                    undo()
-                raise
+                self._running = self.program
+                self._start_over()
+                with untraced():
+                    self.run(self, self._running)
+                self._running.undo.clear()
             finally:
-                state.trace = outer
-                for storage in storages:
-                    if storage.trace is self:
-                        storage.trace = LOST if storage.memory is None else None
+                self._release(self._running)
+
+    def abandon(self) -> None:
+        """Give up what has not been queued, also of a flush that was interrupted."""
+        with self.driver._lock:
+            self._release(self._running)
+            self._release(self.program)
+            self._start_over()
+
+    def _start_over(self) -> None:
+        self.program, self._slots, self._urgent = Program([], [], [], [], {}, {}), {}, False
+
+    def _release(self, program: Program | None) -> None:
+        if program is not None:
+            for undo in program.undo.values():
+                undo()
+            for slot in program.slots:
+                if (storage := slot.storage()) is not None and storage.trace is self:
+                    storage.trace = LOST if storage.memory is None else None
+            self._running = None
 
 
 class _Lost:
@@ -203,40 +216,46 @@ class _Lost:
 LOST = _Lost()
 
 
-@contextmanager
-def tracing(driver: Driver, run: Callable[[Trace, Program], None]) -> Iterator[None]:
+def tracing(driver: Driver, run: Callable[[Trace, Program], None]) -> AbstractContextManager[None]:
     """Note this thread's work on `driver`. Inside another such block, it becomes part of that one's."""
-    outer = state.trace
-    if state.watcher or (outer is not None and outer.driver is driver):
-        yield
-        return
-    flush()
-    # A collection would free Tensors at moments of its own, and with that change the plan and its rounding.
-    # It would also cost half as much as the tracing.
-    collecting = gc.isenabled()
-    trace = state.trace = Trace(driver, run)
-    try:
-        gc.disable()
-        driver._traces.add(trace)
-        yield
-    finally:
+    if state.watcher or (state.trace is not None and state.trace.driver is driver):
+        return nullcontext()
+    return _Tracing(Trace(driver, run))
+
+
+class _Tracing(ensuring):
+    def __init__(self, trace: Trace) -> None:
+        self._trace, self._outer, self._was_collecting = trace, state.trace, gc.isenabled()
+
+    def __enter__(self) -> None:
+        flush()
+        super().__enter__()
+        # A collection would free Tensors at moments of its own, and with that change the plan and its
+        # rounding. It would also cost half as much as the tracing.
+        if self._was_collecting:
+            gc.disable()
+        self._trace.driver._traces.add(self._trace)
+        state.trace = self._trace
+
+    def __exit__(self, kind: Any = None, *error: object) -> None:
+        """An interrupt may have left a Step half noted, and no one wants to wait for its kernels."""
         try:
-            state.trace = outer
-            trace.flush()
+            state.trace = self._outer
+            if kind is None or issubclass(kind, Exception):
+                self._trace.flush()
         finally:
-            driver._traces.discard(trace)
-            if collecting:
-                gc.enable()
+            super().__exit__()
+
+    def cleanup(self) -> None:
+        self._trace.abandon()
+        self._trace.driver._traces.discard(self._trace)
+        if self._was_collecting:
+            gc.enable()
 
 
-@contextmanager
-def untraced() -> Iterator[None]:
+def untraced() -> setting:
     """Launch the block's work at once. It can then wait for a result without cutting the trace in two."""
-    outer, state.trace = state.trace, None
-    try:
-        yield
-    finally:
-        state.trace = outer
+    return setting(trace=None)
 
 
 def flush() -> None:

@@ -5,6 +5,9 @@ yardstick is a weak card with 300 GFLOP/s and 25 GB/s, scaled by the number and 
 """
 
 import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any
 
 import pyopencl as cl
 
@@ -77,9 +80,17 @@ class Submissions:
         event = cl.enqueue_nd_range_kernel(self._queue, built, (groups * size,), (size,), offset)
         self._work += added
         self._launches += 1
-        if self._launches == _MOST_LAUNCHES:
+        if self._launches >= _MOST_LAUNCHES:
             self.flush()
         return event, event
+
+    def calls_for(self, built: cl.Kernel, size: int, groups: int, nbytes: int) -> list[Callable[[], Any]]:
+        """What `launch` would do without `work`, as calls into C. Only the launch returns an event."""
+        added = nbytes * _WORK_OF_BYTE // self._units
+        is_full = self._work + added > self._bound or self._launches >= _MOST_LAUNCHES
+        self._work, self._launches = (added, 1) if is_full else (self._work + added, self._launches + 1)
+        launch = partial(cl.enqueue_nd_range_kernel, self._queue, built, (groups * size,), (size,))
+        return [self._queue.flush, launch] if is_full else [launch]
 
     def _in_slices(self, built: cl.Kernel, size: int, groups: int, work: int) -> tuple[cl.Event, cl.Event]:
         """Of equal size, in waves of the groups that fill the device. Less would be hardly shorter."""

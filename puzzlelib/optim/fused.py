@@ -12,6 +12,7 @@ from ..kernels.update_rules import Numbers, Rule, check_settings
 from ..kernels.updates import PARTS, check_gradient, update_many
 from ..opencl import Tensor, no_grad
 from ..opencl.dtypes import compute_dtype
+from ..opencl.transaction import Transaction, hold_the_rest, on_rollback
 from .flat_state import Needs, lay_out
 from .optimizer import Group, Optimizer, State
 
@@ -26,12 +27,21 @@ class FusedOptimizer(Optimizer):
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         loss = None if closure is None else closure()
-        self._settle()
-        self._update(None)
+        transaction = Transaction()
+        transaction.may_hold = True
+        transaction.run(self._step_unscaled)
         return loss
 
+    def _step_unscaled(self) -> None:
+        self._settle()
+        self._update(None)
+
+    @property
+    def _ends_in_launches(self) -> bool:
+        return type(self).step is FusedOptimizer.step and "step" not in vars(self)
+
     def _step_scaled(self, scale: LossScale) -> None:
-        if type(self).step is not FusedOptimizer.step or "step" in vars(self):
+        if not self._ends_in_launches:
             super()._step_scaled(scale)
             return
         parameters = [each for each in self._parameters() if each.grad is not None]
@@ -40,6 +50,7 @@ class FusedOptimizer(Optimizer):
             or self._unsettled[0] is not scale
             or not _same(self._unsettled[1], parameters)
         ):
+            self._prepare_rollback(keeps_tensors=False)
             self._settle()
             scale.forget_skips()
         self._update(scale)
@@ -47,6 +58,7 @@ class FusedOptimizer(Optimizer):
 
     def _settle(self) -> None:
         if self._unsettled:
+            self._prepare_rollback(keeps_tensors=False)
             (scale, parameters), self._unsettled = self._unsettled, None
             skips = int(scale.field(UNSETTLED_SKIPS))
             for parameter in parameters:
@@ -58,15 +70,19 @@ class FusedOptimizer(Optimizer):
             self._check(group)  # settings may have been changed
         updates = self._updates()
         if updates is None:
+            self._prepare_rollback(keeps_tensors=False)
             self._settle()
             if scale:
                 scale.forget_skips()
             self._lay_out_state()
             updates = self._updates()
         assert updates is not None
+        states = [self.state[parameter] for (parameter, _), _, _ in updates]
+        counts = [each["step"] for each in states]
+        on_rollback(id(counts), lambda: _set_counts(states, counts))
+        hold_the_rest()
         update_many(self._rule, updates, scale)
-        for (parameter, _), _, _ in updates:
-            self.state[parameter]["step"] += 1
+        _set_counts(states, [count + 1 for count in counts])
 
     def state_dict(self) -> dict[str, Any]:
         self._settle()
@@ -166,6 +182,11 @@ class FusedOptimizer(Optimizer):
             if state["step"] < 0:
                 raise ArgumentError(f"a count of steps must not be negative, got {saved['step']}")
         return state
+
+
+def _set_counts(states: list[State], counts: list[int]) -> None:
+    for state, count in zip(states, counts, strict=True):
+        state["step"] = count
 
 
 def _same(a: list[Tensor], b: list[Tensor]) -> bool:

@@ -11,6 +11,7 @@ from ..errors import ArgumentError, DTypeError
 from ..kernels import gradients
 from ..kernels.loss_scale import OVERFLOWED, SCALE, LossScale
 from ..opencl import Tensor, to_device
+from ..opencl.transaction import on_rollback
 
 Group: TypeAlias = dict[str, Any]
 State: TypeAlias = dict[str, Any]
@@ -18,6 +19,7 @@ Parameters: TypeAlias = Iterable[Tensor] | Iterable[Group]
 
 # What a group may hold beside the settings. All but the name belong to the schedulers.
 _NOTES = {"name", "initial_lr", "max_lr", "min_lr", "base_momentum", "max_momentum"}
+_SUCCESSOR = object()
 
 
 class Optimizer:
@@ -125,6 +127,30 @@ class Optimizer:
                     parameter.grad = parameter.grad.astype(parameter.dtype)
                     parameter.grad /= scale.field(SCALE)
             self.step()
+
+    @property
+    def _ends_in_launches(self) -> bool:
+        """Whether `step` is known to read nothing after it has begun to update."""
+        return False
+
+    def _prepare_rollback(self, keeps_tensors: bool = True) -> None:
+        """Of what the host holds. Without `keeps_tensors`, a Tensor's successor must have its values."""
+        tables: list[dict[Any, Any]] = [vars(self), *self.param_groups, self.state, *self.state.values()]
+        before = [
+            {
+                name: _SUCCESSOR if not keeps_tensors and isinstance(each, Tensor) else each
+                for name, each in table.items()
+            }
+            for table in tables
+        ]
+
+        def undo() -> None:
+            for table, old in zip(tables, before, strict=True):
+                old = {name: table[name] if each is _SUCCESSOR else each for name, each in old.items()}
+                table.clear()
+                table.update(old)
+
+        on_rollback(id(self), undo)
 
     def _snapshot(self) -> dict[str, Any]:
         """For a checkpoint. Taking it changes no later bit."""

@@ -26,11 +26,14 @@ State = dict[str, Any]
 
 
 def finite_state(net: Module) -> State:
-    """Bad weights must not replace good ones. Buffers may hold infinities, as masks do."""
+    """Bad weights or statistics must not replace good ones. Other buffers may be masks of infinities."""
     state = net.state_dict()
     for name, _ in net.named_parameters():
         if not np.isfinite(state[name]).all():
             raise NonFiniteError(f"the last update left NaN or infinity in {name}. Try a lower learning rate")
+    for name, array in state.items():
+        if name.rpartition(".")[2] in ("running_mean", "running_var") and not np.isfinite(array).all():
+            raise NonFiniteError(f"a batch left NaN or infinity in {name}. Check the scale of the data")
     return state
 
 

@@ -15,6 +15,7 @@ from tqdm import tqdm
 from ..errors import ArgumentError, FileError, FormatError, NonFiniteError, PuzzleError
 from ..files import is_writable_folder, remove_partials
 from ..kernels.random import next_stream, upcoming_stream
+from ..modules.summary import turn_of
 from . import checkpoints
 from .batches import Arrays, Piece, updates_of
 from .evaluation import evaluate, share_buffers
@@ -152,7 +153,8 @@ class Run:
         order = random.permutation(len(data)) if settings.shuffle else np.arange(len(data))
         if hasattr(data, "reseed"):
             data.reseed(int(random.integers(2**63)))
-        stepper.net.train()
+        with turn_of(stepper.net):
+            stepper.net.train()
         shows_bar = settings.progress and self._world.rank == 0
         with tqdm(
             desc=f"epoch {number}/{settings.epochs}",
@@ -216,4 +218,6 @@ class Run:
                 "position": position,
                 "history": list(map(asdict, self._history)),
             }
-            checkpoints.write(path, checkpoints.capture(self._stepper) | progress)
+            with turn_of(self._stepper.net):
+                captured = checkpoints.capture(self._stepper)
+            checkpoints.write(path, captured | progress)

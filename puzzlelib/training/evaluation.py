@@ -24,15 +24,15 @@ def share_buffers(stepper: Stepper) -> None:
 def evaluate(stepper: Stepper, data: Any, batch_size: int, stop: Stop | None = None) -> Metrics:
     placement, world = stepper.placement(), stepper.world
     meter = meter_for(placement[0], stepper.cost)
-    share_buffers(stepper)
 
     def measure(samples: int, pieces: list[Piece]) -> bool:
         for piece in pieces:
             with stepper.compiling(placement[0], piece.inputs):
                 outcome = stepper.forward(piece, placement)
-            meter.add(piece.samples, *outcome)
+            meter.add(piece, *outcome)
         return not (stop and stop.signal)
 
     with evaluating(stepper.net):
+        share_buffers(stepper)
         for_each_update(data, updates_of(np.arange(len(data)), batch_size, 1, world), placement, measure)
     return meter.result(world.exchange("the end of an evaluation", meter.totals()))

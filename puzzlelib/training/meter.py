@@ -1,6 +1,7 @@
 """Loss and accuracy, summed on the device so that a step never waits for them."""
 
 import math
+import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -14,13 +15,15 @@ from ..kernels.gather import take
 from ..kernels.indices import ignoring
 from ..opencl import Driver, Tensor, to_device
 from ..ranks import World
+from .batches import Piece, as_tuple
+from .class_axis import Unclear, class_axis
 
 
 @dataclass(frozen=True)
 class Metrics:
     """`loss` is the mean over the samples, or the weighted mean over the labels that are not ignored.
 
-    `accuracy` is a fraction, or None if there are no class labels.
+    `accuracy` is a fraction, or None if there are no class labels or it is unclear what the classes are.
     """
 
     loss: float
@@ -55,6 +58,7 @@ class Epoch:
 
 class Meter:
     def __init__(self, driver: Driver, cost: object) -> None:
+        self._cost, self._is_unclear = cost, False
         self._summed = getattr(cost, "reduction", "mean") == "sum"
         self._ignored = getattr(cost, "ignore_index", None)
         self._class_weight = None if self._summed else getattr(cost, "weight", None)
@@ -64,11 +68,12 @@ class Meter:
         self._reading: tuple[int, list[Any]] | None = None
         self._latest: Metrics | None = None
 
-    def add(self, samples: int, loss: Tensor, output: Any, targets: tuple[Any, ...]) -> None:
-        loss = to_device(loss.detach().reshape(()), np.float32)
-        if len(targets) == 1 and _are_labels(targets[0], output):
+    def add(self, piece: Piece, loss: Tensor, output: Any, targets: tuple[Any, ...]) -> None:
+        """`targets` are those of the piece as the cost got them."""
+        loss, axis = to_device(loss.detach().reshape(()), np.float32), self._class_axis(output, piece)
+        if axis is not None:
             labels = to_device(targets[0], np.int64, driver=output.driver)
-            self._correct += (output.argmax(1) == labels).sum()
+            self._correct += (output.argmax(axis) == labels).sum()
             counted = labels.size if self._ignored is None else (labels != self._ignored).sum()
             self._labelled += counted
             if self._ignored is not None:
@@ -79,19 +84,35 @@ class Meter:
                 # The mean over no labels is NaN, which this gate turns into 0.
                 self._loss += loss if self._summed else elementwise("relu_backward", loss * counted, counted)
                 return
-        self._samples += samples
-        self._loss += loss if self._summed else loss * samples
+        self._samples += piece.samples
+        self._loss += loss if self._summed else loss * piece.samples
+
+    def _class_axis(self, output: Any, piece: Piece) -> int | None:
+        try:
+            return class_axis(self._cost, output, as_tuple(piece.targets))
+        except Unclear as doubt:
+            if not self._is_unclear:
+                advice = "Set the cost's class_axis to the axis of the scores, or to None"
+                warnings.warn(f"no accuracy is reported, because {doubt}. {advice}", stacklevel=1)
+            self._is_unclear = True
+            return 1  # the labels still weigh the loss
 
     def totals(self) -> NDArray[np.float64]:
-        """Waits for the device."""
-        return np.array([self._samples, *(total.get() for total in self._totals)], np.float64)
+        """Waits for the device. The count of right answers is NaN where it means nothing."""
+        return self._joined(self._samples, [total.get() for total in self._totals])
+
+    def _joined(self, samples: int, totals: list[Any]) -> NDArray[np.float64]:
+        loss, weight, correct, labelled = totals
+        return np.array(
+            [samples, loss, weight, math.nan if self._is_unclear else correct, labelled], np.float64
+        )
 
     def start_from(self, totals: Sequence[Any], world: World) -> None:
         """Those of each rank in a checkpoint. If it had another number of ranks, rank 0 takes them all."""
         if len(totals) == world.size or (len(totals) and world.rank == 0):
             own = totals[world.rank] if len(totals) == world.size else np.sum(totals, 0)
-            self._samples = int(own[0])
-            for total, value in zip(self._totals, own[1:], strict=True):
+            self._samples, self._is_unclear = int(own[0]), math.isnan(own[3])
+            for total, value in zip(self._totals, np.nan_to_num(own[1:]), strict=True):
                 total.driver._upload(total, np.array(value, total.dtype))
 
     def result(self, totals: Sequence[Any]) -> Metrics:
@@ -102,7 +123,8 @@ class Meter:
         """The latest figures that have arrived. Asks for newer ones, and does not wait."""
         if self._reading and all(download.is_done for download in self._reading[1]):
             samples, downloads = self._reading
-            self._latest, self._reading = _metrics(samples, *(each.array for each in downloads)), None
+            totals = self._joined(samples, [each.array for each in downloads])
+            self._latest, self._reading = self.result([totals]), None
         if self._reading is None:
             self._reading = self._samples, [total.driver._start_download(total) for total in self._totals]
         return self._latest
@@ -118,10 +140,10 @@ class SumMeter:
     def __init__(self, driver: Driver, cost: WeightedSum) -> None:
         self._cost, self._meters = cost, [meter_for(driver, each) for each in cost.costs]
 
-    def add(self, samples: int, loss: Tensor, output: Any, targets: tuple[Any, ...]) -> None:
-        shares = self._cost._shares(output, targets)
-        for meter, term, share in zip(self._meters, self._cost._losses, shares, strict=True):
-            meter.add(samples, term, *share)
+    def add(self, piece: Piece, loss: Tensor, output: Any, targets: tuple[Any, ...]) -> None:
+        shares, given = self._cost._shares(output, targets), self._cost._shares(None, as_tuple(piece.targets))
+        for meter, term, share, (_, own) in zip(self._meters, self._cost._losses, shares, given, strict=True):
+            meter.add(piece._replace(targets=own), term, *share)
 
     def totals(self) -> list[Any]:
         return [meter.totals() for meter in self._meters]
@@ -148,18 +170,7 @@ def meter_for(driver: Driver, cost: object) -> Meter | SumMeter:
     return SumMeter(driver, cost) if type(cost) is WeightedSum else Meter(driver, cost)
 
 
-def _are_labels(target: Any, output: Any) -> bool:
-    return (
-        isinstance(output, Tensor)
-        and output.ndim > 1
-        and not isinstance(target, tuple)
-        and target.dtype.kind in "iu"
-        and target.shape == output.shape[:1] + output.shape[2:]
-    )
-
-
-def _metrics(samples: int, loss: Any, weight: Any, correct: Any, labelled: Any) -> Metrics:
-    count = samples or float(weight) or int(labelled)
-    return Metrics(
-        float(loss) / count if count else math.nan, int(correct) / int(labelled) if labelled else None
-    )
+def _metrics(samples: float, loss: float, weight: float, correct: float, labelled: float) -> Metrics:
+    count = samples or weight or labelled
+    accuracy = correct / labelled if labelled and not math.isnan(correct) else None
+    return Metrics(loss / count if count else math.nan, accuracy)

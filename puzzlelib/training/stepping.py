@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,15 +13,18 @@ from ..autograd.precision import in_half, scaled_backward
 from ..compiler import lazily
 from ..errors import DTypeError, OutOfMemoryError
 from ..kernels.loss_scale import ALL_SKIPS, SCALE, LossScale
-from ..kernels.random import Stream, drawing_from, upcoming_stream
+from ..kernels.random import Stream, continue_from, drawing_from, upcoming_stream
 from ..modules import Module
-from ..modules.summary import driver_of
+from ..modules.summary import driver_of, turn_of
 from ..opencl import Driver, Tensor, full
 from ..opencl.dtypes import FLOAT16, FLOAT32, DType
-from ..opencl.recording import without_probes
+from ..opencl.recording import setting, without_probes
 from ..opencl.trace import read_early
+from ..opencl.transaction import Transaction, on_rollback
+from ..opencl.unwinding import restoring
 from ..optim.optimizer import Optimizer, gradients_of
 from ..ranks import World
+from .backups import Backups
 from .batches import Piece, as_tuple, is_sparse
 from .diagnosis import explain
 from .feeding import upload
@@ -52,6 +56,7 @@ class Stepper:
         self.scale: LossScale | None = None
         self.shared_updates = 0  # those made with other ranks
         self._overflows = 0
+        self._backups = Backups()
 
     @property
     def skipped_steps(self) -> int:
@@ -90,14 +95,25 @@ class Stepper:
             return upload(value, *placement)
         return value if isinstance(value, Tensor) else np.asarray(value)
 
+    @restoring
     def update(
         self, pieces: Sequence[Piece], placement: tuple[Driver, DType], meter: Meter | SumMeter | None = None
     ) -> Tensor:
-        """With a `meter`, a loss that is not finite stops it before the weights change."""
+        """Whole or not at all. With a `meter`, a loss that is not finite stops it."""
+        with turn_of(self.net):
+            transaction = Transaction(self._backups.copy_ahead())
+            loss = transaction.run(lambda: self._update(pieces, placement, meter, transaction))
+            self._backups.expect(transaction.written)
+        return loss
+
+    def _update(
+        self, pieces: Sequence[Piece], placement: tuple[Driver, DType], meter: Any, transaction: Transaction
+    ) -> Tensor:
+        on_rollback("random", partial(continue_from, upcoming_stream()))
         self.optimizer.zero_grad()
         if self.world.size == 1 and len(pieces) == 1:
             loss = self._pass(pieces[0], None, placement, meter)
-            self._apply(placement[0])
+            self._apply(placement[0], transaction)
             return loss
         counts = [denominators(self.cost, piece) for piece in pieces]
         total = sum(self.world.exchange("a training step", sum(counts)))
@@ -106,7 +122,7 @@ class Stepper:
         ]
         with self.world.inseparable(), self._own_random_numbers():
             loss = self._in_pieces([each for each in shares if any(each[1])], placement, meter)
-            self._apply(placement[0])
+            self._apply(placement[0], transaction)
         return loss
 
     def _own_random_numbers(self) -> AbstractContextManager[None]:
@@ -154,7 +170,8 @@ class Stepper:
                 scaled_backward(loss, scale.field(SCALE) if share is None else scale.field(SCALE) * share)
         # The backward pass is queued, so the device stays busy while the host waits for the loss.
         if reading and self._is_sound(reading(), piece, shares is None, stream):
-            meter.add(piece.samples, *outcome)
+            with setting(transaction=None):  # a failed step ends the meter's run
+                meter.add(piece, *outcome)
         return loss.detach() if share is None else loss.detach() * share
 
     def _is_sound(self, loss: float, piece: Piece, is_whole: bool, stream: Stream) -> bool:
@@ -168,8 +185,10 @@ class Stepper:
         with drawing_from(stream):
             raise explain(self.net, loss, lambda: self.call_net(piece.inputs, self.placement()), self.is_half)
 
-    def _apply(self, driver: Driver) -> None:
-        """Outside the plan, so that one which fails for lack of memory leaves the optimizer's state whole."""
+    def _apply(self, driver: Driver, transaction: Transaction) -> None:
+        transaction.may_hold = self.optimizer._ends_in_launches
+        if not transaction.may_hold:
+            self.optimizer._prepare_rollback()
         scale = self._scale_on(self.scale.state.driver if self.scale else driver)
         try:
             if scale is None:
@@ -181,7 +200,8 @@ class Stepper:
         except OutOfMemoryError as error:
             error.args = (f"{type(self.optimizer).__name__}: {error}",)
             raise
-        driver._submit()
+        if not transaction.held:
+            driver._submit()
 
     def _scale_on(self, driver: Driver) -> LossScale | None:
         if self.is_half and self.scale is None:

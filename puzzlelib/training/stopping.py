@@ -5,6 +5,9 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from types import FrameType
+from typing import Any
+
+from ..opencl.unwinding import ensuring
 
 
 class Stop:
@@ -21,16 +24,14 @@ class Stop:
 
 @contextmanager
 def listening(is_wanted: bool) -> Iterator[Stop]:
-    stop, before = Stop(), {}
-    try:
+    stop, before = Stop(), dict[int, Any]()
+    with ensuring(lambda: [signal.signal(*each) for each in before.items()]):
         if is_wanted and threading.current_thread() is threading.main_thread():
             for number in signal.SIGINT, signal.SIGTERM:
-                if signal.getsignal(number) not in (signal.SIG_IGN, None):
-                    before[number] = signal.signal(number, stop._arrive)
+                if (handler := signal.getsignal(number)) not in (signal.SIG_IGN, None):
+                    before[number] = handler
+                    signal.signal(number, stop._arrive)
         yield stop
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
 
 
 def leave(number: int, is_alone: bool) -> BaseException:

@@ -6,10 +6,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from .. import ranks
-from ..autograd.nested import map_tensors, tensors_in
+from ..autograd.nested import map_tensors
 from ..errors import ArgumentError, DTypeError
 from ..kernels.launch import one_of
 from ..kernels.loss_scale import FIRST_SCALE, SCALE
@@ -19,12 +17,14 @@ from ..modules.arguments import count
 from ..modules.summary import evaluating
 from ..opencl import Tensor
 from ..opencl.dtypes import FLOAT64
+from ..opencl.unwinding import restoring
 from ..optim import KFAC
 from ..optim.optimizer import Optimizer
-from .batches import Arrays, as_dataset, batches_of, is_sparse, own_share
+from .batches import Arrays, as_dataset, is_sparse, own_share
 from .epochs import Run, Settings
 from .evaluation import evaluate
 from .meter import Epoch, Metrics
+from .prediction import predict
 from .stepping import Stepper
 
 PRECISIONS = "fp32", "fp16"
@@ -108,6 +108,7 @@ class Trainer:
         """One update on one batch, in the net's current mode. Returns the loss without waiting for it."""
         return self._stepper.update(own_share(x, labels, self._stepper.world), self._stepper.placement())
 
+    @restoring
     def fit(
         self,
         train_data: Any,
@@ -149,34 +150,29 @@ class Trainer:
             on_step=_callback("on_step", on_step),
             on_epoch=_callback("on_epoch", on_epoch, "epoch"),
         )
-        self.history = []
+        self.history = history = list[Epoch]()
         val = None if val_data is None else as_dataset(val_data)
-        run = Run(self._stepper, as_dataset(train_data), val, settings, self.history)
+        run = Run(self._stepper, as_dataset(train_data), val, settings, history)
         run.prepare(source)
         run.run()
-        return self.history
+        return history
 
+    @restoring
     def evaluate(self, data: Any, *, batch_size: int = 128) -> Metrics:
         """Loss and accuracy in eval mode."""
         return evaluate(self._stepper, as_dataset(data), count("batch_size", batch_size))
 
+    @restoring
     def predict(self, x: Any, *, batch_size: int = 128) -> Any:
         """The net's outputs in eval mode, as a NumPy array, or a tuple of them if the net has several.
 
         A sparse input is one batch, and a sparse output gives its features.
         """
-        stepper, placement = self._stepper, self._stepper.placement()
+        stepper = self._stepper
         with evaluating(self.net):
             if is_sparse(x):
-                return map_tensors(Tensor.get, stepper.call_net(x, placement))
-            data, parts = Arrays(x), []
-            for indices in batches_of(np.arange(len(data)), count("batch_size", batch_size)):
-                with stepper.compiling(placement[0], x):
-                    output = stepper.call_net(data[indices], placement)
-                parts.append([np.atleast_1d(tensor.get()) for tensor in tensors_in(output)])
-                _expect_batch_first(output, len(indices), len(data))
-        joined = (np.concatenate(each) for each in zip(*parts, strict=True))
-        return map_tensors(lambda _: next(joined), output)
+                return map_tensors(Tensor.get, stepper.call_net(x, stepper.placement()))
+            return predict(stepper, Arrays(x), count("batch_size", batch_size))
 
 
 def _callback(name: str, function: Any, *arguments: str) -> Any:
@@ -189,12 +185,3 @@ def _callback(name: str, function: Any, *arguments: str) -> Any:
     except ValueError:  # a built-in without a signature
         pass
     return function
-
-
-def _expect_batch_first(output: Any, batch: int, samples: int) -> None:
-    for tensor in tensors_in(output) if batch < samples else ():
-        if tensor.ndim and len(tensor) != batch:
-            raise ArgumentError(
-                f"predict joins batches along the first axis, but {batch} samples gave shape {tensor.shape}: "
-                f"return the batch first, or pass batch_size={samples}"
-            )

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from ..costs import WeightedSum
 from ..opencl import Tensor
+from ..opencl.unwinding import ensuring
 from .batches import Piece, as_tuple
 
 
@@ -60,6 +61,6 @@ def counting(cost: Any, shares: Sequence[float] | None) -> Iterator[float | None
             count = len(list(_terms(term)))
             own, rest = rest[:count], rest[count:]
             factors.append((any(own) and stack.enter_context(counting(term, own))) or 0.0)
-        stack.callback(setattr, cost, "_factors", None)
+        stack.enter_context(ensuring(lambda: setattr(cost, "_factors", None)))
         cost._factors = factors
         yield 1.0

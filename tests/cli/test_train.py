@@ -157,6 +157,17 @@ def test_resume_leaves_a_run_alone_that_it_cannot_continue(tmp_path, monkeypatch
     assert [Path(name).read_bytes() for name in ("model.safetensors", "run.json")] == before
 
 
+def test_the_weights_are_written_though_the_last_checkpoint_cannot_be(train, monkeypatch, capsys):
+    def full_disk(path, state):
+        raise pz.errors.FileError(f"cannot write {path}: No space left on device")
+
+    monkeypatch.setattr(pz.training.checkpoints, "write", full_disk)
+    assert train("--out", "run") == 1
+    error = capsys.readouterr().err
+    assert "No space left" in error and "model.safetensors holds all 1 epochs" in error
+    assert len(run_folder.read(Path("run")).class_names) == 4 and Path("run", "metrics.csv").exists()
+
+
 def test_a_table_trains_predicts_and_exports(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     names = ["=1+1", "007", "Äpfel"]

@@ -10,7 +10,6 @@ import pytest
 
 import puzzlelib as pz
 from puzzlelib.compiler import lazily
-from puzzlelib.errors import OutOfRangeError
 from puzzlelib.opencl import driver as driver_module
 from puzzlelib.opencl.trace import read_early
 
@@ -77,8 +76,8 @@ def large_upload(x):
 
 
 def read_faults(x):
-    x.driver._faults()
-    x.driver._raise_fault()
+    x.driver._faults.buffer_for(threading.current_thread(), x.driver.context, 0)
+    x.driver._faults.raise_own(x.driver)
 
 
 @pytest.mark.parametrize(
@@ -100,12 +99,3 @@ def test_a_thread_that_waits_holds_up_no_other(monkeypatch, wait):
         finally:
             gate.set_status(cl.command_execution_status.COMPLETE)
         waiting.result()
-
-
-def test_a_fault_is_raised_though_another_thread_waited_just_before_the_launch(monkeypatch):
-    driver = pz.Driver(schedule="cpu", debug=False)
-    x, places = pz.to_device(ONES, driver=driver), pz.to_device(np.array([100]), driver=driver)
-    faults = driver._faults
-    monkeypatch.setattr(driver, "_faults", lambda: (faults(), driver.synchronize())[0])
-    with pytest.raises(OutOfRangeError, match="index 100"):
-        x.gather(0, places).get()

@@ -5,6 +5,7 @@ import numpy as np
 
 from ...errors import ArgumentError
 from ...opencl.dtypes import DType, compute_dtype
+from ...opencl.faults import FAULTS
 from ...opencl.programs import Kernel
 from ...opencl.target import Target
 from ...opencl.tensor import Tensor
@@ -54,7 +55,7 @@ def _factor_of(a: Tensor) -> Tensor:
 def _factor(a: Tensor, first_row: int) -> Tensor:
     u, size = a._new(), a.shape[-1]
     if size <= BLOCK:
-        _over_blocks("factor_block", a, first_row)(a, u, a.driver._faults(), writes=(u,))
+        _over_blocks("factor_block", a, first_row)(a, u, FAULTS, writes=(u,))
         return u
     head, tail = _halves(size)
     corner = _factor(convert(_part(a, head, head)), first_row)

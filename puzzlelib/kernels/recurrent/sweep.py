@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...opencl.dtypes import BOOL, DType, compute_dtype
+from ...opencl.faults import FAULTS
 from ...opencl.programs import Kernel
 from ...opencl.target import Target
 from ...opencl.tensor import Tensor
@@ -40,7 +41,7 @@ def mark_active(lengths: Tensor, steps: int, dtype: DType) -> Tensor:
     kernel = _kernel(lengths.driver._target, dtype, "mark_active")
     marking = pack(steps, active.size, divisor(lengths.size))
     launch = Launch(kernel, ceil_div(active.size, kernel.group_size), marking)
-    launch(lengths, active, lengths.driver._faults(), writes=(active,))
+    launch(lengths, active, FAULTS, writes=(active,))
     return active
 
 
