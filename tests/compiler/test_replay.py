@@ -8,6 +8,7 @@ from collections import OrderedDict
 
 import numpy as np
 import pyopencl as cl
+import pyopencl as cl
 import pytest
 
 import puzzlelib as pz
@@ -43,7 +44,7 @@ def test_a_steady_step_plans_nothing_and_asks_the_device_for_nothing(driver, pla
     for _ in range(3):
         trainer.step(X, LABELS)
     plannings.clear()
-    monkeypatch.setattr(driver._programs, "lend", None)
+    monkeypatch.setattr(cl, "Kernel", None)
     taken, arena = driver.pool.live + driver.pool.held, driver.pool._arena
     for _ in range(3):
         trainer.step(X, LABELS)
@@ -210,15 +211,15 @@ def test_a_call_that_fails_takes_back_attributes_and_gradients(monkeypatch):
 
 
 @pytest.mark.parametrize(("during", "calls"), [("planning", 0), ("launching", 1)])
-def test_ctrl_c_leaves_a_step_whole_or_undone(any_driver, monkeypatch, during, calls):
+def test_ctrl_c_leaves_a_plan_whole_or_undone(any_driver, monkeypatch, during, calls):
     owner, name = (lazy, "lower") if during == "planning" else (any_driver, "_enqueue")
-    trainer, intact = trainer_of(Remembering()), getattr(owner, name)
+    net, intact = pz.compile(Remembering()), getattr(owner, name)
     any_driver._memo.pop("plans", None)
     with monkeypatch.context() as patch:
         patch.setattr(owner, name, lambda *args: (signal.raise_signal(signal.SIGINT), intact(*args))[1])
         with pytest.raises(KeyboardInterrupt):
-            trainer.step(X, LABELS)
-    assert trainer.net.state_dict()["calls"] == calls
+            net(pz.to_device(X))
+    assert net.state_dict()["calls"] == calls
 
 
 def test_it_fits_where_the_plain_net_does(monkeypatch):

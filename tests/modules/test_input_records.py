@@ -64,5 +64,5 @@ def test_another_threads_call_is_not_gone_through(any_driver):
     net = nn.ReLU()
     with ThreadPoolExecutor(1) as pool:
         pool.submit(net, pz.ones(1)).result()
-    with pytest.raises(pz.PuzzleError, match="another thread"):
+    with pytest.raises(pz.PuzzleError, match="this thread did not call it"):
         net.backward(pz.ones(1))
