@@ -35,7 +35,7 @@ def add_model_arguments(add: Callable[..., object]) -> None:
 
 
 def add_table_arguments(add: Callable[..., object]) -> None:
-    add("--encoding", metavar="NAME", help="of a CSV file, such as cp1252 (default: found out)")
+    add("--encoding", metavar="NAME", help="of a CSV file, such as cp1251 (default: UTF-8, UTF-16 or cp1252)")
     add("--decimal", choices=(".", ","), metavar="MARK", help="of a CSV file, . or , (default: found out)")
 
 

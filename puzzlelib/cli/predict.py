@@ -39,8 +39,8 @@ def _samples(
     for path in options.inputs:
         try:
             if isinstance(preprocessing, Columns):
-                rows, lines = preprocessing.read_csv(path, encoding=options.encoding, decimal=options.decimal)
-                yield from zip((f"{path}:{line}" for line in lines), rows, strict=True)
+                rows = preprocessing._each_row(path, options.encoding, options.decimal)
+                yield from ((f"{path}:{line}", row) for line, row in rows)
             else:
                 yield str(path), preprocessing.read_image(path)
         except PuzzleError as error:  # the other files still get their answers

@@ -83,6 +83,7 @@ def _load_data(options: argparse.Namespace) -> data.Splits:
         ignore=options.ignore or (),
         encoding=options.encoding,
         decimal=options.decimal,
+        text=options.text or (),
     )
     names, kind = splits.class_names, "rows" if isinstance(splits.preprocessing, data.Columns) else "images"
     print(f"Data: {splits.name}, {len(splits.train):,} training and {len(splits.val):,} validation {kind}")

@@ -20,6 +20,7 @@ _FREE = (
     "pretrained",
     "encoding",
     "decimal",
+    "text",
     "epochs",
     "batch_size",
     "accumulate",
@@ -46,6 +47,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--target", metavar="COLUMN", help="the column of a CSV file that has the classes")
     add("--ignore", action="append", metavar="COLUMN", help="a column to leave out; may be repeated")
+    add(
+        "--text",
+        action="append",
+        metavar="COLUMN",
+        help="a column of categories, as written; may be repeated",
+    )
     add_table_arguments(add)
 
     add = parser.add_argument_group("training").add_argument

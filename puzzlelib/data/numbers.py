@@ -6,13 +6,18 @@ from collections.abc import Iterable
 
 from ..errors import FormatError
 from .sheet import Sheet
+from .splitting import tell
 
 _MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "?", "-", "\u2013", "\u2014", "\\n"}
+# Gaps among numbers only: among texts, "None" is a category like any other.
+_NO_NUMBER = _MISSING | {"none", "<na>", ".", "#nv"}
+_USUAL_MARKS = {",": ".", ";": ","}  # by the delimiter
 _SPACES = " \u00a0\u202f'\u2019"
 
 
 def _pattern(mark: str, others: str) -> re.Pattern[str]:
     whole = rf"\d+|[1-9]\d{{0,2}}(?:[{others}{_SPACES}]\d{{3}})+"
+    whole += rf"|[1-9]\d?(?:[{others}]\d\d)+[{others}]\d{{3}}" * (mark == ".")  # as in India
     return re.compile(rf"[-+\u2212]?(?:(?:{whole})(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][-+]?\d+)?", re.ASCII)
 
 
@@ -31,7 +36,7 @@ def parse(cell: str, mark: str) -> float | None:
     """With that decimal mark. None if it is no number, and NaN if it is missing."""
     if _PATTERNS[mark].fullmatch(cell):
         return float(cell.translate(_TO_PYTHON[mark]))
-    return math.nan if is_missing(cell) else None
+    return math.nan if cell.lower() in _NO_NUMBER else None
 
 
 def is_number(cell: str) -> bool:
@@ -39,26 +44,32 @@ def is_number(cell: str) -> bool:
 
 
 def decimal_mark(sheet: Sheet, names: Iterable[str], usual: str | None = None) -> str | None:
-    """A cell such as 1,5 decides. Of 1,234 alone, only the `usual` mark can."""
+    """A cell such as 1,5 decides. Of 1,234 or 1.234 alone, only the `usual` mark can."""
     proofs: dict[str, tuple[str, int]] = {}
-    doubt = None
+    doubts: dict[str, tuple[str, int]] = {}
     for name in names:
         for cell, line in zip(sheet.column(name), sheet.lines, strict=True):
             if "," in cell or "." in cell:
                 marks = [mark for mark, pattern in _PATTERNS.items() if pattern.fullmatch(cell)]
                 if len(marks) == 1:
                     proofs.setdefault(marks[0], (cell, line))
-                elif marks and ("," in cell or sheet.delimiter == ";"):
-                    doubt = doubt or (cell, line)
+                elif marks:
+                    doubts.setdefault("," if "," in cell else ".", (cell, line))
     if len(proofs) == 2:
         (point, point_line), (comma, comma_line) = proofs["."], proofs[","]
         raise FormatError(
             f"{sheet.path} has a decimal point in line {point_line} ({point}) and a decimal comma in line "
             f"{comma_line} ({comma}): use one of them throughout"
         )
-    if doubt and not proofs and not usual:
-        raise FormatError(
-            f"{doubt[0]} in line {doubt[1]} of {sheet.path} may have a decimal mark or one for thousands: "
-            "say which is the decimal one with --decimal , or --decimal ."
-        )
-    return next(iter(proofs), usual)
+    if proofs or not doubts:
+        return next(iter(proofs), usual)
+    cell, line = doubts.get(",") or doubts["."]
+    doubt = (
+        f"{cell} in line {line} of {sheet.path} may have a decimal mark or one for thousands: "
+        "say which is the decimal one with --decimal , or --decimal ."
+    )
+    if not usual and ("," in doubts or sheet.delimiter == ";"):
+        raise FormatError(doubt)
+    if not usual or (len(sheet.header) > 1 and usual != _USUAL_MARKS.get(sheet.delimiter)):
+        tell(f"{doubt} For now it is read as {parse(cell, usual or '.'):g}")
+    return usual

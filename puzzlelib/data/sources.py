@@ -32,6 +32,7 @@ def load(
     ignore: Sequence[str] = (),
     encoding: str | None = None,
     decimal: str | None = None,
+    text: Sequence[str] = (),
 ) -> Splits:
     """Load a data set for classification. Whatever is left out or guessed gives a warning.
 
@@ -43,8 +44,9 @@ def load(
     if that is given. `augment` crops and flips training images at random; by default, those of picture
     folders and CIFAR-10. Without validation data, `split_seed` picks a tenth of each class.
 
-    In a CSV file, `target` names the column of classes and `ignore` those to leave out. The `encoding` and
-    the `decimal` mark are found out, unless they are given.
+    In a CSV file, `target` names the column of classes and `ignore` those to leave out. In the columns that
+    `text` names, each value is a category as it is written. The `decimal` mark is found out unless it is
+    given, and so is the `encoding` if that is UTF-8, UTF-16 or cp1252.
     """
     if not isinstance(source, str | os.PathLike | None):
         raise DTypeError(f"a data source is a name, a path or None, got {type(source).__name__}")
@@ -58,7 +60,8 @@ def load(
         )
     options = Options(preprocessing, image_size, augment, split_seed)
     is_named = source is None or (isinstance(source, str) and source in CATALOG)
-    path, ignore = Path(source or "."), [ignore] if isinstance(ignore, str) else ignore
+    path = Path(source or ".")
+    ignore, text = ([names] if isinstance(names, str) else names for names in (ignore, text))
     try:
         if not is_named and not path.exists():
             names = ", ".join(CATALOG)
@@ -66,10 +69,10 @@ def load(
                 f"{path} is neither a file, a folder nor the name of a data set; the names are {names}"
             )
         if target is not None and not is_named and not path.is_dir() and path.suffix.lower() != ".npz":
-            return read_table(path, target, ignore, encoding, decimal, options)
-        if target is not None or ignore or encoding or decimal:
+            return read_table(path, target, ignore, text, encoding, decimal, options)
+        if target is not None or ignore or text or encoding or decimal:
             raise ArgumentError(
-                "a CSV file needs a target column; ignore, encoding and decimal are only for those"
+                "a CSV file needs a target column; ignore, text, encoding and decimal are only for those"
             )
         if source is None:
             return read_idx_folder(_SAMPLE, "fashion-mnist-sample", options, FASHION_CLASSES)

@@ -157,6 +157,19 @@ def test_resume_leaves_a_run_alone_that_it_cannot_continue(tmp_path, monkeypatch
     assert [Path(name).read_bytes() for name in ("model.safetensors", "run.json")] == before
 
 
+def test_a_run_keeps_its_columns_of_text(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    Path("a.csv").write_text("zip,kind\n" + "01067,east\n50667,west\n" * 10)
+    command = "train --data a.csv --target kind --text zip --lr 0.01 --epochs 4 --out run"
+    assert main(command.split()) == main(["train", "--resume", "run", "--epochs", "5"]) == 0
+    assert capsys.readouterr().out.count("Columns: zip (text)") == 2
+    Path("new.csv").write_text("zip\n50667\n01067\n1067\n")
+    assert main(["predict", "run", "new.csv"]) == 0
+    out, err = capsys.readouterr()
+    assert [line.split()[1] for line in out.splitlines()[:2]] == ["west", "east"]
+    assert "'1067' in 'zip' (line 4)" in err
+
+
 def test_a_table_trains_predicts_and_exports(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     names = ["=1+1", "007", "Äpfel"]

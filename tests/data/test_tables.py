@@ -96,6 +96,7 @@ AMBIGUOUS = "x;kind\n" + "1,234;a\n2,500;b\n" * 3
         (HEADER, "no rows"),
         ("", "no column 'kind'"),
         (b"PK\x03\x04", "workbook"),
+        ("x,kind\n1,ありがとう、東京\n".encode("cp932"), "cannot be read as .* --encoding"),
         ("x,kind\n" + "".join(f"1,{n}.25\n" for n in range(99)), "99 different values"),
         ("id,kind\n" + "".join(f"n{n},{n % 2}\n" for n in range(99)), "--ignore 'id'"),
     ],
@@ -144,18 +145,39 @@ def test_missing_targets_and_footers(load):
     assert "only line 22 has the class 'Total'" in str(caught[1].message)
 
 
+def in_two_classes(names, encoding):
+    return ("x;kind\n" + "1;{0}\n2;{0}\n".format(names[0]) * 9 + f"3;{names[1]}\n" * 2).encode(encoding)
+
+
+WESTERN = [("niño", "très bas"), ("blå", "crème"), ("plain", "£5"), ("5 €", "°C"), ("São Paulo", "ÄÖÜ")]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le"])
+def test_unicode_needs_no_word(load, encoding):
+    for names in [*WESTERN, ("Äpfel", "👩\u200d🔧 ✅"), ("да", "нет"), ("₹", "✓")]:
+        assert load(in_two_classes(names, encoding)).class_names == names
+
+
+def test_the_western_code_page_is_told(load):
+    for names in WESTERN:
+        with pytest.warns(UserWarning, match="is not UTF-8.*cp1252"):
+            assert load(in_two_classes(names, "cp1252")).class_names == names
+
+
 @pytest.mark.parametrize(
     ("encoding", "names"),
-    [
-        ("utf-8", ("Äpfel", "👩\u200d🔧 ✅")),
-        ("cp1252", ("niño", "très bas")),
-        ("cp1252", ("blå", "crème")),
-        ("cp1251", ("большое яблоко", "спелая груша")),
-    ],
+    [("cp1251", ("груша", "яблоко")), ("cp1250", ("Kraków", "Łeba")), ("gbk", ("北京", "苹果"))],
 )
-def test_encodings(load, encoding, names):
-    with warnings.catch_warnings(action="ignore"):
-        assert load(("x;kind\n" + "1;{}\n2;{}\n".format(*names) * 9).encode(encoding)).class_names == names
+def test_other_code_pages_are_named(load, encoding, names):
+    with pytest.warns(UserWarning, match=f"--encoding.*{encoding}"):
+        load(in_two_classes(names, encoding))
+    assert load(in_two_classes(names, encoding), encoding=encoding).class_names == names
+
+
+def test_an_accent_far_down(load):
+    with pytest.warns(UserWarning, match="is not UTF-8"):
+        splits = load(("x,kind\n" + f"1,{'a' * 999}\n" * 300 + "2,é\n" * 2).encode("cp1252"))
+    assert splits.class_names[1] == "é"
 
 
 def test_new_rows_have_the_training_files_decimal_mark(load, tmp_path):
