@@ -6,6 +6,7 @@ import os
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import Any, Self
 
@@ -19,6 +20,7 @@ from .splitting import tell
 
 _LARGEST = 1e38  # of float32
 _MOST_NAMED = 5
+_ROWS_AT_ONCE = 32
 
 
 @dataclass(frozen=True)
@@ -75,7 +77,8 @@ class Columns:
     ) -> Iterator[tuple[int, NDArray[np.float32]]]:
         """As `read_csv`, without holding an input for every category of every row."""
         values, lines = self._read(path, encoding, decimal)
-        return zip(lines, (self._inputs(row)[0] for row in values[:, np.newaxis]), strict=True)
+        parts = (values[start : start + _ROWS_AT_ONCE] for start in range(0, len(values), _ROWS_AT_ONCE))
+        return zip(lines, chain.from_iterable(map(self._inputs, parts)), strict=True)
 
     def _read(
         self, path: str | os.PathLike[str], encoding: str | None, decimal: str | None
