@@ -1,11 +1,12 @@
 """Finding the plan of what a trace has noted, or making it."""
 
-from collections import OrderedDict
+import weakref
 from contextlib import AbstractContextManager
 from typing import Any
 
 from ..errors import OutOfMemoryError
 from ..kernels.gemm.core import PATIENCE, forget_tiles
+from ..kernels.lru import Entry, entry_for
 from ..opencl import Driver
 from ..opencl.pool import format_bytes
 from ..opencl.recording import describe
@@ -53,20 +54,15 @@ def _run(trace: Trace, program: Program) -> None:
     if not trace.inference:
         forget_prepared(driver)
 
-    # By the key's hash, since a dict would hash and compare so long a key again at each access.
-    plans: OrderedDict[int, tuple[Any, Plan]] = driver._memo.setdefault("plans", OrderedDict())
     key = tuple(program.steps), fates, trace.inference, driver._tuning, driver._tuning.revision
-    digest = hash(key)
-    known, plan = plans.pop(digest, (None, None))
+    cache, size = ("pieces", _PIECES_KEPT) if driver._has_outside_work else ("plans", _PLANS_KEPT)
+    entry = entry_for(driver, cache, size, hash(key))  # by its hash, as so long a key is slow to compare
+    known, plan = entry.value or (None, None)
     if plan is None or known != key:
-        known, plan = key, Plan(driver, lower(driver, *key[:3]))
+        plan = _keep(entry, key, Plan(driver, lower(driver, *key[:3])), driver)
     elif plan.runs == PATIENCE and driver._target.is_gpu:
         forget_tiles(driver)  # it may have borrowed those of a larger batch, and has become the rule
-        plan = Plan(driver, lower(driver, *key[:3]), plan.runs)
-    plans[digest] = known, plan
-    if len(plans) > (_PIECES_KEPT if driver._has_outside_work else _PLANS_KEPT):
-        _, (_, oldest) = plans.popitem(last=False)
-        oldest.retire(driver)
+        plan = _keep(entry, key, Plan(driver, lower(driver, *key[:3]), plan.runs), driver)
     try:
         plan.run(driver, program, storages)
         return
@@ -74,6 +70,11 @@ def _run(trace: Trace, program: Program) -> None:
         if not plan.has_preparations:
             raise
     forget_prepared(driver)  # there is no room for a second copy of the weights
-    plan = Plan(driver, lower(driver, *key[:2], inference=False))
-    plans[digest] = known, plan
+    plan = _keep(entry, key, Plan(driver, lower(driver, *key[:2], inference=False)), driver)
     plan.run(driver, program, storages)
+
+
+def _keep(entry: Entry, key: Any, plan: Plan, driver: Driver) -> Plan:
+    entry.on_eviction = weakref.ref(entry, lambda _: plan.retire(driver))
+    entry.value = key, plan
+    return plan

@@ -2,9 +2,7 @@
 
 import itertools
 import math
-from collections import OrderedDict
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -15,15 +13,9 @@ from ..opencl.dtypes import FLOAT32, Number, as_dtype
 from ..opencl.shapes import ShapeLike, as_shape
 from ..opencl.trace import if_work_fails
 from .elementwise import assign
+from .lru import entry_for
 
 _KEPT = 64  # for each Driver; the one that was used longest ago goes first
-
-
-def _cache(driver: Driver | None) -> OrderedDict[Any, tuple[Tensor, int]]:
-    cache: OrderedDict[Any, tuple[Tensor, int]] = (driver or default_driver())._memo.setdefault(
-        "constants", OrderedDict()
-    )
-    return cache
 
 
 def constant(
@@ -40,22 +32,22 @@ def constant(
     shape, dtype, values = as_shape(shape), as_dtype(dtype), np.asarray(value)
     if values.shape not in ((), shape[:1]) or values.dtype.kind not in "fiub":
         raise ArgumentError(f"expected one number, or one for each row of shape {shape}, got {value!r}")
-    cache, key = _cache(driver), (shape, dtype, values.dtype, values.shape, values.tobytes())
-    tensor, version = cache.pop(key, (None, 0))
+    key = shape, dtype, values.dtype, values.shape, values.tobytes()
+    entry = entry_for(driver or default_driver(), "constants", _KEPT, key)
+    tensor: Tensor | None
+    tensor, version = entry.value or (None, 0)
     if tensor is None or tensor._storage.version != version:
         tensor = empty(shape, dtype, driver=driver)
-        if_work_fails(key, lambda: cache.pop(key, None))
+        if_work_fails(entry, entry.clear)
         rows = values.reshape(values.shape + (1,) * (len(shape) - 1)) if values.ndim else None
         assign(tensor, values.item() if rows is None else to_device(rows, dtype, driver=tensor.driver))
-    cache[key] = tensor, tensor._storage.version
-    if len(cache) > _KEPT:
-        cache.popitem(last=False)
+        entry.value = tensor, tensor._storage.version
     return tensor.detach()
 
 
 def clear_constants(driver: Driver | None = None) -> None:
     """Return the memory of the cached constants to the pool."""
-    _cache(driver).clear()
+    (driver or default_driver())._memo.pop("constants", None)
 
 
 def shared_array(

@@ -1,7 +1,6 @@
 """The launcher of multi_tensor.cl, which works on many Tensors in each launch."""
 
 import struct
-from collections import OrderedDict
 from collections.abc import Hashable, Iterable, Sequence
 from typing import NamedTuple, TypeAlias
 
@@ -14,6 +13,7 @@ from ..opencl.target import Target
 from ..opencl.tensor import Tensor, allocate
 from .elementwise import overlaps
 from .launch import Launch, lanes_for, make_kernel, pack, planned
+from .lru import entry_for
 
 CHUNK = 8192
 # OpenCL promises 1,024 bytes of arguments, which is all that AMD gives. This leaves 96 for the others.
@@ -155,12 +155,11 @@ def _give_tables(batches: list[Batch]) -> None:
 
 def _on_device(driver: Driver, use: Hashable, content: bytes) -> Tensor:
     """The latest table of each `use` is kept, so one that stays the same is uploaded only once."""
-    kept: OrderedDict[Hashable, tuple[bytes, Tensor]] = driver._memo.setdefault("tables", OrderedDict())
-    before, table = kept.pop(use, (None, None))
+    entry = entry_for(driver, "tables", _TABLES_KEPT, use)
+    table: Tensor | None
+    before, table = entry.value or (None, None)
     if table is None or before != content:
         table = allocate(driver, (len(content),), UINT8)
         driver._upload(table, np.frombuffer(content, UINT8))
-    kept[use] = content, table
-    if len(kept) > _TABLES_KEPT:
-        kept.popitem(last=False)
+        entry.value = content, table
     return table

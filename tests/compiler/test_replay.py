@@ -4,7 +4,6 @@ import copy
 import gc
 import signal
 import threading
-from collections import OrderedDict
 
 import numpy as np
 import pyopencl as cl
@@ -53,7 +52,7 @@ def test_a_steady_step_plans_nothing_and_asks_the_device_for_nothing(driver, pla
 
 def test_a_plan_takes_over_the_kernel_objects_of_a_forgotten_one(any_driver, monkeypatch):
     monkeypatch.setattr(lazy, "_PLANS_KEPT", 2)
-    monkeypatch.setitem(any_driver._memo, "plans", OrderedDict())
+    monkeypatch.setattr(any_driver, "_memo", {})
     compiled, plain = trainer_of(mlp().eval()), trainer_of(mlp().eval(), compile=False)
     for turn in range(3):
         if turn == 2:
