@@ -117,17 +117,19 @@ def expect_version(path: Path, version: object, known: int) -> None:
 
 @contextmanager
 def holding(folder: Path) -> Iterator[None]:
-    """Keep other processes from holding `folder` too, where the system has such locks."""
-    with ExitStack() as stack:
-        try:
-            import fcntl
+    """Keep other processes from holding `folder` too, where the system can lock a folder.
 
+    The lock is on the folder itself, so it needs no file, and it ends with the process.
+    """
+    import filelock
+
+    with ExitStack() as stack:
+        is_ours = True
+        with suppress(OSError):
             stack.callback(os.close, descriptor := os.open(folder, os.O_RDONLY))
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise FileError(f"another process is writing to {folder}") from None
-        except (OSError, ImportError):
-            pass
+            is_ours = filelock.lock_descriptor(descriptor, blocking=False)
+        if not is_ours:
+            raise FileError(f"another process is writing to {folder}")
         yield
 
 

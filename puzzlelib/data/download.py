@@ -1,20 +1,18 @@
 """Fetching a file of known content into a folder, once."""
 
-import hashlib
-import http.client
-import urllib.error
-import urllib.request
+import os
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from tqdm import tqdm
 
-from ..errors import FileError, FormatError
-from ..files import atomic_write
+from ..errors import FileError
+from ..files import is_writable_folder
 
 _TIMEOUT_SECONDS = 30.0
-_CHUNK_BYTES = 1 << 16
+_ASK_FOR_ROOM = "Set PUZZLELIB_CACHE_DIR to a writable folder with room"
 
 
 @dataclass(frozen=True)
@@ -28,57 +26,39 @@ class RemoteFile:
 
 def fetch(remote: RemoteFile, mirrors: Sequence[str], folder: Path) -> None:
     """Make `folder` hold an intact copy of `remote`, downloading it if it is missing or damaged."""
+    import ssl
+
+    import pooch
+
     path = folder / remote.name
-    try:
-        _verify(path.read_bytes(), remote)
+    is_there = os.access(path, os.R_OK)
+    if is_there and pooch.file_hash(path) == remote.sha256:
         return
-    except FormatError:
-        problem = f"{path} is damaged and cannot be downloaded again"
-    except OSError:
-        problem = f"cannot download {remote.name}"
-    try:
-        # Opened first, so that an unwritable cache is found before the wait.
-        with atomic_write(path) as file:
-            file.write(_download_from_any(remote, mirrors, folder, problem))
-    except FileError:
-        raise
-    except OSError as error:
-        raise FileError(
-            f"cannot write {path}: {error.strerror}. Set PUZZLELIB_CACHE_DIR to a writable folder with room"
-        ) from error
+    if not is_writable_folder(folder):
+        raise FileError(f"cannot write {path}. {_ASK_FOR_ROOM}")
 
+    def download(url: str, partial: str, _: object) -> None:
+        with tqdm(desc=remote.name, total=remote.size, unit="B", unit_scale=True) as bar:
+            pooch.HTTPDownloader(
+                bar,
+                timeout=_TIMEOUT_SECONDS,
+                headers={"Accept-Encoding": "identity"},  # the checksum is that of the packed file
+                verify=ssl.get_default_verify_paths().cafile or True,  # the system's, or SSL_CERT_FILE
+            )(url, partial, None)
 
-def _download_from_any(remote: RemoteFile, mirrors: Sequence[str], folder: Path, problem: str) -> bytes:
     failures = []
     for url in (mirror + remote.name for mirror in mirrors):
         try:
-            return _download(url, remote)
-        except urllib.error.HTTPError as error:
-            error.close()
+            pooch.retrieve(url, remote.sha256, remote.name, folder, downloader=download)
+        except (OSError, ValueError) as error:
+            if isinstance(error, OSError) and error.errno:  # those of the network have no number
+                raise FileError(f"cannot write {path}: {error.strerror}. {_ASK_FOR_ROOM}") from error
             failures.append(f"{url}: {error}")
-        except urllib.error.URLError as error:
-            failures.append(f"{url}: {error.reason}")
-        except (OSError, http.client.HTTPException, FormatError) as error:
-            failures.append(f"{url}: {error}")
+        else:
+            with suppress(OSError):  # pooch's files are private, and a cache may be shared
+                path.chmod(folder.stat().st_mode & 0o666)
+            return
+    problem = (
+        f"{path} is damaged and cannot be downloaded again" if is_there else f"cannot download {remote.name}"
+    )
     raise FileError("\n  ".join([f"{problem}:", *failures]) + f"\nTry again, or put the file in {folder}")
-
-
-def _download(url: str, remote: RemoteFile) -> bytes:
-    content = bytearray()
-    with (
-        urllib.request.urlopen(url, timeout=_TIMEOUT_SECONDS) as response,
-        tqdm(desc=remote.name, total=remote.size, unit="B", unit_scale=True) as bar,
-    ):
-        while len(content) <= remote.size and (chunk := response.read(_CHUNK_BYTES)):
-            content += chunk
-            bar.update(len(chunk))
-    _verify(content, remote)
-    return bytes(content)
-
-
-def _verify(content: bytes | bytearray, remote: RemoteFile) -> None:
-    if len(content) < remote.size:
-        raise FormatError(f"truncated, got {len(content)} of {remote.size} bytes")
-    digest = hashlib.sha256(content).hexdigest()
-    if digest != remote.sha256:
-        raise FormatError(f"wrong checksum, expected SHA-256 {remote.sha256}, got {digest}")

@@ -1,3 +1,4 @@
+import errno
 import hashlib
 import socket
 import threading
@@ -5,6 +6,7 @@ from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import numpy as np
+import pooch  # here, as its log keeps the stderr of its import, which capsys would close
 import pytest
 
 from puzzlelib import data
@@ -76,9 +78,34 @@ def test_downloads_once_with_progress(server, cache, archives, arrays, capsys):
     assert capsys.readouterr() == ("", "")
 
 
+def test_others_may_read_a_download_as_they_may_its_folder(server, cache):
+    cache.mkdir(parents=True)
+    cache.chmod(0o750)
+    data.load("mnist")
+    assert {path.stat().st_mode & 0o777 for path in cache.iterdir()} == {0o640}
+
+
+def test_files_that_were_put_there_are_not_fetched(server, cache, archives):
+    cache.mkdir(parents=True)
+    for name, body in archives.items():
+        (cache / name).write_bytes(body)
+    assert len(data.load("mnist").train) == 40
+    assert server.requests == []
+
+
+def test_a_cache_without_room_is_named(server, cache, monkeypatch):
+    def refuse(*_):
+        raise OSError(errno.EDQUOT, "Disk quota exceeded")
+
+    monkeypatch.setattr(pooch.downloaders, "open", refuse, raising=False)
+    with pytest.raises(FileError, match=r"cannot write .*quota.*PUZZLELIB_CACHE_DIR"):
+        data.load("mnist")
+    assert content_of(cache) == {}
+
+
 def test_truncated_body_then_a_retry(server, cache):
     server.cut_at = 100
-    with pytest.raises(FileError, match="truncated, got 100 of"):
+    with pytest.raises(FileError, match="100 bytes read"):
         data.load("mnist")
     assert content_of(cache) == {}
     server.cut_at = None
@@ -88,14 +115,14 @@ def test_truncated_body_then_a_retry(server, cache):
 @pytest.mark.parametrize("damage", [lambda body: body[::-1], lambda body: body + b"more"])
 def test_wrong_checksum(server, cache, damage):
     server.files[IMAGES] = damage(server.files[IMAGES])
-    with pytest.raises(FileError, match="wrong checksum"):
+    with pytest.raises(FileError, match="does not match the known hash"):
         data.load("mnist")
     assert content_of(cache) == {}
 
 
 def test_not_found_says_where_to_put_the_file(server, cache):
     del server.files[IMAGES]
-    with pytest.raises(FileError, match=f"{IMAGES}: HTTP Error 404") as caught:
+    with pytest.raises(FileError, match=f"{IMAGES}: 404") as caught:
         data.load("mnist")
     assert str(caught.value).endswith(str(cache))
 
