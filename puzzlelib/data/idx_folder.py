@@ -9,7 +9,7 @@ import numpy as np
 from ..errors import FormatError, MissingFileError
 from .dataset import Splits
 from .idx import read_idx
-from .splitting import Labelled, Options, image_splits
+from .splitting import Labelled, Options, image_splits, tell
 
 _FILE_NAME = re.compile(
     r"(?P<set>[^.].*[-_.])?(?P<split>train|t10k|test)[-_.](?P<kind>images|labels)"
@@ -48,6 +48,11 @@ def _find_files(folder: Path) -> dict[tuple[str, str], Path]:
     # An unpacked file often lies beside its archive. It comes last here, so it wins.
     for path, match in sorted(found, key=lambda pair: not pair[1]["gz"]):
         files["train" if match["split"] == "train" else "test", match["kind"]] = path
+    used = {path.name.lower().removesuffix(".gz") for path in files.values()}
+    for path in sorted(folder.iterdir()):
+        name = path.name.lower().removesuffix(".gz")
+        if name.endswith("ubyte") and name[0] != "." and name not in used and not path.is_dir():
+            tell(f"left out {path}: one train-* pair is read for training, and one t10k-* or test-* pair")
     return files
 
 

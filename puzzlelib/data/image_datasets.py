@@ -43,8 +43,8 @@ class _Images:
         ]
 
     def _batch(self, pixels: Any, rows: NDArray[Any]) -> Batch:
-        images = np.asarray(pixels, np.uint8).reshape(len(rows), *self.preprocessing.shape)
-        return self.preprocessing.normalize(images), self.labels[rows].astype(np.int64)
+        images = np.asarray(pixels).reshape(len(rows), *self.preprocessing.shape)
+        return self.preprocessing._standardize(images), self.labels[rows].astype(np.int64)
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({len(self)} images of shape {self.preprocessing.shape})"
@@ -99,11 +99,10 @@ class PictureFiles(_Images):
         jobs = zip(rows.tolist(), self._randoms(rows), strict=True)
         return [self._threads.submit(self._read, Path(self.paths[row]), random) for row, random in jobs]
 
-    def _read(self, path: Path, random: np.random.Generator | None) -> NDArray[np.uint8]:
+    def _read(self, path: Path, random: np.random.Generator | None) -> NDArray[Any]:
         how = self.preprocessing
         if random is None:
-            return fit(decode(path), how.shape, how.crop, how.interpolation)
-        picture = random_crop(
-            decode(path, enough=2 * max(how.shape[1:])), random, is_square=how.crop is not None
-        )
+            return fit(decode(path, white=how.white), how.shape, how.crop, how.interpolation)
+        picture = decode(path, enough=2 * max(how.shape[1:]), white=how.white)
+        picture = random_crop(picture, random, is_square=how.crop is not None)
         return fit(picture, how.shape, None, how.interpolation)

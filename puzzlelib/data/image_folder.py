@@ -10,15 +10,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
-from tqdm import tqdm
 
-from ..errors import FormatError, PuzzleError
+from ..errors import FormatError
 from .dataset import Splits
-from .image_datasets import PictureFiles, decoding_threads
-from .pictures import decode, fit
-from .preprocessing import Preprocessing, channel_statistics
-from .splitting import Options, held_out, tell
+from .image_datasets import PictureFiles
+from .splitting import Options, doubt_spelling, held_out, tell
+from .survey import Survey, and_more
 
 _ENDINGS = {
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp"),
@@ -26,9 +23,7 @@ _ENDINGS = {
 }
 _TRAINING, _VALIDATION = ("train", "training"), ("val", "valid", "validation", "test", "testing")
 _CLUTTER = "__macosx", "thumbs.db", "desktop.ini", "@eadir"
-_USUAL_SIZE, _PHOTO_CROP = 224, 0.875
-_THUMBNAIL, _MOST_THUMBNAILS = 64, 1024  # from which the statistics come
-_CHUNK = 64
+_MOST_PLOTS = 3  # in the folder of a run
 
 
 class _File(NamedTuple):
@@ -38,7 +33,16 @@ class _File(NamedTuple):
 
 def _entries(folder: Path) -> list[Path]:
     visible = (each for each in folder.iterdir() if each.name[0] != "." and each.name.lower() not in _CLUTTER)
-    return sorted(each for each in visible if not (each.is_dir() and (each / "run.json").exists()))
+    return sorted(each for each in visible if not (each.is_dir() and _is_run(each)))
+
+
+def _is_picture(path: Path) -> bool:
+    return path.suffix.lower() in _ENDINGS
+
+
+def _is_run(folder: Path) -> bool:
+    """Other programs, too, leave a run.json beside their pictures."""
+    return (folder / "run.json").exists() and sum(map(_is_picture, folder.rglob("*"))) <= _MOST_PLOTS
 
 
 def subfolders(folder: Path) -> list[Path]:
@@ -53,13 +57,15 @@ def _files_below(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
 
 def _listed(folder: Path, strays: Counter[str]) -> list[_File]:
     files: list[_File] = []
-    strays.update(each.suffix.lower() for each in _entries(folder) if not each.is_dir())
+    loose = [each for each in _entries(folder) if not each.is_dir()]
+    strays.update(each.suffix.lower() for each in loose if not _is_picture(each))
+    _tell_of_loose_pictures(folder)
     for subfolder in subfolders(folder):
         # macOS spells accents apart, and a name from another system may be no UTF-8 at all.
         label = unicodedata.normalize("NFC", os.fsencode(subfolder.name).decode(errors="backslashreplace"))
         before = len(files)
         for path in _files_below(subfolder):
-            if path.suffix.lower() in _ENDINGS:
+            if _is_picture(path):
                 files.append(_File(str(path), label))
             else:
                 strays[path.suffix.lower()] += 1
@@ -67,6 +73,11 @@ def _listed(folder: Path, strays: Counter[str]) -> list[_File]:
             tell(f"left out {subfolder}, which has no pictures")
     _doubt_nesting(folder)
     return files
+
+
+def _tell_of_loose_pictures(folder: Path) -> None:
+    if loose := [each for each in _entries(folder) if _is_picture(each) and not each.is_dir()]:
+        tell(f"left out the pictures that are in no class's folder: {loose[0]}{and_more(loose)}")
 
 
 def _doubt_nesting(folder: Path) -> None:
@@ -79,55 +90,6 @@ def _doubt_nesting(folder: Path) -> None:
         )
 
 
-class _Survey:
-    """Decodes each file once, so that training meets no bad one and every epoch has the same samples."""
-
-    def __init__(self) -> None:
-        self.skipped = 0
-        self.thumbnails: list[NDArray[np.uint8]] = []
-        self.sizes: set[tuple[int, int]] = set()  # the first two that differ
-
-    def readable(self, files: list[_File], measures: bool) -> list[_File]:
-        kept, step = [], -(-len(files) // _MOST_THUMBNAILS)
-        with (
-            decoding_threads() as threads,
-            tqdm(desc="checking pictures", total=len(files), leave=False, disable=None) as bar,
-        ):
-            chunks = (
-                threads.map(_examined, files[start : start + _CHUNK])
-                for start in range(0, len(files), _CHUNK)
-            )
-            for index, (file, found) in enumerate(
-                zip(files, itertools.chain.from_iterable(chunks), strict=True)
-            ):
-                bar.update()
-                if isinstance(found, str):
-                    self.skipped += 1
-                    tell(f"skipped: {found}")
-                    continue
-                kept.append(file)
-                if measures and (index % step == 0 or not self.thumbnails):
-                    self.thumbnails.append(found[1])
-                if len(self.sizes) < 2:
-                    self.sizes.add(found[0])
-        return kept
-
-    def preprocessing(self, side: int | None) -> Preprocessing:
-        """Small pictures of one size are taken as they are. Others count as photos."""
-        statistics, (width, height) = channel_statistics(np.stack(self.thumbnails)), min(self.sizes)
-        if len(self.sizes) == 1 and max(width, height) <= _USUAL_SIZE:
-            return Preprocessing((3, side or height, side or width), *statistics)
-        return Preprocessing((3, side or _USUAL_SIZE, side or _USUAL_SIZE), *statistics, crop=_PHOTO_CROP)
-
-
-def _examined(file: _File) -> tuple[tuple[int, int], NDArray[np.uint8]] | str:
-    try:
-        picture = decode(Path(file.path), enough=_USUAL_SIZE + 1)
-    except PuzzleError as error:
-        return str(error)
-    return picture.size, fit(picture, (3, _THUMBNAIL, _THUMBNAIL), None, "bilinear")
-
-
 def _split_folders(folder: Path) -> tuple[Path, Path | None]:
     """train/ counts as a split only if it has subfolders: it could be a class."""
     named = {re.sub(r"[-_ ]?(set|data|images)$", "", each.name.lower()): each for each in subfolders(folder)}
@@ -138,6 +100,14 @@ def _split_folders(folder: Path) -> tuple[Path, Path | None]:
         if train and val:
             raise FormatError(f"{train} has no subfolders: it needs one for each class")
         return folder, None
+    others = [each for each in subfolders(folder) if each not in (train, val)]
+    if left := [f"{each.name}/" for each in others if any(map(_is_picture, _files_below(each)))]:
+        tell(
+            f"left out the pictures in {', '.join(left[:10])}{', ...' * (len(left) > 10)} of {folder}: "
+            f"the classes are the subfolders of {train.name}/, and only {val.name if val else 'val'}/ "
+            f"validates. Name a folder val/ to validate on it, or rename {train.name}/ if it is a class"
+        )
+    _tell_of_loose_pictures(folder)
     if val and not subfolders(val):
         tell(f"{val} has no subfolders for classes, so validation takes a part of {train}")
         val = None
@@ -145,32 +115,37 @@ def _split_folders(folder: Path) -> tuple[Path, Path | None]:
 
 
 def read_image_folder(folder: Path, options: Options) -> Splits:
-    strays, survey = Counter[str](), _Survey()
+    strays, survey = Counter[str](), Survey()
+
+    def readable(split: Path, measures: bool) -> list[_File]:
+        files = _listed(split, strays)
+        return [*itertools.compress(files, survey.readable([file.path for file in files], measures))]
+
     train_folder, val_folder = _split_folders(folder)
-    train = survey.readable(_listed(train_folder, strays), measures=True)
-    val = survey.readable(_listed(val_folder, strays), measures=False) if val_folder else []
-    if survey.skipped:
-        tell(
-            f"skipped {survey.skipped:,} of {survey.skipped + len(train) + len(val):,} pictures as unreadable"
-        )
+    train, val = readable(train_folder, True), readable(val_folder, False) if val_folder else []
+    survey.report()
     if strays:
         kinds = ", ".join(
             f"{count:,} {ending or 'without an ending'}" for ending, count in strays.most_common(5)
         )
-        tell(f"ignored files that are not pictures in a class's folder: {kinds}")
+        tell(f"ignored files without the ending of a picture that can be read: {kinds}")
 
     names = sorted({file.label for file in train})
     if len(names) < 2:
         found = f"only {names[0]!r} has any" if names else "none has any"
         raise FormatError(f"{train_folder} needs subfolders of pictures for two classes or more, and {found}")
+    doubt_spelling(train_folder, names)
     numbers = {name: number for number, name in enumerate(names)}
     if unknown := sorted({file.label for file in val} - numbers.keys()):
-        raise FormatError(f"{val_folder} has the class {unknown[0]!r}, which {train_folder} lacks")
+        raise FormatError(
+            f"{val_folder} has the class {unknown[0]!r}, which {train_folder} lacks: "
+            "a class's folders need the same name, in case too"
+        )
     if not val:
         held = held_out(folder, np.array([numbers[file.label] for file in train]), options.split_seed)
         train, val = [*itertools.compress(train, ~held)], [*itertools.compress(train, held)]
 
-    preprocessing = options.preprocessing or survey.preprocessing(options.image_size)
+    preprocessing = survey.preprocessing(options.preprocessing, options.image_size)
 
     def dataset(files: list[_File], augments: bool) -> PictureFiles:
         labels = np.array([numbers[file.label] for file in files])

@@ -15,7 +15,8 @@ from ..errors import FormatError, PuzzleError
 from ..files import expect_room, reading
 from .columns import Column, Columns
 from .dataset import Splits
-from .splitting import MOST_CLASSES, Labelled, Options, image_splits, tell
+from .deep_pictures import FEW_LEVELS
+from .splitting import MOST_CLASSES, Labelled, Options, doubt_spelling, image_splits, tell
 from .tables import table_splits
 
 _INPUTS = {"x", "images", "image", "inputs", "features", "data", "arr0"}
@@ -70,9 +71,14 @@ def _find(archive: zipfile.ZipFile, path: Path) -> list[tuple[str, str]]:
         raise FormatError(
             f"{path} holds {names or 'nothing'}: expected x and y, or x_train, y_train, x_test and y_test"
         )
-    for split in (split for split in _SPLITS if (split, "x") in found and split not in splits):
-        tell(f"left out {found[split, 'x']} of {path}, which has no labels under a name like y_{split}")
-    return [(found[split, "x"], found[split, "y"]) for split in splits[:2]]
+    pairs = [(found[split, "x"], found[split, "y"]) for split in splits[:2]]
+    used = [member for pair in pairs for member in pair]
+    if unused := [member for member in archive.namelist() if member not in used]:
+        tell(
+            f"left out {', '.join(unused[:8])} of {path}, and read only {', '.join(used)}. Validation takes "
+            "one pair of inputs and labels, named like x_val and y_val, or else x_test and y_test"
+        )
+    return pairs
 
 
 def _read(archive: zipfile.ZipFile, member: str, path: Path) -> NDArray[Any]:
@@ -93,7 +99,7 @@ def _read(archive: zipfile.ZipFile, member: str, path: Path) -> NDArray[Any]:
 def _classes(parts: list[NDArray[Any]], path: Path) -> tuple[list[str], list[NDArray[Any]]]:
     flat = [_flat(part, path) for part in parts]
     labels = np.concatenate(
-        [np.strings.decode(y, errors="replace") if y.dtype.kind == "S" else y for y in flat]
+        [np.strings.decode(y, "utf-8", "backslashreplace") if y.dtype.kind == "S" else y for y in flat]
     )
     if labels.dtype.kind == "f" and not (np.isfinite(labels) & (labels == labels.round())).all():
         raise FormatError(f"the labels in {path} are not whole numbers, and `train` fits only classes")
@@ -103,6 +109,7 @@ def _classes(parts: list[NDArray[Any]], path: Path) -> tuple[list[str], list[NDA
     if not 2 <= len(values) <= MOST_CLASSES:
         raise FormatError(f"the labels in {path} have {len(values):,} classes, not 2 to {MOST_CLASSES:,}")
     names = list(map(str, values.tolist()))
+    doubt_spelling(path, names)
     if unseen := set(numbers.tolist()) - set(numbers[: len(parts[0])].tolist()):
         tell(f"{path} has the class {names[min(unseen)]!r} only among its validation labels")
     return names, np.split(numbers, [len(parts[0])])[: len(parts)]
@@ -131,6 +138,11 @@ def _scale_of(parts: list[NDArray[Any]], path: Path) -> int:
     white = 1 if high < 2 else 255
     if not -0.1 * white <= low <= high <= 1.1 * white or (2 <= high < 8 and parts[0].dtype.kind == "f"):
         raise FormatError(f"the images in {path} range from {low} to {high}: expected 0 to 255, or 0 to 1")
+    if 0 < (levels := (float(high) - float(low)) * 255 / white) < FEW_LEVELS and parts[0].dtype.kind == "f":
+        tell(
+            f"the images in {path} range only from {low} to {high}, and rounding to 8 bits leaves about "
+            f"{round(levels) + 1} levels: scale them from 0 to 1"
+        )
     return 255 // white
 
 

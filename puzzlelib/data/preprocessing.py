@@ -3,6 +3,7 @@
 import json
 import math
 import os
+import warnings
 from dataclasses import asdict, dataclass
 from numbers import Integral, Real
 from pathlib import Path
@@ -12,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..errors import ArgumentError, DTypeError, FormatError
+from .deep_pictures import Findings
 from .pictures import INTERPOLATIONS, MOST_PIXELS, decode, fit
 from .polarity import is_dark_on_light
 
@@ -23,7 +25,8 @@ class Preprocessing:
     `mean` and `std` have one value per channel. `light_on_dark` says that the training images show a
     light object on a dark ground, which makes `read_image` invert pictures that clearly show the reverse.
     A picture is stretched to `shape`, or with `crop`, its centre is taken: that share of its shorter side.
-    `interpolation` is "bilinear" or "bicubic".
+    `interpolation` is "bilinear" or "bicubic". `white` is the value of white in pictures that do not state
+    it, such as TIFFs of floats. Without it, each such picture gets the first of 1, 255 and 65535 that fits.
     """
 
     shape: tuple[int, int, int]
@@ -32,6 +35,7 @@ class Preprocessing:
     light_on_dark: bool = False
     crop: float | None = None
     interpolation: str = "bilinear"
+    white: float | None = None
 
     def __post_init__(self) -> None:
         if not _are_numbers(self.shape, 3, Integral) or min(self.shape) < 1:
@@ -54,10 +58,17 @@ class Preprocessing:
             raise ArgumentError(f"crop must be None or from 0.01 to 1, got {self.crop!r}")
         if self.interpolation not in INTERPOLATIONS:
             raise ArgumentError(f"interpolation is 'bilinear' or 'bicubic', got {self.interpolation!r}")
+        if self.white is not None:
+            if not (_are_numbers([self.white], 1, Real) and self.white > 0):
+                raise ArgumentError(f"white must be None or a positive number, got {self.white!r}")
+            object.__setattr__(self, "white", float(self.white))
 
     def to_json(self) -> str:
         """The text that `from_json` reads back exactly."""
-        return json.dumps(asdict(self))
+        fields = asdict(self)
+        if self.white is None:  # a resumed run compares this text with the one that it stored
+            del fields["white"]
+        return json.dumps(fields)
 
     @classmethod
     def from_json(cls, text: str) -> Self:
@@ -74,6 +85,9 @@ class Preprocessing:
             raise DTypeError(f"normalize expects uint8 pixels, got {images.dtype}")
         if images.shape[-3:] != self.shape:
             raise ArgumentError(f"normalize expects images of shape {self.shape}, got {images.shape}")
+        return self._standardize(images)
+
+    def _standardize(self, images: NDArray[Any]) -> NDArray[np.float32]:
         mean, std = np.array([self.mean, self.std]).reshape(2, -1, 1, 1)
         result = images.astype(np.float32, order="C")
         result *= (1 / (255 * std)).astype(np.float32)
@@ -82,12 +96,19 @@ class Preprocessing:
 
     def read_image(self, path: str | os.PathLike[str]) -> NDArray[np.float32]:
         """Read any picture that Pillow can, as one normalised (C, H, W) input."""
-        pixels = fit(
-            decode(Path(path), contrast_ground=self.light_on_dark), self.shape, self.crop, self.interpolation
-        )
+        findings = Findings()
+        picture = decode(Path(path), contrast_ground=self.light_on_dark, white=self.white, findings=findings)
+        if findings.is_clipped:
+            findings.losses.append(
+                f"has the values {findings.span}, and those beyond black or the white that fits them are cut "
+                "off: scale it from 0 to 1, or give the Preprocessing its `white`"
+            )
+        for loss in findings.losses:
+            warnings.warn(f"{path} {loss}", stacklevel=2)
+        pixels = fit(picture, self.shape, self.crop, self.interpolation)
         if self.light_on_dark and is_dark_on_light(pixels[np.newaxis])[0]:
-            pixels = np.invert(pixels)
-        return self.normalize(pixels)
+            pixels = 255 - pixels
+        return self._standardize(pixels)
 
 
 def _are_numbers(values: Any, count: int, kind: Any) -> bool:
@@ -98,10 +119,14 @@ def _are_numbers(values: Any, count: int, kind: Any) -> bool:
     )
 
 
-def channel_statistics(images: NDArray[np.uint8]) -> tuple[tuple[float, ...], tuple[float, ...]]:
+def channel_statistics(images: NDArray[Any]) -> tuple[tuple[float, ...], tuple[float, ...]]:
     """The mean and deviation of pixel / 255 in each channel. A constant channel gets the deviation 1."""
     means, deviations = [], []
     for channel in images.swapaxes(0, 1):
+        if channel.dtype.kind == "f":
+            means.append(float(channel.mean(dtype=np.float64)) / 255)
+            deviations.append(float(channel.std(dtype=np.float64)) / 255 or 1.0)
+            continue
         # Integer sums are exact, so every machine gets the same bits and with them the same weights.
         count = channel.size
         total = int(channel.sum(dtype=np.uint64))

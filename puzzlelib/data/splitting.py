@@ -34,6 +34,16 @@ def tell(text: str) -> None:
     warnings.warn(text, stacklevel=2)
 
 
+def doubt_spelling(source: Path, class_names: Sequence[str]) -> None:
+    first: dict[str, str] = {}
+    for name in class_names:
+        if (other := first.setdefault(" ".join(name.casefold().split()), name)) != name:
+            tell(
+                f"{source} has the classes {other!r} and {name!r}, which differ only in case or spaces. "
+                "They stay apart: if they are one class, spell them alike"
+            )
+
+
 def held_out(source: Path, labels: NDArray[Any], seed: int) -> NDArray[np.bool_]:
     """Which samples are for validation: a tenth of each class, but never its only sample."""
     # Unlike Generator, RandomState promises the same stream in every version of NumPy.
