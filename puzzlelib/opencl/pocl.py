@@ -2,19 +2,22 @@
 
 import atexit
 import ctypes
+import importlib.util
 import os
 import re
 import shutil
 import struct
 import tempfile
 import threading
+import warnings
 from collections.abc import Mapping
 from pathlib import Path
 
 import pyopencl as cl
 
-from ..errors import BuildError
+from ..errors import BuildError, OutOfMemoryError
 from ..files import is_writable_folder
+from .limits import COMPILER_BYTES, lack_of_memory, lack_of_room
 
 _HASWELL = frozenset({"avx", "avx2", "fma", "f16c", "bmi1", "bmi2", "abm", "movbe"})
 # LLVM processor names, best first, each with the processor flags that its code needs.
@@ -27,6 +30,11 @@ _PROCESSORS: tuple[tuple[str, frozenset[str]], ...] = (
 _MISNAMED = re.compile(r"HSTR: \w+-(?P<triple>x86_64-\w+-linux-gnu)-(?P<name>generic|znver3)$")
 _SEARCHED_WORDS = 256
 _naming_lock = threading.Lock()
+_LIBRARY_BYTES = 140 << 20
+_THREAD_BYTES, _THREAD_RESERVED = 25 << 20, 48 << 20  # used, and what else its heap takes in addresses
+_WITH_HEADER_BYTES = 2 << 20  # of a preprocessed program
+_FILES_OF_PROGRAM = 8  # with its folders
+_OTHER_BYTES = 1536 << 10  # its bitcode, and the machine code of all kernels that are still queued
 
 
 def cache_folder(environ: Mapping[str, str]) -> Path:
@@ -44,6 +52,19 @@ def share_cores(processes: int) -> None:
         threads = max(1, min(len(os.sched_getaffinity(0)), (os.cpu_count() or 1) // processes))
         for name in "POCL_MAX_PTHREAD_COUNT", "POCL_CPU_MAX_CU_COUNT":  # before PoCL 4, and since
             os.environ.setdefault(name, os.environ.get("POCL_MAX_PTHREAD_COUNT", str(threads)))
+    _require_memory_for_threads()
+
+
+def _require_memory_for_threads() -> None:
+    """Short of it, the embedded PoCL aborts as it loads, or lists no device."""
+    given = os.environ.get("POCL_MAX_PTHREAD_COUNT", "")
+    threads = int(given) if given.isdecimal() else os.cpu_count() or 1
+    used, reserved = COMPILER_BYTES + threads * _THREAD_BYTES, _LIBRARY_BYTES + threads * _THREAD_RESERVED
+    if (cause := lack_of_memory(used, reserved)) and importlib.util.find_spec("pocl_binary_distribution"):
+        raise OutOfMemoryError(
+            f"PoCL cannot start with {threads} threads: {cause}. "
+            "Raise the limit, or ask for fewer with POCL_MAX_PTHREAD_COUNT"
+        )
 
 
 def provide_cache_folder() -> None:
@@ -51,7 +72,15 @@ def provide_cache_folder() -> None:
     if os.name != "posix" or "POCL_CACHE_DIR" in os.environ:
         return
     if not is_writable_folder(cache_folder(os.environ)):
-        folder, owner = tempfile.mkdtemp(prefix="puzzlelib-pocl-"), os.getpid()
+        try:
+            folder, owner = tempfile.mkdtemp(prefix="puzzlelib-pocl-"), os.getpid()
+        except OSError:  # a GPU can do without
+            warnings.warn(
+                f"PoCL can write neither its kernel cache {cache_folder(os.environ)} nor a temporary one, "
+                "and so lists no device. Set POCL_CACHE_DIR to a folder with room",
+                stacklevel=1,
+            )
+            return
         os.environ["POCL_CACHE_DIR"] = folder
         atexit.register(lambda: shutil.rmtree(folder, ignore_errors=True) if os.getpid() == owner else None)
 
@@ -73,6 +102,26 @@ def require_linker(device: cl.Device) -> None:
     """Without `ld` a program still builds, and PoCL aborts the process at the first launch."""
     if lacks_linker(device):
         raise BuildError("PoCL needs the linker `ld`, which is not on PATH: `apt install binutils`")
+
+
+def require_room(device: cl.Device, source_bytes: int | None) -> None:
+    """PoCL writes each program out twice, even to find it in its cache, and aborts if that fails halfway.
+
+    `source_bytes` is None for a program that does not bring its own declarations.
+    """
+    if is_pocl(device):
+        folder, size = cache_folder(os.environ), source_bytes or _WITH_HEADER_BYTES
+        if cause := lack_of_room(folder, _FILES_OF_PROGRAM, size, 2 * size + _OTHER_BYTES):
+            raise BuildError(
+                f"PoCL's kernel cache {folder} has no room for a program: {cause}. "
+                "Lift the limit or free some space, or set POCL_CACHE_DIR to a folder with room"
+            )
+
+
+def buffer_flags(device: cl.Device) -> int:
+    """With ALLOC_HOST_PTR, a failed malloc is an error. Without, PoCL allocates later, and crashes."""
+    is_host = is_pocl(device) and device.type & cl.device_type.CPU
+    return int(cl.mem_flags.READ_WRITE | (cl.mem_flags.ALLOC_HOST_PTR if is_host else 0))
 
 
 def processor_flags(cpuinfo: Path = Path("/proc/cpuinfo")) -> frozenset[str]:

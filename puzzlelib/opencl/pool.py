@@ -14,7 +14,7 @@ import pyopencl as cl
 import pyopencl.tools as cl_tools
 
 from ..errors import ArgumentError, OutOfMemoryError
-from . import devices, huge_pages, svm
+from . import devices, huge_pages, limits, pocl, svm
 from .forking import never_freed_in_child
 from .tensor import Storage
 
@@ -28,6 +28,7 @@ _EXHAUSTED = (
 _MOST_EXACT_SIZES = 256  # more than a net with fixed shapes has
 _SMALLEST_ROUNDED = 16 << 10
 _MOST_RESERVED = 768 << 20  # of a card, for the display and the driver
+_HEADROOM = limits.COMPILER_BYTES + (32 << 20)  # that Tensors leave of a limit on the process
 _VARIABLE = "PUZZLELIB_MEMORY_LIMIT"
 
 
@@ -78,7 +79,9 @@ class Pool:
     ) -> None:
         self._queue, self._lock = queue, lock  # the Driver's, which callers of private methods hold
         # An immediate allocator makes exhaustion show here, not in some later launch.
-        self._allocator = cl_tools.ImmediateAllocator(queue)
+        self._flags = pocl.buffer_flags(queue.device)
+        self._allocator = cl_tools.ImmediateAllocator(queue, self._flags)
+        self._smallest_watched = 0 if limits.is_memory_limited() else huge_pages.SMALLEST
         self._is_in_svm = in_svm and svm.has_svm(queue.device)
         self._blocks: Any = svm.SvmBlocks(queue) if self._is_in_svm else cl_tools.MemoryPool(self._allocator)
         self._largest = queue.device.max_mem_alloc_size or sys.maxsize
@@ -136,8 +139,7 @@ class Pool:
         self._expect_fit(size)
         block = self._try(size if size < _SMALLEST_ROUNDED else self._class_of(size))
         if block is None:
-            gc.collect()
-            self.release()
+            self._make_room()
             block = self._try(size)
         if block is None:
             raise self._failure(size)
@@ -145,6 +147,12 @@ class Pool:
             self._release_unused()
         self._peak = max(self._peak, self._blocks.active_bytes + self._unpooled_bytes)
         return block
+
+    def _make_room(self) -> None:
+        gc.collect()
+        self.release()
+        if limits.is_memory_limited():
+            self._queue.finish()  # a released block keeps its addresses until its last kernel has run
 
     def _class_of(self, size: int) -> int:
         """Where sizes keep changing, as with point clouds, blocks of ever new sizes would pile up.
@@ -168,8 +176,7 @@ class Pool:
             self._release_unused()
             arena = self._try_arena(grown)
             if arena is None:
-                gc.collect()
-                self.release()
+                self._make_room()
                 arena = self._try_arena(sizes)
             if arena is None:
                 raise self._failure(sum(sizes))
@@ -178,7 +185,7 @@ class Pool:
         return self._arena
 
     def _try_arena(self, sizes: Sequence[int]) -> list[Storage] | None:
-        if self._exceeds_limit(sum(sizes)):
+        if self._exceeds_limit(sum(sizes)) or limits.lack_of_headroom(sum(sizes) + _HEADROOM):
             return None
         try:
             return [Storage(self._fresh(self._allocator(size)), size) for size in sizes]
@@ -197,10 +204,17 @@ class Pool:
         if self._exceeds_limit(size):
             return None
         try:
-            if size < huge_pages.SMALLEST:
+            if size < self._smallest_watched:
                 return self._blocks.allocate(size)
             before, block = self._blocks.managed_bytes, self._blocks.allocate(size)
-            return block if self._blocks.managed_bytes == before else self._fresh(block)
+            if self._blocks.managed_bytes == before:
+                return block
+            if not limits.lack_of_headroom(_HEADROOM):
+                return self._fresh(block)
+            del block
+            self._blocks.free_held()
+            self._queue.finish()
+            return None
         except cl.Error as error:
             if error.code == cl.status_code.INVALID_BUFFER_SIZE:
                 return self._unpooled(size)  # rounding took it past the largest buffer
@@ -210,7 +224,7 @@ class Pool:
 
     def _unpooled(self, size: int) -> cl.Buffer | None:
         try:
-            buffer = _Unpooled(self._queue.context, cl.mem_flags.READ_WRITE, size)
+            buffer = _Unpooled(self._queue.context, self._flags, size)
             undefined = cl.mem_migration_flags.CONTENT_UNDEFINED
             cl.enqueue_migrate_mem_objects(self._queue, [buffer], undefined)  # as the immediate allocator
         except cl.Error as error:
@@ -238,6 +252,10 @@ class Pool:
                 f". To lift the limit, set {_VARIABLE}=none, or the Driver's memory_limit or pool.limit; "
                 "but a full card may then use the host's memory, which is very slow"
             )
+        elif cause := limits.lack_of_memory(size * 17 // 16 + _HEADROOM):  # as PyOpenCL may round it
+            cause += f", of which {format_bytes(_HEADROOM)} are kept for building programs"
+            reason = f"{reason}, and {cause}" if size > self._largest else cause
+            advice = "Raise the limit, or take a smaller batch"
         return OutOfMemoryError(
             f"out of device memory: {format_bytes(size)} were asked for with {format_bytes(self.live)} "
             f"in use, and {reason}. {advice}"

@@ -4,6 +4,7 @@ This module alone uses private names of PyOpenCL, for which pyproject.toml has a
 """
 
 import hashlib
+import sqlite3
 import sys
 from collections import defaultdict
 from contextlib import suppress
@@ -13,10 +14,11 @@ from typing import NamedTuple
 import platformdirs
 import pyopencl as cl
 
-from ..errors import BuildError
+from ..errors import BuildError, OutOfMemoryError
 from ..files import atomic_write, cache_dir, is_writable_folder
 from . import pocl, pocl_header
 from .build_log import located
+from .limits import COMPILER_BYTES, lack_of_headroom
 
 _OPTIONS = b"-cl-std=CL1.2 -w"  # some compilers print their warnings
 _DIGEST_BYTES = 32
@@ -79,7 +81,7 @@ class Programs:
         if built is None:
             if kernel.source not in self._programs:
                 self._programs[kernel.source] = self._obtain(kernel)
-            built = self._kernels[kernel] = cl.Kernel(self._programs[kernel.source], kernel.function)
+            built = self._kernels[kernel] = self._new_object(kernel)
         return built
 
     def lend(self, kernel: Kernel) -> cl.Kernel:
@@ -87,13 +89,25 @@ class Programs:
         if self._spare[kernel]:
             return self._spare[kernel].pop()
         self.kernel(kernel)
-        return cl.Kernel(self._programs[kernel.source], kernel.function)
+        return self._new_object(kernel)
 
     def take_back(self, kernel: Kernel, built: cl.Kernel) -> None:
         """A dropped object would leave functions of PyOpenCL's that only a full garbage collection frees."""
         self._spare[kernel].append(built)
 
+    def _new_object(self, kernel: Kernel) -> cl.Kernel:
+        try:
+            return cl.Kernel(self._programs[kernel.source], kernel.function)
+        except sqlite3.OperationalError:  # PyOpenCL's cache has no room, and only saves time
+            cl._PYOPENCL_NO_CACHE = True
+            return cl.Kernel(self._programs[kernel.source], kernel.function)
+
     def _obtain(self, kernel: Kernel) -> "cl._cl._Program":
+        if cause := lack_of_headroom(COMPILER_BYTES):
+            raise OutOfMemoryError(
+                f"building {kernel.label} needs {COMPILER_BYTES >> 20} MiB of host memory, and {cause}. "
+                "Raise the limit"
+            )
         if not self.uses_disk:
             return self._compile(kernel)
         key = hashlib.sha256((self._identity + kernel.source).encode()).hexdigest()
@@ -108,10 +122,12 @@ class Programs:
     def _compile(self, kernel: Kernel) -> "cl._cl._Program":
         pocl.require_linker(self._device)
         if shortcut := pocl_header.with_declarations(self._device, kernel.source):
+            pocl.require_room(self._device, len(shortcut) + len(kernel.source))  # its macros expand
             with suppress(cl.Error):  # the plain way then succeeds, or gives the error
                 program = cl._cl._Program(self._context, shortcut)
                 program._build(options=self._options + pocl_header.SKIP_OPTION, devices=[self._device])
                 return program
+        pocl.require_room(self._device, None)
         program = cl._cl._Program(self._context, kernel.source)
         try:
             program._build(options=self._options, devices=[self._device])
