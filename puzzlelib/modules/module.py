@@ -277,7 +277,10 @@ class Module:
         return {key: tensor.get() for key, tensor in self._stored_tensors().items()}
 
     def load_state_dict(self, state_dict: Mapping[str, Any], strict: bool = True) -> Mismatch:
-        """Copy arrays in. If a shape differs or, with `strict`, a key does, nothing is changed."""
+        """Copy arrays in. If a shape differs or, with `strict`, a key does, nothing is changed.
+
+        A tied weight needs only one of its keys, and different arrays for it are refused.
+        """
         return checked_load(self._stored_tensors(), state_dict, strict)()
 
     # Text

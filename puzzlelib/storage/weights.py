@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from .. import ranks
 from ..errors import ArgumentError, DTypeError
 from ..files import expect_version
+from ..modules.state import Mismatch
 from . import container
 
 _VERSION_KEY = "puzzlelib_format"
@@ -21,7 +22,7 @@ class Stateful(Protocol):
 
     def state_dict(self) -> dict[str, NDArray[Any]]: ...
 
-    def load_state_dict(self, state: dict[str, NDArray[Any]], /) -> object: ...
+    def load_state_dict(self, state: dict[str, NDArray[Any]], /, *, strict: bool = True) -> Mismatch: ...
 
 
 def save(path: str | os.PathLike[str], net: Stateful, metadata: Mapping[str, str] | None = None) -> None:
@@ -45,10 +46,15 @@ def write_state(path: Path, state: Mapping[str, NDArray[Any]], metadata: Mapping
     container.write(path, state, {**metadata, _VERSION_KEY: str(_VERSION)})
 
 
-def load(path: str | os.PathLike[str], net: Stateful) -> None:
-    """Fill `net` from a safetensors file, ours or PyTorch's. On any error `net` stays as it was."""
+def load(path: str | os.PathLike[str], net: Stateful, strict: bool = True) -> Mismatch:
+    """Fill `net` from a safetensors file, ours or PyTorch's. On any error `net` stays as it was.
+
+    Without `strict`, the keys need not match, and the result lists `missing_keys` and `unexpected_keys`.
+    """
     _check_arguments("load", path, net)
-    net.load_state_dict(read_state(Path(path)))
+    state = read_state(Path(path))
+    # An object that is no Module may not know of `strict`.
+    return net.load_state_dict(state) if strict else net.load_state_dict(state, strict=False)
 
 
 def read_state(path: Path) -> dict[str, NDArray[Any]]:

@@ -4,6 +4,7 @@ import copy
 
 import numpy as np
 import pytest
+from safetensors.numpy import save_file
 
 import puzzlelib as pz
 from puzzlelib import modules as nn
@@ -113,3 +114,71 @@ def test_one_seed_gives_one_set_of_weights():
         weights.append(nn.Linear(3, 2).weight.get())
     assert_same(weights[0], weights[1])
     assert (weights[0] != weights[2]).all()
+
+
+def tied():
+    """A Parameter, a buffer and a module under two names each, and two Parameters on one memory."""
+    shared = nn.BatchNorm1d(3)
+    net = nn.Sequential(nn.Embedding(5, 3), nn.Linear(3, 5, bias=False), shared, shared, nn.PReLU(3))
+    net[1].weight, net[4].weight = net[0].weight, nn.Parameter(shared.bias.detach())
+    net.register_buffer("mean", shared.running_mean)
+    return net
+
+
+TIES = [
+    ("0.weight", "1.weight"),
+    ("2.weight", "3.weight"),
+    ("2.bias", "3.bias", "4.weight"),
+    ("mean", "2.running_mean", "3.running_mean"),
+    ("2.running_var", "3.running_var"),
+]
+
+
+def tied_state():
+    state = tied().state_dict()
+    return state | {key: normal(*state[key].shape, seed=n) for n, keys in enumerate(TIES) for key in keys}
+
+
+@pytest.fixture(params=["load_state_dict", "load"])
+def load(request, tmp_path):
+    def through_a_file(net, state, **options):
+        save_file(state, tmp_path / "net.safetensors")
+        return pz.load(tmp_path / "net.safetensors", net, **options)
+
+    return through_a_file if request.param == "load" else nn.Module.load_state_dict
+
+
+@pytest.mark.parametrize("kept", range(3))
+def test_tied_weights_load_from_any_one_name(load, kept):
+    net, state = tied(), tied_state()
+    dropped = {key for keys in TIES for key in keys if key != keys[kept % len(keys)]}
+    assert load(net, {key: array for key, array in state.items() if key not in dropped}) == ([], [])
+    assert_state(net, state)
+
+
+@pytest.mark.parametrize("strict", [True, False])
+@pytest.mark.parametrize("keys", TIES, ids=str)
+def test_tied_weights_that_differ_are_refused(load, keys, strict):
+    net, state = tied(), tied_state()
+    before = net.state_dict()
+    state[keys[-1]].flat[-1] += 1e-3
+    with pytest.raises(ArgumentError, match=f"tied in the net, but different: {keys[0]} and {keys[-1]}"):
+        load(net, state, strict=strict)
+    assert_state(net, before)
+
+
+def test_tied_weights_are_compared_as_the_net_would_hold_them(load):
+    net, state = tied(), tied_state()
+    state["0.weight"][0, 0] = np.nan
+    load(net, state | {"1.weight": state["0.weight"].astype(np.float64) * (1 + 1e-12)})
+    np.testing.assert_array_equal(net[1].weight.get(), state["0.weight"])
+
+
+def test_a_tied_weight_is_missing_only_without_any_of_its_names(load):
+    net, state = tied(), tied_state() | {"extra": normal(2)}
+    del state["0.weight"], state["1.weight"], state["3.weight"]
+    with pytest.raises(ArgumentError, match=r"missing: 0\.weight, 1\.weight; unexpected: extra"):
+        load(net, state)
+    result = load(net, state, strict=False)
+    assert (result.missing_keys, result.unexpected_keys) == (["0.weight", "1.weight"], ["extra"])
+    assert_same(net[3].weight, state["2.weight"])
