@@ -9,6 +9,8 @@ from ..errors import ArgumentError, DTypeError
 from ..kernels import matmul as multiply_matrices
 from ..kernels.elementwise import elementwise
 from ..kernels.reductions import total
+from ..opencl.creation import full
+from ..opencl.driver import Driver
 from ..opencl.dtypes import result_dtype
 from ..opencl.shapes import Shape, pad_shape
 from ..opencl.tensor import Operand, Tensor
@@ -24,6 +26,30 @@ def as_operand(value: Any) -> Operand:
         advice = getattr(value, "_instead", "use to_device")
         raise DTypeError(f"a Tensor combines with Tensors and numbers, got {type(value).__name__}: {advice}")
     return value
+
+
+def as_operands(a: Any, b: Any, driver: Driver | None = None) -> tuple[Operand, Operand]:
+    """A NumPy integer has a type. If that changes the result's, it becomes a Tensor, as no number could."""
+    operands = as_operand(a), as_operand(b)
+    is_typed = [isinstance(each, np.generic | np.ndarray) and each.dtype.kind in "iu" for each in (a, b)]
+    if not any(is_typed):
+        return operands
+    tensors = [each for each in operands if isinstance(each, Tensor)]
+    dtypes, numbers = [x.dtype for x in tensors], [each for each in operands if not isinstance(each, Tensor)]
+    dtype = result_dtype(
+        dtypes + [each.dtype for each, typed in zip((a, b), is_typed, strict=True) if typed],
+        [
+            each
+            for each, typed in zip(operands, is_typed, strict=True)
+            if not (typed or isinstance(each, Tensor))
+        ],
+    )
+    if dtype == result_dtype(dtypes, numbers):
+        return operands
+    driver = driver or tensors[0].driver
+    if is_typed[0]:
+        return full((), a.item(), dtype, driver=driver), operands[1]
+    return operands[0], full((), b.item(), dtype, driver=driver)
 
 
 def sum_to(gradient: Tensor, shape: Shape) -> Tensor:

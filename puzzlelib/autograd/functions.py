@@ -14,7 +14,7 @@ from ..kernels.launch import expect_tensor
 from ..kernels.map import Map
 from ..opencl.dtypes import BOOL, FLOAT16, Number
 from ..opencl.tensor import Operand, Tensor
-from .arithmetic import Binary, as_operand, sum_to
+from .arithmetic import Binary, as_operands, sum_to
 from .function import Context, Function
 
 # Their gradients follow from the output, which the next layer usually keeps anyway.
@@ -111,7 +111,7 @@ class Minimum(Binary):
 
 def _of_two(function: type[Binary], a: Operand, b: Operand) -> Tensor:
     expect_tensor("one of the two", a if isinstance(a, Tensor) else b)
-    y: Tensor = function.apply(as_operand(a), as_operand(b))
+    y: Tensor = function.apply(*as_operands(a, b))
     return y
 
 
@@ -145,7 +145,7 @@ def where(condition: Tensor, a: Operand, b: Operand) -> Tensor:
     expect_tensor("the condition", condition)
     if condition.dtype != BOOL:
         raise DTypeError(f"the condition must be a bool Tensor, such as x > 0, got {condition.dtype}")
-    y: Tensor = Where.apply(condition, as_operand(a), as_operand(b))
+    y: Tensor = Where.apply(condition, *as_operands(a, b, condition.driver))
     return y
 
 
@@ -154,7 +154,12 @@ def clip(x: Tensor, min: Operand | None = None, max: Operand | None = None) -> T
     expect_tensor("x", x)
     if min is None and max is None:
         raise ArgumentError("clip needs min or max")
+    # A Python integer beyond the range of an integer type limits nothing.
+    if isinstance(min, int) and x.dtype.kind in "iu" and min < np.iinfo(x.dtype).min:
+        min = np.iinfo(x.dtype).min
     x = x if min is None else where(_or_nan(x < min, min), min, x)
+    if isinstance(max, int) and x.dtype.kind in "iu" and max > np.iinfo(x.dtype).max:
+        max = np.iinfo(x.dtype).max
     return x if max is None else where(_or_nan(x > max, max), max, x)
 
 

@@ -1,5 +1,7 @@
 """What stands behind each method of Tensor: the table that opencl/tensor.py looks its operations up in."""
 
+import math
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -10,15 +12,15 @@ from ..kernels import argmax, argmin
 from ..kernels.elementwise import COMPARISONS, assign, elementwise
 from ..kernels.reductions import truth
 from ..opencl import recording
-from ..opencl.dtypes import BOOL, FLOAT16
+from ..opencl.dtypes import BOOL, FLOAT16, INT8, DType, Number
 from ..opencl.tensor import OPERATIONS, Tensor
 from . import arithmetic, copies, engine, functions, gathering, indexing, reductions
-from .arithmetic import as_operand
+from .arithmetic import as_operand, as_operands
 from .function import watched
 
 
 def _binary(function: type[arithmetic.Binary], a: Any, b: Any) -> Tensor:
-    result: Tensor = function.apply(as_operand(a), as_operand(b))
+    result: Tensor = function.apply(*as_operands(a, b))
     return result
 
 
@@ -26,15 +28,34 @@ def _power(a: Any, b: Any) -> Tensor:
     """A square is a product: exact, and many times faster than pow."""
     if isinstance(a, Tensor) and a.dtype.kind == "f" and isinstance(b, int | float) and b == 2:
         return a * a
+    if all(isinstance(each, bool) or getattr(each, "dtype", None) == BOOL for each in (a, b)):
+        a = a.astype(INT8) if isinstance(a, Tensor) else np.int8(a)  # NumPy has no power of bools
     return _binary(arithmetic.Power, a, b)
 
 
 def _compare(name: str, a: Any, b: Any) -> Tensor:
-    operands = [as_operand(a), as_operand(b)]
-    if any(isinstance(each, Tensor) and each.dtype == FLOAT16 for each in operands):
-        with np.errstate(over="ignore"):  # kernels compare halves as float32, in which 0.1 is another number
-            operands = [each if isinstance(each, Tensor) else float(np.float16(each)) for each in operands]
-    return elementwise(name, *operands)
+    a, b = as_operand(a), as_operand(b)
+    if not isinstance(b, Tensor):
+        b = _comparable(b, a.dtype, {"less": math.ceil, "less_equal": math.floor}.get(name))
+    elif not isinstance(a, Tensor):
+        a = _comparable(a, b.dtype, {"less": math.floor, "less_equal": math.ceil}.get(name))
+    result: Tensor = watched(name, partial(elementwise, name), a, b)
+    return result
+
+
+def _comparable(number: Number, dtype: DType, rounding: Callable[[float], int] | None) -> Number:
+    """What gives NumPy's answers in the kernel's type. In float32, 0.1 is no half and 2**24 + 1 is even."""
+    if dtype == FLOAT16:
+        with np.errstate(over="ignore"):
+            return float(np.float16(number))
+    if dtype.kind == "f" or number != number:
+        return number
+    lowest, highest = (0, 1) if dtype == BOOL else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    if not lowest <= number <= highest:
+        return math.inf if number > 0 else -math.inf
+    if isinstance(number, int):
+        return number
+    return rounding(number) if rounding else int(number) if number.is_integer() else math.nan
 
 
 def _logical(name: str, a: Tensor, b: Any) -> Tensor:
@@ -110,5 +131,5 @@ def install() -> None:
         to=copies.Move.apply,
         backward=_backward,
     )
-    for name in *COMPARISONS, *logical, "not", "argmax", "argmin":
+    for name in *logical, "not", "argmax", "argmin":
         OPERATIONS[name] = partial(watched, name, OPERATIONS[name])

@@ -47,7 +47,7 @@ def compute_dtype(dtype: DType) -> DType:
 
 
 def result_dtype(dtypes: Iterable[DType], numbers: Iterable[Number] = ()) -> DType:
-    """NumPy's promotion, except that neither integers nor Python numbers widen a float type."""
+    """NumPy's promotion, but only float types decide among floats, and without one a float is float32."""
     return _promoted(tuple(dtypes), tuple(map(type, numbers)))
 
 
@@ -60,4 +60,6 @@ def _promoted(dtypes: tuple[DType, ...], kinds: tuple[type, ...]) -> DType:
     promoted = np.result_type(BOOL, *dtypes)
     if promoted == BOOL and int in kinds:
         return INT64
-    return promoted if promoted in C_NAMES else INT32
+    if promoted.kind == "f":  # no integer type holds both uint64 and a signed one
+        return FLOAT32
+    return promoted if promoted in C_NAMES else INT32 if promoted.itemsize < 4 else INT64
