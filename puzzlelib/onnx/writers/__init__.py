@@ -1,4 +1,4 @@
 """How each Function is written in ONNX. Importing a file enters its writers into WRITERS."""
 
-from . import sequences, tensors, windows  # noqa: F401
+from . import resizing, sequences, tensors, windows  # noqa: F401
 from .table import WRITERS as WRITERS

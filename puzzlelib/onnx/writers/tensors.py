@@ -189,7 +189,11 @@ def group_affine(g: Graph, y: Tensor, x: Tensor, weight: Tensor, bias: Tensor | 
 def pad(g: Graph, y: Tensor, x: Tensor, padding: Any, mode: str, value: float = 0) -> str:
     befores, afters = ([*[0] * (x.ndim - len(padding) // 2), *padding[side::2][::-1]] for side in (0, 1))
     mode, filling = {"replicate": "edge", "circular": "wrap"}.get(mode, mode), g.cast(value or None, x.dtype)
-    return g.add("Pad", x, integers(*befores, *afters), filling, mode=mode)
+    widths = integers(*befores, *afters)
+    if mode == "constant" or widths.min() >= 0:
+        return g.add("Pad", x, widths, filling, mode=mode)
+    # The layer's border may repeat what it crops, and Pad would crop first.
+    return g.add("Pad", g.add("Pad", x, widths.clip(min=0), mode=mode), widths.clip(max=0))
 
 
 @writes(JoinCentred)

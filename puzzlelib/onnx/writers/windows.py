@@ -1,4 +1,4 @@
-"""Convolution, pooling, resizing and normalisation."""
+"""Convolution, pooling and normalisation."""
 
 import math
 from collections.abc import Sequence
@@ -14,14 +14,15 @@ from ...modules.conv_transpose import ConvolveTransposed
 from ...modules.deform import Deform
 from ...modules.layer_norm import NormalizeRows, ScaleRows
 from ...modules.normalization import Normalize, NormalizeGroups, NormalizeInstances
-from ...modules.pooling import Average, AverageToSize, MaximumToSize, TakeMaximum
+from ...modules.pooling import Average, TakeMaximum
 from ...modules.response_norm import NormalizeResponse
-from ...modules.upsample import Resample
 from ...opencl import Tensor
 from ...opencl.dtypes import compute_dtype
 from ..graph import Graph, integers
 from ..operators.node import refuse_if
 from .table import writes
+
+_LEFT_ALONE = Axis(size=0, outputs=0, taps=1, stride=1, dilation=1, before=0, after=0)
 
 
 def _window(axes: Sequence[Axis]) -> dict[str, Any]:
@@ -33,14 +34,21 @@ def _window(axes: Sequence[Axis]) -> dict[str, Any]:
     }
 
 
-def _rounds_up(axes: Sequence[Axis]) -> int:
-    """Only where it adds a window, since runtimes disagree about one that would start in the padding."""
-    return int(
-        any(
-            (a.outputs - 1) * a.stride + (a.taps - 1) * a.dilation >= a.before + a.size + a.after
-            for a in axes
-        )
-    )
+def _pool(g: Graph, kind: str, x: Tensor, axes: Sequence[Axis], **attributes: Any) -> str:
+    """Runtimes disagree about a window that would start in the padding, so ceil_mode must not make one.
+
+    If one axis needs ceil_mode and another would get such a window, they are pooled in turn.
+    """
+    rooms = [a.before + a.size + a.after - (a.taps - 1) * a.dilation - 1 for a in axes]
+    adds = [(a.outputs - 1) * a.stride > room for a, room in zip(axes, rooms, strict=True)]
+    drops = [(a.outputs - 1) * a.stride < room for a, room in zip(axes, rooms, strict=True)]
+    if not (any(adds) and any(drops)):
+        return g.add(kind, x, ceil_mode=int(any(adds)), **attributes, **_window(axes))
+    name = g.name_of(x)
+    for ceil_mode in 0, 1:
+        own = [a if add == ceil_mode else _LEFT_ALONE for a, add in zip(axes, adds, strict=True)]
+        name = g.add(kind, name, ceil_mode=ceil_mode, **attributes, **_window(own))
+    return name
 
 
 @writes(Convolve)
@@ -74,7 +82,7 @@ def deform(
 @writes(TakeMaximum)
 def max_pool(g: Graph, y: Any, x: Tensor, shows_indices: bool, *window: Any) -> str:
     axes = pooling_axes(x.shape, window[:4], window[4])
-    return g.add("MaxPool", x, ceil_mode=_rounds_up(axes), **_window(axes))
+    return _pool(g, "MaxPool", x, axes)
 
 
 @writes(Average)
@@ -82,55 +90,7 @@ def avg_pool(g: Graph, y: Tensor, x: Tensor, *window: Any) -> str:
     kernel, stride, padding, ceil_mode, counts_padding, divisor = window
     refuse_if(divisor is not None, "a divisor_override")
     axes = pooling_axes(x.shape, (kernel, stride, padding, 1), ceil_mode)
-    return g.add(
-        "AveragePool", x, ceil_mode=_rounds_up(axes), count_include_pad=int(counts_padding), **_window(axes)
-    )
-
-
-def _even_windows(x: Tensor, y: Tensor) -> list[int] | None:
-    counts, rests = np.divmod(x.shape[2:], y.shape[2:])
-    return None if rests.any() else list(map(int, counts))
-
-
-@writes(AverageToSize)
-def adaptive_avg_pool(g: Graph, y: Tensor, x: Tensor, sizes: Any) -> str:
-    if set(y.shape[2:]) == {1}:
-        return g.add("GlobalAveragePool", x)
-    if kernel := _even_windows(x, y):
-        return g.add("AveragePool", x, kernel_shape=kernel, strides=kernel)
-    name, turn = g.name_of(x), (0, 1, x.ndim - 1, *range(2, x.ndim - 1))
-    for size, outputs in zip(x.shape[:1:-1], y.shape[:1:-1], strict=True):  # each in turn is the last axis
-        inputs, places = np.arange(size)[:, None], np.arange(outputs)
-        inside = (inputs >= places * size // outputs) & (inputs * outputs < (places + 1) * size)
-        name = g.add("Transpose", g.add("MatMul", name, (inside / inside.sum(0)).astype(x.dtype)), perm=turn)
-    return name
-
-
-@writes(MaximumToSize)
-def adaptive_max_pool(g: Graph, y: Any, x: Tensor, sizes: Any) -> str:
-    kernel = _even_windows(x, y[0])
-    refuse_if(kernel is None, "windows of different sizes")
-    return g.add("MaxPool", x, kernel_shape=kernel, strides=kernel)
-
-
-@writes(Resample)
-def upsample(g: Graph, y: Tensor, x: Tensor, sizes: Any, factors: Any, mode: str, aligned: bool) -> str:
-    mapping = "align_corners" if aligned else "asymmetric" if mode == "nearest" else "half_pixel"
-    how = {"coordinate_transformation_mode": mapping, "mode": mode.removesuffix("-exact")}
-    if mode != "linear":
-        how["nearest_mode"] = "floor" if mapping == "asymmetric" else "round_prefer_ceil"
-    if factors is None or aligned:
-        return g.add("Resize", x, None, None, integers(*y.shape), **how)
-    # PyTorch leaves an axis alone that keeps its size.
-    own = zip(x.shape[2:], y.shape[2:], factors, strict=True)
-    scales = np.array(
-        [1, 1, *(1 if mode == "linear" and old == new else each for old, new, each in own)], np.float32
-    )
-    refuse_if(
-        tuple(np.floor(scales * np.array(x.shape, np.float32))) != y.shape,
-        f"scale_factor={factors}, which float32 rounds",
-    )
-    return g.add("Resize", x, None, scales, **how)
+    return _pool(g, "AveragePool", x, axes, count_include_pad=int(counts_padding))
 
 
 def _affine(g: Graph, x: Tensor, weight: Any, bias: Any, shape: Any) -> list[Any]:
