@@ -15,7 +15,8 @@ def from_onnx(path: str | os.PathLike[str]) -> Module:
 
     Call it with the graph's inputs, in order or by name; `input_names` and `output_names` list them. Several
     outputs give a tuple. It computes what the graph says in either mode, so batch norms keep their stored
-    statistics. If anything is unsupported, one FormatError lists all of it.
+    statistics. If anything is unsupported, one FormatError lists all of it. The first backward pass into its
+    weights warns of what an exporter may have done to them.
     """
     if not isinstance(path, str | os.PathLike):
         raise DTypeError(f"from_onnx takes the path of a file, got a {type(path).__name__}")

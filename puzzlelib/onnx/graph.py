@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from ..opencl import Tensor
-from ..opencl.dtypes import INT64
+from ..opencl.dtypes import INT64, DType, compute_dtype
 from .reading import Unsupported
 
 OPSET = 19  # the first with DeformConv
@@ -79,6 +79,10 @@ class Graph:
         if not isinstance(value, Tensor):
             return None if value is None else np.array(value, dtype)
         return value if value.dtype == dtype else self.add("Cast", value, to=np.dtype(dtype))
+
+    def narrowed(self, name: str, dtype: DType) -> str:
+        """Of a result that was computed in `compute_dtype(dtype)`, as our kernels do."""
+        return name if dtype == compute_dtype(dtype) else self.add("Cast", name, to=dtype)
 
     def reshape(self, x: Any, *sizes: int) -> str:
         return (

@@ -2,25 +2,33 @@
 
 import functools
 import itertools
+import warnings
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ..errors import ArgumentError, DTypeError, FormatError, OutOfMemoryError, PuzzleError
-from ..kernels.constants import constant
+from ..autograd import Context, Function
+from ..errors import ArgumentError, DTypeError, FormatError, PuzzleError
 from ..modules import Module, Parameter
 from ..modules.arguments import several
-from ..opencl import Driver, Tensor, default_driver, full, to_device
-from .plan import Input, Plan, Step
+from ..opencl import Driver, Tensor, default_driver, recording, to_device
+from ..opencl.dtypes import FLOAT16
+from .evaluation import Evaluation
+from .plan import Input, Plan
 from .reading import read_model
 
 _RESERVED = {*dir(Module), "forward", "training", "input_names", "output_names"}
+_CAVEAT = (
+    "may not train as the net that it was exported from. An exporter may have folded batch norms into the "
+    "layers before them, merged weights that were equal, and untied shared ones. Batch norms that are left "
+    "keep their stored statistics"
+)
 
 
 def import_model(path: Path) -> Module:
     try:
-        return ONNXModel(Plan(read_model(path), path))
+        return ONNXModel(Plan(read_model(path), path), path)
     except PuzzleError:
         raise
     except (ValueError, TypeError, LookupError, AttributeError) as error:  # names that are not text, say
@@ -30,12 +38,15 @@ def import_model(path: Path) -> Module:
 class ONNXModel(Module):
     """Initializers keep their names as far as those can be a module's keys: "fc.weight" is net.fc.weight."""
 
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: Plan, path: Path) -> None:
         self.input_names, self.output_names = tuple(each.name for each in plan.inputs), tuple(plan.outputs)
         self._inputs, self._steps, self._host = plan.inputs, plan.steps, plan.host
+        self._output_dtypes, self._caveats = plan.output_dtypes, [f"{path} {_CAVEAT}"]
+        self._dtypes = {each.name: each.dtype for each in plan.inputs}  # in the file
         self._paths: dict[str, list[str]] = {}
         for name, array in (plan.trained | plan.stored).items():
             owner, self._paths[name] = self._place_for(name)
+            self._dtypes[name] = array.dtype
             if name in plan.trained:
                 setattr(owner, self._paths[name][-1], Parameter(array))
             else:
@@ -69,17 +80,36 @@ class ONNXModel(Module):
         tensors = (each for each in (*values.values(), *given.values()) if isinstance(each, Tensor))
         driver = next((tensor.driver for tensor in tensors), None) or default_driver()
         values |= {each.name: _checked(each, given[each.name], driver) for each in self._inputs} | self._host
+        # The file's types that are half in this call: `half()`, `float()` and the inputs may change them.
+        halves = {FLOAT16, *self._dtypes.values()} - {
+            dtype for name, dtype in self._dtypes.items() if values[name].dtype != FLOAT16
+        }
+        call = Evaluation(values, driver, halves)
         for step in self._steps:
-            results = _run(step, [values[name] if name else None for name in step.inputs], driver)
-            values.update((name, each) for name, each in zip(step.outputs, results, strict=False) if name)
-            for name in step.spent:
-                values.pop(name, None)
-        outputs = tuple(_on_device(values[name], driver) for name in self.output_names)
+            call.run(step)
+        outputs = tuple(map(call.output, self.output_names, self._output_dtypes))
+        if self._caveats and recording.state.enabled and any(p.requires_grad for p in self.parameters()):
+            outputs = tuple(WarnInBackward.apply(y, self._caveats) if y.requires_grad else y for y in outputs)
         return outputs[0] if len(outputs) == 1 else outputs
 
     def __repr__(self) -> str:
         inputs, outputs = map(", ".join, (self.input_names, self.output_names))
         return f"ONNXModel({inputs} -> {outputs}; {len(self._steps)} nodes)"
+
+
+class WarnInBackward(Function):
+    """Inference records too, unless it is under no_grad. Only a backward pass tells training from it."""
+
+    @staticmethod
+    def forward(ctx: Context, y: Tensor, untold: list[str]) -> Tensor:
+        ctx.untold = untold
+        return y
+
+    @staticmethod
+    def backward(ctx: Context, dy: Tensor) -> Tensor:
+        if ctx.untold:
+            warnings.warn(ctx.untold.pop(), stacklevel=1)
+        return dy
 
 
 def _checked(expected: Input, value: Any, driver: Driver) -> Tensor:
@@ -94,34 +124,3 @@ def _checked(expected: Input, value: Any, driver: Driver) -> Tensor:
         isinstance(value, Tensor) and x.dtype.kind == expected.dtype.kind == "f"
     )
     return x if keeps_type else x.astype(expected.dtype)
-
-
-def _on_device(value: Any, driver: Driver) -> Tensor:
-    if isinstance(value, Tensor):
-        return value
-    if value.size == 1:
-        return constant(value.shape, value.item(), value.dtype, driver=driver)
-    if value.size and not any(value.strides):
-        return full(value.shape, value.flat[0].item(), value.dtype, driver=driver)
-    return to_device(value, driver=driver)
-
-
-def _run(step: Step, inputs: list[Any], driver: Driver) -> tuple[Any, ...]:
-    try:
-        for index, value in enumerate(inputs):
-            if value is not None and index in step.settings:
-                inputs[index] = np.asarray(value)
-            elif value is not None and not step.on_host:
-                inputs[index] = _on_device(value, driver)
-        with np.errstate(all="ignore"):
-            results = step.run(*inputs)
-    except PuzzleError as error:
-        error.args = (f"{step.label}: {error}",)
-        raise
-    except MemoryError as error:
-        raise OutOfMemoryError(f"{step.label}: {error}") from None
-    except (ValueError, TypeError, LookupError, ArithmeticError) as error:
-        shapes = ", ".join(str(each.shape) for each in inputs if each is not None)
-        raise ArgumentError(f"{step.label} cannot work on inputs of shapes {shapes}: {error}") from error
-    results = results if isinstance(results, tuple) else (results,)
-    return tuple(map(np.asarray, results)) if step.on_host else results

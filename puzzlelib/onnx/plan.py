@@ -13,22 +13,14 @@ from numpy.typing import NDArray
 from ..errors import FormatError
 from ..opencl.dtypes import FLOAT32, INT64, DType
 from .operators import OPERATORS
-from .operators.node import Node, Run, refuse_if
+from .operators.node import Node, refuse_if
 from .operators.normalization import STATISTICS
+from .precision import with_precisions
 from .reading import Unsupported, dtype_of, read_tensor
+from .step import Step
 
 OLDEST_OPSET, NEWEST_OPSET = 7, 29
 _MOST_HOST_FLOATS = 64  # in a constant that is not an initializer
-
-
-class Step(NamedTuple):
-    label: str
-    run: Run
-    inputs: tuple[str, ...]  # "" for one that is left out
-    outputs: tuple[str, ...]
-    settings: Sequence[int]
-    on_host: bool
-    spent: list[str]  # what no later step reads
 
 
 class Input(NamedTuple):
@@ -57,6 +49,8 @@ class Plan:
         if self._problems:
             lines = [f"  {what} ({_listing(places)})" for what, places in self._problems.items()]
             raise FormatError("\n".join([f"{path} needs what puzzlelib does not support:", *lines]))
+        self.steps = with_precisions(self.steps, (each.name for each in self.inputs))
+        self.output_dtypes = [self._dtypes[name] for name in self.outputs]
 
     def _read(self, graph: onnx.GraphProto) -> None:
         if self._opset < OLDEST_OPSET:
@@ -148,7 +142,14 @@ class Plan:
         outputs = tuple(proto.output)
         self._dtypes.update(zip(outputs, [*node.dtypes, *[dtypes[0]] * len(outputs)], strict=False))
         self._on_host.update(outputs if node.on_host else ())
-        self.steps.append(Step(f"{kind} {label!r}", run, names, outputs, operator.settings, node.on_host, []))
+        self.steps.append(
+            Step(
+                *(kind, f"{kind} {label!r}", run, names, outputs, operator.settings, node.on_host),
+                dtype=self._dtypes[outputs[0]] or FLOAT32,
+                is_composite=node.is_composite,
+                spent=[],
+            )
+        )
 
     def _check(self, proto: onnx.NodeProto, label: str) -> None:
         """The numbers of inputs and outputs, and the attributes' types."""

@@ -38,12 +38,26 @@ def test_an_imported_net_trains_and_keeps_its_names(tmp_path):
     x, labels = normal(6, 2, 2), np.arange(6) % 3
     assert_close(copy.deepcopy(net)(x=x), 2 * x.reshape(6, 4) @ WEIGHT.T / 10)
     trainer = pz.Trainer(net, costs.CrossEntropyLoss(), optim.Adam(net.parameters(), lr=0.1))
-    losses = [float(trainer.step(x, labels)) for _ in range(20)]
+    with pytest.warns(UserWarning, match="net.onnx may not train as") as caught:
+        losses = [float(trainer.step(x, labels)) for _ in range(20)]
+    assert len(caught) == 1
     assert losses[-1] < losses[0] / 2
     with pytest.raises(ArgumentError, match=r"expected the inputs \('x',\)"):
         net(z=x)
     with pytest.raises(ArgumentError, match="Gemm 'node 7'"):
         net(normal(6, 2, 3))
+
+
+def test_only_training_warns_of_what_an_exporter_may_have_done(tmp_path):
+    net, x = pz.from_onnx(save_text(tmp_path / "net.onnx", LINEAR, w=WEIGHT)), pz.to_device(normal(6, 4))
+    y = net(x)
+    net.requires_grad_(False)(x)
+    net.backward(y.detach())
+    net.requires_grad_().eval()
+    with pytest.warns(UserWarning, match="folded batch norms.*merged weights.*untied"):
+        net(x).backward(y.detach())
+    net(x).backward(y.detach())
+    assert_close(net.w.grad, 2 * y.get().T @ x.get())
 
 
 def test_all_that_is_unsupported_is_listed_at_once(tmp_path):

@@ -11,7 +11,7 @@ from onnx.reference import ReferenceEvaluator
 import puzzlelib as pz
 from puzzlelib import models
 from puzzlelib import modules as nn
-from tests.autograd.oracle import normal
+from tests.autograd.oracle import assert_close, normal
 
 pytestmark = [pytest.mark.full, pytest.mark.usefixtures("any_driver")]
 
@@ -127,6 +127,16 @@ def test_layers_export(name, tmp_path):
     check_export(net, tmp_path / "net.onnx", *inputs)
 
 
+def test_a_half_net_keeps_its_float32_statistics_and_numbers(tmp_path):
+    norm, path, x = nn.BatchNorm1d(5), tmp_path / "net.onnx", (1000 * STEPS).astype(np.float16)
+    norm.running_var.fill(1e6)
+    net = Call(nn.Sequential(nn.PReLU(), norm), lambda layers, x: (layers(x), x / 100_000)).half().eval()
+    pz.to_onnx(net, path, x)
+    for ours, theirs in zip(net(pz.to_device(x)), run_theirs(path, x), strict=True):
+        assert theirs.dtype == np.float16
+        assert_close(theirs, ours.get(), 2e-3)
+
+
 def test_a_batch_on_the_second_axis(tmp_path):
     check_export(nn.LSTM(6, 4), tmp_path / "net.onnx", STEPS, batch_axis=1)
 
@@ -167,7 +177,8 @@ def test_pytorchs_exports_import(torch, torch_models, name, dynamo, tmp_path):
     y = net(pz.to_device(x))
     assert_match(y, [theirs(torch.tensor(x)).detach().numpy()])
     if name != "mobilenet_v2":
-        (y * y).sum().backward()
+        with pytest.warns(UserWarning, match="folded batch norms"):
+            (y * y).sum().backward()
         assert all(np.abs(each.grad.get()).max() > 0 for each in net.parameters())
 
 

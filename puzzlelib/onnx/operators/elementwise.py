@@ -14,7 +14,7 @@ from ...autograd.functions import unary
 from ...kernels.functions import float_function
 from ...modules.activation import Rectify
 from ...opencl import Tensor
-from ...opencl.dtypes import BOOL
+from ...opencl.dtypes import BOOL, FLOAT16, FLOAT32
 from ..reading import dtype_of
 from .node import Node, Run, Value, number, operator, refuse_if
 
@@ -86,8 +86,10 @@ def _shrink(x: Tensor, bias: float, limit: float) -> Tensor:
 for _kind, (_name, _) in _BUILT_INS.items():
     _on_host = getattr(np, _name) if _kind in ("Ceil", "Floor", "Round") else None
     _enter(_kind, functools.partial(lambda kind, x: BuiltIn.apply(x, kind), _kind), _on_host, floats=True)
-for _kind in "Cos", "Exp", "Log", "Sigmoid", "Sin", "Tanh":
+for _kind in "Cos", "Exp", "Log", "Sigmoid", "Sin":
     _enter(_kind, getattr(f, _kind.lower()))
+# OpenCL's tanh may stop short of 1, and the cube in a GELU would magnify the gradient that this leaves.
+_enter("Tanh", lambda x: unary("hardtanh", x, -20, 20).tanh())
 _IN_BOTH_PLACES: dict[str, Run] = {
     **{"Abs": abs, "Neg": python.neg, "Add": python.add, "Sub": python.sub, "Mul": python.mul},
     **{"And": python.and_, "Or": python.or_, "Xor": python.xor, "Not": python.inv},
@@ -152,9 +154,9 @@ def gelu(node: Node) -> Run:
 
 @operator("Pow", also_on_host=True)
 def power(node: Node) -> Run:
-    exponent, dtype = node.known[1], node.inputs[0]
+    exponent = node.known[1]
     is_square = exponent is not None and exponent.shape == () and exponent == 2
-    return lambda x, y: x * x if is_square else _as(x**y, dtype)
+    return lambda x, y: x * x if is_square else _as(x**y, x.dtype)
 
 
 @operator("Mod", also_on_host=True)
@@ -193,14 +195,16 @@ def _as(x: Value, dtype: Any) -> Value:
 def cast(node: Node) -> Run:
     node.get("saturate"), node.get("round_mode")  # they are for 8-bit floats
     node.dtypes = [dtype := dtype_of(node.get("to"))]
-    return lambda x: _as(x, dtype)
+    # What the file calls half may be float32 here, and too large for a cast that the file did not need.
+    return (lambda x: x) if dtype == node.inputs[0] == FLOAT16 else lambda x: _as(x, dtype)
 
 
 @operator("CastLike", also_on_host=True)
 def cast_like(node: Node) -> Run:
     node.get("saturate"), node.get("round_mode")
     node.dtypes = [node.inputs[1]]
-    return lambda x, like: _as(x, like.dtype)
+    # An epsilon that is cast like an activation must not vanish because that is half.
+    return lambda x, like: _as(x, FLOAT32 if like.dtype == FLOAT16 != x.dtype else like.dtype)
 
 
 @operator("Dropout", settings=(1, 2))

@@ -13,8 +13,9 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from ...autograd.functions import where
 from ...opencl import Tensor
-from ...opencl.dtypes import DType
+from ...opencl.dtypes import DType, compute_dtype
 from ..reading import Unsupported
 
 Run: TypeAlias = Callable[..., Any]
@@ -30,6 +31,7 @@ class Node:
     on_host: bool
     known: list[NDArray[Any] | None]  # the inputs that are small constants
     dtypes: list[DType | None] = field(default_factory=list)  # of the outputs, unless the first input's
+    is_composite: bool = False  # in this form, a layer is several operations, and so runs in float32
 
     def get(self, name: str, default: Any = None, among: Collection[Any] | None = None) -> Any:
         """An attribute that no builder asks for is refused, so none is ever ignored."""
@@ -88,3 +90,15 @@ def along(x: Value, axis: int, index: Any) -> Value:
 
 def per_channel(values: Tensor, like: Tensor) -> Tensor:
     return values.reshape(values.size, *(1,) * (like.ndim - 2))
+
+
+def widened(x: Value) -> Value:
+    """float32 in place of half."""
+    return x if x is None or x.dtype == compute_dtype(x.dtype) else x.astype(compute_dtype(x.dtype))
+
+
+def root(powers: Tensor, p: int = 2) -> Tensor:
+    """With a gradient of 0 at 0, as PyTorch's norms have, where the chain rule would give NaN."""
+    is_zero = powers == 0
+    powers = where(is_zero, 1, powers)
+    return where(is_zero, 0, powers.sqrt() if p == 2 else powers ** (1 / p))

@@ -8,20 +8,12 @@ from ...modules.layer_norm import NormalizeRows, ScaleRows
 from ...modules.normalization import Normalize, NormalizeGroups, NormalizeInstances
 from ...modules.response_norm import NormalizeResponse
 from ...opencl import Tensor
-from ...opencl.dtypes import compute_dtype
+from ...opencl.dtypes import FLOAT32
 from ...opencl.shapes import resolve_axis
-from .node import Node, Run, operator, refuse_if
+from .node import Node, Run, operator, refuse_if, root, widened
 
 # The inputs that are statistics: stored, and not trained.
 STATISTICS = {"BatchNormalization": (3, 4)}
-
-
-def _wide(*parameters: Tensor | None) -> list[Any]:
-    """Beside half inputs, our norms have float32 parameters."""
-    return [
-        x if x is None or x.dtype == compute_dtype(x.dtype) else x.astype(compute_dtype(x.dtype))
-        for x in parameters
-    ]
 
 
 def _moments(x: Tensor, axes: tuple[int, ...], keepdims: bool) -> tuple[Tensor, Tensor]:
@@ -33,9 +25,10 @@ def batch_normalization(node: Node) -> Run:
     eps, momentum, trains = node.get("epsilon", 1e-5), node.get("momentum", 0.9), node.get("training_mode", 0)
     node.get("spatial", 1, among=[1])
     refuse_if(not trains and any(node.outputs[1:]), "outputs for training without training_mode")
+    node.dtypes, node.is_composite = [node.inputs[0], *node.inputs[3:]], bool(trains)
 
     def run(x: Tensor, *parameters: Tensor) -> Any:
-        weight, bias, mean, variance = _wide(*parameters)
+        weight, bias, mean, variance = map(widened, parameters)  # as our norms have them beside half inputs
         if not trains:
             return Normalize.apply(x, weight, bias, (mean.detach(), variance.detach()), False, 0.0, eps)
         news = _moments(x.detach(), (0, *range(2, x.ndim)), False)
@@ -50,7 +43,7 @@ def batch_normalization(node: Node) -> Run:
 @operator("InstanceNormalization")
 def instance_normalization(node: Node) -> Run:
     eps = node.get("epsilon", 1e-5)
-    return lambda x, *parameters: NormalizeInstances.apply(x, *_wide(*parameters), (None, None), 0.0, eps)
+    return lambda x, *parameters: NormalizeInstances.apply(x, *parameters, (None, None), 0.0, eps)
 
 
 @operator("GroupNormalization")
@@ -58,18 +51,19 @@ def group_normalization(node: Node) -> Run:
     refuse_if(node.opset < 21, "a scale for each group, as before opset 21")
     eps, groups = node.get("epsilon", 1e-5), node.get("num_groups")
     node.get("stash_type", 1, among=[1])
-    return lambda x, *parameters: NormalizeGroups.apply(x, *_wide(*parameters), groups, eps)
+    return lambda x, *parameters: NormalizeGroups.apply(x, *parameters, groups, eps)
 
 
 @operator("LayerNormalization")
 def layer_normalization(node: Node) -> Run:
     eps, axis = node.get("epsilon", 1e-5), node.get("axis", -1)
     node.get("stash_type", 1, among=[1])
+    node.dtypes = [node.inputs[0], FLOAT32, FLOAT32]
 
     def run(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Any:
         first = resolve_axis(axis, x.shape)
         if all(each is None or each.shape == x.shape[first:] for each in (weight, bias)):
-            y = NormalizeRows.apply(x, *_wide(weight, bias), x.shape[first:], eps)
+            y = NormalizeRows.apply(x, weight, bias, x.shape[first:], eps)
         else:
             y = NormalizeRows.apply(x, None, None, x.shape[first:], eps) * weight + (
                 0 if bias is None else bias
@@ -86,6 +80,7 @@ def layer_normalization(node: Node) -> Run:
 def rms_normalization(node: Node) -> Run:
     eps, axis = node.get("epsilon", 1e-5), node.get("axis", -1)
     node.get("stash_type", 1, among=[1])
+    node.dtypes = [node.inputs[1]]
     return lambda x, weight: ScaleRows.apply(x, None, x.shape[resolve_axis(axis, x.shape) :], eps) * weight
 
 
@@ -116,6 +111,6 @@ def mean_variance_normalization(node: Node) -> Run:
 
     def run(x: Tensor) -> Tensor:
         mean, variance = _moments(x, axes, True)
-        return (x - mean) / (variance.sqrt() + 1e-9)
+        return (x - mean) / (root(variance) + 1e-9)
 
     return run

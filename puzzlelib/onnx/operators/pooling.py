@@ -11,7 +11,7 @@ from ...modules.pooling import Average, AverageToSize, TakeMaximum
 from ...opencl import Tensor
 from ...opencl.dtypes import INT64
 from .indexing import padded
-from .node import Node, Run, operator
+from .node import Node, Run, operator, root, widened
 from .window import Window
 
 
@@ -78,6 +78,7 @@ def average_pool(node: Node) -> Run:
             return Average.apply(
                 x, *_columns(axes, "taps", "stride", "before"), rounds_up, counts_padding, None
             )
+        x = widened(x)
         counted, reaches = x._new((1, 1, *x.shape[2:])).fill(1), _reaches(axes)
         if counts_padding:
             counted = padded(counted, [(axis.before, axis.after) for axis in axes], 1)
@@ -95,7 +96,7 @@ def lp_pool(node: Node) -> Run:
 
     def run(x: Tensor) -> Any:
         axes = window.axes(x.shape[2:], ceil_mode)
-        return _window_sums(abs(x) ** p, axes, _reaches(axes)) ** (1 / p)
+        return root(_window_sums(abs(x) ** p, axes, _reaches(axes)), p)
 
     return run
 

@@ -18,6 +18,7 @@ def gemm(node: Node) -> Run:
     node.expect_floats()
     alpha, beta = node.get("alpha", 1.0), node.get("beta", 1.0)
     transposes_a, transposes_b = node.get("transA", 0), node.get("transB", 0)
+    node.is_composite = alpha != 1 or beta not in (0, 1)
 
     def run(a: Tensor, b: Tensor, c: Tensor | None = None) -> Tensor:
         a, c = a.swapaxes(-1, -2) if transposes_a else a, c if beta else None

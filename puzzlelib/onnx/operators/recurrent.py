@@ -31,6 +31,7 @@ class _Layer:
         is_usual = names in (usual * sides, ["relu"] * sides) and self._clip is None and not node.has(7)
         is_ours = is_usual and direction != "reverse" and (kind != "GRU" or self._resets_late)
         self._mode = (names[0] if kind == "RNN" else kind.lower()) if is_ours else None
+        node.is_composite = not is_ours
 
     def __call__(self, *inputs: Any) -> tuple[Any, ...]:
         x, w, r, bias, lengths, h, c, peepholes = (inputs + (None,) * 5)[:8]

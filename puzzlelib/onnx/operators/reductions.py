@@ -14,7 +14,7 @@ from ...modules.softmax import ToLogShares, ToShares
 from ...opencl import Tensor
 from ...opencl.dtypes import BOOL, INT64
 from ...opencl.shapes import resolve_axes, resolve_axis
-from .node import Node, Run, Value, along, ints, operator
+from .node import Node, Run, Value, along, ints, operator, root
 from .shapes import as_matrix
 
 
@@ -64,7 +64,7 @@ _ANY_TYPE: dict[str, Run] = {
 }
 _FLOATS: dict[str, Run] = {
     "Mean": lambda x, *how: x.mean(*how),
-    "L2": lambda x, *how: (x * x).sum(*how).sqrt(),
+    "L2": lambda x, *how: root((x * x).sum(*how)),
     "LogSum": lambda x, *how: x.sum(*how).log(),
     "LogSumExp": _log_sum_exp,
 }

@@ -11,7 +11,7 @@ from ...errors import ArgumentError
 from ...modules.upsample import Resample
 from ...opencl import Tensor, to_device
 from ...opencl.shapes import resolve_axis
-from .node import Node, Run, along, ints, operator
+from .node import Node, Run, along, ints, operator, widened
 
 _MAPPINGS = (
     *("half_pixel", "half_pixel_symmetric", "pytorch_half_pixel"),
@@ -52,6 +52,7 @@ class _Resize:
         axes = self._plan(x, roi, scales, sizes)
         if (y := self._at_once(x, axes)) is not None:
             return y
+        x = x if self._mode == "nearest" else widened(x)
         outside: Any = np.False_
         for index, axis in enumerate(axes):
             if axis != _Axis(axis.size, axis.size, 1):

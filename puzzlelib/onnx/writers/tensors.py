@@ -18,7 +18,7 @@ from ...modules.linear import Affine
 from ...modules.padding import Pad
 from ...modules.softmax import ToLogShares, ToShares
 from ...opencl import Tensor
-from ...opencl.dtypes import INT64, result_dtype
+from ...opencl.dtypes import FLOAT16, FLOAT32, INT64, result_dtype
 from ...opencl.shapes import pad_shape, resolve_axes
 from ..graph import Graph, integers
 from ..operators.elementwise import BuiltIn
@@ -28,6 +28,10 @@ _FOREVER = 2**63 - 1
 
 
 def _with_result_type(kind: str, g: Graph, y: Tensor, *operands: Any) -> str:
+    if y.dtype == FLOAT16 and not all(
+        isinstance(each, Tensor) for each in operands
+    ):  # a number need not fit half
+        return g.narrowed(g.add(kind, *(g.cast(each, FLOAT32) for each in operands)), y.dtype)
     return g.add(kind, *(g.cast(each, y.dtype) for each in operands))
 
 

@@ -17,7 +17,7 @@ from ...modules.normalization import Normalize, NormalizeGroups, NormalizeInstan
 from ...modules.pooling import Average, TakeMaximum
 from ...modules.response_norm import NormalizeResponse
 from ...opencl import Tensor
-from ...opencl.dtypes import compute_dtype
+from ...opencl.dtypes import DType, compute_dtype
 from ..graph import Graph, integers
 from ..operators.node import refuse_if
 from .table import writes
@@ -93,11 +93,9 @@ def avg_pool(g: Graph, y: Tensor, x: Tensor, *window: Any) -> str:
     return _pool(g, "AveragePool", x, axes, count_include_pad=int(counts_padding))
 
 
-def _affine(g: Graph, x: Tensor, weight: Any, bias: Any, shape: Any) -> list[Any]:
+def _affine(g: Graph, dtype: DType, weight: Any, bias: Any, shape: Any) -> list[Any]:
     pairs = (weight, 1), (bias, 0)
-    return [
-        np.full(shape, value, x.dtype) if each is None else g.cast(each, x.dtype) for each, value in pairs
-    ]
+    return [np.full(shape, value, dtype) if each is None else g.cast(each, dtype) for each, value in pairs]
 
 
 @writes(Normalize)
@@ -105,20 +103,19 @@ def batch_norm(
     g: Graph, y: Tensor, x: Tensor, weight: Any, bias: Any, running: Any, from_batch: bool, *rest: Any
 ) -> str:
     refuse_if(from_batch, "the statistics of the batch")
-    parameters = _affine(g, x, weight, bias, x.shape[1])
-    return g.add(
-        "BatchNormalization",
-        x,
-        *parameters,
-        *(g.cast(each, x.dtype) for each in running),
-        epsilon=float(rest[-1]),
+    real = compute_dtype(x.dtype)  # a variance may not fit half
+    inputs = (
+        g.cast(x, real),
+        *_affine(g, real, weight, bias, x.shape[1]),
+        *(g.cast(each, real) for each in running),
     )
+    return g.narrowed(g.add("BatchNormalization", *inputs, epsilon=float(rest[-1])), x.dtype)
 
 
 @writes(NormalizeInstances)
 def instance_norm(g: Graph, y: Tensor, x: Tensor, weight: Any, bias: Any, *rest: Any) -> str:
     return g.add(
-        "InstanceNormalization", x, *_affine(g, x, weight, bias, x.shape[1]), epsilon=float(rest[-1])
+        "InstanceNormalization", x, *_affine(g, x.dtype, weight, bias, x.shape[1]), epsilon=float(rest[-1])
     )
 
 
@@ -126,7 +123,8 @@ def instance_norm(g: Graph, y: Tensor, x: Tensor, weight: Any, bias: Any, *rest:
 def group_norm(g: Graph, y: Tensor, x: Tensor, weight: Any, bias: Any, groups: int, eps: float) -> str:
     rows = g.reshape(x, len(x), groups, x.size // len(x) // groups)
     name = g.reshape(
-        g.add("InstanceNormalization", rows, *_affine(g, x, None, None, groups), epsilon=float(eps)), *x.shape
+        g.add("InstanceNormalization", rows, *_affine(g, x.dtype, None, None, groups), epsilon=float(eps)),
+        *x.shape,
     )
     for kind, parameter in ("Mul", weight), ("Add", bias):
         if parameter is not None:
@@ -137,7 +135,11 @@ def group_norm(g: Graph, y: Tensor, x: Tensor, weight: Any, bias: Any, groups: i
 @writes(NormalizeRows)
 def layer_norm(g: Graph, y: Tensor, x: Tensor, weight: Any, bias: Any, shape: Any, eps: float) -> str:
     return g.add(
-        "LayerNormalization", x, *_affine(g, x, weight, bias, shape), axis=-len(shape), epsilon=float(eps)
+        "LayerNormalization",
+        x,
+        *_affine(g, x.dtype, weight, bias, shape),
+        axis=-len(shape),
+        epsilon=float(eps),
     )
 
 
@@ -148,7 +150,7 @@ def rms_norm(g: Graph, y: Tensor, x: Tensor, weight: Any, shape: Any, eps: float
     squares = g.add("ReduceMean", g.add("Mul", wide, wide), integers(*range(-len(shape), 0)))
     name = g.add("Div", wide, g.add("Sqrt", g.add("Add", squares, epsilon)))
     name = name if weight is None else g.add("Mul", name, weight)
-    return name if real == x.dtype else g.add("Cast", name, to=x.dtype)
+    return g.narrowed(name, x.dtype)
 
 
 @writes(NormalizeResponse)

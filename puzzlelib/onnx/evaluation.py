@@ -1,0 +1,86 @@
+"""One call of an imported graph: its values, each in the place and precision that a step wants."""
+
+from collections.abc import Collection
+from contextlib import nullcontext
+from typing import Any
+
+import numpy as np
+
+from ..errors import ArgumentError, OutOfMemoryError, PuzzleError
+from ..kernels.constants import constant
+from ..opencl import Driver, Tensor, full, recording, to_device
+from ..opencl.dtypes import FLOAT16, FLOAT32, DType
+from .precision import unmixed
+from .step import Precision, Step
+
+
+class Evaluation:
+    """`halves` are the file's types that are half in this call."""
+
+    def __init__(self, values: dict[str, Any], driver: Driver, halves: Collection[DType]) -> None:
+        self._values, self._driver, self._halves = values, driver, halves
+        self._is_mixed = recording.state.halves is not None
+        # One for all readers, so that the parts of a half value's gradient cancel in float32.
+        self._converted: dict[str, Tensor] = {}
+
+    def run(self, step: Step) -> None:
+        is_layer = step.precision is Precision.OF_LAYERS
+        floats = FLOAT32 if step.precision is Precision.WIDE else None
+        if is_layer:  # mixed precision converts a layer's arguments itself
+            floats = FLOAT16 if step.dtype in self._halves else None if self._is_mixed else FLOAT32
+        try:
+            inputs = [self._input(step, index, floats) for index in range(len(step.inputs))]
+            with np.errstate(all="ignore"), unmixed() if self._is_mixed and not is_layer else nullcontext():
+                results = step.run(*inputs)
+        except PuzzleError as error:
+            error.args = (f"{step.label}: {error}",)
+            raise
+        except MemoryError as error:
+            raise OutOfMemoryError(f"{step.label}: {error}") from None
+        except (ValueError, TypeError, LookupError, ArithmeticError) as error:
+            shapes = ", ".join(str(self._values[name].shape) for name in step.inputs if name)
+            raise ArgumentError(f"{step.label} cannot work on inputs of shapes {shapes}: {error}") from error
+        for name, result in zip(
+            step.outputs, results if isinstance(results, tuple) else [results], strict=False
+        ):
+            if name:
+                self._values[name] = np.asarray(result) if step.on_host else result
+        for name in step.spent:
+            self._values.pop(name, None)
+            self._converted.pop(name, None)
+
+    def output(self, name: str, dtype: DType | None) -> Tensor:
+        """Mixed precision would only widen it again."""
+        with np.errstate(over="ignore"):
+            return self._tensor(name, FLOAT16 if dtype in self._halves and not self._is_mixed else None)
+
+    def _input(self, step: Step, index: int, floats: DType | None) -> Any:
+        if not (name := step.inputs[index]):
+            return None
+        value = self._values[name]
+        if index in step.settings:
+            return np.asarray(value)
+        if not step.on_host:
+            return self._tensor(name, floats)
+        return value if (dtype := _dtype_for(value, floats)) == value.dtype else value.astype(dtype)
+
+    def _tensor(self, name: str, floats: DType | None) -> Tensor:
+        value = self._values[name]
+        dtype = _dtype_for(value, floats)
+        if isinstance(value, Tensor):
+            if dtype == value.dtype:
+                return value
+            if name not in self._converted:
+                self._converted[name] = value.astype(dtype)
+            return self._converted[name]
+        if value.size == 1:
+            return constant(value.shape, value.item(), dtype, driver=self._driver)
+        if value.size and not any(value.strides):
+            return full(value.shape, value.flat[0].item(), dtype, driver=self._driver)
+        return to_device(value, dtype, driver=self._driver)
+
+
+def _dtype_for(value: Any, floats: DType | None) -> DType:
+    """Only half and float32 stand in for each other."""
+    own: DType = value.dtype
+    return floats if floats is not None and own in (FLOAT16, FLOAT32) else own
