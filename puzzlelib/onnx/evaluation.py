@@ -25,7 +25,7 @@ class Evaluation:
 
     def run(self, step: Step) -> None:
         is_layer = step.precision is Precision.OF_LAYERS
-        floats = FLOAT32 if step.precision is Precision.WIDE else None
+        floats: DType | None = FLOAT32 if step.precision is Precision.WIDE else None
         if is_layer:  # mixed precision converts a layer's arguments itself
             floats = FLOAT16 if step.dtype in self._halves else None if self._is_mixed else FLOAT32
         try:

@@ -137,6 +137,15 @@ def test_a_half_net_keeps_its_float32_statistics_and_numbers(tmp_path):
         assert_close(theirs, ours.get(), 2e-3)
 
 
+def test_half_attention_has_float32_scores_in_a_runtime_that_computes_in_half(tmp_path):
+    net = Call(
+        nn.MultiheadAttention(6, 2, batch_first=True), lambda layer, x: layer(x, x, x, need_weights=False)[0]
+    )
+    path, x = tmp_path / "net.onnx", (1000 * STEPS).astype(np.float16)
+    pz.to_onnx(net.half().eval(), path, x)
+    assert_close(ReferenceEvaluator(str(path)).run(None, {"input": x})[0], net(pz.to_device(x)).get(), 2e-3)
+
+
 def test_a_batch_on_the_second_axis(tmp_path):
     check_export(nn.LSTM(6, 4), tmp_path / "net.onnx", STEPS, batch_axis=1)
 

@@ -100,5 +100,5 @@ def _resize_picks(picks: NDArray[Any], size: int, scale: float, mode: str) -> bo
         return False
     places = np.arange(len(picks)) + (0 if mode == "nearest" else 0.5)
     return all(
-        np.array_equal(picks, np.floor(places.astype(real) / real.type(scale))) for real in (FLOAT32, FLOAT64)
+        np.array_equal(picks, np.floor(np.divide(places, scale, dtype=real))) for real in (FLOAT32, FLOAT64)
     )

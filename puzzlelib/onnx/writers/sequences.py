@@ -7,7 +7,7 @@ import numpy as np
 from ...modules.attention import Attend, Heads
 from ...modules.recurrent import Recur
 from ...opencl import Tensor
-from ...opencl.dtypes import BOOL, INT32
+from ...opencl.dtypes import BOOL, INT32, compute_dtype
 from ..graph import Graph, integers
 from ..operators.recurrent import GATE_ORDERS
 from .table import writes
@@ -63,22 +63,24 @@ def attention(
     *projections: Tensor,
 ) -> str:
     width, (batch_axis, length_axis) = heads.number * heads.depth, (0, 1) if heads.batch_first else (1, 0)
-    parts = []
+    real, parts = compute_dtype(y.dtype), []  # scores may not fit half
     for x in projections:
-        count = x.shape[2] // width
-        names = g.add_several(count, "Split", x, integers(*[width] * count), axis=2) if count > 1 else [x]
+        count, wide = x.shape[2] // width, g.cast(x, real)
+        names = (
+            g.add_several(count, "Split", wide, integers(*[width] * count), axis=2) if count > 1 else [wide]
+        )
         parts += [g.reshape(name, *x.shape[:2], heads.number, heads.depth) for name in names]
     by_rows, by_columns = (batch_axis, 2, length_axis, 3), (batch_axis, 2, 3, length_axis)
     query, key, value = (
         g.add("Transpose", x, perm=order)
         for x, order in zip(parts, (by_rows, by_columns, by_rows), strict=True)
     )
-    scores = g.add("Mul", g.add("MatMul", query, key), g.cast(heads.depth**-0.5, y.dtype))
+    scores = g.add("Mul", g.add("MatMul", query, key), g.cast(heads.depth**-0.5, real))
 
-    queries, keys, hidden = y.shape[length_axis], projections[-1].shape[length_axis], g.cast(-np.inf, y.dtype)
+    queries, keys, hidden = y.shape[length_axis], projections[-1].shape[length_axis], g.cast(-np.inf, real)
     for each in mask, padding:
         if each is not None:
-            name = each if each.dtype == BOOL else g.cast(each, y.dtype)
+            name = each if each.dtype == BOOL else g.cast(each, real)
             name = g.reshape(name, len(each), 1, 1, keys) if each is padding else name
             scores = (
                 g.add("Where", name, hidden, scores) if each.dtype == BOOL else g.add("Add", scores, name)
@@ -88,6 +90,7 @@ def attention(
     weights = g.add("Softmax", scores, axis=-1)
     if mask is not None or padding is not None:  # a query that sees no key gives 0
         is_blind = g.add("Equal", g.add("ReduceMax", scores, integers(-1)), hidden)
-        weights = g.add("Where", is_blind, g.cast(0, y.dtype), weights)
+        weights = g.add("Where", is_blind, g.cast(0, real), weights)
     back = (0, 2, 1, 3) if heads.batch_first else (2, 0, 1, 3)
-    return g.reshape(g.add("Transpose", g.add("MatMul", weights, value), perm=back), *y.shape)
+    mixed = g.narrowed(g.add("MatMul", weights, value), y.dtype)
+    return g.reshape(g.add("Transpose", mixed, perm=back), *y.shape)
