@@ -16,37 +16,17 @@ _PRODUCTS = {"Conv", "ConvTranspose", "DeformConv", "Gemm", "MatMul", "GRU", "LS
 # They round nothing.
 _EXACT = {
     *(name for name, each in OPERATORS.items() if each.family in ("constants", "indexing", "shapes")),
-    *(
-        "Abs",
-        "Neg",
-        "Sign",
-        "Ceil",
-        "Floor",
-        "Round",
-        "Max",
-        "Min",
-        "Where",
-        "Clip",
-        "Relu",
-        "ThresholdedRelu",
-    ),
-    *("Cast", "CastLike", "Dropout", "MaxPool", "GlobalMaxPool", "ReduceMax", "ReduceMin", "Hardmax"),
+    *("Abs", "Neg", "Sign", "Ceil", "Floor", "Round", "Cast", "CastLike", "Dropout"),
+    *("Max", "Min", "Where", "Clip", "Relu", "ThresholdedRelu"),
+    *("MaxPool", "GlobalMaxPool", "ReduceMax", "ReduceMin", "Hardmax"),
 }
 # These make most of a convolutional net's activations, and round only their result. They are wide if a wide
 # step reads it. A sum can overflow, so it is wide if any arithmetic reads it.
 _SUMS = {"Add", "Sub"}
 _ROUND_ONCE = {
     *_SUMS,
-    *(
-        "BatchNormalization",
-        "Elu",
-        "Gelu",
-        "LeakyRelu",
-        "AveragePool",
-        "GlobalAveragePool",
-        "Resize",
-        "Upsample",
-    ),
+    *("BatchNormalization", "Elu", "Gelu", "LeakyRelu"),
+    *("AveragePool", "GlobalAveragePool", "Resize", "Upsample"),
 }
 _POWERS = {"Pow", "Exp", "ReduceSumSquare"}
 
@@ -61,21 +41,16 @@ def with_precisions(steps: Sequence[Step], inputs: Iterable[str]) -> list[Step]:
         )
         if is_layer:
             chosen.append(Precision.OF_LAYERS)
-        elif (
-            step.dtype.kind != "f" or step.kind == "Relu"
-        ):  # which ends a layer, so a residual sum stays half
-            chosen.append(Precision.OF_INPUTS)
+        elif step.dtype.kind != "f" or step.kind == "Relu":
+            chosen.append(Precision.OF_INPUTS)  # Relu ends a layer, so that a residual sum stays half
         elif step.kind in _EXACT:
             chosen.append(Precision.OF_INPUTS)
             read_wide.update(step.data if feeds_wide else ())
             read_by_arithmetic.update(step.data if feeds_arithmetic else ())
         else:
             is_wide = step.kind not in _ROUND_ONCE or step.is_composite or feeds_wide
-            chosen.append(
-                Precision.WIDE
-                if is_wide or (step.kind in _SUMS and feeds_arithmetic)
-                else Precision.OF_INPUTS
-            )
+            is_read_sum = step.kind in _SUMS and feeds_arithmetic
+            chosen.append(Precision.WIDE if is_wide or is_read_sum else Precision.OF_INPUTS)
             read_wide.update(step.data if is_wide else ())
             read_by_arithmetic.update(step.data)
     return [step._replace(precision=each) for step, each in zip(steps, reversed(chosen), strict=True)]

@@ -28,9 +28,8 @@ _FOREVER = 2**63 - 1
 
 
 def _with_result_type(kind: str, g: Graph, y: Tensor, *operands: Any) -> str:
-    if y.dtype == FLOAT16 and not all(
-        isinstance(each, Tensor) for each in operands
-    ):  # a number need not fit half
+    # A number need not fit half.
+    if y.dtype == FLOAT16 and not all(isinstance(each, Tensor) for each in operands):
         return g.narrowed(g.add(kind, *(g.cast(each, FLOAT32) for each in operands)), y.dtype)
     return g.add(kind, *(g.cast(each, y.dtype) for each in operands))
 
