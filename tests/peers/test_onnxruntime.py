@@ -11,7 +11,7 @@ from onnx.reference import ReferenceEvaluator
 import puzzlelib as pz
 from puzzlelib import models
 from puzzlelib import modules as nn
-from tests.autograd.oracle import normal
+from tests.autograd.oracle import assert_close, normal
 
 pytestmark = [pytest.mark.full, pytest.mark.usefixtures("any_driver")]
 
@@ -127,6 +127,25 @@ def test_layers_export(name, tmp_path):
     check_export(net, tmp_path / "net.onnx", *inputs)
 
 
+def test_a_half_net_keeps_its_float32_statistics_and_numbers(tmp_path):
+    norm, path, x = nn.BatchNorm1d(5), tmp_path / "net.onnx", (1000 * STEPS).astype(np.float16)
+    norm.running_var.fill(1e6)
+    net = Call(nn.Sequential(nn.PReLU(), norm), lambda layers, x: (layers(x), x / 100_000)).half().eval()
+    pz.to_onnx(net, path, x)
+    for ours, theirs in zip(net(pz.to_device(x)), run_theirs(path, x), strict=True):
+        assert theirs.dtype == np.float16
+        assert_close(theirs, ours.get(), 2e-3)
+
+
+def test_half_attention_has_float32_scores_in_a_runtime_that_computes_in_half(tmp_path):
+    net = Call(
+        nn.MultiheadAttention(6, 2, batch_first=True), lambda layer, x: layer(x, x, x, need_weights=False)[0]
+    )
+    path, x = tmp_path / "net.onnx", (1000 * STEPS).astype(np.float16)
+    pz.to_onnx(net.half().eval(), path, x)
+    assert_close(ReferenceEvaluator(str(path)).run(None, {"input": x})[0], net(pz.to_device(x)).get(), 2e-3)
+
+
 def test_a_batch_on_the_second_axis(tmp_path):
     check_export(nn.LSTM(6, 4), tmp_path / "net.onnx", STEPS, batch_axis=1)
 
@@ -167,7 +186,8 @@ def test_pytorchs_exports_import(torch, torch_models, name, dynamo, tmp_path):
     y = net(pz.to_device(x))
     assert_match(y, [theirs(torch.tensor(x)).detach().numpy()])
     if name != "mobilenet_v2":
-        (y * y).sum().backward()
+        with pytest.warns(UserWarning, match="folded batch norms"):
+            (y * y).sum().backward()
         assert all(np.abs(each.grad.get()).max() > 0 for each in net.parameters())
 
 

@@ -18,7 +18,7 @@ from ...modules.linear import Affine
 from ...modules.padding import Pad
 from ...modules.softmax import ToLogShares, ToShares
 from ...opencl import Tensor
-from ...opencl.dtypes import INT64, result_dtype
+from ...opencl.dtypes import FLOAT16, FLOAT32, INT64, result_dtype
 from ...opencl.shapes import pad_shape, resolve_axes
 from ..graph import Graph, integers
 from ..operators.elementwise import BuiltIn
@@ -28,6 +28,9 @@ _FOREVER = 2**63 - 1
 
 
 def _with_result_type(kind: str, g: Graph, y: Tensor, *operands: Any) -> str:
+    # A number need not fit half.
+    if y.dtype == FLOAT16 and not all(isinstance(each, Tensor) for each in operands):
+        return g.narrowed(g.add(kind, *(g.cast(each, FLOAT32) for each in operands)), y.dtype)
     return g.add(kind, *(g.cast(each, y.dtype) for each in operands))
 
 
@@ -189,7 +192,11 @@ def group_affine(g: Graph, y: Tensor, x: Tensor, weight: Tensor, bias: Tensor | 
 def pad(g: Graph, y: Tensor, x: Tensor, padding: Any, mode: str, value: float = 0) -> str:
     befores, afters = ([*[0] * (x.ndim - len(padding) // 2), *padding[side::2][::-1]] for side in (0, 1))
     mode, filling = {"replicate": "edge", "circular": "wrap"}.get(mode, mode), g.cast(value or None, x.dtype)
-    return g.add("Pad", x, integers(*befores, *afters), filling, mode=mode)
+    widths = integers(*befores, *afters)
+    if mode == "constant" or widths.min() >= 0:
+        return g.add("Pad", x, widths, filling, mode=mode)
+    # The layer's border may repeat what it crops, and Pad would crop first.
+    return g.add("Pad", g.add("Pad", x, widths.clip(min=0), mode=mode), widths.clip(max=0))
 
 
 @writes(JoinCentred)
