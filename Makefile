@@ -5,10 +5,11 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 OLDEST := $(VENV)/oldest
+VISION := $(VENV)/vision
 RUN_TESTS := -m pytest -n auto --maxprocesses 8 --dist worksteal
 PYTEST := $(BIN)/python $(RUN_TESTS)
 
-.PHONY: demo test test-oldest test-full test-drivers lint reference benchmark clean
+.PHONY: demo test test-oldest test-full test-drivers test-sweeps lint reference benchmark clean
 
 demo: $(VENV)/.installed
 	$(BIN)/puzzlelib train
@@ -34,6 +35,9 @@ test-full: $(VENV)/.installed-test $(VENV)/.installed-peers
 test-drivers: $(VENV)/.installed-test
 	$(PYTEST) -m 'full or matrix' tests/drivers
 
+test-sweeps: $(VENV)/.installed-test
+	$(PYTEST) -m sweep
+
 lint: $(VENV)/.installed-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -43,13 +47,15 @@ lint: $(VENV)/.installed-lint
 reference: $(VENV)/.installed
 	$(BIN)/python -m docs.reference
 
+# torchvision imports only beside the very build of PyTorch that it was made for, so it has an environment apart.
 benchmark: $(VENV)/.installed-benchmark
+	$(MAKE) VENV=$(VISION) $(VISION)/.installed-benchmark-vision
 	$(BIN)/python -m benchmarks.speed
 	$(BIN)/python -m benchmarks.memory
 	$(BIN)/python -m benchmarks.precision
 	$(BIN)/python -m benchmarks.fusion
 	$(BIN)/python -m benchmarks.sparse
-	$(BIN)/python -m benchmarks.deform
+	$(VISION)/bin/python -m benchmarks.deform
 	$(BIN)/python -m benchmarks.kernels
 	$(BIN)/python -m benchmarks.ranks
 	$(BIN)/python -m benchmarks.startup

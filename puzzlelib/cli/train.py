@@ -46,6 +46,8 @@ def run(options: argparse.Namespace) -> int:
     if world.size > 1:
         print(f"Ranks: {world.size}")
     splits = _load_data(options)
+    if stored and "text" not in stored.options:
+        splits = _as_first_read(options, splits, stored)
     train_options.complete(options, splits)
     may_hold_a_run = bool(resumed or options.overwrite)
     own = Path() if world.rank else run_folder.choose(resumed or options.out, options.model, may_hold_a_run)
@@ -62,9 +64,8 @@ def run(options: argparse.Namespace) -> int:
     return 0
 
 
-def _load_data(options: argparse.Namespace) -> data.Splits:
-    preprocessing = None
-    if options.pretrained:
+def _load_data(options: argparse.Namespace, preprocessing: data.Preprocessing | None = None) -> data.Splits:
+    if options.pretrained and preprocessing is None:
         options.model = options.model or "resnet18"
         expect_published(options.model)
         preprocessing = PUBLISHED[options.model].preprocessing
@@ -93,6 +94,19 @@ def _load_data(options: argparse.Namespace) -> data.Splits:
             each.name + " (text)" * (each.categories is not None) for each in splits.preprocessing.columns
         ]
         print(f"Columns: {', '.join(columns[:20])}{', ...' * (len(columns) > 20)}")
+    return splits
+
+
+def _as_first_read(options: argparse.Namespace, splits: data.Splits, stored: Stored) -> data.Splits:
+    """A run from before there was --text may have measured deep pictures, or typed a column, otherwise."""
+    now, metadata = splits.preprocessing, stored.metadata
+    if isinstance(now, data.Columns) and "columns" in metadata:
+        texts = {each.name for each in data.Columns.from_json(metadata["columns"]).columns if each.categories}
+        if retyped := [each.name for each in now.columns if each.name in texts and not each.categories]:
+            options.text = [*(options.text or ()), *retyped]
+            return _load_data(options)
+    elif metadata.get("preprocessing", now.to_json()) != now.to_json() and _is_deep(splits):
+        return _load_data(options, data.Preprocessing.from_json(metadata["preprocessing"]))
     return splits
 
 

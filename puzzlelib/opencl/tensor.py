@@ -302,6 +302,7 @@ class Tensor:
         return OPERATIONS["not_equal"](self, other) if _is_numeric(other) else NotImplemented
 
     __and__, __or__, __xor__ = _binary("and"), _binary("or"), _binary("xor")
+    __rand__, __ror__, __rxor__ = _binary("and", True), _binary("or", True), _binary("xor", True)
     __invert__ = _unary("not")
 
     __hash__ = object.__hash__

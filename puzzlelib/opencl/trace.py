@@ -247,6 +247,7 @@ class _Tracing(ensuring):
             super().__exit__()
 
     def cleanup(self) -> None:
+        state.trace = self._outer
         self._trace.abandon()
         self._trace.driver._traces.discard(self._trace)
         if self._was_collecting:

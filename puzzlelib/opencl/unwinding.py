@@ -32,8 +32,14 @@ class ensuring:
     def __exit__(self, *error: object) -> None:
         # A generator that was left suspended gets here when it is collected, long after `restoring`.
         if self in state.cleanups:
-            self.cleanup()
-            state.cleanups = tuple(each for each in state.cleanups if each is not self)
+            _clean_up_to(state.cleanups.index(self))
+
+
+def _clean_up_to(depth: int) -> None:
+    """Innermost first, with those whose own `__exit__` was cut short."""
+    while len(state.cleanups) > depth:
+        state.cleanups[-1].cleanup()
+        state.cleanups = state.cleanups[:-1]
 
 
 def restoring(function: Callable[P, R]) -> Callable[P, R]:
@@ -41,13 +47,11 @@ def restoring(function: Callable[P, R]) -> Callable[P, R]:
 
     @functools.wraps(function)
     def guarded(*args: P.args, **kwargs: P.kwargs) -> R:
-        before, outer = vars(state).copy(), state.cleanups
+        before, depth = vars(state).copy(), len(state.cleanups)
         try:
             return function(*args, **kwargs)
         except BaseException:
-            for each in reversed(state.cleanups):
-                if each not in outer:
-                    each.cleanup()
+            _clean_up_to(depth)
             vars(state).clear()
             vars(state).update(before)
             raise

@@ -176,7 +176,6 @@ VARIANTS = {
     "eager": {"compile": False},
     "half": {"precision": "fp16"},
     "own optimizer": {"optimizer": lambda net: Momentum(net.parameters())},
-    "K-FAC": {"optimizer": lambda net: optim.KFAC(net, lr=0.01, momentum=0.9, refresh=1)},
 }
 
 
@@ -206,7 +205,13 @@ def test_ctrl_c_at_each_line_of_fit():
     check_every_line(trainer, fit, steps_before=1)
 
 
-@pytest.mark.matrix
+@pytest.mark.sweep
+def test_ctrl_c_at_each_line_of_kfac():
+    trainer = make(lambda net: optim.KFAC(net, lr=0.01, momentum=0.9, refresh=1))
+    check_every_line(trainer, stepping(trainer), steps_before=1)
+
+
+@pytest.mark.sweep
 @pytest.mark.parametrize("settings", [{}, {"compile": False}], ids=["compiled", "eager"])
 def test_ctrl_c_at_each_visit_of_each_line(settings):
     check_every_line(trainer := make(**settings), stepping(trainer), steps_before=1, every_visit=True)

@@ -73,7 +73,10 @@ INLINE real tile_sum(Tile tile, int gate, int row, int unit, Divisor share) {
     const __local real *part =
         (const __local real *)(tile + row * ROW_PITCH + gate * share.value * SLOTS) + unit;
     real sum = 0;
-    _Pragma("unroll 4") for (int turn = 0; turn < share.value; turn++) sum += part[turn * TILE_UNITS];
+    int turn = 0;
+    // Unrolled by hand: PoCL 7.1 crashes on the undefined value that "unroll 4" leaves here.
+    NO_UNROLL for (; turn + 4 <= share.value; turn += 4) EACH(i, 4) sum += part[(turn + i) * TILE_UNITS];
+    NO_UNROLL for (; turn < share.value; turn++) sum += part[turn * TILE_UNITS];
     return sum;
 }
 
