@@ -46,7 +46,7 @@ def run(options: argparse.Namespace) -> int:
     if world.size > 1:
         print(f"Ranks: {world.size}")
     splits = _load_data(options)
-    if stored and "text" not in stored.options:
+    if stored:
         splits = _as_first_read(options, splits, stored)
     train_options.complete(options, splits)
     may_hold_a_run = bool(resumed or options.overwrite)
@@ -64,8 +64,9 @@ def run(options: argparse.Namespace) -> int:
     return 0
 
 
-def _load_data(options: argparse.Namespace, preprocessing: data.Preprocessing | None = None) -> data.Splits:
-    if options.pretrained and preprocessing is None:
+def _load_data(options: argparse.Namespace) -> data.Splits:
+    preprocessing = None
+    if options.pretrained:
         options.model = options.model or "resnet18"
         expect_published(options.model)
         preprocessing = PUBLISHED[options.model].preprocessing
@@ -98,15 +99,18 @@ def _load_data(options: argparse.Namespace, preprocessing: data.Preprocessing | 
 
 
 def _as_first_read(options: argparse.Namespace, splits: data.Splits, stored: Stored) -> data.Splits:
-    """A run from before there was --text may have measured deep pictures, or typed a column, otherwise."""
+    """An earlier version may have taken a column for text, or given each deep picture a white of its own."""
     now, metadata = splits.preprocessing, stored.metadata
     if isinstance(now, data.Columns) and "columns" in metadata:
         texts = {each.name for each in data.Columns.from_json(metadata["columns"]).columns if each.categories}
         if retyped := [each.name for each in now.columns if each.name in texts and not each.categories]:
             options.text = [*(options.text or ()), *retyped]
             return _load_data(options)
-    elif metadata.get("preprocessing", now.to_json()) != now.to_json() and _is_deep(splits):
-        return _load_data(options, data.Preprocessing.from_json(metadata["preprocessing"]))
+    elif isinstance(now, data.Preprocessing) and "preprocessing" in metadata:
+        first = data.Preprocessing.from_json(metadata["preprocessing"])
+        if first.white is None and first.shape == now.shape and (now.white or min(now.std) < 1 / 255):
+            vars(splits.train)["preprocessing"] = vars(splits.val)["preprocessing"] = first
+            return dataclasses.replace(splits, preprocessing=first)
     return splits
 
 

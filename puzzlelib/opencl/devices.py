@@ -41,6 +41,7 @@ def all_devices() -> tuple[cl.Device, ...]:
 def _discover() -> tuple[cl.Device, ...]:
     pocl.provide_cache_folder()
     pocl.share_cores(ranks.local_size())
+    pocl.require_memory_for_threads()
     found: list[cl.Device] = []
     with suppress(cl.Error):
         for each in cl.get_platforms():

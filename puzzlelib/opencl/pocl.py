@@ -52,10 +52,9 @@ def share_cores(processes: int) -> None:
         threads = max(1, min(len(os.sched_getaffinity(0)), (os.cpu_count() or 1) // processes))
         for name in "POCL_MAX_PTHREAD_COUNT", "POCL_CPU_MAX_CU_COUNT":  # before PoCL 4, and since
             os.environ.setdefault(name, os.environ.get("POCL_MAX_PTHREAD_COUNT", str(threads)))
-    _require_memory_for_threads()
 
 
-def _require_memory_for_threads() -> None:
+def require_memory_for_threads() -> None:
     """Short of it, the embedded PoCL aborts as it loads, or lists no device."""
     given = os.environ.get("POCL_MAX_PTHREAD_COUNT", "")
     threads = int(given) if given.isdecimal() else os.cpu_count() or 1

@@ -168,6 +168,30 @@ def test_the_weights_are_written_though_the_last_checkpoint_cannot_be(train, mon
     assert len(run_folder.read(Path("run")).class_names) == 4 and Path("run", "metrics.csv").exists()
 
 
+def test_a_run_whose_deep_pictures_each_had_their_own_white_resumes(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    for number, (image, label) in enumerate(zip(*pictures(24, seed=0), strict=True)):
+        Path("scans", str(label)).mkdir(parents=True, exist_ok=True)
+        Image.fromarray(image.astype(np.float32) * 9).save(Path("scans", str(label), f"{number}.tif"))
+    with monkeypatch.context() as first_version:
+        first_version.setattr("puzzlelib.data.survey.Survey._white", lambda self: None)
+        assert main(["train", "--data", "scans", "--epochs", "1", "--out", "run"]) == 0
+    first = run_folder.read(Path("run")).preprocessing
+    for epochs in "2", "3":
+        assert main(["train", "--resume", "run", "--epochs", epochs]) == 0, capsys.readouterr().err
+    assert run_folder.read(Path("run")).preprocessing == first and first.white is None
+
+
+def test_a_run_that_took_a_column_of_mostly_none_for_text_resumes(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    Path("a.csv").write_text("floor,kind\n" + "None,a\nNone,b\nNone,a\n2,b\n3,a\n" * 6)
+    assert main(["train", "--data", "a.csv", "--target", "kind", "--text", "floor", "--out", "run"]) == 0
+    stored = run_folder.read_options(Path("run"))
+    del stored.options["text"]
+    run_folder.write_options(Path("run"), stored)
+    assert main(["train", "--resume", "run", "--epochs", "31"]) == 0, capsys.readouterr().err
+
+
 def test_a_run_keeps_its_columns_of_text(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     Path("a.csv").write_text("zip,kind\n" + "01067,east\n50667,west\n" * 10)

@@ -7,7 +7,6 @@ import threading
 
 import numpy as np
 import pyopencl as cl
-import pyopencl as cl
 import pytest
 
 import puzzlelib as pz
