@@ -27,9 +27,27 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
-@functools.cache
-def shared_driver(schedule):
-    return pz.Driver(schedule=schedule, debug=True)
+class AsynchronousDriver(pz.Driver):
+    """Fresh memory is NaN, as with `debug`, but no launch is waited for, as in users' programs."""
+
+    def __init__(self, schedule):
+        super().__init__(schedule=schedule, debug=True)
+
+    def _enqueue(self, *args, **kwargs):
+        debug, self._debug = self._debug, False  # no other thread sees that: the caller holds the lock
+        try:
+            return super()._enqueue(*args, **kwargs)
+        finally:
+            self._debug = debug
+
+
+shared_driver = functools.cache(AsynchronousDriver)
+
+
+def for_one_test(driver, monkeypatch):
+    """An error that is still on the device belongs to the test that ends, not to the next."""
+    yield as_default(driver, monkeypatch)
+    pz.Driver.synchronize(driver)  # the test may have patched the instance
 
 
 def as_default(driver, monkeypatch):
@@ -56,13 +74,13 @@ def brief_doctor(monkeypatch):
 @pytest.fixture(params=["cpu", "gpu"])
 def driver(request, monkeypatch):
     """The default Driver, on each schedule in turn. Its fresh memory is NaN."""
-    return as_default(shared_driver(request.param), monkeypatch)
+    yield from for_one_test(shared_driver(request.param), monkeypatch)
 
 
 @pytest.fixture
 def any_driver(monkeypatch):
     """The default Driver, for tests of host logic that no schedule changes."""
-    return as_default(shared_driver("cpu"), monkeypatch)
+    yield from for_one_test(shared_driver("cpu"), monkeypatch)
 
 
 @pytest.fixture(autouse=True)

@@ -49,13 +49,22 @@ def results(net, x, backward=True):
 
 
 def assert_same_results(actual, expected, tolerance=2e-5):
+    """Each array is held to its own size, so a small gradient cannot hide beside a large one."""
     assert actual.keys() == expected.keys()
-    # The bias before a batch norm has no gradient but rounding, so gradients share one scale.
-    largest = max((abs(each).max() for name, each in expected.items() if name.startswith("d ")), default=0)
     for name, array in expected.items():
         assert actual[name].dtype == array.dtype
-        scale = [largest] if name.startswith("d ") else []
-        assert_close(np.append(actual[name], scale), np.append(array, scale), tolerance, name)
+        if abs(array).max() < (noise := rounding_in(name, expected, tolerance)):
+            assert actual[name].shape == array.shape
+            assert (abs(actual[name] - array) <= noise).all(), name
+        else:
+            assert_close(actual[name], array, tolerance, name)
+
+
+def rounding_in(name, results, tolerance):
+    """The gradient of a bias before a batch norm is 0: the terms that make up its weight's cancel."""
+    if not (name.startswith("d ") and name.endswith("bias")):
+        return 0
+    return tolerance * np.abs(results.get(name.removesuffix("bias") + "weight", 0)).max()
 
 
 def compiled_launches(net, x, backward=True, tolerance=2e-5):

@@ -41,8 +41,7 @@ def test_a_bad_label_on_the_host_raises_at_once(any_driver, label):
 
 
 @pytest.mark.parametrize("wait", [float, lambda loss: pz.synchronize()], ids=["read", "synchronize"])
-def test_a_bad_label_on_the_device_raises_at_the_next_wait_and_once(any_driver, monkeypatch, wait):
-    monkeypatch.setattr(any_driver, "_debug", False)
+def test_a_bad_label_on_the_device_raises_at_the_next_wait_and_once(any_driver, wait):
     cost, scores = CrossEntropyLoss(), pz.to_device(SCORES)
     loss = cost(scores, pz.to_device([0, 0, 2**40, 0, 0]))
     cost.backward()
