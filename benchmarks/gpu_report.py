@@ -5,7 +5,7 @@ python -m benchmarks.gpu_report [CHIP...] [--tiles] [--traffic]
 
 import argparse
 
-from benchmarks import amd, simulation
+from benchmarks import amd, simulation, traffic
 from puzzlelib.checks import all_checks
 from puzzlelib.checks.dry_run import dry_run, gpu_target
 from puzzlelib.checks.record import LARGE
@@ -46,9 +46,8 @@ def print_resources(chips, tiles):
 def print_traffic():
     print(f"\nThe largest tile does {simulation.largest_tile_intensity():.1f} FLOP for each byte loaded.\n")
     print("| Kernel | Bytes moved over bytes needed |\n|---|---|")
-    names = [name for name, check in all_checks().items() if check.scaled and not check.flops]
-    for name, ratio in simulation.traffic_ratios(names).items():
-        print(f"| {name} | {ratio:.3f} |")
+    for name, counted in traffic.measure(traffic.MEMORY_BOUND).items():
+        print(f"| {name} | {counted.ratio:.3f} |")
 
 
 def main():

@@ -3,6 +3,7 @@
 The functions from `run_check` on run inside the simulator, through `simulate`.
 """
 
+import dataclasses
 import functools
 import os
 import re
@@ -16,8 +17,7 @@ import pyopencl as cl
 
 import puzzlelib as pz
 from puzzlelib.checks import all_checks, selftest, verify
-from puzzlelib.checks.dry_run import bytes_needed
-from puzzlelib.checks.record import SMALL, Case, normal
+from puzzlelib.checks.record import Case, normal
 from puzzlelib.checks.tables import overriding
 from puzzlelib.checks.tiles import OneTile
 from puzzlelib.checks.verify import host_arguments
@@ -26,7 +26,6 @@ from puzzlelib.kernels.gemm.gpu_schedule import TILES
 from puzzlelib.opencl.dtypes import FLOAT32
 
 _ELEMENT_BYTES = {"c": 1, "h": 1, "Dh": 2, "t": 2, "f": 4, "i": 4, "j": 4, "d": 8, "l": 8, "m": 8}
-_END = "end of a case"
 _LARGEST_TILE_CASE = Case(normal(128, 64), normal(64, 128))
 
 
@@ -66,10 +65,10 @@ def simulate(code, *options):
 
 def global_bytes(code):
     """What the kernels that `code` launches load from global memory, and what they store."""
-    return _bytes_in(simulate(code, "--inst-counts"))
+    return bytes_in(simulate(code, "--inst-counts"))
 
 
-def _bytes_in(counts):
+def bytes_in(counts):
     moved = {"load": 0, "store": 0}
     for line in counts.replace(",", "").splitlines():
         if plain := re.search(r"- (load|store) global \((\d+) bytes\)", line):
@@ -81,18 +80,6 @@ def _bytes_in(counts):
         elif re.search(r"llvm\.mem(cpy|set|move)\S*\.p1", line):
             raise Reported(f"global memory is accessed in a way that is not counted: {line}")
     return moved["load"], moved["store"]
-
-
-def traffic_ratios(names):
-    """For each check, the bytes that its kernel moves over those that its algorithm needs."""
-    parts = simulate("\n".join(f"run_small({name!r})" for name in names), "--inst-counts").split(_END)
-    return {name: sum(_bytes_in(part)) / _needed(name) for name, part in zip(names, parts[:-1], strict=True)}
-
-
-def _needed(name):
-    check = all_checks()[name]
-    overhead = check.scaled(SMALL).into(check.gpu_overhead) if check.gpu_overhead else 0
-    return bytes_needed(check, check.scaled(SMALL), FLOAT32) + overhead * FLOAT32.itemsize
 
 
 def largest_tile_intensity():
@@ -123,25 +110,22 @@ def run_check(name, dtype, schedule="gpu"):
     _require(selftest.run_check(exact_driver(schedule), all_checks()[name], np.dtype(dtype)))
 
 
-def run_tile(index):
-    _require(selftest.run_tile(exact_driver("gpu"), TILES[index], FLOAT32))
+def run_first_sample(name, dtype):
+    check = all_checks()[name]
+    forget_tiles(exact_driver("gpu"))
+    first = dataclasses.replace(check, samples=check.samples[:1])
+    _require(selftest.run_check(exact_driver("gpu"), first, np.dtype(dtype)))
 
 
-def _run(check, case):
+def run_tile(index, dtype="float32"):
+    _require(selftest.run_tile(exact_driver("gpu"), TILES[index], np.dtype(dtype)))
+
+
+def run_case(check, case):
     host_arguments(case, FLOAT32).map(pz.to_device, np.ndarray).into(check.run)
     pz.synchronize()
 
 
-def run_small(name):
-    """On a GPU that is scaled down with the problem, so that it is planned as the large case is."""
-    check, driver = all_checks()[name], pz.default_driver()
-    family = driver._target.family._replace(resident_items=128)
-    driver._target = driver._target._replace(compute_units=1, family=family)
-    forget_tiles(driver)
-    _run(check, check.scaled(SMALL))
-    print(_END, flush=True)
-
-
 def run_largest_tile():
     with overriding(pz.default_driver(), OneTile(TILES[0], split_depth=64)):
-        _run(all_checks()["matmul"], _LARGEST_TILE_CASE)
+        run_case(all_checks()["matmul"], _LARGEST_TILE_CASE)

@@ -12,7 +12,7 @@ from ..opencl.families import BY_NAME
 from ..opencl.programs import Kernel
 from ..opencl.target import Target
 from ..opencl.tuning import TuningTable
-from .record import Case, Check
+from .record import Case, Check, Reads
 
 
 class PlannedLaunch(NamedTuple):
@@ -82,6 +82,14 @@ def dry_run(
 
 def bytes_needed(check: Check, case: Case, dtype: DType) -> int:
     """What the algorithm must read and write, for a case of `check.scaled`."""
-    if check.elements_moved:
-        return int(case.into(check.elements_moved)) * dtype.itemsize
-    return sum(tensor.nbytes for tensor in DryDriver(gpu_target("other")).run(check, case, dtype))
+    sizes = [tensor.nbytes for tensor in DryDriver(gpu_target("other")).run(check, case, dtype)]
+    count = len(case.values())
+    arguments, written = sizes[:count], sum(sizes[count:])
+    read = {
+        Reads.NEVER: 0,
+        Reads.IN_PART: sum(min(size, written) for size in arguments),
+        Reads.ONCE: sum(arguments),
+        Reads.LARGEST_TWICE: sum(arguments) + max(arguments, default=0),
+        Reads.TWICE: 2 * sum(arguments),
+    }
+    return read[check.reads] + written

@@ -4,6 +4,7 @@ import functools
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from enum import Enum, auto
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -96,6 +97,17 @@ class Bad(NamedTuple):
     text: str
 
 
+class Reads(Enum):
+    """How an algorithm must read its Tensor arguments. With their sizes, that gives the bytes it needs."""
+
+    NEVER = auto()  # they are only written
+    IN_PART = auto()  # no more of each than the results hold
+    ONCE = auto()
+    # For a sum that every result depends on, and again to apply it. The tests look for it in the reference.
+    LARGEST_TWICE = auto()
+    TWICE = auto()
+
+
 @dataclass(frozen=True)
 class Check:
     name: str
@@ -112,11 +124,7 @@ class Check:
     dtypes: Sequence[DType] = (FLOAT32, FLOAT16, FLOAT64)
     # Of a Case's arguments. A kernel without it is bound by memory.
     flops: Callable[..., int] | None = None
-    # The elements that the algorithm must read and write, if not just each argument and result once.
-    elements_moved: Callable[..., float] | None = None
-    # Those that the GPU schedule moves on top: to put writes in order, or again and so from the cache.
-    # `bench` gives no credit for them.
-    gpu_overhead: Callable[..., float] | None = None
+    reads: Reads = Reads.ONCE
     # The launches, by label, that the large case cannot spread over a whole GPU, each with the reason.
     narrow: Mapping[str, str] = field(default_factory=dict)
 

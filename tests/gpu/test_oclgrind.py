@@ -1,14 +1,10 @@
 """Races, stray accesses, divergent barriers and memory traffic, in the Oclgrind simulator."""
 
+import numpy as np
 import pytest
 
-from benchmarks.simulation import (
-    Reported,
-    global_bytes,
-    largest_tile_intensity,
-    simulate,
-    traffic_ratios,
-)
+from benchmarks import traffic
+from benchmarks.simulation import Reported, global_bytes, largest_tile_intensity, simulate
 from puzzlelib.checks import all_checks
 from puzzlelib.kernels.gemm.gpu_schedule import TILES
 
@@ -41,6 +37,14 @@ def test_no_report_from_any_kernel(names):
     assert simulate("\n".join(calls), "--data-races").count("cases passed") == len(calls)
 
 
+def test_no_report_from_any_product_in_half():
+    """A tile's cases use every loader. Other kernels get one sample, since each takes seconds here."""
+    others = [name for name, check in CHECKS.items() if check.flops and np.float16 in check.dtypes]
+    calls = ["run_check('matmul', 'float16')", "run_tile(6, 'float16')"]
+    calls += [f"run_first_sample({name!r}, 'float16')" for name in others if name != "matmul"]
+    assert simulate("\n".join(calls), "--data-races").count("cases passed") == len(calls)
+
+
 @pytest.mark.parametrize("index", range(len(TILES)), ids=[f"{tile.rows}x{tile.columns}" for tile in TILES])
 def test_no_report_from_any_tile(index):
     assert "cases passed" in simulate(f"run_tile({index})", "--data-races")
@@ -58,10 +62,11 @@ def test_the_cpu_schedule_stays_in_bounds_without_masked_instructions(name):
     [
         ("buffer ^= 1", "buffer ^= 0", "run_tile(6)", "data race"),
         ("buffer ^= 1", "buffer = 1", "run_tile(7)", "data race"),
+        ("buffer ^= 1", "buffer ^= !T_IS_HALF", "run_tile(6, 'float16')", "data race"),
         ("barrier(CLK_LOCAL_MEM_FENCE);", "", "run_check('sum', 'float32')", "data race"),
         ("lanes = first_lanes(left);", "lanes = ALL_LANES;", "run_check('relu', 'float32')", "Invalid write"),
     ],
-    ids=["one buffer", "buffer used again", "no barrier", "overrun"],
+    ids=["one buffer", "buffer used again", "one buffer in half", "no barrier", "overrun"],
 )
 def test_a_planted_fault_fails_the_run(old, new, call, report):
     with pytest.raises(Reported, match=report):
@@ -77,6 +82,16 @@ def test_the_largest_tile_reuses_what_it_loads():
     assert largest_tile_intensity() >= 24
 
 
-@in_batches([name for name, check in CHECKS.items() if check.scaled and not check.flops])
+@in_batches(traffic.MEMORY_BOUND)
 def test_a_memory_bound_kernel_moves_what_its_algorithm_needs(names):
-    assert {name: ratio for name, ratio in traffic_ratios(names).items() if not 0.95 <= ratio <= 1.1} == {}
+    counts = traffic.measure(names)
+    assert {name: each for name, each in counts.items() if not traffic.is_within_bounds(name, each)} == {}
+
+
+def test_planted_traffic_is_found_even_if_it_is_declared(monkeypatch):
+    names = ["relu", "softmax", "outer_batch", "max_unpool"]
+    for name, twice in traffic.measure(names, runs=2).items():
+        assert not traffic.is_within_bounds(name, twice)
+        _, cause = traffic.EXCESS.get(name, (1, traffic.Cause.PASSES))
+        monkeypatch.setitem(traffic.EXCESS, name, (twice.ratio, cause))
+        assert not traffic.is_within_bounds(name, twice)

@@ -1,5 +1,6 @@
 """Cases that nobody wrote: a record's samples with other sizes and arguments."""
 
+import inspect
 import re
 import warnings
 
@@ -55,6 +56,22 @@ def drawn(check, random):
         name: each for name, each in other.items() if not isinstance(each, Array) and random.random() < 0.5
     }
     return Case(*case.args, **case.kwargs | taken)
+
+
+def emptied(check):
+    """Each sample with each of its sizes in turn at 0, and the samples that are empty as they stand."""
+    for sample in check.samples:
+        if not has_values(sample):
+            yield sample
+            continue
+        if "reduction" in inspect.signature(check.reference).parameters:  # the mean of nothing is NaN
+            sample = Case(*sample.args, **sample.kwargs | {"reduction": "sum"})
+        for size in free_sizes(check, sample):
+            yield resized(sample, size, 0)
+
+
+def has_values(case):
+    return all(array.size for array in case.values())
 
 
 def is_valid(check, case):

@@ -10,7 +10,7 @@ from ...kernels.affine import affine_backward_data, affine_backward_theta, affin
 from ...opencl.dtypes import FLOAT32
 from ...opencl.shapes import Shape
 from ..record import Array, Bad, Case, Check, Host, normal
-from .primitives import UPPER_CHUNKS, moved_by_sort
+from .primitives import UPPER_CHUNKS
 
 
 def _corners(theta: Host, image: Shape, size: Shape, aligned: bool) -> list[tuple[Host, Host, Host]]:
@@ -88,15 +88,6 @@ def _of_data(shape: Shape, size: Shape, aligned: bool) -> Case:
     return Case(normal(*shape[:2], *size), _maps(shape[0]), shape, aligned)
 
 
-_CORNERS = 3  # of a sample's four, about so many lie inside the image with these maps
-
-
-def _moved_for_data(dy: Array, theta: Array, shape: Shape, aligned: bool) -> float:
-    """Both transpositions, and for each corner: its row, its key and weight, their sort and their use."""
-    corners = 4 * dy.size // shape[1]
-    return (3 + _CORNERS) * dy.size + moved_by_sort(corners, corners // 4) + 12 * corners
-
-
 CHECKS = [
     Check(
         "affine_sample",
@@ -108,7 +99,6 @@ CHECKS = [
             Bad(Case(normal(2, 1, 3, 3), normal(2, 6), (3, 3), True), ArgumentError, "shape (2, 2, 3)"),
             Bad(Case(normal(2, 3, 3), _maps(2), (3, 3), True), ArgumentError, "(batch, channels, height"),
         ],
-        gpu_overhead=lambda x, *settings: (_CORNERS - 1) * x.size,
     ),
     Check(
         "affine_backward_theta",
@@ -116,7 +106,6 @@ CHECKS = [
         _backward_theta,
         [_of_theta(*sample) for sample in _SAMPLES],
         lambda n: _of_theta(*_large(n)),
-        gpu_overhead=lambda dy, *others: (_CORNERS - 1 + 12 / 16) * dy.size,
     ),
     Check(
         "affine_backward_data",
@@ -125,7 +114,6 @@ CHECKS = [
         [_of_data(*sample) for sample in _SAMPLES],
         lambda n: _of_data(*_large(n)),
         dtypes=(FLOAT32,),
-        gpu_overhead=_moved_for_data,
         narrow=UPPER_CHUNKS,
     ),
 ]

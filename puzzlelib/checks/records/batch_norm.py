@@ -11,7 +11,7 @@ from ...kernels.normalize import update_running
 from ...opencl import Tensor
 from ...opencl.dtypes import FLOAT16, FLOAT32, FLOAT64
 from ...opencl.shapes import Shape
-from ..record import Array, Bad, Case, Check, Host, given, normal, uniform, wide
+from ..record import Array, Bad, Case, Check, Host, Reads, given, normal, uniform, wide
 
 
 def _run(x: Tensor, *rest: Any, **options: Any) -> Any:
@@ -124,7 +124,7 @@ CHECKS = [
             Bad(Case(normal(2, 4, 3), None, None), ArgumentError, "running_mean"),
         ],
         narrow={"finish_statistics": "it reads one element of x for each channel"},
-        elements_moved=lambda x, *rest, **options: 3 * x.size,  # x for the statistics, and again for y
+        reads=Reads.TWICE,  # x for the statistics, and again for y
     ),
     Check(
         "batch_norm_backward",
@@ -140,7 +140,7 @@ CHECKS = [
         bad=[
             Bad(Case(normal(2, 4), normal(3, 4), *[_vector((2, 4))] * 2), ArgumentError, "dy must have shape")
         ],
-        elements_moved=lambda dy, *rest: 5 * dy.size,  # dy and x for the sums, and again for dx
+        reads=Reads.TWICE,  # dy and x for the sums, and again for dx
     ),
     Check(
         "running_statistics_of_half",

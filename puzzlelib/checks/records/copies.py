@@ -79,7 +79,6 @@ CHECKS = [
         lambda n: Case(normal(n, n, 56, 56), 2, 1),
         [Bad(Case(normal(2), -1, 0), ArgumentError, "negative")],
         _ONE,
-        elements_moved=lambda x, repeats, axis: 2 * repeats * x.size,
     ),
     Check(
         "depth_concat",
@@ -97,7 +96,7 @@ CHECKS = [
         "depth_split",
         kernels.depth_split,
         _depth_split,
-        [Case(whole(2, 4, 7, 22), [(2, 3, 7, 19), (2, 1, 4, 22)])],
+        [Case(whole(n, 4, 7, 22), [(n, 3, 7, 19), (n, 1, 4, 22)]) for n in (2, 0)],
         lambda n: Case(normal(n, 2 * n, 56, 56), [(n, n, 56, 56), (n, n, 54, 54)]),
         [Bad(Case(normal(2, 4, 7), [(2, 3, 7)]), ArgumentError, "do not join")],
         _ONE,

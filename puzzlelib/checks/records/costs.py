@@ -11,7 +11,7 @@ from ...kernels.cost_pass import Comparison, Formula, compare
 from ...kernels.distance import distance, distance_backward
 from ...opencl import Tensor
 from ...opencl.dtypes import FLOAT16, FLOAT32, FLOAT64
-from ..record import Array, Bad, Case, Check, Host, given, normal, uniform, whole, wide
+from ..record import Array, Bad, Case, Check, Host, Reads, given, normal, uniform, whole, wide
 from .cross_entropy import classified, one_hot
 
 
@@ -224,7 +224,7 @@ CHECKS = [
         samples=[Case(normal(*case.args[0].shape[:-1]), *case.args, **case.kwargs) for case in _DISTANCES],
         scaled=lambda n: Case(normal(4 * n * n), normal(4 * n * n, 1024), normal(4 * n * n, 1024), 2),
         dtypes=(FLOAT32,),
-        elements_moved=lambda dy, a, b, p: 5 * a.size,  # with the forward pass
+        reads=Reads.TWICE,  # with the forward pass
     ),
     Check(
         "class_mistakes",

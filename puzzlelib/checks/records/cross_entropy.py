@@ -10,7 +10,7 @@ from ...kernels.cross_entropy import nll, nll_backward, probabilities_backward
 from ...opencl import Tensor
 from ...opencl.dtypes import FLOAT16, FLOAT32
 from ...opencl.shapes import Shape
-from ..record import Array, Bad, Case, Check, Host, given, normal, uniform, whole, wide
+from ..record import Array, Bad, Case, Check, Host, Reads, given, normal, uniform, whole, wide
 from .softmax import EXTREME, log_softmax
 
 
@@ -147,7 +147,7 @@ CHECKS = [
         scaled=lambda n: _with_gradient(_large(n)),
         narrow={"cross_entropy": _LOOK_UP, "mark_labels": _LOOK_UP},
         bad=[Bad(Case(normal(2), *classified(2, 3).args), ArgumentError, "dloss must have shape ()")],
-        elements_moved=lambda dloss, scores, labels: 3 * scores.size,  # with the forward pass
+        reads=Reads.TWICE,  # with the forward pass
     ),
     Check(
         "soft_cross_entropy",
@@ -169,7 +169,7 @@ CHECKS = [
         scaled=lambda n: _with_gradient(_large_soft(n)),
         narrow={"cross_entropy": _LOOK_UP},
         dtypes=(FLOAT32, FLOAT16),
-        elements_moved=lambda dloss, scores, labels: 5 * scores.size,
+        reads=Reads.TWICE,
     ),
     Check(
         "probabilities_backward",
@@ -179,7 +179,7 @@ CHECKS = [
         scaled=lambda n: _with_gradient(_large_soft(n)),
         narrow={"cross_entropy": _LOOK_UP},
         dtypes=(FLOAT32,),
-        elements_moved=lambda dloss, scores, labels: 4 * scores.size,
+        reads=Reads.LARGEST_TWICE,
     ),
     Check(
         "nll",

@@ -11,7 +11,7 @@ from ...errors import ArgumentError, DTypeError
 from ...kernels.elementwise import elementwise
 from ...opencl import Tensor
 from ...opencl.dtypes import C_NAMES, FLOAT16, FLOAT32, FLOAT64, INT8, INT32, INT64, UINT8
-from ..record import Array, Bad, Case, Check, given, normal, pointwise, uniform, whole
+from ..record import Array, Bad, Case, Check, Reads, given, normal, pointwise, uniform, whole
 
 _FLOATS = FLOAT32, FLOAT16, FLOAT64
 _SIGNED = *_FLOATS, INT8, INT32, INT64
@@ -27,6 +27,10 @@ def _assign(x: Tensor, index: Any, value: Any) -> Tensor:
 
 def _counts(*shape: int) -> Array:
     return whole(*shape, low=0, high=4)
+
+
+def _some_infinite(*shape: int) -> Array:
+    return Array(shape, lambda random: np.where(random.random(shape) < 0.1, np.inf, random.random(shape)))
 
 
 CHECKS = [
@@ -75,7 +79,7 @@ CHECKS = [
         Tensor.isfinite,
         np.isfinite,
         [Case(given(np.resize([1, np.inf, 0, -np.inf, np.nan, 6e4, -2], (3, 37)))), Case(normal(0, 3))],
-        lambda n: Case(normal(n, n, 56, 56)),
+        lambda n: Case(_some_infinite(n, n, 56, 56)),
     ),
     _function("to_bool", lambda x: 1.0 * (x != 0), whole),
     _function("is_extreme", lambda x, extreme: 1.0 * (x == extreme), whole, whole),
@@ -115,7 +119,7 @@ CHECKS = [
         [Case(whole(5, 7, 41), index) for index in (np.s_[1:, ::2, 3:], np.s_[..., ::-3], np.s_[:, 2, ::2])],
         lambda n: Case(normal(n, 2 * n, 56, 56), np.s_[:, :n]),
         [Bad(Case(normal(2, 3), np.s_[:, 3]), IndexError, "index 3")],
-        elements_moved=lambda x, index: x.size,  # half of it is read, and as much written
+        reads=Reads.IN_PART,  # half of it is read, and as much written
     ),
     Check(
         "assign",
@@ -128,6 +132,6 @@ CHECKS = [
         ],
         lambda n: Case(normal(n, n, 56, 56), ..., 7),
         [Bad(Case(normal(2, 3), 0, normal(2)), ArgumentError, "broadcast")],
-        elements_moved=lambda x, index, value: x.size,
+        reads=Reads.NEVER,
     ),
 ]

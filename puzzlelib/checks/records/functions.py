@@ -47,7 +47,7 @@ def _sigmoid(x: Any) -> Any:
 
 
 def _normal_share(x: Any) -> Any:
-    return (1 + np.vectorize(math.erf)(x / math.sqrt(2))) / 2
+    return (1 + np.vectorize(math.erf, [float])(x / math.sqrt(2))) / 2
 
 
 def _gelu_tanh(x: Any) -> Any:

@@ -11,7 +11,7 @@ _AXES = 0, 2, 3
 def _terms(dy: Any, x: Any, mean: Any) -> Any:
     """NumPy runs it too."""
     passed = dy * (x > mean)
-    return passed, (passed * (x - mean)).sum(_AXES), (x - mean).max(_AXES), (passed > 3).any(_AXES)
+    return passed, (passed * (x - mean)).sum(_AXES), (x - mean).max(_AXES), (passed > 2.5).any(_AXES)
 
 
 def _case(*shape: int) -> Case:

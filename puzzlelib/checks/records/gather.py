@@ -1,6 +1,5 @@
 """Embeddings, gathers and their gradients."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -11,8 +10,8 @@ from ...kernels.gather import gather, gather_backward, take, take_backward
 from ...kernels.indices import IndexRule
 from ...opencl.dtypes import FLOAT32, INT8, INT32, INT64, UINT8, DType
 from ...opencl.shapes import Shape
-from ..record import Array, Bad, Case, Check, Host, normal, whole
-from .primitives import UPPER_CHUNKS, add_rows, moved_by_sort, tokens
+from ..record import Array, Bad, Case, Check, Host, Reads, normal, whole
+from .primitives import UPPER_CHUNKS, add_rows, tokens
 
 
 def indices(*shape: int, size: int, low: int = 0, dtype: DType = INT64) -> Array:
@@ -38,12 +37,6 @@ def add_along_axis(dy: Host, axis: int, chosen: Host, size: int) -> Host:
     dx = np.zeros((*dy.shape[:axis], size, *dy.shape[axis + 1 :]))
     np.add.at(dx.reshape(-1), np.take_along_axis(np.arange(dx.size).reshape(dx.shape), chosen, axis), dy)
     return dx
-
-
-def _moved_by_gather_backward(dy: Array, axis: int, chosen: Array, size: int) -> int:
-    """Indices become places, which are sorted. The sum reads about four keys and a position for each term."""
-    places = math.prod(dy.shape) // dy.shape[axis] * size
-    return moved_by_sort(dy.size, places) + 6 * dy.size
 
 
 # The shape of x, the axis and the indices.
@@ -81,7 +74,7 @@ CHECKS = [
             Bad(Case(normal(7), [0]), ArgumentError, "(rows, width)"),
             Bad(Case(_TABLE, [0], ignore_index=2**31), ArgumentError, "fit into int32"),
         ],
-        elements_moved=lambda weight, chosen: chosen.size * (2 + 2 * weight.shape[1]),
+        reads=Reads.IN_PART,
     ),
     Check(
         "embed_backward",
@@ -139,7 +132,6 @@ CHECKS = [
         samples=[Case(normal(*chosen.shape), axis, chosen, shape[axis]) for shape, axis, chosen in _GATHERS],
         scaled=lambda n: Case(normal(256 * n, 100), 1, indices(256 * n, 100, size=1000), 1000),
         dtypes=(FLOAT32,),
-        gpu_overhead=_moved_by_gather_backward,
         narrow=UPPER_CHUNKS,
     ),
 ]

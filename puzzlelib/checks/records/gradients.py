@@ -10,7 +10,7 @@ from ...kernels import gradients
 from ...kernels.multi_tensor import CHUNK, POINTERS
 from ...opencl import Tensor
 from ...opencl.dtypes import FLOAT32
-from ..record import Bad, Case, Check, Host, given, normal, whole
+from ..record import Bad, Case, Check, Host, Reads, given, normal, whole
 from .updates import layer_sizes
 
 _ODD = [normal(7, 151), normal(0, 3), normal(), normal(CHUNK + 5), normal(3)]
@@ -44,10 +44,6 @@ def _run_clear(*tensors: Tensor) -> Any:
     return tensors
 
 
-def _elements(*arrays: Any, **settings: Any) -> int:
-    return sum(array.size for array in arrays)
-
-
 CHECKS = [
     Check(
         "gradient_norm",
@@ -75,7 +71,7 @@ CHECKS = [
             Bad(Case(normal(3), max_norm=-1), ArgumentError, "max_norm must not be negative"),
             Bad(Case(given([1, math.inf]), max_norm=1, finite=True), GradientError, "of order 2 is inf"),
         ],
-        elements_moved=lambda *arrays, **settings: 3 * _elements(*arrays),
+        reads=Reads.TWICE,
     ),
     Check(
         "clip_gradient_values",
@@ -93,6 +89,6 @@ CHECKS = [
         samples=[Case(*_ODD)],
         scaled=_layers,
         dtypes=(FLOAT32,),
-        elements_moved=_elements,
+        reads=Reads.NEVER,
     ),
 ]

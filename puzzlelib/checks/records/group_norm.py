@@ -9,7 +9,7 @@ from ...kernels.group_norm import group_norm, group_norm_backward, instance_norm
 from ...opencl import Tensor
 from ...opencl.dtypes import FLOAT32
 from ...opencl.shapes import Shape
-from ..record import Bad, Case, Check, Host, normal, uniform
+from ..record import Bad, Case, Check, Host, Reads, normal, uniform
 
 
 def _rows(x: Host, groups: int) -> Host:
@@ -101,7 +101,7 @@ CHECKS = [
         scaled=lambda n: _backward_case((n // 2, 2 * n, 56, 56), n // 2),
         bad=[Bad(Case(normal(2, 4), normal(2, 4), uniform(2), uniform(2)), ArgumentError, "(batch, groups)")],
         dtypes=(FLOAT32,),
-        elements_moved=lambda dy, *rest: 5 * dy.size,  # rows too long to hold: for the sums, and again for dx
+        reads=Reads.TWICE,  # rows too long to hold: for the sums, and again for dx
     ),
     Check(
         "instance_norm",

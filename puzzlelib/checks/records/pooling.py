@@ -140,6 +140,7 @@ _MAX: list[tuple[Any, ...]] = [
 ]
 _AVERAGE: list[tuple[Any, ...]] = [
     ((3, 3, 7, 37), 2, 2, 0),
+    ((0, 3, 7, 37), 2, 2, 0),
     ((1, 5, 8, 36), 3, 2, 1, True, True),
     ((1, 5, 8, 36), 3, 2, 1, True, False),
     ((1, 2, 9, 7), 3, 2, 0, False, True, 5),
@@ -246,7 +247,6 @@ CHECKS = [
         _max_pool_backward,
         samples=[adaptive_max_backward_case(*each) for each in _ADAPTIVE],
         scaled=lambda n: adaptive_max_backward_case((n, 2 * n, 28, 28), (1, 1)),
-        gpu_overhead=lambda dy, indices, shape: math.prod(shape) / 2,  # each vector reads both arguments
         bad=[
             Bad(Case(_X, whole(1, 1, 2, 2, dtype=INT32), (1, 1, 8, 8)), ArgumentError, "(1, 1, 4, 4)"),
             Bad(Case(_X, _X, (1, 1, 8, 8)), DTypeError, "int32"),

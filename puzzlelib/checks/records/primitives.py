@@ -7,7 +7,7 @@ from ...kernels.scan import exclusive_scan
 from ...kernels.segments import scatter_sum
 from ...kernels.sort import sort_keys
 from ...opencl.dtypes import FLOAT32, INT32, INT64, DType
-from ..record import Array, Bad, Case, Check, Host, normal, whole, wide
+from ..record import Array, Bad, Case, Check, Host, Reads, normal, whole, wide
 
 UPPER_CHUNKS = {"sum_upper_chunks": "it adds the sums of long segments, a thirty-second of the rows at most"}
 
@@ -26,11 +26,6 @@ def add_rows(source: Host, keys: Host, destinations: int, weights: Host | None =
     valid = (keys >= 0) & (keys < destinations)
     np.add.at(result, keys[valid], source[valid])
     return result
-
-
-def moved_by_sort(keys: int, limit: int) -> int:
-    """Each pass reads the 32-bit keys to count them, then moves them and their positions."""
-    return keys * (5 * -(-limit.bit_length() // 8) - 1)
 
 
 def _sort(keys: Host, limit: int | None = None, positions: Host | None = None) -> tuple[Host, Host]:
@@ -53,7 +48,7 @@ CHECKS = [
         scaled=lambda n: Case(whole(n, n, 64, 64, low=0, high=2, dtype=INT32)),
         bad=[Bad(Case(normal(3)), DTypeError, "a scan takes int32")],
         dtypes=(FLOAT32,),
-        elements_moved=lambda counts: 3 * counts.size,
+        reads=Reads.TWICE,
     ),
     Check(
         "sort_keys",
@@ -69,7 +64,6 @@ CHECKS = [
         scaled=lambda n: Case(_keys(16384 * n, 60000), 60000),
         bad=[Bad(Case(normal(3)), DTypeError, "int32 or int64")],
         dtypes=(FLOAT32,),
-        elements_moved=lambda keys, limit: moved_by_sort(keys.size, limit),
     ),
     Check(
         "scatter_sum",

@@ -10,7 +10,7 @@ from ... import kernels
 from ...errors import ArgumentError
 from ...kernels.random import Stream, manual_seed
 from ...opencl.shapes import Shape
-from ..record import Bad, Case, Check, Host, normal
+from ..record import Bad, Case, Check, Host, Reads, normal
 
 SEED = 0x0123_4567_89AB_CDEF
 _LOW = 0xFFFFFFFF
@@ -80,14 +80,14 @@ CHECKS = [
         lambda out, low, high: low + (high - low) * _laid_out(_units(out.size), out.shape),
         (-1, 3),
         Bad(Case(normal(2), 1, 0), ArgumentError, "low=1"),
-        elements_moved=lambda out, *rest: out.size,
+        reads=Reads.NEVER,
     ),
     _check(
         kernels.fill_normal,
         _normal,
         (1, 2),
         Bad(Case(normal(2), 0, -1), ArgumentError, "std"),
-        elements_moved=lambda out, *rest: out.size,
+        reads=Reads.NEVER,
     ),
     _check(kernels.dropout, dropped, (0.25,), Bad(Case(normal(2), 1.5), ArgumentError, "1.5")),
     _check(

@@ -1,5 +1,6 @@
 """Sums, means, extremes and their positions."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -32,11 +33,23 @@ _EXTREMES = [
 _NOTHING = Bad(Case(normal(0, 3), 0), ArgumentError, "no elements")
 
 
-def _truths(rare: int) -> list[Case]:
-    def values(*shape: int) -> Array:
-        return Array(shape, lambda random: np.where(random.random(shape) < 0.01, rare, 1 - rare) * -3)
+def _truths(shape: Shape, axis: Any, rare: int) -> Case:
+    """About half of the results have one of the `rare` values among their terms, however many those are."""
+    axes = range(len(shape)) if axis is None else np.atleast_1d(axis)
+    share = 1 - 0.5 ** (1 / max(1, math.prod(shape[each] for each in axes)))
+    values = Array(shape, lambda random: np.where(random.random(shape) < share, rare, 1 - rare) * -3)
+    return Case(values, axis)
 
-    return [Case(values(*shape), axis) for shape, axis in [*_AXES, ((0, 3), 0)]]
+
+def _of_truths(name: str, rare: int) -> Check:
+    return Check(
+        name,
+        getattr(Tensor, name),
+        getattr(np, name),
+        [_truths(shape, axis, rare) for shape, axis in [*_AXES, ((0, 3), 0)]],
+        lambda n: _truths((n * n, 1000), 1, rare),
+        dtypes=(FLOAT32, FLOAT16, INT64),
+    )
 
 
 def _one_row(n: int) -> Case:
@@ -88,8 +101,8 @@ CHECKS = [
     ),
     Check("max", Tensor.max, np.max, _EXTREMES, _rows, [_NOTHING], _ALL),
     Check("min", Tensor.min, np.min, _EXTREMES, _rows, [_NOTHING], (FLOAT32, INT64)),
-    Check("any", Tensor.any, np.any, _truths(rare=1), _rows, dtypes=(FLOAT32, FLOAT16, INT64)),
-    Check("all", Tensor.all, np.all, _truths(rare=0), _rows, dtypes=(FLOAT32, FLOAT16, INT64)),
+    _of_truths("any", rare=1),
+    _of_truths("all", rare=0),
     Check("argmax", kernels.argmax, np.argmax, _EXTREMES, _rows, [_NOTHING], _ALL),
     Check("argmin", kernels.argmin, np.argmin, _EXTREMES, _one_row, [_NOTHING], (FLOAT32, INT64)),
     Check(

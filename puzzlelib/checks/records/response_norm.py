@@ -180,7 +180,6 @@ CHECKS = [
         scaled=lambda n: Case(normal(*_maps(n)), normal(*_maps(n)), 5, _RESPONSE, True),
         bad=[Bad(Case(normal(2, 3), normal(*_MAPS[0]), 5, _RESPONSE, True), ArgumentError, "dy must have")],
         dtypes=(FLOAT32,),
-        elements_moved=lambda dy, *rest: 9 * dy.size,  # with the forward pass
     ),
     *(
         Check(

@@ -80,7 +80,6 @@ CHECKS = [
             Bad(Case(normal(1, 1, 2), [[[0]]], 4), ArgumentError, "indices must have shape (1, 1, 2)"),
         ],
         # Each pixel's owner is cleared and read, and each claim reads and writes one.
-        gpu_overhead=lambda x, chosen, sizes: 2 * math.prod(x.shape[:2] + sizes) + 2 * x.size,
     ),
     Check(
         "max_unpool_backward",
@@ -103,8 +102,6 @@ CHECKS = [
         ],
         lambda n: Case(normal(n * n, 4000), 3, 1),
         [Bad(Case(normal(2, 3), 4, 1), ArgumentError, "cannot take 4 values")],
-        elements_moved=lambda x, k, axis: k * x.size,  # a pass for each
-        gpu_overhead=lambda x, k, axis: 3 * 256 * (k - 1) * x.shape[0],  # a team reads its row's last result
     ),
     Check(
         "arange",
@@ -130,6 +127,5 @@ CHECKS = [
         lambda n: Case(_LIKE, indices(max(4 * n * n, 256), size=1000), 1000),
         [Bad(Case(_LIKE, [3], 3), OutOfRangeError, "index 3 is out of range")],
         dtypes=(FLOAT32, INT64),
-        gpu_overhead=lambda like, chosen, classes: chosen.size * classes,  # each row reads the class numbers
     ),
 ]

@@ -7,7 +7,7 @@ import numpy as np
 from ... import kernels
 from ...errors import ArgumentError
 from ...opencl.shapes import Shape
-from ..record import Bad, Case, Check, Host, given, normal, uniform
+from ..record import Bad, Case, Check, Host, Reads, given, normal, uniform
 
 
 def log_softmax(x: Host, axis: int) -> Any:
@@ -26,7 +26,7 @@ CHECKS = [
         samples=[*(Case(normal(*shape, std=3), axis) for shape, axis in _SOFTMAX), Case(EXTREME)],
         scaled=lambda n: Case(normal(4 * n * n, 1000)),
         bad=[Bad(Case(normal(2, 3), 2), IndexError, "axis 2")],
-        elements_moved=lambda x: 3 * x.size,  # x is read for the sums, and again to divide by them
+        reads=Reads.TWICE,  # x is read for the sums, and again to divide by them
     ),
     Check(
         "softmax_backward",
@@ -38,7 +38,7 @@ CHECKS = [
         ],
         scaled=lambda n: Case(normal(4 * n * n, 1000), uniform(4 * n * n, 1000, low=0, high=0.002)),
         bad=[Bad(Case(normal(2, 3), normal(3, 2)), ArgumentError, "dy must have shape")],
-        elements_moved=lambda dy, y: 5 * y.size,
+        reads=Reads.TWICE,
     ),
     Check(
         "log_softmax",
@@ -47,7 +47,7 @@ CHECKS = [
         samples=[*(Case(normal(*shape, std=3), axis) for shape, axis in _SOFTMAX), Case(EXTREME)],
         scaled=lambda n: Case(normal(4 * n * n, 1000)),
         bad=[Bad(Case(normal(2, 3), 2), IndexError, "axis 2")],
-        elements_moved=lambda x: 3 * x.size,
+        reads=Reads.TWICE,
     ),
     Check(
         "log_softmax_backward",
@@ -56,6 +56,6 @@ CHECKS = [
         samples=[Case(normal(*shape), normal(*shape, mean=-5), axis) for shape, axis in _SOFTMAX],
         scaled=lambda n: Case(normal(4 * n * n, 1000), normal(4 * n * n, 1000, mean=-7)),
         bad=[Bad(Case(normal(2, 3), normal(3, 2)), ArgumentError, "dy must have shape")],
-        elements_moved=lambda dy, y: 4 * y.size,
+        reads=Reads.LARGEST_TWICE,
     ),
 ]

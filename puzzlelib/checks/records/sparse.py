@@ -188,9 +188,8 @@ CHECKS = [
         "sparse_avg_pool",
         lambda x, table: sparse_pool(x, Neighbors(table, None, False, {}), False)[0],
         lambda x, table: (x[table] * (table >= 0)[..., None]).sum(0) / 2,
-        [_mean_case(19, 5)],
+        [_mean_case(19, 5), _mean_case(0, 5)],
         lambda n: _mean_case(32 * n * n, 64),
         dtypes=(FLOAT32,),
-        gpu_overhead=lambda x, table: (x.shape[1] // 4 - 1) * table.size,  # each vector reads the table
     ),
 ]

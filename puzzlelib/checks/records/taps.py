@@ -31,6 +31,8 @@ def _case(planes: int, *sizes: int) -> Case:
     return Case(whole(planes, *(axis.outputs for axis in axes), low=0, high=6, dtype=INT32), *axes)
 
 
+_CASES = [_case(3, 7, 37), _case(0, 7, 37)]
+
 CHECKS = [
     Check(
         "comparable",
@@ -40,6 +42,6 @@ CHECKS = [
         scaled=lambda n: Case(normal(n, n, 56, 56)),
         dtypes=(FLOAT32,),
     ),
-    Check("places_of_taps", places_of_taps, _places, [_case(3, 7, 37)], scaled=None, dtypes=(INT32,)),
-    Check("taps_of_places", taps_of_places, _taps, [_case(3, 7, 37)], scaled=None, dtypes=(INT32,)),
+    Check("places_of_taps", places_of_taps, _places, _CASES, scaled=None, dtypes=(INT32,)),
+    Check("taps_of_places", taps_of_places, _taps, _CASES, scaled=None, dtypes=(INT32,)),
 ]

@@ -59,7 +59,6 @@ CHECKS = [
         Bad(Case(normal(2), normal(4, 6)), ArgumentError, "expected 4 values"),
         Bad(Case(normal(2, 4), normal(3, 4, 6)), ArgumentError, "got shape (2, 4)"),
         Bad(Case(normal(4), normal(4, 6), gamma=1), ArgumentError, "no `out`"),
-        gpu_overhead=lambda vec, mat, axis: mat.size,  # each row reads the vector
     ),
     _check(
         kernels.mul_matrix_on_vec,
@@ -116,6 +115,5 @@ CHECKS = [
         [Case(normal(3, 7), normal(3, 37)), Case(normal(3, 7), normal(3, 37), normal(3, 7, 37), 0.5, -2)],
         lambda n: Case(normal(n, 7 * n), normal(n, 448)),
         Bad(Case(normal(2, 3), normal(3, 4)), ArgumentError, "ys must have shape (2, 4)"),
-        gpu_overhead=lambda xs, ys: xs.size * ys.shape[1],  # each row reads its ys
     ),
 ]
