@@ -58,8 +58,10 @@ def simulate(code, *options):
             text=True,
             check=False,
         )
-    if result.returncode or result.stderr:  # a report does not change the exit status
-        raise Reported(result.stderr[:4000])
+    # Its compiler counts the loops that it could not unroll, whatever the options.
+    report = re.sub(r"(?m)^\d+ warnings? generated\.\n", "", result.stderr)
+    if result.returncode or report:  # a report does not change the exit status
+        raise Reported(report[:4000])
     return result.stdout
 
 

@@ -79,4 +79,5 @@ def test_random_programs(driver, program, second, training, backward):
 
     layers = {"conv": nn.Conv2d(4, 4, 3, padding=1), "norm": nn.BatchNorm2d(4), "linear": nn.Linear(5, 5)}
     net = scrambled(Net(function, relu=nn.ReLU(), **layers)).train(training)
-    compiled_launches(net, normal(3, 4, 5, 5), backward, tolerance=1e-4)
+    for seed in range(3):  # the same programs
+        compiled_launches(net, normal(3, 4, 5, 5, seed=seed), backward, tolerance=1e-4)

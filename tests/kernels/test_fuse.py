@@ -90,9 +90,11 @@ def test_random_expressions(driver, examples):
                 values.append(step(xp, values[-a], values[-b]))
             return tuple(end(values[-back], axis) for back, (end, axis) in enumerate(ends, start=1))
 
-        arrays = [normal(*shapes[0]).astype(np.float16), *(normal(*shape) for shape in shapes[1:])]
-        results = kernels.fuse(function)(pz, *map(pz.to_device, arrays))
-        assert_like_numpy(results, function(np, *(each.astype(float) for each in arrays)))
+        for seed in range(3):  # on one draw, `any` and `all` are often the same everywhere
+            half, *others = (normal(*shape, seed=seed) for shape in shapes)
+            arrays = [half.astype(np.float16), *others]
+            results = kernels.fuse(function)(pz, *map(pz.to_device, arrays))
+            assert_like_numpy(results, function(np, *(each.astype(float) for each in arrays)))
 
     check()
 

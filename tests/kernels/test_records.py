@@ -19,6 +19,7 @@ from puzzlelib.checks.verify import host_arguments, verify
 from puzzlelib.compiler import lazily, rules
 from puzzlelib.errors import GradientError
 from puzzlelib.opencl.dtypes import FLOAT16, FLOAT32, FLOAT64
+from tests.kernels.variations import verify_other_draws
 
 CHECKS = all_checks()
 KERNELS = Path(kernels.__file__).parent
@@ -51,6 +52,8 @@ def on_device(case, dtype):
 @each_dtype
 def test_samples_match_numpy(driver, check, dtype):
     assert selftest.run_check(driver, check, dtype).failures == []
+    if dtype == check.dtypes[0]:
+        verify_other_draws(check, driver)
     for kernel, built in driver._programs._kernels.items():
         assert kernel.group_size <= 256
         assert built.get_work_group_info(cl.kernel_work_group_info.LOCAL_MEM_SIZE, driver.device) <= 32 << 10
@@ -116,6 +119,7 @@ def test_each_tile(driver, tile, dtype):
 def test_bad_input_is_named(any_driver, check, bad):
     with pytest.raises(bad.error, match=re.escape(bad.text)) as caught:
         on_device(bad.case, FLOAT32).into(check.run)
+        any_driver.synchronize()
     assert isinstance(caught.value, pz.PuzzleError)
 
 

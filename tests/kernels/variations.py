@@ -1,17 +1,25 @@
 """Cases that nobody wrote: a record's samples with other sizes and arguments."""
 
 import inspect
+import itertools
 import re
 import warnings
 
 import numpy as np
 
 from puzzlelib.checks.record import Array, Case
-from puzzlelib.checks.verify import expected_results, host_arguments
+from puzzlelib.checks.verify import expected_results, host_arguments, verify
+
+SEEDS = range(3)  # of a sample's values. `selftest` takes the first
 
 # Sizes that a record's run takes for granted, by the start of its name.
 TIED = {"affine": {2, 3}, "winograd": {3}, "conv_ta": {3}, "sparse_avg_pool": {8, 38}}
 TIED |= {"voxelize": {4}, "update_many": range(1 << 15)}  # there, the first is the sum of the others
+
+
+def verify_other_draws(check, driver):
+    for case, seed in itertools.product(check.samples, SEEDS[1:]):
+        verify(check, case, check.dtypes[0], driver, seed)
 
 
 def resized(case, old, new):

@@ -68,7 +68,7 @@ def _nan_masks(x: Tensor) -> list[Tensor]:
 
 def _expected_nan_masks(x: Any) -> tuple[Any, ...]:
     nan = np.isnan(x)
-    pooled = nan.reshape(*x.shape[:2], -1, 2, x.shape[3] // 2, 2).any((3, 5))
+    pooled = nan.reshape(*x.shape[:2], x.shape[2] // 2, 2, x.shape[3] // 2, 2).any((3, 5))
     return (
         nan,
         pooled,
