@@ -68,11 +68,13 @@ def drawn(check, random):
 
 def emptied(check):
     """Each sample with each of its sizes in turn at 0, and the samples that are empty as they stand."""
+    is_mean = check.name in ("cross_entropy", "soft_cross_entropy", "nll")
+    is_mean |= "reduction" in inspect.signature(check.reference).parameters
     for sample in check.samples:
         if not has_values(sample):
             yield sample
             continue
-        if "reduction" in inspect.signature(check.reference).parameters:  # the mean of nothing is NaN
+        if is_mean:  # of nothing, which is NaN
             sample = Case(*sample.args, **sample.kwargs | {"reduction": "sum"})
         for size in free_sizes(check, sample):
             yield resized(sample, size, 0)

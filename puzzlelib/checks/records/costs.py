@@ -247,7 +247,7 @@ CHECKS = [
     Check(
         "l1_hinge_mistakes",
         mistakes.l1_hinge_mistakes,
-        lambda x1, x2, labels: ((abs(x1 - x2).mean((1, 2)) <= 1) != labels).sum(),
+        lambda x1, x2, labels: ((abs(x1 - x2).sum((1, 2)) <= np.prod(x1.shape[1:])) != labels).sum(),
         samples=[
             Case(whole(37, 2, 2, low=0, high=4), whole(37, 2, 2, low=0, high=3), _bits(37)),
             _pairs(0, 2, 2),
