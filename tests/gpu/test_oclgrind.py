@@ -38,10 +38,12 @@ def test_no_report_from_any_kernel(names):
 
 
 def test_no_report_from_any_product_in_half():
-    """A tile's cases use every loader. Other kernels get one sample, since each takes seconds here."""
+    """A tile's cases include the convolutions. Other kernels get one sample, which takes a second here."""
     others = [name for name, check in CHECKS.items() if check.flops and np.float16 in check.dtypes]
     calls = ["run_check('matmul', 'float16')", "run_tile(6, 'float16')"]
-    calls += [f"run_first_sample({name!r}, 'float16')" for name in others if name != "matmul"]
+    calls += [
+        f"run_first_sample({name!r}, 'float16')" for name in others if not name.startswith(("matmul", "conv"))
+    ]
     assert simulate("\n".join(calls), "--data-races").count("cases passed") == len(calls)
 
 
