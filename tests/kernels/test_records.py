@@ -11,7 +11,7 @@ import pytest
 import puzzlelib as pz
 from puzzlelib import kernels
 from puzzlelib.autograd.nested import tensors_in
-from puzzlelib.checks import all_checks, selftest
+from puzzlelib.checks import all_checks, cores, selftest
 from puzzlelib.checks.dry_run import DryDriver, dry_run, gpu_target
 from puzzlelib.checks.record import LARGE, SMALL
 from puzzlelib.checks.tiles import tiles_for
@@ -22,6 +22,7 @@ from puzzlelib.opencl.dtypes import FLOAT16, FLOAT32, FLOAT64
 from tests.kernels.variations import verify_other_draws
 
 CHECKS = all_checks()
+AT_FIRST_USE = [(check, case) for _, check, case in cores._cases()]
 KERNELS = Path(kernels.__file__).parent
 CPU_TARGET = gpu_target("other")._replace(schedule="cpu")
 LOSE_NO_GRADIENT = {
@@ -132,10 +133,10 @@ def test_a_public_kernel_has_a_record_and_refuses_a_recorded_tensor(any_driver, 
 
 
 def test_the_records_reach_every_file_kernel_and_operation():
+    samples = [(check, case) for check in CHECKS.values() for case in check.samples]
     launched = {
         launch.kernel
-        for check in CHECKS.values()
-        for case in check.samples
+        for check, case in samples + AT_FIRST_USE
         for target in (gpu_target("other"), CPU_TARGET)
         for launch in dry_run(check, case, check.dtypes[0], target)
     }
