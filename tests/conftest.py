@@ -60,8 +60,16 @@ def as_default(driver, monkeypatch):
 def private_cache(tmp_path_factory):
     """Tests neither read nor change the user's tuning table and data sets."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("PUZZLELIB_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
-        yield
+        folder = tmp_path_factory.mktemp("cache")
+        patch.setenv("PUZZLELIB_CACHE_DIR", str(folder))
+        yield folder
+
+
+@pytest.fixture(autouse=True)
+def untuned(private_cache):
+    """What one test has tuned, by timings that vary, must not steer the kernels of the next."""
+    yield
+    (private_cache / "tuning.json").unlink(missing_ok=True)
 
 
 @pytest.fixture(autouse=True)
