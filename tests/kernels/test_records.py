@@ -11,7 +11,7 @@ import pytest
 import puzzlelib as pz
 from puzzlelib import kernels
 from puzzlelib.autograd.nested import tensors_in
-from puzzlelib.checks import all_checks, selftest
+from puzzlelib.checks import all_checks, cores, selftest
 from puzzlelib.checks.dry_run import DryDriver, dry_run, gpu_target
 from puzzlelib.checks.record import LARGE, SMALL
 from puzzlelib.checks.tiles import tiles_for
@@ -19,8 +19,10 @@ from puzzlelib.checks.verify import host_arguments, verify
 from puzzlelib.compiler import lazily, rules
 from puzzlelib.errors import GradientError
 from puzzlelib.opencl.dtypes import FLOAT16, FLOAT32, FLOAT64
+from tests.kernels.variations import verify_other_draws
 
 CHECKS = all_checks()
+AT_FIRST_USE = [(check, case) for _, check, case in cores._cases()]
 KERNELS = Path(kernels.__file__).parent
 CPU_TARGET = gpu_target("other")._replace(schedule="cpu")
 LOSE_NO_GRADIENT = {
@@ -51,6 +53,8 @@ def on_device(case, dtype):
 @each_dtype
 def test_samples_match_numpy(driver, check, dtype):
     assert selftest.run_check(driver, check, dtype).failures == []
+    if dtype == check.dtypes[0]:
+        verify_other_draws(check, driver)
     for kernel, built in driver._programs._kernels.items():
         assert kernel.group_size <= 256
         assert built.get_work_group_info(cl.kernel_work_group_info.LOCAL_MEM_SIZE, driver.device) <= 32 << 10
@@ -116,6 +120,7 @@ def test_each_tile(driver, tile, dtype):
 def test_bad_input_is_named(any_driver, check, bad):
     with pytest.raises(bad.error, match=re.escape(bad.text)) as caught:
         on_device(bad.case, FLOAT32).into(check.run)
+        any_driver.synchronize()
     assert isinstance(caught.value, pz.PuzzleError)
 
 
@@ -128,10 +133,10 @@ def test_a_public_kernel_has_a_record_and_refuses_a_recorded_tensor(any_driver, 
 
 
 def test_the_records_reach_every_file_kernel_and_operation():
+    samples = [(check, case) for check in CHECKS.values() for case in check.samples]
     launched = {
         launch.kernel
-        for check in CHECKS.values()
-        for case in check.samples
+        for check, case in samples + AT_FIRST_USE
         for target in (gpu_target("other"), CPU_TARGET)
         for launch in dry_run(check, case, check.dtypes[0], target)
     }

@@ -1,16 +1,25 @@
 """Cases that nobody wrote: a record's samples with other sizes and arguments."""
 
+import inspect
+import itertools
 import re
 import warnings
 
 import numpy as np
 
 from puzzlelib.checks.record import Array, Case
-from puzzlelib.checks.verify import expected_results, host_arguments
+from puzzlelib.checks.verify import expected_results, host_arguments, verify
+
+SEEDS = range(3)  # of a sample's values. `selftest` takes the first
 
 # Sizes that a record's run takes for granted, by the start of its name.
 TIED = {"affine": {2, 3}, "winograd": {3}, "conv_ta": {3}, "sparse_avg_pool": {8, 38}}
 TIED |= {"voxelize": {4}, "update_many": range(1 << 15)}  # there, the first is the sum of the others
+
+
+def verify_other_draws(check, driver):
+    for case, seed in itertools.product(check.samples, SEEDS[1:]):
+        verify(check, case, check.dtypes[0], driver, seed)
 
 
 def resized(case, old, new):
@@ -55,6 +64,24 @@ def drawn(check, random):
         name: each for name, each in other.items() if not isinstance(each, Array) and random.random() < 0.5
     }
     return Case(*case.args, **case.kwargs | taken)
+
+
+def emptied(check):
+    """Each sample with each of its sizes in turn at 0, and the samples that are empty as they stand."""
+    is_mean = check.name in ("cross_entropy", "soft_cross_entropy", "nll")
+    is_mean |= "reduction" in inspect.signature(check.reference).parameters
+    for sample in check.samples:
+        if not has_values(sample):
+            yield sample
+            continue
+        if is_mean:  # of nothing, which is NaN
+            sample = Case(*sample.args, **sample.kwargs | {"reduction": "sum"})
+        for size in free_sizes(check, sample):
+            yield resized(sample, size, 0)
+
+
+def has_values(case):
+    return all(array.size for array in case.values())
 
 
 def is_valid(check, case):
