@@ -172,7 +172,8 @@ class Record:
         return tuple(recorded)
 
     def free(self) -> None:
-        self.ctx, self.versions = None, []
+        if self.function is not Probe:  # it holds nothing, and another thread's pass may come through it
+            self.ctx, self.versions = None, []
 
     def __str__(self) -> str:
         name = self.function.__name__.lstrip("_")

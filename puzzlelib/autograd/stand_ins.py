@@ -1,9 +1,10 @@
 """Recording other Tensors in the place of a call's arguments, whose lists and dicts stay the caller's own."""
 
+from collections import ChainMap
 from collections.abc import Callable
 from typing import Any
 
-from ..opencl.recording import state
+from ..opencl.recording import RUNNING_STAND_INS, state
 from ..opencl.tensor import Tensor
 from ..opencl.unwinding import ensuring
 from .nested import WithFeatures, entries_of, rebuilt
@@ -23,11 +24,15 @@ class StandIns(ensuring):
     def put_in(self, args: tuple[Any, ...]) -> Any:
         args = self._visit(args, False)
         if self._twins:
-            state.stand_ins = {**self._outer, **self._twins}
+            state.stand_ins = ChainMap(self._twins, self._outer)  # type: ignore[arg-type]
+            RUNNING_STAND_INS.update(self._twins if self._each_place_counts else ())
         return args
 
     def cleanup(self) -> None:
         state.stand_ins = self._outer
+        for tensor, twin in self._twins.items():
+            if RUNNING_STAND_INS.get(tensor) is twin:
+                RUNNING_STAND_INS.pop(tensor, None)
         for container, own, lent in reversed(self._swaps):
             for key, each in entries_of(container):
                 if each is lent:

@@ -9,7 +9,6 @@ from ..opencl import Driver, Tensor, empty, no_grad
 from ..opencl.driver import Argument
 from ..opencl.dtypes import DType
 from ..opencl.families import BY_NAME
-from ..opencl.faults import Faults
 from ..opencl.programs import Kernel
 from ..opencl.target import Target
 from ..opencl.tuning import TuningTable
@@ -31,7 +30,7 @@ class DryDriver(Driver):
         self.name = "dry run"
         self.launches: list[PlannedLaunch] = []
         self._traces, self._lock = set(), threading.RLock()
-        self._target, self._has_float64, self._faults = target, True, Faults()
+        self._target, self._has_float64 = target, True
         self._memo, self._flops, self._tuning = {}, 0, table or TuningTable(None)
 
     def _launch(

@@ -8,6 +8,7 @@ share each batch.
 import argparse
 import dataclasses
 import functools
+import json
 import math
 import platform
 import re
@@ -19,8 +20,9 @@ from pathlib import Path
 
 from .. import data, ranks
 from ..costs import CrossEntropyLoss
+from ..data.sheet import code_pages_for, encoding_of
 from ..errors import ArgumentError, FileError, NonFiniteError, OutOfMemoryError
-from ..files import holding
+from ..files import holding, reading
 from ..kernels.random import manual_seed
 from ..models.pretrained import PUBLISHED
 from ..optim import Adam
@@ -45,6 +47,8 @@ def run(options: argparse.Namespace) -> int:
     announce_device()
     if world.size > 1:
         print(f"Ranks: {world.size}")
+    if stored and options.encoding is None:
+        options.encoding = _encoding_of_first_table(options, stored)
     splits = _load_data(options)
     if stored:
         splits = _as_first_read(options, splits, stored)
@@ -96,6 +100,19 @@ def _load_data(options: argparse.Namespace) -> data.Splits:
         ]
         print(f"Columns: {', '.join(columns[:20])}{', ...' * (len(columns) > 20)}")
     return splits
+
+
+def _encoding_of_first_table(options: argparse.Namespace, stored: Stored) -> str | None:
+    """The names that a run has stored tell its table's code page."""
+    if "columns" not in stored.metadata:
+        return None
+    columns = data.Columns.from_json(stored.metadata["columns"])
+    words = [*columns._words, *json.loads(stored.metadata.get("class_names", "[]"))]
+    if options.target is None or code_pages_for(words) == code_pages_for(()):
+        return None
+    with reading(Path(options.data)) as file:
+        name = encoding_of(file.read(), words)
+    return None if name is None or name.lower().startswith("utf") else name
 
 
 def _as_first_read(options: argparse.Namespace, splits: data.Splits, stored: Stored) -> data.Splits:

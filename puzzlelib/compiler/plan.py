@@ -8,7 +8,7 @@ import numpy as np
 import pyopencl as cl
 
 from ..opencl import Driver
-from ..opencl.faults import FAULTS
+from ..opencl.faults import FAULTS, cast_doubts, joined
 from ..opencl.programs import set_pointer, set_value
 from ..opencl.recording import state
 from ..opencl.tensor import Storage, on_storage
@@ -75,7 +75,7 @@ class Plan:
         """All memory is obtained first, so that running out of it changes nothing."""
         driver = trace.driver
         buffers = self._buffers(driver, program, storages)
-        faults = self._fault_buffer(trace, program)
+        faults = self._cast_doubts(trace, storages)
         if self._kept is None and self._has_run:  # most plans that run twice run often
             self._kept = _Kept(driver, self._launches, self._arguments)
         if self._kept:
@@ -97,11 +97,14 @@ class Plan:
             for launch, built in zip(self._launches, kept.kernels, strict=True):
                 driver._programs.take_back(launch.operation.kernel, built)
 
-    def _fault_buffer(self, trace: Trace, program: Program) -> Any:
-        if not self._reports_faults:
-            return None
-        oldest = min((slot.serial for slot in program.slots if slot.memory is None), default=0)
-        return trace.driver._faults.buffer_for(trace.thread, trace.driver.context, oldest)
+    def _cast_doubts(self, trace: Trace, storages: Sequence[Storage | None]) -> Any:
+        """Any result may depend on any input. Returns the record for its faults, if it reports some."""
+        doubts = joined((), tuple(each for storage in storages if storage for each in storage.doubts))
+        if self._reports_faults:
+            doubts += (trace.driver._faults.doubt_of(trace.thread, trace.driver.context),)
+        if doubts:
+            cast_doubts(doubts, [each for each in storages if each and each.trace is trace])
+        return doubts[-1].buffer if self._reports_faults else None
 
     def _launch_all(self, trace: Trace, program: Program, buffers: list[_Buffer], faults: Any) -> None:
         driver, here = trace.driver, (state.layers, state.backward)
@@ -116,7 +119,7 @@ class Plan:
                     _set_all(built, self._arguments[index], buffers, program.values, faults)
                 if driver._debug:
                     self._spoil(driver, index, buffers)
-                    self._fault_buffer(trace, program)  # the wait after each launch clears it
+                    self._cast_doubts(trace, ())  # the wait after each launch clears it
                 if driver._profiles:
                     state.layers, state.backward = program.places[launch.position]
                 driver._enqueue(built, kernel, groups, work, self._nbytes[index])

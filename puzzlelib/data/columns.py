@@ -85,8 +85,12 @@ class Columns:
     ) -> tuple[NDArray[np.float64], Sequence[int]]:
         if decimal not in (None, ".", ","):
             raise ArgumentError(f"decimal is '.' or ',', got {decimal!r}")
-        sheet = read_sheet(Path(path), [column.name for column in self.columns], encoding)
+        sheet = read_sheet(Path(path), [column.name for column in self.columns], encoding, known=self._words)
         return self._values(sheet, decimal or self._mark_of(sheet)), sheet.lines
+
+    @property
+    def _words(self) -> list[str]:
+        return [word for each in self.columns for word in (each.name, *(each.categories or ()))]
 
     def _mark_of(self, sheet: Sheet) -> str | None:
         numeric = [each.name for each in self.columns if each.categories is None]

@@ -1,6 +1,7 @@
 """Pictures of more than 8 bits. Grey ones become floats on the scale of 0 to 255, and keep every level."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 from PIL import ExifTags, Image, ImageFile
@@ -50,5 +51,7 @@ def as_floats(picture: Image.Image, white: float | None, findings: Findings) -> 
 
 def is_narrowed(picture: ImageFile.ImageFile) -> bool:
     """Whether loading is going to drop the low byte of each value, as Pillow does for all but plain grey."""
-    is_deep = picture.format in ("PNG", "TIFF") and any(";16" in str(tile[3]) for tile in picture.tile)
+    tiles: list[Any] = picture.tile
+    is_deep = picture.format in ("PNG", "TIFF") and any(";16" in str(tile[3]) for tile in tiles)
+    is_deep |= picture.format == "PPM" and any(tile[0] == "ppm" and tile[3][-1] > 255 for tile in tiles)
     return is_deep and not picture.mode.startswith(("I", "F"))

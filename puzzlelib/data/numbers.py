@@ -47,19 +47,32 @@ def decimal_mark(sheet: Sheet, names: Iterable[str], usual: str | None = None) -
     """A cell such as 1,5 decides. Of 1,234 or 1.234 alone, only the `usual` mark can."""
     proofs: dict[str, tuple[str, int]] = {}
     doubts: dict[str, tuple[str, int]] = {}
+    climbing: dict[str, tuple[str, int]] = {}  # by the mark, in a column like 990, 1.000, 1.010
     for name in names:
+        own, is_proved, has_hundreds = dict[str, tuple[str, int]](), False, False
         for cell, line in zip(sheet.column(name), sheet.lines, strict=True):
+            has_hundreds |= len(cell) == 3 and cell.isdigit()
             if "," in cell or "." in cell:
                 marks = [mark for mark, pattern in _PATTERNS.items() if pattern.fullmatch(cell)]
+                is_proved |= len(marks) == 1
                 if len(marks) == 1:
                     proofs.setdefault(marks[0], (cell, line))
                 elif marks:
-                    doubts.setdefault("," if "," in cell else ".", (cell, line))
+                    own.setdefault("," if "," in cell else ".", (cell, line))
+        doubts = own | doubts
+        climbing = own | climbing if has_hundreds and not is_proved else climbing
     if len(proofs) == 2:
         (point, point_line), (comma, comma_line) = proofs["."], proofs[","]
         raise FormatError(
             f"{sheet.path} has a decimal point in line {point_line} ({point}) and a decimal comma in line "
             f"{comma_line} ({comma}): use one of them throughout"
+        )
+    for mark in proofs.keys() & climbing.keys():
+        cell, line = climbing[mark]
+        tell(
+            f"{cell} in line {line} of {sheet.path} stands among whole hundreds, but is read as "
+            f"{parse(cell, mark):g}, since another column has a decimal {mark!r}. If it means thousands, "
+            f"save the column without that mark; if not, pass --decimal {mark}"
         )
     if proofs or not doubts:
         return next(iter(proofs), usual)

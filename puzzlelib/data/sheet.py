@@ -1,5 +1,6 @@
 """A CSV file as people save it, cut into a header and rows of text."""
 
+import codecs
 import csv
 import io
 import unicodedata
@@ -19,8 +20,8 @@ from ..files import expect_room, reading
 from .splitting import tell
 
 _DELIMITERS = ",;\t|"
-# One code page only: a table has too few words to tell several apart.
-_ENCODINGS = "ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252"
+_UNICODE = "ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le"
+_WESTERN, _OTHER_PAGES = ["cp1252"], ("cp1250", "cp1251", "cp932", "gb18030", "cp949")
 _MOST_TITLE_ROWS = 50
 _BYTES_PER_BYTE = 20  # of Python's strings and lists, for a file of short cells
 
@@ -49,9 +50,13 @@ def folded(name: str) -> str:
     return " ".join(_clean(name).casefold().split())
 
 
-def read_sheet(path: Path, needed: Sequence[str], encoding: str | None, least_columns: int = 1) -> Sheet:
+def read_sheet(
+    path: Path, needed: Sequence[str], encoding: str | None, least_columns: int = 1, known: Sequence[str] = ()
+) -> Sheet:
     """The header is the first row with the `needed` names, in any case. It also tells the delimiter."""
-    file = io.StringIO(_text_of(path, encoding).removeprefix("\ufeff").removesuffix("\x1a"), newline="")
+    file = io.StringIO(
+        _text_of(path, encoding, [*needed, *known]).removeprefix("\ufeff").removesuffix("\x1a"), newline=""
+    )
     found = {delimiter: _find_header(file, delimiter, needed, least_columns) for delimiter in _DELIMITERS}
     delimiter = max(found, key=lambda each: found[each][:2])
     matches, _, line, header = found[delimiter]
@@ -89,14 +94,27 @@ def read_sheet(path: Path, needed: Sequence[str], encoding: str | None, least_co
     return Sheet(path, delimiter, header, places, cells, lines)
 
 
-def _text_of(path: Path, encoding: str | None) -> str:
+def code_pages_for(words: Sequence[str]) -> list[str]:
+    """A table has too few words to tell code pages apart, so the names that it should hold decide."""
+    text = "".join(words)
+    fitting = [
+        page for page in (*_WESTERN, *_OTHER_PAGES) if text.encode(page, "ignore").decode(page) == text
+    ]
+    return _WESTERN if fitting[:1] in (_WESTERN, []) else fitting
+
+
+def encoding_of(content: bytes, words: Sequence[str]) -> str | None:
+    candidates = *_UNICODE, *code_pages_for(words)
+    return chardet.detect(
+        content, max_bytes=len(content) + 1, include_encodings=candidates, no_match_encoding=candidates[-1]
+    )["encoding"]
+
+
+def _text_of(path: Path, encoding: str | None, words: Sequence[str]) -> str:
     with reading(path) as file:
         expect_room(path, path.stat().st_size, _BYTES_PER_BYTE)
         content = file.read()
-    name = (
-        encoding
-        or chardet.detect(content, max_bytes=len(content) + 1, include_encodings=_ENCODINGS)["encoding"]
-    )
+    name = encoding or encoding_of(content, words)
     if name is None:
         raise FormatError(
             f"{path} is not text: save a workbook as CSV, unpack an archive, or pass --encoding"
@@ -109,7 +127,7 @@ def _text_of(path: Path, encoding: str | None) -> str:
         ) from None
     if not encoding and not name.lower().startswith(("ascii", "utf")):
         tell(
-            f"{path} is not UTF-8, and was read as Western European (cp1252). For other languages pass "
+            f"{path} is not UTF-8, and was read as {codecs.lookup(name).name}. For other languages pass "
             "--encoding, such as cp1250, cp1251, cp932 or gbk"
         )
     return text

@@ -21,7 +21,7 @@ from .splitting import MOST_CLASSES, Labelled, Options, split_off, tell
 _MOST_CATEGORIES = 256
 _FEW = 20  # distinct values, which are categories even if they look like numbers or each is rare
 _LIKE_A_NUMBER = re.compile(r"[-+($€£¥\s]*[.,]?\d")
-_HOLDS_A_NUMBER = re.compile(r"^\W*\d|^\D{1,3}[\s$]\d|\d[.,]\d")  # <5, CHF 5, Rp5.000
+_HOLDS_A_NUMBER = re.compile(r"^\W*\d|^\D{1,6}[\s$.]\d|^(USD|EUR|GBP|CHF)\d|\d[.,]\d")  # <5, CHF 5, Rp5.000
 
 
 class Rows:

@@ -76,7 +76,7 @@ class _Forward:
             found = statistics(x, _AXES, eps, into=into)
             if running_mean is not None:
                 update_running(
-                    running_mean, running_var, found.mean, found.variance, momentum, images * pixels, x.dtype
+                    running_mean, running_var, found.mean, found.variance, momentum, images * pixels
                 )
         elif running_mean is not None:
             found = fixed_statistics(running_mean._view(column), running_var._view(column), eps, into)

@@ -66,7 +66,7 @@ def instance_norm(
     assert mean is not None
     if running_mean is not None and running_var is not None and variance is not None and x.size:
         averages = reductions.mean(mean, 0), reductions.mean(variance, 0)
-        update_running(running_mean, running_var, *averages, momentum, grouping.row_length, x.dtype)
+        update_running(running_mean, running_var, *averages, momentum, grouping.row_length)
     return y, mean, inverse_std
 
 

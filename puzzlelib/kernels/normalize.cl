@@ -9,20 +9,13 @@ INLINE realv finish_statistics(realv relative_mean, realv first, realv variance,
     return mean;
 }
 
+// A batch that overflows, or holds NaN, must not spoil these for good.
 INLINE realv running_statistics(realv running_mean, realv running_var, realv mean, realv variance,
                                 realv momentum, realv correction, realv *new_var) {
-    *new_var = (ONE - momentum) * running_var + momentum * (variance * correction);
-    return (ONE - momentum) * running_mean + momentum * mean;
-}
-
-// An activation that overflows half costs one step, and must not spoil these for good.
-INLINE realv finite_running_statistics(realv running_mean, realv running_var, realv mean, realv variance,
-                                       realv momentum, realv correction, realv *new_var) {
-    const wholev is_finite = IS_FINITE(mean) & IS_FINITE(variance);
-    const realv moved =
-        running_statistics(running_mean, running_var, mean, variance, momentum, correction, new_var);
-    *new_var = is_finite ? *new_var : running_var;
-    return is_finite ? moved : running_mean;
+    const realv unbiased = variance * correction;
+    const wholev is_finite = IS_FINITE(mean) & IS_FINITE(unbiased);
+    *new_var = is_finite ? (ONE - momentum) * running_var + momentum * unbiased : running_var;
+    return is_finite ? (ONE - momentum) * running_mean + momentum * mean : running_mean;
 }
 
 INLINE realv standardize(realv x, realv mean, realv residue, realv inverse_std, realv weight, realv bias) {

@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple, TypeAlias
 
 from ..errors import ArgumentError, DTypeError
-from ..opencl.dtypes import FLOAT16, DType, compute_dtype
+from ..opencl.dtypes import compute_dtype
 from ..opencl.shapes import Shape
 from ..opencl.tensor import Tensor
 from .launch import expect_floats, expect_tensor
@@ -63,13 +63,11 @@ def update_running(
     variance: Tensor,
     momentum: float | Packed | Tensor,
     count: int,
-    dtype: DType,
 ) -> None:
-    """Move towards the mean and the unbiased variance of `count` values of `dtype`."""
+    """Move towards the mean and the unbiased variance of `count` values, unless one is not finite."""
     running = running_mean, running_var
     news = mean._view(running_mean.shape), variance._view(running_mean.shape)
-    function = "finite_running_statistics" if dtype == FLOAT16 else "running_statistics"
-    Map(FILE, function)((*running, *news, momentum, count / (count - 1)), *running)
+    Map(FILE, "running_statistics")((*running, *news, momentum, count / (count - 1)), *running)
 
 
 def standardize(

@@ -36,7 +36,7 @@ def batch_norm(
     if training:
         y, mean, inverse_std, variance = images.train(weight, bias, eps)
         if running_mean is not None and running_var is not None:
-            update_running(running_mean, running_var, mean, variance, momentum, images.count, x.dtype)
+            update_running(running_mean, running_var, mean, variance, momentum, images.count)
     else:
         assert running_mean is not None and running_var is not None
         y = images.infer(weight, bias, running_mean, running_var, eps)
@@ -76,7 +76,7 @@ def instance_norm(
     mean, inverse_std, variance = (each._view(x.shape[:2]) for each in found)
     if running_mean is not None and running_var is not None:
         averages = reductions.mean(mean, 0), reductions.mean(variance, 0)
-        update_running(running_mean, running_var, *averages, momentum, maps.count, x.dtype)
+        update_running(running_mean, running_var, *averages, momentum, maps.count)
     return y._view(x.shape), mean, inverse_std
 
 

@@ -68,6 +68,7 @@ class Module:
             raise DTypeError(f"{name} is a buffer, and a {type(value).__name__} would not be stored")
         if name in self._buffers and value is not None:
             value = _released(value)
+            value._storage.is_module_state = True
         if recording.state.trace or recording.state.transaction:
             own = vars(self)
             undo = partial(own.__setitem__, name, own[name]) if name in own else partial(own.pop, name, None)
@@ -174,7 +175,10 @@ class Module:
 
     def register_buffer(self, name: str, tensor: Tensor | ArrayLike | None, persistent: bool = True) -> None:
         """Add a Tensor that is not trained, but moves with the module and, if `persistent`, is stored."""
-        setattr(self, _checked_name(name), None if tensor is None else to_device(tensor))
+        value = None if tensor is None else to_device(tensor)
+        setattr(self, _checked_name(name), value)
+        if value is not None:
+            value._storage.is_module_state = True
         self._buffers[name] = persistent
 
     def node(self, *parents: Any, name: str | None = None) -> Node:
@@ -324,6 +328,9 @@ class Module:
 
 class _Latest(threading.local):
     call: Call | None = None
+
+    def __reduce__(self) -> Any:
+        return _Latest, ()
 
 
 class _Running:

@@ -19,7 +19,7 @@ class Parameter(Tensor):
     def __init__(self, data: Tensor | ArrayLike, requires_grad: bool = True) -> None:
         tensor = to_device(data)
         self._set_up(tensor.driver, tensor._storage, tensor._offset, tensor.shape, tensor.dtype)
-        self.requires_grad = requires_grad
+        self.requires_grad, self._storage.is_module_state = requires_grad, True
 
     def register_post_accumulate_grad_hook(self, hook: Callable[["Parameter"], None]) -> Handle:
         """Call `hook(parameter)` once in each backward pass, as soon as `grad` is complete."""

@@ -14,6 +14,14 @@ from .module import Module
 from .parameter import Parameter
 
 
+class _Turn:
+    def __init__(self) -> None:
+        self.lock = threading.RLock()
+
+    def __reduce__(self) -> Any:
+        return _Turn, ()
+
+
 def driver_of(net: Module) -> Driver:
     first = next(itertools.chain(net.parameters(), net.buffers()), None)
     return default_driver() if first is None else first.driver
@@ -22,7 +30,7 @@ def driver_of(net: Module) -> Driver:
 @contextmanager
 def turn_of(net: Module) -> Iterator[None]:
     """Threads take turns at what changes the net's mode or its weights."""
-    lock = vars(net).get("_turn") or vars(net).setdefault("_turn", threading.RLock())
+    lock = (vars(net).get("_turn") or vars(net).setdefault("_turn", _Turn())).lock
     if lock._is_owned():
         yield
         return

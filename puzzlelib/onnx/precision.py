@@ -29,6 +29,7 @@ _ROUND_ONCE = {
     *("AveragePool", "GlobalAveragePool", "Resize", "Upsample"),
 }
 _POWERS = {"Pow", "Exp", "ReduceSumSquare"}
+_KEEP_POWERS = {*_EXACT, *_SUMS, "Sum", "Mean", "ReduceSum", "ReduceMean"}
 
 
 def with_precisions(steps: Sequence[Step], inputs: Iterable[str]) -> list[Step]:
@@ -65,7 +66,7 @@ def _layers(steps: Sequence[Step], inputs: Iterable[str]) -> list[bool]:
         if not activations.isdisjoint(step.data):
             activations.update(step.outputs)
             is_square = step.kind == "Mul" and len(set(step.data)) == 1
-            if is_square or step.kind in _POWERS or (reads_powers and step.kind in _EXACT):
+            if is_square or step.kind in _POWERS or (reads_powers and step.kind in _KEEP_POWERS):
                 powers.update(step.outputs)
     return layers
 

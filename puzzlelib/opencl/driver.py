@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 
 from ..errors import ArgumentError, DeviceError
 from . import devices
-from .faults import FAULTS, Faults, oldest_of
+from .faults import FAULTS, Doubts, Faults, cast_doubts, joined
 from .forking import never_freed_in_child, note_opened_gpu
 from .pool import Pool, limit_for
 from .programs import Kernel, Programs, set_pointer, set_value
@@ -235,8 +235,6 @@ class Driver:
                 f"{user} got Tensors of two Drivers, {self} and {tensor.driver}: "
                 "move them to one with x.to(driver) or net.to(driver)"
             )
-        if tensor._storage.maker is not state.thread:
-            self._faults.inherit(tensor._storage)
 
     def _set_arguments(
         self, built: cl.Kernel, arguments: Sequence[Argument], writes: Sequence[Tensor], label: str
@@ -248,19 +246,25 @@ class Driver:
                 if argument._storage.trace is not None:  # first, since its plan may use this kernel too
                     argument._storage.trace.settle(argument._storage)
         index = nbytes = 0
+        doubts: Doubts = ()
         for argument in arguments:
             if isinstance(argument, Tensor):
                 set_pointer(built, index, argument._storage.memory, argument._offset)
                 nbytes += argument._storage.nbytes
+                if argument._storage.doubts:
+                    doubts = joined(doubts, argument._storage.doubts)
             elif argument is None:
                 set_pointer(built, index, None, 0)
             elif isinstance(argument, bytes | np.generic):
                 set_value(built, index, argument)
             elif argument is FAULTS:
-                built.set_arg(index, self._faults.buffer_for(state.thread, self.context, oldest_of(writes)))
+                doubts += (self._faults.doubt_of(state.thread, self.context),)
+                built.set_arg(index, doubts[-1].buffer)
             else:
                 built.set_arg(index, argument)
             index += 2 if argument is None or isinstance(argument, Tensor) else 1
+        if doubts:
+            cast_doubts(doubts, [tensor._storage for tensor in writes])
         return nbytes
 
     def _allocate(self, size: int) -> cl.MemoryObjectHolder:
@@ -383,9 +387,7 @@ class Driver:
 
     def _download(self, tensor: Tensor) -> NDArray[Any]:
         array = self._start_copy(tensor).wait()
-        if tensor._storage.maker is not state.thread:
-            self._faults.inherit(tensor._storage)
-        self._faults.raise_own(self)
+        self._faults.raise_own(self, tensor._storage.doubts)
         return array
 
     def _read_count(self, count: Tensor, most: int) -> int:

@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-import math
 import threading
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 import pyopencl as cl
 
 from ..errors import ArgumentError, OutOfRangeError
 from .recording import state
-from .tensor import Storage, Tensor
+from .tensor import Storage
 
 if TYPE_CHECKING:
     from .driver import Driver
@@ -29,52 +28,54 @@ _MESSAGES = (
 )
 
 
-class _Record:
-    def __init__(self, context: cl.Context) -> None:
-        flags = cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR
-        self.buffer = cl.Buffer(context, flags, hostbuf=np.zeros(3, np.int64))
-        self.first_suspect: float = math.inf  # the serial of the oldest memory that a fault may have reached
-        self.heirs: set[threading.Thread] = set()  # which have used such memory
+class Doubt:
+    """The launches of one thread between two of its waits that may have found a fault."""
+
+    def __init__(self, buffer: cl.Buffer) -> None:
+        self.buffer, self.is_open = buffer, True
+
+
+Doubts: TypeAlias = tuple[Doubt, ...]
+
+
+def joined(doubts: Doubts, others: Doubts) -> Doubts:
+    return tuple(each for each in {*doubts, *others} if each.is_open)
+
+
+def cast_doubts(doubts: Doubts, results: Iterable[Storage | None]) -> None:
+    """What is computed from a doubtful result is doubtful too, so whoever reads it gets the error."""
+    for storage in results:
+        if storage is not None and not storage.is_module_state:
+            storage.doubts = doubts
 
 
 class Faults:
-    """The records of one Driver. Callers of `buffer_for` hold its lock."""
+    """The records of one Driver."""
 
     def __init__(self) -> None:
-        self._records: dict[threading.Thread, _Record] = {}
-        self._unread: dict[threading.Thread, _Record] = {}
+        self._latest: dict[threading.Thread, Doubt] = {}
 
-    def buffer_for(self, thread: threading.Thread, context: cl.Context, first_written: int) -> cl.Buffer:
-        """For a launch that comes next, whose oldest result has the serial `first_written`."""
-        record = self._records.get(thread)
-        if record is None:
-            self._records = {each: own for each, own in self._records.items() if each.is_alive()}
-            record = self._records[thread] = _Record(context)
-        record.first_suspect = min(record.first_suspect, first_written)
-        self._unread[thread] = record
-        return record.buffer
+    def doubt_of(self, thread: threading.Thread, context: cl.Context) -> Doubt:
+        """For a launch that comes next. The caller holds the Driver's lock."""
+        latest = self._latest.get(thread)
+        if latest is None:
+            self._latest = {each: own for each, own in self._latest.items() if own.is_open or each.is_alive()}
+            flags = cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR
+            self._latest[thread] = Doubt(cl.Buffer(context, flags, hostbuf=np.zeros(3, np.int64)))
+        elif not latest.is_open:
+            self._latest[thread] = Doubt(latest.buffer)
+        return self._latest[thread]
 
-    def inherit(self, storage: Storage) -> None:
-        """This thread uses another's result. If that one has not waited since, this one may be the first."""
-        record = self._unread.get(storage.maker)
-        if record and storage.serial >= record.first_suspect:
-            record.heirs.add(state.thread)
-
-    def raise_own(self, driver: Driver, and_orphans: bool = False) -> None:
-        """Wait for the records that concern this thread, and with `and_orphans` those of ended threads."""
-        own = state.thread
-        for thread, record in list(self._unread.items()):
-            if thread is own or own in record.heirs or (and_orphans and not thread.is_alive()):
+    def raise_own(self, driver: Driver, read: Doubts = (), and_orphans: bool = False) -> None:
+        """Settle this thread's doubt, those of what it has `read`, and perhaps those of ended threads."""
+        for thread, doubt in list(self._latest.items()):
+            is_own = thread is state.thread or doubt in read or (and_orphans and not thread.is_alive())
+            if is_own and doubt.is_open:
                 with driver._lock:  # read and cleared in one go, so that only one thread raises it
-                    reading = driver._start_read(np.zeros(3, np.int64), record.buffer, 0)
-                    cl.enqueue_fill_buffer(driver.queue, record.buffer, np.int32(0), 0, reading.array.nbytes)
-                    record.first_suspect, record.heirs = math.inf, set()
-                    self._unread.pop(thread, None)
+                    reading = driver._start_read(np.zeros(3, np.int64), doubt.buffer, 0)
+                    cl.enqueue_fill_buffer(driver.queue, doubt.buffer, np.int32(0), 0, reading.array.nbytes)
+                    doubt.is_open = False
                 report = reading.wait()
                 if report[0]:
                     error, message = _MESSAGES[report.view(np.int32)[0] - 1]
                     raise error(message.format(*report[1:]))
-
-
-def oldest_of(tensors: Sequence[Tensor]) -> int:
-    return min(tensor._storage.serial for tensor in tensors)

@@ -33,9 +33,13 @@ class Watcher(Protocol):
     def read(self, tensor: Any) -> None: ...
 
 
+# Those of all threads, for the threads that a `forward` starts.
+RUNNING_STAND_INS: "dict[Tensor, Tensor]" = {}
+
+
 class _State(threading.local):
     enabled: bool = True
-    enabled_before: tuple[bool, ...] = ()  # each open no_grad
+    enabled_before: tuple[tuple["no_grad", bool], ...] = ()  # each open no_grad
     layers: tuple[Layer, ...] = ()  # outermost first
     backward: bool = False
     probing: bool = True  # whether a module's call is kept for `module.backward`
@@ -43,7 +47,7 @@ class _State(threading.local):
     watcher: Watcher | None = None
     loss_scale: Any = None  # in the backward pass of mixed precision, as a Tensor
     halves: dict[Any, Any] | None = None  # in mixed precision, the copies of Parameters so far
-    stand_ins: "Mapping[Tensor, Tensor]" = MappingProxyType({})  # see autograd/stand_ins.py
+    stand_ins: "Mapping[Tensor, Tensor]" = MappingProxyType(RUNNING_STAND_INS)  # see autograd/stand_ins.py
     transaction: "Transaction | None" = None
     cleanups: "tuple[ensuring, ...]" = ()
 
@@ -62,11 +66,13 @@ class no_grad(ContextDecorator):
     """Record nothing for a backward pass, inside a `with` block or a decorated function."""
 
     def __enter__(self) -> None:
-        state.enabled_before = (*state.enabled_before, state.enabled)
+        state.enabled_before = (*state.enabled_before, (self, state.enabled))
         state.enabled = False
 
     def __exit__(self, *error: object) -> None:
-        state.enabled, state.enabled_before = state.enabled_before[-1], state.enabled_before[:-1]
+        # A generator's block may have been closed for it, after an error: see unwinding.py.
+        if any(block is self for block, _ in state.enabled_before):
+            state.enabled, state.enabled_before = state.enabled_before[-1][1], state.enabled_before[:-1]
 
     def __call__(self, function: F) -> F:
         if inspect.isgeneratorfunction(function):

@@ -36,14 +36,18 @@ storage_serials = itertools.count()
 class Storage:
     """A buffer, shared by a Tensor and its views."""
 
-    __slots__ = ("__weakref__", "maker", "memory", "nbytes", "serial", "shared", "trace", "version")
+    __slots__ = (
+        "__weakref__", "doubts", "is_module_state", "memory", "nbytes", "serial", "shared", "trace",
+        "version",
+    )  # fmt: skip
 
     def __init__(self, memory: cl.MemoryObjectHolder | None, nbytes: int, trace: Any = None) -> None:
         self.memory, self.nbytes = memory, nbytes
         self.trace = trace  # the Trace that still owes it memory or content
         self.shared = False  # with PyOpenCL, whose reads and writes we do not see
         self.serial = next(storage_serials)  # tells what was allocated after a given moment
-        self.maker = state.thread
+        self.doubts: tuple[Any, ...] = ()  # the possible faults that it was computed from: see faults.py
+        self.is_module_state = False  # which all threads use, so it passes no thread's faults on
         self.version = 0  # counts writes, so that backward notices an overwritten Tensor
 
     @property
@@ -123,6 +127,7 @@ class Tensor:
     def _take_over(self, other: Tensor) -> None:
         """Become `other`, of the same shape, and stay the object that modules and optimizers hold."""
         self.driver, self.dtype = other.driver, other.dtype
+        other._storage.is_module_state = self._storage.is_module_state
         self._storage, self._offset = other._storage, other._offset
 
     # Gradients
@@ -251,7 +256,7 @@ class Tensor:
     def __deepcopy__(self, memo: dict[int, Any]) -> Tensor:
         copy = type(self).__new__(type(self))
         copy._set_up(self.driver, self.detach().copy()._storage, 0, self.shape, self.dtype)
-        copy._is_leaf = self._is_leaf
+        copy._is_leaf, copy._storage.is_module_state = self._is_leaf, self._storage.is_module_state
         return copy
 
     def __reduce__(self) -> Any:

@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from ..autograd.nested import entries_of
 from ..errors import ArgumentError, DTypeError
 from ..kernels import gradients
 from ..kernels.loss_scale import OVERFLOWED, SCALE, LossScale
@@ -135,20 +136,20 @@ class Optimizer:
 
     def _prepare_rollback(self, keeps_tensors: bool = True) -> None:
         """Of what the host holds. Without `keeps_tensors`, a Tensor's successor must have its values."""
-        tables: list[dict[Any, Any]] = [vars(self), *self.param_groups, self.state, *self.state.values()]
+        tables = _tables_in(vars(self))
         before = [
             {
-                name: _SUCCESSOR if not keeps_tensors and isinstance(each, Tensor) else each
-                for name, each in table.items()
+                key: _SUCCESSOR if not keeps_tensors and isinstance(each, Tensor) else each
+                for key, each in entries_of(table)
             }
             for table in tables
         ]
 
         def undo() -> None:
             for table, old in zip(tables, before, strict=True):
-                old = {name: table[name] if each is _SUCCESSOR else each for name, each in old.items()}
+                old = {key: table[key] if each is _SUCCESSOR else each for key, each in old.items()}
                 table.clear()
-                table.update(old)
+                table.update(old) if isinstance(table, dict) else table.extend(old.values())
 
         on_rollback(id(self), undo)
 
@@ -177,6 +178,18 @@ class Optimizer:
 
 def gradients_of(parameters: Iterable[Tensor]) -> list[Tensor]:
     return [parameter.grad for parameter in parameters if parameter.grad is not None]
+
+
+def _tables_in(root: dict[str, Any]) -> list[Any]:
+    """It, and all the lists and dicts inside it."""
+    found: list[Any] = [root]
+    seen = {id(root)}
+    for table in found:
+        for _, each in entries_of(table):
+            if isinstance(each, list | dict) and id(each) not in seen:
+                seen.add(id(each))
+                found.append(each)
+    return found
 
 
 def _listed(params: Any) -> list[Any]:

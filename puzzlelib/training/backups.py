@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Mapping
+from typing import Any
 
 from ..kernels.backup import WORD, Backup
 from ..opencl import Tensor
@@ -16,6 +17,9 @@ class Backups:
         self._written: list[Storage] = []
         self._backups: list[Backup] = []
         self._copies: dict[Storage, Tensor] = {}
+
+    def __reduce__(self) -> Any:
+        return Backups, ()
 
     def copy_ahead(self) -> dict[Storage, Tensor]:
         """For a transaction that starts now."""

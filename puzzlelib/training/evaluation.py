@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from ..modules.summary import evaluating
+from ..opencl import no_grad
 from .batches import Piece, updates_of
 from .feeding import for_each_update
 from .meter import Metrics, meter_for
@@ -26,13 +27,14 @@ def evaluate(stepper: Stepper, data: Any, batch_size: int, stop: Stop | None = N
     meter = meter_for(placement[0], stepper.cost)
 
     def measure(samples: int, pieces: list[Piece]) -> bool:
-        for piece in pieces:
-            with stepper.compiling(placement[0], piece.inputs):
-                outcome = stepper.forward(piece, placement)
-            meter.add(piece, *outcome)
+        with evaluating(stepper.net):  # not while the Dataset is read, whose threads may use the net
+            for piece in pieces:
+                with stepper.compiling(placement[0], piece.inputs):
+                    outcome = stepper.forward(piece, placement)
+                meter.add(piece, *outcome)
         return not (stop and stop.signal)
 
-    with evaluating(stepper.net):
-        share_buffers(stepper)
+    share_buffers(stepper)
+    with no_grad():
         for_each_update(data, updates_of(np.arange(len(data)), batch_size, 1, world), placement, measure)
     return meter.result(world.exchange("the end of an evaluation", meter.totals()))

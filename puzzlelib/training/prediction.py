@@ -1,40 +1,43 @@
 """A net's outputs for many samples, computed batch by batch."""
 
+from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from ..autograd.nested import map_tensors, tensors_in
-from ..errors import ArgumentError, PuzzleError
+from ..errors import ArgumentError
 from .batches import Arrays, Indices, batches_of
 from .stepping import Stepper
 
 
 def predict(stepper: Stepper, data: Arrays, batch_size: int) -> Any:
-    placement, parts = stepper.placement(), []
+    placement, parts = stepper.placement(), list[Any]()
     batches = batches_of(np.arange(len(data)), batch_size)
 
-    def output_of(indices: Indices) -> Any:
+    def outputs_of(own: Sequence[Indices]) -> list[Any]:
         with stepper.compiling(placement[0], ()):
-            return stepper.call_net(data[indices], placement)
+            return [stepper.call_net(data[indices], placement) for indices in own]
 
-    for indices in batches:
-        output = output_of(indices)
-        parts.append([np.atleast_1d(tensor.get()) for tensor in tensors_in(output)])
-        if len(batches) > 1:
-            _expect_batch_first(output, len(indices), len(data))
-
-    # Where all batches had one size, an axis may have had that size by chance. Another size settles it.
-    size = len(batches[0])
-    if len(batches) > 1 and len(batches[-1]) == size and any(size in each.shape[1:] for each in parts[0]):
-        other = np.arange(size - 1 if size > 2 else size + 1)
-        try:
-            trial = output_of(other)
-        except PuzzleError:  # a net for this batch size alone
-            trial = None
-        _expect_batch_first(trial, len(other), len(data))
+    while batches:
+        own, outputs = [batches.pop(0)], None
+        # Where all batches have one size, another axis may be the batch's. Another size settles it.
+        size = len(own[0])
+        if len(batches) == (size == 1) and parts and _has_twice(parts[0], size):
+            other = [np.concatenate(own + batches)] if size == 1 else np.array_split(own[0], 2)
+            with suppress(Exception):  # a net for this batch size alone
+                own, outputs, batches = other, outputs_of(other), []
+        for indices, output in zip(own, outputs or outputs_of(own), strict=True):
+            parts.append([np.atleast_1d(tensor.get()) for tensor in tensors_in(output)])
+            if len(indices) < len(data):
+                _expect_batch_first(output, len(indices), len(data))
     joined = (np.concatenate(each) for each in zip(*parts, strict=True))
     return map_tensors(lambda _: next(joined), output)
+
+
+def _has_twice(arrays: Sequence[Any], size: int) -> bool:
+    return any(len(each) == size and size in each.shape[1:] for each in arrays)
 
 
 def _expect_batch_first(output: Any, batch: int, samples: int) -> None:

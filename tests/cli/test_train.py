@@ -192,6 +192,19 @@ def test_a_run_that_took_a_column_of_mostly_none_for_text_resumes(tmp_path, monk
     assert main(["train", "--resume", "run", "--epochs", "31"]) == 0, capsys.readouterr().err
 
 
+def test_a_run_on_a_cyrillic_code_page_predicts_and_resumes_without_the_option(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    Path("a.csv").write_text("city,kind\n" + "Москва,да\nКазань,нет\n" * 10, "cp1251")  # noqa: RUF001
+    command = "train --data a.csv --target kind --encoding cp1251 --lr 0.01 --epochs 4 --out run"
+    assert main(command.split()) == 0
+    stored = run_folder.read_options(Path("run"))
+    run_folder.write_options(Path("run"), stored._replace(options=stored.options | {"encoding": None}))
+    assert main(["train", "--resume", "run", "--epochs", "5"]) == 0
+    capsys.readouterr()
+    assert main(["predict", "run", "a.csv"]) == 0
+    assert [line.split()[1] for line in capsys.readouterr().out.splitlines()[:2]] == ["да", "нет"]
+
+
 def test_a_run_keeps_its_columns_of_text(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     Path("a.csv").write_text("zip,kind\n" + "01067,east\n50667,west\n" * 10)

@@ -138,3 +138,10 @@ def test_missing_picture_and_folder(sample, tmp_path):
         sample.preprocessing.read_image(tmp_path / "gone.png")
     with pytest.raises(FileError, match=tmp_path.name):
         sample.preprocessing.read_image(tmp_path)
+
+
+def test_a_dim_colour_ppm_of_16_bits_gives_a_warning(tmp_path):
+    values = np.repeat(np.arange(256) * 16, 3).astype(">u2")
+    (tmp_path / "a.ppm").write_bytes(b"P6 16 16 65535\n" + values.tobytes())
+    with pytest.warns(UserWarning, match="upper 8 bits"):
+        Preprocessing((3, 16, 16), (0,) * 3, (1,) * 3).read_image(tmp_path / "a.ppm")

@@ -140,3 +140,17 @@ def test_rows_that_would_vanish(load):
     with pytest.warns(UserWarning, match="quotes join lines 3 to 5|counts as text") as told:
         load(["u", '"', "u", '"', *"uv" * 9])
     assert "quotes join" in str(told[0].message)
+
+
+def test_a_point_that_may_group_thousands_beside_a_column_with_a_decimal_one(tmp_path):
+    rows = "".join(f"{cell}\t0.5\t{kind}\n" for cell in ("990", "1.000", "1.010") for kind in "ab")
+    (tmp_path / "a.csv").write_text(f"x\ty\tkind\n{rows}")
+    with pytest.warns(UserWarning, match=r"1\.000 in line 4 .* whole hundreds.* --decimal \."):
+        data.load(tmp_path / "a.csv", target="kind")
+    data.load(tmp_path / "a.csv", target="kind", decimal=".")
+
+
+@pytest.mark.parametrize("form", ["USD{}", "Rs.{}", "about {}"])
+def test_amounts_behind_a_word(load, form):
+    with pytest.warns(UserWarning, match="--text"):
+        load([form.format(number % 40) for number in range(400)])

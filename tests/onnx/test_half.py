@@ -89,6 +89,11 @@ CASES = {
         *(LARGE, 1),
     ),
     "Gemm": ("r = Flatten (x)  y = Gemm <alpha = 0.001> (r, large)", LARGE, 1),
+    "a convolution of squares and a number": (
+        "q = Mul (x, x)  e = Add (q, eps)  s = Conv (e, window)  y = Sqrt (s)",
+        LARGE,
+        1,
+    ),
     "a convolution of squares": ("q = Mul (x, x)  s = Conv (q, window)  y = Sqrt (s)", LARGE, 1),
     "a cast that changes nothing": (
         "q = Mul (x, x)  c = CastLike (q, x)  y = Sqrt (c)",

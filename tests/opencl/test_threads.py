@@ -76,7 +76,7 @@ def large_upload(x):
 
 
 def read_faults(x):
-    x.driver._faults.buffer_for(threading.current_thread(), x.driver.context, 0)
+    x.driver._faults.doubt_of(threading.current_thread(), x.driver.context)
     x.driver._faults.raise_own(x.driver)
 
 

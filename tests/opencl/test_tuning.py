@@ -11,6 +11,7 @@ from puzzlelib.checks.dry_run import DryDriver, dry_run, gpu_target
 from puzzlelib.checks.record import Case, normal
 from puzzlelib.checks.records.conv import Layer
 from puzzlelib.errors import FileError
+from puzzlelib.kernels.gemm import cpu_schedule
 from puzzlelib.opencl.dtypes import FLOAT32
 from puzzlelib.opencl.tuning import TuningTable
 
@@ -30,10 +31,11 @@ def groups(name, case, table, schedule="gpu"):
     return dry_run(all_checks()[name], case, FLOAT32, target, table)[0].groups
 
 
-def test_a_version_1_table_still_steers_the_kernels(path):
+def test_a_version_1_table_still_steers_the_kernels(path, monkeypatch):
     shutil.copy(VERSION_1, path)
     table = TuningTable(DEVICE)
     assert groups("matmul", MATMUL, table) == (256 // 128) * (128 // 64) * (512 // 48 + 1)
+    monkeypatch.setattr(cpu_schedule, "_WORKER_COST", 1)  # a worker for each task
     assert groups("matmul", MATMUL, table, "cpu") == (256 // 64) * (128 // 48 + 1) * (512 // 256)
     assert groups("conv", Layer((2, 8, 8, 8), (16, 8, 3, 3), padding=1).forward(), table) == (16 // 4) * (
         128 // 64

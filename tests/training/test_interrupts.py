@@ -120,7 +120,7 @@ def surroundings(trainer):
     fields = [getattr(state, name) for name in type(state).__annotations__]
     handlers = [signal.getsignal(each) for each in (signal.SIGINT, signal.SIGTERM)]
     turn = vars(trainer.net).get("_turn")
-    return fields, handlers, gc.isenabled(), set(pz.default_driver()._traces), turn and turn._is_owned()
+    return fields, handlers, gc.isenabled(), set(pz.default_driver()._traces), turn and turn.lock._is_owned()
 
 
 @pytest.fixture(autouse=True)
@@ -283,3 +283,41 @@ def test_many_buffers_are_copied_in_one_launch(monkeypatch):
     with pz.profile() as profile:
         trainer.step(X, LABELS)
     assert [each.kernel for each in profile.launches].count("back_up") == 1 and not copies
+
+
+@pytest.mark.parametrize("value", [1e30, np.nan])
+def test_a_wild_value_does_not_spoil_the_statistics_for_good(value):
+    norm, bad = nn.BatchNorm1d(8), X.copy()
+    bad[3, 0] = value
+    norm(pz.to_device(bad))
+    assert (norm.running_mean.get()[0], norm.running_var.get()[0]) == (0, 1)
+    np.testing.assert_allclose(norm.running_mean.get()[1:], 0.1 * X.mean(0)[1:], atol=1e-6)
+
+
+def test_lists_in_an_optimizer_of_ones_own_are_put_back():
+    class Failing(Momentum):
+        def step(self):
+            self.sums[0] = self.sums[0] + 1
+            self.sums.append(None)
+            raise RuntimeError("halfway")
+
+    trainer = make(lambda net: Failing(net.parameters()))
+    trainer.optimizer.sums = [0]
+    with pytest.raises(RuntimeError, match="halfway"):
+        trainer.step(X, LABELS)
+    assert trainer.optimizer.sums == [0]
+
+
+def test_a_generator_that_an_error_left_inside_no_grad_closes_no_other_block():
+    def pieces():
+        with pz.no_grad():
+            yield
+
+    net, held = nn.Module(), pieces()
+    net.forward = lambda: next(held) + 1
+    with pytest.raises(TypeError):
+        net()
+    with pz.no_grad():
+        held.close()
+        assert not state.enabled
+    assert state.enabled

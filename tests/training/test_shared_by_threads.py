@@ -1,5 +1,6 @@
 """Threads that share a Driver, a net or a Trainer get their own results and their own errors."""
 
+import copy
 import gc
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -97,10 +98,10 @@ class Meets(nn.Module):
         return x
 
 
-def trainer_with(layer):
+def trainer_with(layer, **settings):
     pz.manual_seed(0)
     net = nn.Sequential(nn.Linear(8, 16), layer, nn.BatchNorm1d(16), nn.Linear(16, 3))
-    return pz.Trainer(net, costs.CrossEntropyLoss(), optim.SGD(net.parameters(), lr=0.1))
+    return pz.Trainer(net, costs.CrossEntropyLoss(), optim.SGD(net.parameters(), lr=0.1), **settings)
 
 
 CALLS = {
@@ -122,3 +123,50 @@ def test_calls_of_a_trainer_take_turns(first, second):
     results[0] = CALLS[first](shared)
     layer.thread.join()
     assert results == expected and layer.modes == [first == "step", second == "step"]
+
+
+def test_the_error_follows_through_a_third_thread_and_into_ones_own_tensor(other):
+    table, out = nn.Embedding(10, 4), pz.zeros((1, 4))
+    with ThreadPoolExecutor(1) as third, pytest.raises(OutOfRangeError, match="index 99"):
+        third.submit(abs, other(look_up, table, 99)).result().get()
+    other(lambda: out.__setitem__(..., look_up(table, 77)))
+    with pytest.raises(OutOfRangeError, match="index 77"):
+        out.get()
+
+
+@pytest.mark.parametrize("compile", [True, False])
+def test_a_bad_label_raises_in_its_own_step_alone(other, compile):
+    trainer = trainer_with(Meets(), compile=compile)
+    for _ in range(2):
+        loss = other(trainer.step, X, pz.to_device(LABELS + 1))
+        float(trainer.step(X, LABELS)), trainer.predict(X), trainer.net.state_dict()
+        with pytest.raises(OutOfRangeError, match="label 3"):
+            other(float, loss)
+
+
+def test_a_datasets_thread_may_predict_during_evaluate(other):
+    trainer = trainer_with(Meets())
+
+    class Asking:
+        def __len__(self):
+            return len(X)
+
+        def __getitem__(self, rows):
+            return X[rows], other(trainer.predict, X[rows]).argmax(1)
+
+    assert trainer.evaluate(Asking()).accuracy == 1
+
+
+def test_a_lists_tensor_gets_its_gradient_from_a_thread_that_forward_starts(other):
+    net = nn.Module()
+    net.forward = lambda xs: xs[0] + other(lambda: 2 * xs[0])
+    net([pz.ones(1)])
+    assert float(net.backward(pz.ones(1))[0]) == 3
+
+
+def test_what_threads_take_turns_with_is_not_copied(monkeypatch):
+    monkeypatch.setattr(nn.Sequential, "__getstate__", lambda self: vars(self).copy())
+    trainer = trainer_with(Meets())
+    trainer.step(X, LABELS)
+    trainer.net(pz.to_device(X))
+    assert float(copy.deepcopy(trainer).step(X, LABELS)) == float(trainer.step(X, LABELS))

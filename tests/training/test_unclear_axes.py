@@ -89,6 +89,13 @@ def test_predict_refuses_a_first_axis_that_only_looks_like_the_batch(samples, ba
     np.testing.assert_array_equal(trainer_of().predict(x, batch_size=batch_size), x)
 
 
+@pytest.mark.parametrize("size", [1, 2, 4])
+def test_predict_sends_each_sample_through_the_net_once(size):
+    x, seen = scores(3 * size, size), []
+    trainer_of(net=Passes(lambda x: seen.append(x.get()) or x)).predict(x, batch_size=size)
+    np.testing.assert_array_equal(np.concatenate(seen), x)
+
+
 def test_predict_still_takes_a_net_for_one_batch_size():
     x = scores(8, 4)
     predicted = trainer_of(net=Passes(lambda x: x.reshape(4, 4))).predict(x, batch_size=4)

@@ -9,7 +9,7 @@ from ...errors import ArgumentError
 from ...kernels.batch_norm import fold_batch_norm
 from ...kernels.normalize import update_running
 from ...opencl import Tensor
-from ...opencl.dtypes import FLOAT16, FLOAT32, FLOAT64
+from ...opencl.dtypes import FLOAT32, FLOAT64
 from ...opencl.shapes import Shape
 from ..record import Array, Bad, Case, Check, Host, Reads, given, normal, uniform, wide
 
@@ -48,7 +48,10 @@ def _batch_norm(
     running = [] if running_mean is None else [running_mean, running_var]
     if training and running:
         news = mean, variance * count / (count - 1)
-        running = [old + momentum * (new - old) for old, new in zip(running, news, strict=True)]
+        moves = np.isfinite(mean + variance)
+        running = [
+            np.where(moves, old + momentum * (new - old), old) for old, new in zip(running, news, strict=True)
+        ]
     inverse_std = (variance + 1e-5) ** -0.5
     affine = (1, 0) if weight is None else (weight, bias)
     center, scale, gain, shift = _along_channels(x, mean, inverse_std, *affine)
@@ -73,7 +76,7 @@ def _folded(weight: Host, bias: Any, mean: Host, variance: Host, gain: Any, shif
 
 
 def _run_running(running_mean: Tensor, running_var: Tensor, mean: Tensor, variance: Tensor) -> Any:
-    update_running(running_mean, running_var, mean, variance, 0.5, 3, FLOAT16)
+    update_running(running_mean, running_var, mean, variance, 0.5, 3)
     return running_mean, running_var
 
 

@@ -38,8 +38,10 @@ def _instance_norm(
     if running_mean is None:
         return results
     if x.size:
-        running_mean = 0.9 * running_mean + 0.1 * results[1].mean(0)
-        running_var = 0.9 * running_var + 0.1 * _rows(x, x.shape[1]).var(2, ddof=1).mean(0)
+        mean, variance = results[1].mean(0), _rows(x, x.shape[1]).var(2, ddof=1).mean(0)
+        moves = np.isfinite(mean + variance)
+        running_mean = np.where(moves, 0.9 * running_mean + 0.1 * mean, running_mean)
+        running_var = np.where(moves, 0.9 * running_var + 0.1 * variance, running_var)
     return *results, running_mean, running_var
 
 
