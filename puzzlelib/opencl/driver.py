@@ -10,7 +10,7 @@ import threading
 import weakref
 from collections import deque
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -188,9 +188,11 @@ class Driver:
     def _launch_together(launches: Sequence[Held], queued: list[Any]) -> None:
         """Queue all or none. One call into C does it and fills `queued`, so no interrupt can come between."""
         drivers = sorted({each.driver for each in launches}, key=id)
-        with ExitStack() as locks:
-            for driver in drivers:
-                locks.enter_context(driver._lock)
+        locks: list[Any] = [driver._lock for driver in drivers]
+        free = [lock for lock in locks if not lock._is_owned()]
+        with ensuring(lambda: [lock.release() for lock in free if lock._is_owned()]):
+            for lock in free:
+                lock.acquire()
             objects, calls = [], []
             for driver, kernel, groups, arguments, writes in launches:
                 objects.append(built := driver._programs.lend(kernel))

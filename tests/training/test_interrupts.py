@@ -126,9 +126,9 @@ def surroundings(trainer):
 @pytest.fixture(autouse=True)
 def own_driver(monkeypatch):
     """An exception from a trace function can skip `__exit__`, as no signal can, and so keep its lock."""
-    monkeypatch.setattr(pz.opencl.driver, "_default", pz.Driver(schedule="cpu", debug=False))
+    monkeypatch.setattr(pz.opencl.driver, "_default", driver := pz.Driver(schedule="cpu", debug=False))
     yield
-    for lock in (pz.autograd.engine._accumulating, pz.kernels.random._lock):
+    for lock in (driver._lock, pz.autograd.engine._accumulating, pz.kernels.random._lock):
         while lock._is_owned():
             lock.release()
 
