@@ -36,13 +36,26 @@ LOSE_NO_GRADIENT = {
 }
 
 each_check = pytest.mark.parametrize("check", CHECKS.values(), ids=CHECKS)
+QUICK_SAMPLES = 2  # of each record. Most further ones cost a build, and are left to `make test-full`
+
+
+def parts_of(check, dtypes):
+    quick, rest = (
+        dataclasses.replace(check, samples=samples)
+        for samples in (check.samples[:QUICK_SAMPLES], check.samples[QUICK_SAMPLES:])
+    )
+    yield pytest.param(quick, dtypes[0], id=f"{check.name}-{dtypes[0]}")
+    if rest.samples:
+        yield pytest.param(rest, dtypes[0], id=f"{check.name}-{dtypes[0]}-rest", marks=pytest.mark.full)
+    for dtype in dtypes[1:]:
+        yield pytest.param(check, dtype, id=f"{check.name}-{dtype}", marks=pytest.mark.full)
+
+
 each_dtype = pytest.mark.parametrize(
-    ("check", "dtype"),
-    [
-        pytest.param(check, dtype, id=f"{name}-{dtype}", marks=[pytest.mark.full] if index else [])
-        for name, check in CHECKS.items()
-        for index, dtype in enumerate(check.dtypes)
-    ],
+    ("check", "dtype"), [part for check in CHECKS.values() for part in parts_of(check, check.dtypes)]
+)
+first_dtype = pytest.mark.parametrize(
+    ("check", "dtype"), [part for check in CHECKS.values() for part in parts_of(check, check.dtypes[:1])]
 )
 
 
@@ -70,8 +83,8 @@ def test_the_small_form_of_the_large_case_is_right_and_repeats_bit_for_bit(drive
     assert first == second
 
 
-@each_check
-def test_a_plan_gives_the_same_results(driver, check, monkeypatch):
+@first_dtype
+def test_a_plan_gives_the_same_results(driver, check, dtype, monkeypatch):
     """There a kernel's workspace is at an offset in shared memory, and only what it declares is written."""
 
     def planned(*args, **kwargs):
@@ -79,7 +92,7 @@ def test_a_plan_gives_the_same_results(driver, check, monkeypatch):
             return check.run(*args, **kwargs)
 
     monkeypatch.setattr(rules, "RULES", ())  # the same programs, then
-    assert selftest.run_check(driver, dataclasses.replace(check, run=planned), check.dtypes[0]).failures == []
+    assert selftest.run_check(driver, dataclasses.replace(check, run=planned), dtype).failures == []
 
 
 @pytest.mark.full
