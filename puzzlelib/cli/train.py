@@ -8,7 +8,6 @@ share each batch.
 import argparse
 import dataclasses
 import functools
-import json
 import math
 import platform
 import re
@@ -20,9 +19,8 @@ from pathlib import Path
 
 from .. import data, ranks
 from ..costs import CrossEntropyLoss
-from ..data.sheet import code_pages_for, encoding_of
 from ..errors import ArgumentError, FileError, NonFiniteError, OutOfMemoryError
-from ..files import holding, reading
+from ..files import holding
 from ..kernels.random import manual_seed
 from ..models.pretrained import PUBLISHED
 from ..optim import Adam
@@ -31,6 +29,7 @@ from ..training.trainer import Trainer
 from . import run_folder, train_options
 from .catalog import build, expect_published
 from .common import announce_device
+from .first_reading import load_as_at_first
 from .report import write_report
 from .run_folder import CHECKPOINT, METRICS, OPTIONS, WEIGHTS, Run, Stored
 
@@ -47,11 +46,7 @@ def run(options: argparse.Namespace) -> int:
     announce_device()
     if world.size > 1:
         print(f"Ranks: {world.size}")
-    if stored and options.encoding is None:
-        options.encoding = _encoding_of_first_table(options, stored)
-    splits = _load_data(options)
-    if stored:
-        splits = _as_first_read(options, splits, stored)
+    splits = load_as_at_first(_load_data, options, stored) if stored else _load_data(options)
     train_options.complete(options, splits)
     may_hold_a_run = bool(resumed or options.overwrite)
     own = Path() if world.rank else run_folder.choose(resumed or options.out, options.model, may_hold_a_run)
@@ -99,35 +94,6 @@ def _load_data(options: argparse.Namespace) -> data.Splits:
             each.name + " (text)" * (each.categories is not None) for each in splits.preprocessing.columns
         ]
         print(f"Columns: {', '.join(columns[:20])}{', ...' * (len(columns) > 20)}")
-    return splits
-
-
-def _encoding_of_first_table(options: argparse.Namespace, stored: Stored) -> str | None:
-    """The names that a run has stored tell its table's code page."""
-    if "columns" not in stored.metadata:
-        return None
-    columns = data.Columns.from_json(stored.metadata["columns"])
-    words = [*columns._words, *json.loads(stored.metadata.get("class_names", "[]"))]
-    if options.target is None or code_pages_for(words) == code_pages_for(()):
-        return None
-    with reading(Path(options.data)) as file:
-        name = encoding_of(file.read(), words)
-    return None if name is None or name.lower().startswith("utf") else name
-
-
-def _as_first_read(options: argparse.Namespace, splits: data.Splits, stored: Stored) -> data.Splits:
-    """An earlier version may have taken a column for text, or given each deep picture a white of its own."""
-    now, metadata = splits.preprocessing, stored.metadata
-    if isinstance(now, data.Columns) and "columns" in metadata:
-        texts = {each.name for each in data.Columns.from_json(metadata["columns"]).columns if each.categories}
-        if retyped := [each.name for each in now.columns if each.name in texts and not each.categories]:
-            options.text = [*(options.text or ()), *retyped]
-            return _load_data(options)
-    elif isinstance(now, data.Preprocessing) and "preprocessing" in metadata:
-        first = data.Preprocessing.from_json(metadata["preprocessing"])
-        if first.white is None and first.shape == now.shape and (now.white or min(now.std) < 1 / 255):
-            vars(splits.train)["preprocessing"] = vars(splits.val)["preprocessing"] = first
-            return dataclasses.replace(splits, preprocessing=first)
     return splits
 
 

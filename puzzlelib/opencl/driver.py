@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import atexit
 import functools
-import operator
 import os
 import threading
 import weakref
@@ -183,33 +182,6 @@ class Driver:
         for tensor in writes:
             nbytes += tensor._storage.nbytes
         return nbytes
-
-    @staticmethod
-    def _launch_together(launches: Sequence[Held], queued: list[Any]) -> None:
-        """Queue all or none. One call into C does it and fills `queued`, so no interrupt can come between."""
-        drivers = sorted({each.driver for each in launches}, key=id)
-        locks: list[Any] = [driver._lock for driver in drivers]
-        free = [lock for lock in locks if not lock._is_owned()]
-        with ensuring(lambda: [lock.release() for lock in free if lock._is_owned()]):
-            for lock in free:
-                lock.acquire()
-            objects, calls = [], []
-            for driver, kernel, groups, arguments, writes in launches:
-                objects.append(built := driver._programs.lend(kernel))
-                nbytes = driver._prepare(built, kernel, arguments, writes)
-                calls += driver._submissions.calls_for(built, kernel.group_size, groups, nbytes)
-            try:
-                queued.extend(map(operator.call, calls))
-            except cl.Error as error:
-                raise launches[0].driver._refusal(launches[0].kernel, error) from error
-            for (driver, kernel, *_), built, event in zip(
-                launches, objects, filter(None, queued), strict=True
-            ):
-                driver._programs.take_back(kernel, built)
-                for profile in driver._profiles:
-                    profile._add(kernel.label, event, event)
-        for driver in drivers:
-            driver.synchronize() if driver._debug else driver._submit()
 
     def _flush_readers(self, written: Sequence[Tensor], but: Trace | None = None) -> None:
         """A write must not overtake the reads that a trace has noted."""

@@ -6,14 +6,17 @@ cost too much for an optimizer's update, so the last launches may be held back i
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Hashable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+
+import pyopencl as cl
 
 from .dtypes import UINT8
 from .programs import Kernel
 from .recording import state
 from .tensor import Storage, Tensor, on_storage, storage_serials
-from .unwinding import restoring, uninterrupted
+from .unwinding import ensuring, restoring, uninterrupted
 
 if TYPE_CHECKING:
     from .driver import Driver
@@ -59,7 +62,7 @@ class Transaction:
         result = work()
         state.transaction = None
         if self.held:
-            self.held[0].driver._launch_together(self.held, self._queued)
+            _launch_together(self.held, self._queued)
         return result
 
     def _keep(self, tensor: Tensor) -> None:
@@ -77,6 +80,31 @@ class Transaction:
         for storage, copy in self.written.items():
             storage.version += 1
             copy.driver._copy(storage.buffer, 0, copy._storage.buffer, copy._byte_offset, storage.nbytes)
+
+
+def _launch_together(launches: Sequence[Held], queued: list[Any]) -> None:
+    """Queue all or none. One call into C does it and fills `queued`, so no interrupt can come between."""
+    drivers = sorted({each.driver for each in launches}, key=id)
+    locks: list[Any] = [driver._lock for driver in drivers]
+    free = [lock for lock in locks if not lock._is_owned()]
+    with ensuring(lambda: [lock.release() for lock in free if lock._is_owned()]):
+        for lock in free:
+            lock.acquire()
+        objects, calls = [], []
+        for driver, kernel, groups, arguments, writes in launches:
+            objects.append(built := driver._programs.lend(kernel))
+            nbytes = driver._prepare(built, kernel, arguments, writes)
+            calls += driver._submissions.calls_for(built, kernel.group_size, groups, nbytes)
+        try:
+            queued.extend(map(operator.call, calls))
+        except cl.Error as error:
+            raise launches[0].driver._refusal(launches[0].kernel, error) from error
+        for (driver, kernel, *_), built, event in zip(launches, objects, filter(None, queued), strict=True):
+            driver._programs.take_back(kernel, built)
+            for profile in driver._profiles:
+                profile._add(kernel.label, event, event)
+    for driver in drivers:
+        driver.synchronize() if driver._debug else driver._submit()
 
 
 def note_writes(tensors: Sequence[Tensor]) -> None:
