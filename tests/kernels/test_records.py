@@ -102,8 +102,14 @@ def test_the_large_case_is_right(driver, name):
     driver.pool.release()
 
 
-@pytest.mark.full
-@each_check
+@pytest.mark.parametrize(
+    "check",
+    [
+        pytest.param(each, marks=pytest.mark.full if each.flops else pytest.mark.sweep)
+        for each in CHECKS.values()
+    ],
+    ids=CHECKS,
+)
 def test_the_cpu_schedule_at_its_other_vector_width(check):
     driver = pz.Driver(schedule="cpu", debug=True)
     driver._target = driver._target._replace(vector_bytes=96 - driver._target.vector_bytes)

@@ -191,7 +191,7 @@ def test_an_error_at_each_line_of_a_first_step(monkeypatch):
     check_every_line(trainer := make(), stepping(trainer), steps_before=0, kind=MemoryError)
 
 
-@pytest.mark.full
+@pytest.mark.sweep
 def test_ctrl_c_at_each_line_of_fit():
     trainer = make()
     trainer.net[0].forward = lambda x: x  # it would count the validation too
