@@ -14,7 +14,7 @@ import puzzlelib as pz
 from benchmarks.speed import announce, crossed, keep_freed_memory, nothing, report
 from benchmarks.timing import medians
 from puzzlelib import kernels
-from puzzlelib.checks.records import deform as reference
+from puzzlelib.checks.records.deform import passes as reference
 
 IMAGES = (256, 58, 100), (512, 29, 50)
 # A layer's arguments, its offset groups, and whether it gets a mask

@@ -13,8 +13,8 @@ from benchmarks import fused_functions as functions
 from benchmarks.timing import medians
 from puzzlelib import kernels
 from puzzlelib.autograd.nested import tensors_in
-from puzzlelib.kernels.map import Map
-from puzzlelib.kernels.normalize import FILE, two_sums
+from puzzlelib.kernels.cores.map import Map
+from puzzlelib.kernels.norms.normalize import FILE, two_sums
 
 SHAPE = 64, 64, 56, 56
 

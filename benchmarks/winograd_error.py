@@ -7,7 +7,7 @@ import numpy as np
 
 import puzzlelib as pz
 from puzzlelib.checks import all_checks
-from puzzlelib.checks.records.conv import Layer
+from puzzlelib.checks.records.conv.passes import Layer
 from puzzlelib.checks.verify import expected_results, host_arguments
 from puzzlelib.opencl.dtypes import FLOAT32
 

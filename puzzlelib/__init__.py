@@ -23,8 +23,8 @@ from .autograd.scattering import gather_nd, scatter_nd
 from .checks import first_use as _first_use  # noqa: F401, as it fills driver.OPENING_CHECKS
 from .compiler import compile
 from .errors import PuzzleError
-from .kernels.random import manual_seed
-from .kernels.ranges import arange, one_hot
+from .kernels.pointwise.random import manual_seed
+from .kernels.pointwise.ranges import arange, one_hot
 from .modules.gradcheck import gradcheck
 from .modules.summary import summary
 from .onnx import from_onnx, to_onnx

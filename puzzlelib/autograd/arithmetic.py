@@ -7,8 +7,8 @@ import numpy as np
 
 from ..errors import ArgumentError, DTypeError
 from ..kernels import matmul as multiply_matrices
-from ..kernels.elementwise import elementwise
-from ..kernels.reductions import total
+from ..kernels.pointwise.elementwise import elementwise
+from ..kernels.reducing.reductions import total
 from ..opencl.creation import full
 from ..opencl.driver import Driver
 from ..opencl.dtypes import result_dtype

@@ -3,8 +3,8 @@
 from numpy.typing import DTypeLike
 
 from ..errors import DTypeError
-from ..kernels.axes import axis_order, transpose
-from ..kernels.elementwise import convert
+from ..kernels.movement.axes import axis_order, transpose
+from ..kernels.pointwise.elementwise import convert
 from ..opencl.creation import to_device
 from ..opencl.driver import Driver
 from ..opencl.dtypes import as_dtype

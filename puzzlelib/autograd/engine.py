@@ -9,8 +9,8 @@ from functools import partial
 from typing import Any
 
 from ..errors import ArgumentError, GradientError, PuzzleError
-from ..kernels.elementwise import convert, elementwise
 from ..kernels.launch import expect_tensor
+from ..kernels.pointwise.elementwise import convert, elementwise
 from ..opencl import recording
 from ..opencl.creation import ones, zeros
 from ..opencl.tensor import Tensor, storage_serials

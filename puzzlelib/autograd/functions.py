@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from ..errors import ArgumentError, DTypeError
-from ..kernels.elementwise import elementwise
-from ..kernels.functions import float_function
+from ..kernels.cores.map import Map
 from ..kernels.launch import expect_tensor
-from ..kernels.map import Map
+from ..kernels.pointwise.elementwise import elementwise
+from ..kernels.pointwise.functions import float_function
 from ..opencl.dtypes import BOOL, FLOAT16, Number
 from ..opencl.tensor import Operand, Tensor
 from .arithmetic import Binary, as_operands, sum_to
@@ -88,7 +88,7 @@ def isfinite(x: Tensor) -> Tensor:
     """A bool Tensor that is false for NaN and the infinities."""
     expect_tensor("x", x)
     result = x._new(dtype=BOOL)
-    Map("elementwise.cl", "is_finite")((x,), result, dtype=x.dtype)
+    Map("pointwise/elementwise.cl", "is_finite")((x,), result, dtype=x.dtype)
     return result
 
 

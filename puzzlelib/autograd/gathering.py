@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from ..errors import ArgumentError, OutOfRangeError
-from ..kernels import gather as kernels
-from ..kernels.elementwise import elementwise
-from ..kernels.indices import IndexRule, Indices, on_device
 from ..kernels.launch import expect_tensor
+from ..kernels.movement import gather as kernels
+from ..kernels.movement.indices import IndexRule, Indices, on_device
+from ..kernels.pointwise.elementwise import elementwise
 from ..opencl.shapes import resolve_axis
 from ..opencl.tensor import Tensor
 from .function import Context, Function, watched

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from ..errors import ArgumentError, DTypeError, GradientError, OutOfRangeError
-from ..kernels.elementwise import assign as copy_into
-from ..kernels.elementwise import convert, overlaps
-from ..kernels.walk import Array, View
+from ..kernels.launch.views import Array, View
+from ..kernels.pointwise.elementwise import assign as copy_into
+from ..kernels.pointwise.elementwise import convert, overlaps
 from ..opencl import recording
 from ..opencl.creation import to_device
 from ..opencl.shapes import contiguous_strides

@@ -7,8 +7,8 @@ import numpy as np
 
 from .. import kernels
 from ..errors import ArgumentError
-from ..kernels.joining import interleaved, listed, tiled
 from ..kernels.launch import expect_tensor
+from ..kernels.movement.joining import interleaved, listed, tiled
 from ..opencl.shapes import Shape, ShapeLike, as_integers, as_shape, pad_shape, resolve_axis
 from ..opencl.tensor import Tensor
 from .arithmetic import sum_to

@@ -9,8 +9,8 @@ import numpy as np
 
 from ..errors import ArgumentError, DTypeError, GradientError
 from ..kernels import argmax, argmin
-from ..kernels.elementwise import COMPARISONS, assign, elementwise
-from ..kernels.reductions import truth
+from ..kernels.pointwise.elementwise import COMPARISONS, assign, elementwise
+from ..kernels.reducing.reductions import truth
 from ..opencl import recording
 from ..opencl.dtypes import BOOL, FLOAT16, INT8, DType, Number
 from ..opencl.tensor import OPERATIONS, Tensor

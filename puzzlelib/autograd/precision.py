@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ..kernels.elementwise import convert
+from ..kernels.pointwise.elementwise import convert
 from ..opencl.dtypes import FLOAT16, FLOAT32
 from ..opencl.recording import setting, state
 from ..opencl.tensor import Tensor

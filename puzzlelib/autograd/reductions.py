@@ -2,8 +2,8 @@
 
 import math
 
-from ..kernels.elementwise import assign, elementwise
-from ..kernels.reductions import extreme, mean, reduced_shape, total
+from ..kernels.pointwise.elementwise import assign, elementwise
+from ..kernels.reducing.reductions import extreme, mean, reduced_shape, total
 from ..opencl.dtypes import compute_dtype
 from ..opencl.shapes import Axes, resolve_axes
 from ..opencl.tensor import Tensor

@@ -3,11 +3,11 @@
 import math
 
 from ..errors import ArgumentError
-from ..kernels import gather as kernels
-from ..kernels.elementwise import convert
-from ..kernels.indices import IndexRule, Indices
+from ..kernels.cores.segments import segment_sum
 from ..kernels.launch import expect_floats, expect_shape, expect_tensor
-from ..kernels.segments import segment_sum
+from ..kernels.movement import gather as kernels
+from ..kernels.movement.indices import IndexRule, Indices
+from ..kernels.pointwise.elementwise import convert
 from ..kernels.sparse.sites import as_coordinates, keys_of
 from ..opencl.dtypes import INT32
 from ..opencl.shapes import Shape, ShapeLike, as_shape

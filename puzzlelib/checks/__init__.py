@@ -13,7 +13,7 @@ from .record import Check
 
 @functools.cache
 def all_checks() -> dict[str, Check]:
-    """The CHECKS of every module in records/, by name."""
-    names = sorted(module.name for module in pkgutil.iter_modules(records.__path__))
-    modules = [importlib.import_module(f"{records.__name__}.{name}") for name in names]
+    """The CHECKS of every module in records/, which mirrors kernels/, by name."""
+    found = pkgutil.walk_packages(records.__path__, f"{records.__name__}.")
+    modules = [importlib.import_module(each.name) for each in found if not each.ispkg]
     return {check.name: check for module in modules for check in module.CHECKS}

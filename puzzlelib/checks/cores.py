@@ -12,15 +12,20 @@ from typing import Any
 import numpy as np
 
 from ..kernels import launch
-from ..kernels.expression import Call, Expression
-from ..kernels.map import Elementwise
-from ..kernels.multi_tensor import POINTERS
+from ..kernels.cores.expression import Call, Expression
+from ..kernels.cores.map import Elementwise
+from ..kernels.cores.multi_tensor import POINTERS
 from ..opencl import Driver, Tensor, recording
 from ..opencl.dtypes import FLOAT32
 from ..opencl.programs import Kernel
 from ..opencl.tuning import TuningTable
 from .record import Case, Check, Host, given, normal, whole
-from .records import conv, conv_algorithms, loss_scale, matmul, reductions, updates
+from .records.conv import algorithms as conv_algorithms
+from .records.conv import passes as conv
+from .records.gemm import matmul
+from .records.reducing import reductions
+from .records.updates import loss_scale
+from .records.updates import optimizers as updates
 from .unchecked import UncheckedDriver
 from .verdicts import Verdict
 from .verify import Mismatch, verify
@@ -36,11 +41,11 @@ _RECORDS = {
 _FUNCTIONS = Expression(
     2,
     (
-        Call("elementwise.cl", "add", (0, 1)),
-        Call("functions.cl", "exp", (1,)),
-        Call("elementwise.cl", "to_half", (0,)),
-        Call("elementwise.cl", "is_finite", (0,)),
-        Call("counting.cl", "count_up_to", (0,)),
+        Call("pointwise/elementwise.cl", "add", (0, 1)),
+        Call("pointwise/functions.cl", "exp", (1,)),
+        Call("pointwise/elementwise.cl", "to_half", (0,)),
+        Call("pointwise/elementwise.cl", "is_finite", (0,)),
+        Call("probes/counting.cl", "count_up_to", (0,)),
     ),
     (2, 3, 4, 5, 6),
 )

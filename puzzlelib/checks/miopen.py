@@ -7,9 +7,9 @@ from typing import Any
 from ..miopen import conv, lrn, norms, pooling, recurrent, softmax
 from . import all_checks
 from .record import Case, Check, given, normal, whole
-from .records import pooling as pooling_records
-from .records import recurrent as recurrent_records
-from .records import response_norm as lrn_records
+from .records.norms import response_norm as lrn_records
+from .records.recurrent import stack as recurrent_records
+from .records.spatial import pooling as pooling_records
 
 
 def _with_running(wrapper: Callable[..., Any]) -> Callable[..., Any]:

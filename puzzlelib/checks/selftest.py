@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ..errors import ArgumentError, PuzzleError
 from ..kernels.gemm.gpu_schedule import Tile
-from ..kernels.random import keeping_streams
+from ..kernels.pointwise.random import keeping_streams
 from ..miopen.library import Declined
 from ..opencl import Driver
 from ..opencl.dtypes import FLOAT32, DType

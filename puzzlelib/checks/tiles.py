@@ -10,7 +10,7 @@ from ..opencl.target import Target
 from ..opencl.tuning import Choice, Tunable, TuningTable
 from . import all_checks
 from .record import Case, Check, normal
-from .records.conv import Layer
+from .records.conv.passes import Layer
 
 _SPLIT_DEPTH = 48  # three steps of any tile, so that a local buffer is used again
 

@@ -12,7 +12,7 @@ from ..checks.record import LARGE, Case, Check
 from ..checks.selftest import select_checks
 from ..checks.verify import host_arguments
 from ..errors import OutOfMemoryError
-from ..kernels.timing import Timing, device_seconds, peaks_of
+from ..kernels.probes.timing import Timing, device_seconds, peaks_of
 from ..opencl import Driver, to_device
 from ..opencl.dtypes import FLOAT32
 from .common import announce_device

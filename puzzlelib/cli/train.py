@@ -21,7 +21,7 @@ from .. import data, ranks
 from ..costs import CrossEntropyLoss
 from ..errors import ArgumentError, FileError, NonFiniteError, OutOfMemoryError
 from ..files import holding
-from ..kernels.random import manual_seed
+from ..kernels.pointwise.random import manual_seed
 from ..models.pretrained import PUBLISHED
 from ..optim import Adam
 from ..training.meter import Epoch

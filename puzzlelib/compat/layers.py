@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from .. import dispatch, kernels
 from ..errors import ArgumentError
-from ..kernels.windows import per_axis
+from ..kernels.spatial.windows import per_axis
 from ..miopen import benchmark_conv
 from ..opencl import Tensor
 from ..opencl.shapes import Shape

@@ -12,7 +12,7 @@ import numpy as np
 
 from .. import kernels
 from ..errors import ArgumentError
-from ..kernels.random import Stream, drawing_from
+from ..kernels.pointwise.random import Stream, drawing_from
 from ..opencl import Tensor, default_driver, synchronize
 from .arrays import adapter, into
 

@@ -6,10 +6,10 @@ import operator
 from collections.abc import Sequence
 from typing import Any
 
-from ..kernels.expression import Builder, Value
-from ..kernels.map import Elementwise
-from ..kernels.sums import MOST_SUMS, Sums
-from ..kernels.walk import MOST_ARRAYS, USUAL_AXES, Layout, merge_axes
+from ..kernels.cores.expression import Builder, Value
+from ..kernels.cores.map import Elementwise
+from ..kernels.cores.sums import MOST_SUMS, Sums
+from ..kernels.launch.views import MOST_ARRAYS, USUAL_AXES, Layout, merge_axes
 from ..opencl.dtypes import BOOL, FLOAT16, DType
 from ..opencl.shapes import Shape, contiguous_strides
 from ..opencl.trace import Ref
@@ -41,7 +41,7 @@ def large_reads(node: Node) -> set[tuple[int, int]]:
 def as_stored(builder: Builder, value: Value, dtype: DType, real: DType) -> Value | None:
     """What a reader of `value` would have loaded."""
     if dtype in (FLOAT16, BOOL):
-        return builder.call("elementwise.cl", "to_half" if dtype == FLOAT16 else "to_bool", value)
+        return builder.call("pointwise/elementwise.cl", "to_half" if dtype == FLOAT16 else "to_bool", value)
     return value if dtype == real else None
 
 

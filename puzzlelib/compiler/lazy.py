@@ -6,7 +6,7 @@ from typing import Any
 
 from ..errors import OutOfMemoryError
 from ..kernels.gemm.core import PATIENCE, forget_tiles
-from ..kernels.lru import Entry, entry_for
+from ..kernels.launch.lru import Entry, entry_for
 from ..opencl import Driver
 from ..opencl.pool import format_bytes
 from ..opencl.recording import describe

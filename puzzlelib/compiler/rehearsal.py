@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from ..kernels.walk import View
+from ..kernels.launch.views import View
 from ..opencl import Driver, no_grad
 from ..opencl.recording import state
 from ..opencl.tensor import Storage, on_storage

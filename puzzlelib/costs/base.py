@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ..errors import ArgumentError, OutOfRangeError
-from ..kernels.cost_arguments import REDUCTIONS
 from ..kernels.launch import one_of
+from ..kernels.losses.arguments import REDUCTIONS
 from ..modules import Module
 from ..opencl import Tensor, to_device
 from ..opencl.dtypes import FLOAT32, FLOAT64, INT64

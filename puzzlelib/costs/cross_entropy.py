@@ -4,8 +4,8 @@ from typing import Any
 
 from ..autograd import Context, Function
 from ..kernels import cross_entropy, cross_entropy_backward
-from ..kernels.cross_entropy import check_smoothing, nll, nll_backward, probabilities_backward
 from ..kernels.launch import expect_tensor
+from ..kernels.losses.cross_entropy import check_smoothing, nll, nll_backward, probabilities_backward
 from ..opencl import Tensor
 from ..opencl.shapes import as_integers
 from .base import Cost, Values, class_labels

@@ -6,8 +6,8 @@ import numpy as np
 
 from ..autograd import Context, Function
 from ..errors import OutOfRangeError
-from ..kernels.ctc import ctc_backward, ctc_forward
 from ..kernels.launch import expect_floats
+from ..kernels.losses.ctc import ctc_backward, ctc_forward
 from ..opencl import Tensor, to_device
 from ..opencl.dtypes import INT64
 from .base import Cost, Values, on_host

@@ -3,9 +3,9 @@
 from typing import Any
 
 from ..autograd import Context, Function
-from ..kernels.cost_pass import Comparison, Formula, compare, reductions_of
-from ..kernels.costs import check_beta
 from ..kernels.launch import expect_floats
+from ..kernels.losses.cost_pass import Comparison, Formula, compare, reductions_of
+from ..kernels.losses.costs import check_beta
 from ..opencl import Tensor
 from .base import Cost, Values, beside
 

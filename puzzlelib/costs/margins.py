@@ -9,10 +9,10 @@ from ..autograd import Context, Function
 from ..autograd.arithmetic import sum_to
 from ..autograd.functions import clip, minimum
 from ..errors import ArgumentError
-from ..kernels.cost_pass import Comparison, Formula
-from ..kernels.costs import is_squared
-from ..kernels.distance import distance, distance_backward
 from ..kernels.launch import expect_floats
+from ..kernels.losses.cost_pass import Comparison, Formula
+from ..kernels.losses.costs import is_squared
+from ..kernels.reducing.distance import distance, distance_backward
 from ..opencl import Tensor
 from .base import Cost, Values, beside, binary_labels, class_labels, spread
 from .elementwise import Compare

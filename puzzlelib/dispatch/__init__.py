@@ -4,7 +4,7 @@ Layers take them from here, never from `kernels`, so that the choice has one pla
 """
 
 from .. import kernels
-from ..kernels import pooling as our_pooling
+from ..kernels.spatial import pooling as our_pooling
 from ..miopen import conv as convolution
 from ..miopen import lrn as response_norm
 from ..miopen import norms, pooling, recurrent

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from ..errors import OutOfMemoryError
-from ..kernels.random import fill_normal, fill_uniform, keeping_streams
+from ..kernels.pointwise.random import fill_normal, fill_uniform, keeping_streams
 from ..miopen.agreement import agrees
 from ..miopen.library import Declined
 from ..opencl import Driver, Tensor, empty, no_grad, to_device

@@ -1,56 +1,14 @@
 """The kernels, as functions of Tensors. They queue work and return at once, and they record nothing."""
 
-from .activations import activation, activation_backward, prelu, prelu_backward_data, prelu_backward_slopes
-from .adaptive_pooling import (
-    adaptive_avg_pool,
-    adaptive_avg_pool_backward,
-    adaptive_max_pool,
-    adaptive_max_pool_backward,
-)
 from .attention import attention, attention_backward
-from .axes import moveaxis, swapaxes, transpose
-from .batch_norm import batch_norm, batch_norm_backward
-from .channel_dropout import dropout2d, dropout2d_backward
-from .constants import clear_constants, constant, shared_array
 from .conv import conv, conv_backward_data, conv_backward_weights
-from .costs import bce, hinge, kl_divergence, l1, l1_hinge, smooth_l1, svm
-from .cross_entropy import cross_entropy, cross_entropy_backward
-from .ctc import ctc
+from .custom.user import ElementwiseKernel, ReductionKernel
 from .deform import modulated_deform_conv2d, modulated_deform_conv2d_backward
-from .elementwise import relu, relu_backward
-from .embedding import embed, embed_backward
 from .fusion import fuse
 from .gemm import matmul
 from .gemm.grouped import mul_tensor_batch, mul_tensor_on_vec_group
-from .group_norm import group_norm, group_norm_backward, instance_norm, instance_norm_backward
-from .joining import concatenate, depth_concat, depth_split, split, tile
-from .layer_norm import layer_norm, layer_norm_backward, rms_norm, rms_norm_backward
 from .linalg import cholesky, diagonal_blocks, positive_definite_inverse, solve_triangular, trace
-from .mistakes import bce_mistakes, class_mistakes, l1_hinge_mistakes
-from .pad import pad, pad_backward
-from .pooling import avg_pool, avg_pool_backward, max_pool, max_pool_backward
-from .random import dropout, dropout_backward, fill_normal, fill_uniform
-from .recurrent import rnn, rnn_backward
-from .reductions import argmax, argmin
-from .response_norm import lrn, lrn_backward
-from .signs import add_sign, mul_sign, sample_sigmoid
-from .softmax import log_softmax, log_softmax_backward, softmax, softmax_backward
-from .sparse.pairs import get_indice_pairs
-from .timing import time_kernel
-from .unpool import max_unpool, max_unpool_backward
-from .updates import (
-    adadelta_update,
-    adagrad_update,
-    adam_update,
-    adamw_update,
-    rmsprop_graves_update,
-    rmsprop_update,
-    sgd_update,
-    smorms3_update,
-)
-from .upsample import upsample, upsample_backward
-from .user import ElementwiseKernel, ReductionKernel
-from .vectors import (
+from .linalg.vectors import (
     add_scaled,
     add_vec_to_mat,
     dot,
@@ -61,6 +19,54 @@ from .vectors import (
     sum_on_matrix,
     sum_on_tensor_group,
     vector_norm,
+)
+from .losses.costs import bce, hinge, kl_divergence, l1, l1_hinge, smooth_l1, svm
+from .losses.cross_entropy import cross_entropy, cross_entropy_backward
+from .losses.ctc import ctc
+from .losses.mistakes import bce_mistakes, class_mistakes, l1_hinge_mistakes
+from .movement.axes import moveaxis, swapaxes, transpose
+from .movement.embedding import embed, embed_backward
+from .movement.joining import concatenate, depth_concat, depth_split, split, tile
+from .movement.pad import pad, pad_backward
+from .norms.batch_norm import batch_norm, batch_norm_backward
+from .norms.group_norm import group_norm, group_norm_backward, instance_norm, instance_norm_backward
+from .norms.layer_norm import layer_norm, layer_norm_backward, rms_norm, rms_norm_backward
+from .norms.response_norm import lrn, lrn_backward
+from .pointwise.activations import (
+    activation,
+    activation_backward,
+    prelu,
+    prelu_backward_data,
+    prelu_backward_slopes,
+)
+from .pointwise.channel_dropout import dropout2d, dropout2d_backward
+from .pointwise.constants import clear_constants, constant, shared_array
+from .pointwise.elementwise import relu, relu_backward
+from .pointwise.random import dropout, dropout_backward, fill_normal, fill_uniform
+from .pointwise.signs import add_sign, mul_sign, sample_sigmoid
+from .probes.timing import time_kernel
+from .recurrent import rnn, rnn_backward
+from .reducing.reductions import argmax, argmin
+from .reducing.softmax import log_softmax, log_softmax_backward, softmax, softmax_backward
+from .sparse.pairs import get_indice_pairs
+from .spatial.adaptive_pooling import (
+    adaptive_avg_pool,
+    adaptive_avg_pool_backward,
+    adaptive_max_pool,
+    adaptive_max_pool_backward,
+)
+from .spatial.pooling import avg_pool, avg_pool_backward, max_pool, max_pool_backward
+from .spatial.unpool import max_unpool, max_unpool_backward
+from .spatial.upsample import upsample, upsample_backward
+from .updates.optimizers import (
+    adadelta_update,
+    adagrad_update,
+    adam_update,
+    adamw_update,
+    rmsprop_graves_update,
+    rmsprop_update,
+    sgd_update,
+    smorms3_update,
 )
 
 __all__ = [

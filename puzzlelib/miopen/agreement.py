@@ -1,7 +1,7 @@
 """Whether a result of MIOpen's is that of our kernel."""
 
-from ..kernels.elementwise import elementwise
-from ..kernels.reductions import extreme
+from ..kernels.pointwise.elementwise import elementwise
+from ..kernels.reducing.reductions import extreme
 from ..opencl import Tensor
 from ..opencl.dtypes import FLOAT16, FLOAT32
 

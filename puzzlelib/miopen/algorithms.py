@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 from .. import kernels
 from ..errors import OutOfMemoryError
 from ..kernels.conv.problem import Pass, Problem, problem_of
-from ..kernels.random import keeping_streams
-from ..kernels.windows import Padding, Sizes, hashable
+from ..kernels.pointwise.random import keeping_streams
+from ..kernels.spatial.windows import Padding, Sizes, hashable
 from ..opencl import Driver, Tensor, default_driver, empty, no_grad
 from ..opencl.dtypes import FLOAT16, FLOAT32, DType, as_dtype
 from ..opencl.shapes import Shape, ShapeLike, as_shape

@@ -1,8 +1,8 @@
 """Convolution. A transposed one is the same three passes in other roles."""
 
 from ..kernels.conv.passes import check_backward_data, check_backward_weights, check_forward
-from ..kernels.elementwise import elementwise
-from ..kernels.windows import Padding, Sizes
+from ..kernels.pointwise.elementwise import elementwise
+from ..kernels.spatial.windows import Padding, Sizes
 from ..opencl import Tensor
 from ..opencl.shapes import ShapeLike
 from .algorithms import run_pass

@@ -3,8 +3,8 @@
 import ctypes
 import math
 
-from ..kernels.elementwise import elementwise
-from ..kernels.response_norm import Mode, Response, expect_saved, lrn_window
+from ..kernels.norms.response_norm import Mode, Response, expect_saved, lrn_window
+from ..kernels.pointwise.elementwise import elementwise
 from ..opencl import Tensor
 from .api import LRNMode
 from .call import ONE, ZERO, Call, decline_if, expect_usable

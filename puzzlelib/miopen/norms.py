@@ -3,15 +3,15 @@
 import math
 from collections.abc import Sequence
 
-from ..kernels import reductions
-from ..kernels.batch_norm import check_backward, check_forward
-from ..kernels.elementwise import convert, elementwise
-from ..kernels.group_norm import check_instances, check_instances_backward
-from ..kernels.joining import tiled
-from ..kernels.map import Map
-from ..kernels.moments import first_values
-from ..kernels.normalize import fixed_statistics, update_running
-from ..kernels.row_norm import Gradients
+from ..kernels.cores.map import Map
+from ..kernels.movement.joining import tiled
+from ..kernels.norms.batch_norm import check_backward, check_forward
+from ..kernels.norms.group_norm import check_instances, check_instances_backward
+from ..kernels.norms.normalize import fixed_statistics, update_running
+from ..kernels.norms.row_norm import Gradients
+from ..kernels.pointwise.elementwise import convert, elementwise
+from ..kernels.reducing import reductions
+from ..kernels.reducing.moments import first_values
 from ..opencl import Tensor
 from ..opencl.shapes import Shape
 from .api import BatchNormMode
@@ -123,7 +123,7 @@ class _Images:
         self._expect_whole_vectors()
         # MIOpen takes the variance as E[x²] − mean², which cancels unless the mean is near 0.
         first, x = convert(first_values(self._x, self._axes)), self._x._new()
-        Map("elementwise.cl", "subtract")((self._x, first), x)
+        Map("pointwise/elementwise.cl", "subtract")((self._x, first), x)
         weight, bias = self._or_filled(weight, 1), self._or_filled(bias, 0)
         y, mean, inverse_std = x._new(), first._new(), first._new()
         unused, unbiased = self._or_filled(None, 0), self._or_filled(None, 0)

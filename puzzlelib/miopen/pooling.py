@@ -4,11 +4,11 @@ import ctypes
 from typing import Any, NamedTuple
 
 from ..errors import ArgumentError
-from ..kernels.gather import gather
 from ..kernels.launch import expect_floats, expect_shape
-from ..kernels.pooling import expect_indices, pooling_axes
-from ..kernels.taps import comparable, places_of_taps, taps_of_places
-from ..kernels.windows import Axis, Sizes, as_planes
+from ..kernels.movement.gather import gather
+from ..kernels.spatial.pooling import expect_indices, pooling_axes
+from ..kernels.spatial.taps import comparable, places_of_taps, taps_of_places
+from ..kernels.spatial.windows import Axis, Sizes, as_planes
 from ..opencl import Tensor
 from ..opencl.dtypes import INT32
 from ..opencl.shapes import Shape, ShapeLike, as_shape

@@ -5,10 +5,10 @@ import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from ..kernels.elementwise import convert
-from ..kernels.joining import concatenate
 from ..kernels.launch import expect_floats, expect_shape
-from ..kernels.random import check_probability
+from ..kernels.movement.joining import concatenate
+from ..kernels.pointwise.elementwise import convert
+from ..kernels.pointwise.random import check_probability
 from ..kernels.recurrent.stack import Lengths, check_stack, check_states, wanted_flags
 from ..opencl import Tensor
 from ..opencl.shapes import Shape

@@ -1,7 +1,7 @@
 """Softmax."""
 
-from ..kernels.gather import around
 from ..kernels.launch import expect_floats, expect_shape
+from ..kernels.movement.gather import around
 from ..opencl import Tensor
 from ..opencl.shapes import resolve_axis
 from .call import ONE, ZERO, expect_usable

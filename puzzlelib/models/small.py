@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from .. import modules as nn
 from ..errors import ArgumentError
-from ..kernels.windows import Sizes, per_axis
+from ..kernels.spatial.windows import Sizes, per_axis
 
 
 def cnn(num_classes: int = 10, *, in_channels: int = 1, image_size: Sizes = 28) -> nn.Sequential:

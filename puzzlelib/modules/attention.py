@@ -12,8 +12,8 @@ from ..kernels import fill_normal, fill_uniform
 from ..kernels.attention.masks import additive, causal_mask, expect_mask
 from ..kernels.attention.passes import attend, attend_backward
 from ..kernels.launch import expect_floats, expect_shape
-from ..kernels.random import check_probability
-from ..kernels.walk import View
+from ..kernels.launch.views import View
+from ..kernels.pointwise.random import check_probability
 from ..opencl import Tensor, empty, zeros
 from ..opencl.dtypes import BOOL, compute_dtype
 from .arguments import count

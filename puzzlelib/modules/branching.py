@@ -11,7 +11,7 @@ from typing import Any
 from .. import kernels
 from ..autograd import Context, Function
 from ..autograd.joining import SplitBySizes, cat
-from ..kernels.joining import listed
+from ..kernels.movement.joining import listed
 from ..opencl import Tensor
 from ..opencl.shapes import as_shape
 from .arguments import count, several

@@ -7,8 +7,8 @@ from .. import dispatch
 from ..autograd import Context, Function
 from ..errors import ArgumentError
 from ..kernels.launch import one_of
-from ..kernels.pad import MODES
-from ..kernels.windows import Sizes, per_axis
+from ..kernels.movement.pad import MODES
+from ..kernels.spatial.windows import Sizes, per_axis
 from ..opencl import Tensor
 from .arguments import count, over_batch, unusual
 from .module import Module

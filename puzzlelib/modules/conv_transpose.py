@@ -6,7 +6,7 @@ from .. import dispatch
 from ..autograd import Context, Function
 from ..errors import ArgumentError
 from ..kernels.launch import expect_floats
-from ..kernels.windows import Sizes, per_axis
+from ..kernels.spatial.windows import Sizes, per_axis
 from ..opencl import Tensor
 from ..opencl.shapes import Shape
 from .arguments import over_batch

@@ -6,7 +6,7 @@ from .. import kernels
 from ..autograd import Context, Function
 from ..autograd.joining import split
 from ..errors import ArgumentError
-from ..kernels.windows import Sizes, per_axis
+from ..kernels.spatial.windows import Sizes, per_axis
 from ..opencl import Tensor
 from .arguments import count, unusual
 from .conv import Conv2d, ConvBase

@@ -6,10 +6,10 @@ from typing import Any
 from .. import kernels
 from ..autograd import Context, Function
 from ..errors import ArgumentError
-from ..kernels.elementwise import convert
-from ..kernels.functions import float_function
 from ..kernels.launch import expect_floats, one_of
-from ..kernels.random import check_probability
+from ..kernels.pointwise.elementwise import convert
+from ..kernels.pointwise.functions import float_function
+from ..kernels.pointwise.random import check_probability
 from ..opencl import Tensor
 from ..opencl.recording import state
 from .module import Module

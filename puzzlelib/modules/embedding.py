@@ -7,8 +7,8 @@ from numpy.typing import ArrayLike
 from ..autograd import Context, Function
 from ..errors import ArgumentError, OutOfRangeError
 from ..kernels import fill_normal
-from ..kernels.embedding import embed, embed_backward
-from ..kernels.indices import IndexRule, Indices, on_device
+from ..kernels.movement.embedding import embed, embed_backward
+from ..kernels.movement.indices import IndexRule, Indices, on_device
 from ..opencl import Tensor, empty, to_device
 from ..opencl.shapes import as_integers
 from .arguments import count, unusual

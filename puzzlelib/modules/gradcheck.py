@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike, NDArray
 from ..autograd import backward
 from ..autograd.nested import map_tensors, tensors_in
 from ..errors import ArgumentError, DTypeError, GradientError
-from ..kernels.random import keeping_streams
+from ..kernels.pointwise.random import keeping_streams
 from ..opencl import Tensor, default_driver, no_grad, to_device
 from ..opencl.dtypes import FLOAT32, FLOAT64, DType, as_dtype
 from .module import Module

@@ -3,8 +3,8 @@
 from typing import Any
 
 from ..autograd import Context, Function
-from ..kernels.gather import gather_backward
-from ..kernels.top_k import top_k
+from ..kernels.movement.gather import gather_backward
+from ..kernels.reducing.top_k import top_k
 from ..opencl import Tensor
 from ..opencl.shapes import as_integers, resolve_axis
 from .arguments import count

@@ -4,7 +4,7 @@ from typing import Any
 
 from ..autograd import Context, Function
 from ..errors import ArgumentError
-from ..kernels.layer_norm import layer_norm, layer_norm_backward, rms_norm, rms_norm_backward
+from ..kernels.norms.layer_norm import layer_norm, layer_norm_backward, rms_norm, rms_norm_backward
 from ..opencl import Tensor, ones, zeros
 from ..opencl.shapes import Shape, ShapeLike, as_shape
 from .module import Module

@@ -7,8 +7,8 @@ import numpy as np
 from .. import dispatch
 from ..autograd import Context, Function
 from ..errors import ArgumentError
-from ..kernels.group_norm import group_norm, group_norm_backward
 from ..kernels.launch import expect_tensor
+from ..kernels.norms.group_norm import group_norm, group_norm_backward
 from ..opencl import Tensor, ones, zeros
 from .arguments import count, over_batch
 from .module import Module

@@ -5,8 +5,8 @@ from typing import Any, ClassVar
 
 from .. import dispatch, kernels
 from ..autograd import Context, Function
-from ..kernels.adaptive_pooling import adaptive_max_pool, adaptive_max_pool_backward
-from ..kernels.windows import Sizes, per_axis
+from ..kernels.spatial.adaptive_pooling import adaptive_max_pool, adaptive_max_pool_backward
+from ..kernels.spatial.windows import Sizes, per_axis
 from ..opencl import Tensor
 from ..opencl.dtypes import INT64
 from .arguments import over_batch, unusual

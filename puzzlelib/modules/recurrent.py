@@ -7,7 +7,7 @@ from .. import dispatch
 from ..autograd import Context, Function
 from ..errors import ArgumentError, DTypeError
 from ..kernels.launch import expect_shape, expect_tensor
-from ..kernels.random import check_probability
+from ..kernels.pointwise.random import check_probability
 from ..kernels.recurrent.stack import Lengths, weight_names
 from ..kernels.recurrent.sweep import GATES
 from ..opencl import Tensor

@@ -6,7 +6,7 @@ from .. import dispatch
 from ..autograd import Context, Function
 from ..errors import ArgumentError
 from ..kernels.launch import expect_tensor
-from ..kernels.response_norm import (
+from ..kernels.norms.response_norm import (
     Mode,
     Response,
     lcn,

@@ -4,9 +4,9 @@ from typing import Any
 
 from ..autograd import Context, Function
 from ..errors import ArgumentError
-from ..kernels.affine import affine_backward_data, affine_backward_theta, affine_sample
 from ..kernels.launch import expect_tensor
-from ..kernels.windows import Sizes, per_axis
+from ..kernels.spatial.affine import affine_backward_data, affine_backward_theta, affine_sample
+from ..kernels.spatial.windows import Sizes, per_axis
 from ..opencl import Tensor
 from ..opencl.shapes import Shape
 from .arguments import several

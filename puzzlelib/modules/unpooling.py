@@ -7,7 +7,7 @@ from .. import kernels
 from ..autograd import Context, Function
 from ..errors import ArgumentError
 from ..kernels.launch import expect_shape, expect_tensor
-from ..kernels.windows import Sizes, per_axis
+from ..kernels.spatial.windows import Sizes, per_axis
 from ..opencl import Tensor
 from ..opencl.shapes import Shape, as_shape
 from .arguments import over_batch

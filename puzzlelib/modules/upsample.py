@@ -5,8 +5,8 @@ from typing import Any
 from ..autograd import Context, Function
 from ..errors import ArgumentError
 from ..kernels.launch import expect_tensor
-from ..kernels.upsample import Scales, as_scales, resolve_sizes, upsample, upsample_backward
-from ..kernels.windows import Sizes
+from ..kernels.spatial.upsample import Scales, as_scales, resolve_sizes, upsample, upsample_backward
+from ..kernels.spatial.windows import Sizes
 from ..opencl import Tensor
 from .module import Module
 from .pooling import AverageToSize

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import ArgumentError, OutOfMemoryError, PuzzleError
-from ..kernels.constants import constant
+from ..kernels.pointwise.constants import constant
 from ..opencl import Driver, Tensor, full, recording, to_device
 from ..opencl.dtypes import FLOAT16, FLOAT32, DType
 from .precision import unmixed

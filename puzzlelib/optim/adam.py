@@ -1,6 +1,6 @@
 """Adam and AdamW."""
 
-from ..kernels import update_rules
+from ..kernels.updates import update_rules
 from .fused import FusedOptimizer
 from .optimizer import Group, Parameters
 

@@ -1,6 +1,6 @@
 """Optimizers that divide by a root of the squared gradients. In each, g = grad + weight_decay · w."""
 
-from ..kernels import update_rules
+from ..kernels.updates import update_rules
 from .fused import FusedOptimizer
 from .optimizer import Group, Parameters
 

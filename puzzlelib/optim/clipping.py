@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Literal
 
 from ..errors import DTypeError
-from ..kernels import gradients
+from ..kernels.updates import gradients
 from ..opencl import Tensor, no_grad
 from .optimizer import gradients_of
 

@@ -10,9 +10,9 @@ import numpy as np
 
 from ..autograd.functions import maximum
 from ..kernels import matmul, mul_tensor_batch, pad, positive_definite_inverse, trace
-from ..kernels.elementwise import assign, convert
 from ..kernels.launch import ceil_div
-from ..kernels.walk import View
+from ..kernels.launch.views import View
+from ..kernels.pointwise.elementwise import assign, convert
 from ..modules import Conv2d, Linear
 from ..opencl import Tensor
 from ..opencl.dtypes import compute_dtype

@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from typing import NamedTuple
 
-from ..kernels.elementwise import assign
 from ..kernels.launch import round_up
+from ..kernels.pointwise.elementwise import assign
 from ..opencl import Tensor, full
 from ..opencl.dtypes import compute_dtype
 from .optimizer import State

@@ -6,10 +6,10 @@ from typing import Any, ClassVar
 import numpy as np
 
 from ..errors import ArgumentError, DTypeError
-from ..kernels.loss_scale import UNSETTLED_SKIPS, LossScale
-from ..kernels.multi_tensor import Member
-from ..kernels.update_rules import Numbers, Rule, check_settings
-from ..kernels.updates import PARTS, check_gradient, update_many
+from ..kernels.cores.multi_tensor import Member
+from ..kernels.updates.loss_scale import UNSETTLED_SKIPS, LossScale
+from ..kernels.updates.optimizers import PARTS, check_gradient, update_many
+from ..kernels.updates.update_rules import Numbers, Rule, check_settings
 from ..opencl import Tensor, no_grad
 from ..opencl.dtypes import compute_dtype
 from ..opencl.transaction import Transaction, hold_the_rest, on_rollback

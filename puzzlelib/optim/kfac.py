@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from ..errors import ArgumentError, DTypeError
-from ..kernels import update_rules
-from ..kernels.loss_scale import SCALE, LossScale
+from ..kernels.updates import update_rules
+from ..kernels.updates.loss_scale import SCALE, LossScale
 from ..modules import Conv2d, Linear, Module
 from ..modules.arguments import count
 from ..modules.hooks import tap

@@ -9,8 +9,8 @@ import numpy as np
 
 from ..autograd.nested import entries_of
 from ..errors import ArgumentError, DTypeError
-from ..kernels import gradients
-from ..kernels.loss_scale import OVERFLOWED, SCALE, LossScale
+from ..kernels.updates import gradients
+from ..kernels.updates.loss_scale import OVERFLOWED, SCALE, LossScale
 from ..opencl import Tensor, to_device
 from ..opencl.transaction import on_rollback
 

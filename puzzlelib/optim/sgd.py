@@ -1,6 +1,6 @@
 """Stochastic gradient descent."""
 
-from ..kernels import update_rules
+from ..kernels.updates import update_rules
 from .fused import FusedOptimizer
 from .optimizer import Group, Parameters
 

@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Mapping
 from typing import Any
 
-from ..kernels.backup import WORD, Backup
+from ..kernels.movement.backup import WORD, Backup
 from ..opencl import Tensor
 from ..opencl.tensor import Storage, on_storage
 

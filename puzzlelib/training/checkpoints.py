@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from ..errors import ArgumentError, DTypeError, FormatError, NonFiniteError, PuzzleError
 from ..files import expect_version
-from ..kernels.loss_scale import LossScale
-from ..kernels.random import Stream, continue_from, upcoming_stream
+from ..kernels.pointwise.random import Stream, continue_from, upcoming_stream
+from ..kernels.updates.loss_scale import LossScale
 from ..modules import Module
 from ..modules.state import checked_load
 from ..modules.summary import driver_of

@@ -14,7 +14,7 @@ from tqdm import tqdm
 
 from ..errors import ArgumentError, FileError, FormatError, NonFiniteError, PuzzleError
 from ..files import is_writable_folder, remove_partials
-from ..kernels.random import next_stream, upcoming_stream
+from ..kernels.pointwise.random import next_stream, upcoming_stream
 from ..modules.summary import turn_of
 from . import checkpoints
 from .batches import Arrays, Piece, updates_of

@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..costs import WeightedSum
-from ..kernels.elementwise import elementwise
-from ..kernels.gather import take
-from ..kernels.indices import ignoring
+from ..kernels.movement.gather import take
+from ..kernels.movement.indices import ignoring
+from ..kernels.pointwise.elementwise import elementwise
 from ..opencl import Driver, Tensor, to_device
 from ..ranks import World
 from .batches import Piece, as_tuple

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..kernels.elementwise import assign
+from ..kernels.pointwise.elementwise import assign
 from ..modules.hooks import Handle
 from ..opencl import Tensor
 from ..opencl.dtypes import compute_dtype

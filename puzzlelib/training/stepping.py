@@ -12,8 +12,8 @@ from ..autograd.nested import map_tensors
 from ..autograd.precision import in_half, scaled_backward
 from ..compiler import lazily
 from ..errors import DTypeError, OutOfMemoryError
-from ..kernels.loss_scale import ALL_SKIPS, SCALE, LossScale
-from ..kernels.random import Stream, continue_from, drawing_from, upcoming_stream
+from ..kernels.pointwise.random import Stream, continue_from, drawing_from, upcoming_stream
+from ..kernels.updates.loss_scale import ALL_SKIPS, SCALE, LossScale
 from ..modules import Module
 from ..modules.summary import driver_of, turn_of
 from ..opencl import Driver, Tensor, full

@@ -10,8 +10,8 @@ from .. import ranks
 from ..autograd.nested import map_tensors
 from ..errors import ArgumentError, DTypeError
 from ..kernels.launch import one_of
-from ..kernels.loss_scale import FIRST_SCALE, SCALE
-from ..kernels.random import continue_from, upcoming_stream
+from ..kernels.pointwise.random import continue_from, upcoming_stream
+from ..kernels.updates.loss_scale import FIRST_SCALE, SCALE
 from ..modules import Module
 from ..modules.arguments import count
 from ..modules.summary import evaluating

@@ -16,7 +16,7 @@ from ..dispatch.choice import observing_requests
 from ..dispatch.request import Request
 from ..dispatch.trial import Trial
 from ..kernels.launch import observing
-from ..kernels.random import keeping_streams
+from ..kernels.pointwise.random import keeping_streams
 from ..kernels.sparse.rulebook import Rulebook
 from ..modules import Module
 from ..modules.summary import driver_of

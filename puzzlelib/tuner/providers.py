@@ -7,7 +7,7 @@ from typing import Any
 
 from ..dispatch.choice import OURS
 from ..dispatch.trial import Trial
-from ..kernels.timing import wall_seconds
+from ..kernels.probes.timing import wall_seconds
 from ..miopen.session import session_of
 from ..opencl import Driver
 from .report import Result

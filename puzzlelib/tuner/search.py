@@ -13,7 +13,7 @@ from ..checks.verify import WINOGRAD_SLACK, Mismatch, compare, expected_results,
 from ..dispatch.choice import OURS, optional_session
 from ..dispatch.trial import Trial
 from ..errors import ArgumentError, DeviceError, DTypeError, OutOfMemoryError
-from ..kernels.timing import device_seconds
+from ..kernels.probes.timing import device_seconds
 from ..modules import Module
 from ..modules.summary import driver_of
 from ..opencl import Driver, no_grad, to_device

@@ -20,7 +20,7 @@ from puzzlelib.cli import main
 from puzzlelib.cli.diagnosis import trial
 from puzzlelib.errors import BuildError, DeviceError, OutOfMemoryError
 from puzzlelib.files import holding
-from puzzlelib.kernels.random import upcoming_stream
+from puzzlelib.kernels.pointwise.random import upcoming_stream
 from puzzlelib.opencl import recording
 from puzzlelib.opencl.programs import Programs
 from tests.checks.planting import WRONG_MAP, plant, planting

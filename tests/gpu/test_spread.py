@@ -5,7 +5,7 @@ import pytest
 from puzzlelib.checks import all_checks
 from puzzlelib.checks.dry_run import dry_run, gpu_target
 from puzzlelib.checks.record import LARGE, Case, normal
-from puzzlelib.checks.records.conv import Layer
+from puzzlelib.checks.records.conv.passes import Layer
 from puzzlelib.opencl.dtypes import FLOAT32
 from puzzlelib.opencl.families import BY_NAME, family_of
 

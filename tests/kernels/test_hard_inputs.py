@@ -11,8 +11,8 @@ from puzzlelib import kernels
 from puzzlelib.checks import all_checks
 from puzzlelib.checks.dry_run import DryDriver, dry_run, gpu_target
 from puzzlelib.checks.record import Case, normal
-from puzzlelib.checks.records.conv import Layer
-from puzzlelib.checks.records.random import philox
+from puzzlelib.checks.records.conv.passes import Layer
+from puzzlelib.checks.records.pointwise.random import philox
 from puzzlelib.checks.tables import Overrides, overriding
 from puzzlelib.errors import ArgumentError, OutOfRangeError
 from puzzlelib.kernels.gemm.gpu_schedule import TILES

@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 
 from puzzlelib.checks import all_checks
 from puzzlelib.checks.record import Case, normal, whole
-from puzzlelib.checks.records.conv import Layer
-from puzzlelib.checks.records.pooling import avg_backward_case, max_backward_case
+from puzzlelib.checks.records.conv.passes import Layer
+from puzzlelib.checks.records.spatial.pooling import avg_backward_case, max_backward_case
 from puzzlelib.checks.verify import verify
 from puzzlelib.opencl.dtypes import FLOAT32
 

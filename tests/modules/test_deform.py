@@ -7,7 +7,7 @@ import puzzlelib as pz
 from puzzlelib import kernels
 from puzzlelib import modules as nn
 from puzzlelib.checks import all_checks
-from puzzlelib.checks.records import deform
+from puzzlelib.checks.records.deform import passes as deform
 from puzzlelib.checks.verify import verify
 from puzzlelib.errors import ArgumentError
 from puzzlelib.kernels.deform import chunks

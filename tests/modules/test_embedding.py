@@ -3,7 +3,7 @@ import pytest
 
 import puzzlelib as pz
 from puzzlelib.errors import ArgumentError, DTypeError, OutOfRangeError
-from puzzlelib.kernels.embedding import embed_backward
+from puzzlelib.kernels.movement.embedding import embed_backward
 from puzzlelib.modules.embedding import Embedding
 from tests.autograd.oracle import assert_close, assert_same, normal
 

@@ -9,7 +9,7 @@ import puzzlelib as pz
 from puzzlelib.autograd.nested import tensors_in
 from puzzlelib.checks import all_checks
 from puzzlelib.checks.dry_run import DryDriver, dry_run, gpu_target
-from puzzlelib.checks.records.recurrent import layer_case
+from puzzlelib.checks.records.recurrent.stack import layer_case
 from puzzlelib.checks.verify import verify
 from puzzlelib.errors import ArgumentError, DTypeError, GradientError, OutOfRangeError
 from puzzlelib.kernels.recurrent import rnn, sweep

@@ -3,7 +3,7 @@ import pytest
 
 import puzzlelib as pz
 from puzzlelib.errors import ArgumentError, DTypeError
-from puzzlelib.kernels.upsample import upsample, upsample_backward
+from puzzlelib.kernels.spatial.upsample import upsample, upsample_backward
 from puzzlelib.modules.upsample import Upsample
 from tests.autograd.oracle import assert_same, normal
 

@@ -9,7 +9,7 @@ import pytest
 from puzzlelib.checks import all_checks
 from puzzlelib.checks.dry_run import DryDriver, dry_run, gpu_target
 from puzzlelib.checks.record import Case, normal
-from puzzlelib.checks.records.conv import Layer
+from puzzlelib.checks.records.conv.passes import Layer
 from puzzlelib.errors import FileError
 from puzzlelib.kernels.gemm import cpu_schedule
 from puzzlelib.opencl.dtypes import FLOAT32

@@ -14,9 +14,11 @@ from puzzlelib.autograd.nested import tensors_in
 from puzzlelib.checks import all_checks
 from puzzlelib.checks.dry_run import DryDriver, dry_run, gpu_target
 from puzzlelib.checks.record import SMALL, Case, normal
-from puzzlelib.checks.records import attention, ctc, sparse
-from puzzlelib.checks.records.conv import Layer
-from puzzlelib.checks.records.recurrent import layer_case
+from puzzlelib.checks.records.attention import passes as attention
+from puzzlelib.checks.records.conv.passes import Layer
+from puzzlelib.checks.records.losses import ctc
+from puzzlelib.checks.records.recurrent.stack import layer_case
+from puzzlelib.checks.records.sparse import conv as sparse
 from puzzlelib.checks.verify import host_arguments, verify
 from puzzlelib.compiler import lazily
 from puzzlelib.kernels.attention import plan as attention_plan

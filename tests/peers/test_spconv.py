@@ -8,8 +8,8 @@ import pytest
 
 from puzzlelib import modules as nn
 from tests.autograd.oracle import assert_close, assert_same, normal
-from tests.sparse.dense import cloud
-from tests.sparse.test_sparse_layers import sample_of_the_grid
+from tests.modules.sparse.dense import cloud
+from tests.modules.sparse.test_sparse_layers import sample_of_the_grid
 
 pytestmark = [
     pytest.mark.full,

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import puzzlelib as pz
-from puzzlelib.kernels.upsample import upsample, upsample_backward
+from puzzlelib.kernels.spatial.upsample import upsample, upsample_backward
 from puzzlelib.modules import pooling
 from puzzlelib.modules.upsample import Upsample
 from tests.autograd.oracle import assert_close, assert_same, normal

@@ -12,7 +12,7 @@ import puzzlelib as pz
 from puzzlelib import costs, optim
 from puzzlelib import modules as nn
 from puzzlelib.errors import NonFiniteError
-from puzzlelib.kernels.random import continue_from, upcoming_stream
+from puzzlelib.kernels.pointwise.random import continue_from, upcoming_stream
 from puzzlelib.opencl.recording import state
 from puzzlelib.training import backups, checkpoints
 

@@ -7,7 +7,7 @@ import puzzlelib as pz
 from puzzlelib import costs, optim
 from puzzlelib import modules as nn
 from puzzlelib.errors import ArgumentError, DTypeError
-from puzzlelib.kernels import loss_scale
+from puzzlelib.kernels.updates import loss_scale
 from tests.autograd.oracle import assert_close, assert_same, normal
 
 X, LABELS = normal(16, 6), np.arange(16) % 3

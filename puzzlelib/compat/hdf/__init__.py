@@ -5,7 +5,7 @@ from pathlib import Path
 
 from ...errors import DTypeError
 from ...kernels.launch import one_of
-from ...kernels.random import keeping_streams
+from ...kernels.pointwise.random import keeping_streams
 from ...modules import Module
 from .blueprint import rebuild
 from .checkpoint import read_checkpoint

@@ -12,7 +12,7 @@ from ... import modules as nn
 from ...autograd.joining import tile
 from ...errors import FormatError
 from ...files import expect_room
-from ...kernels.response_norm import Response
+from ...kernels.norms.response_norm import Response
 from ...modules.response_norm import NormalizeResponse
 from ...opencl import Tensor
 from .checkpoint import Checkpoint

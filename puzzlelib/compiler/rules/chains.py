@@ -4,8 +4,8 @@ So do batch norm, a residual and a ReLU become one pass, as do the statistics an
 ReLU's gradient and the sums that batch norm takes of it.
 """
 
-from ...kernels.map import Elementwise
-from ...kernels.sums import Sums
+from ...kernels.cores.map import Elementwise
+from ...kernels.cores.sums import Sums
 from ..graph import Graph, Node
 from ..joining import join
 

@@ -3,10 +3,10 @@
 import math
 from typing import Any
 
-from ...kernels.batch_norm import fold_batch_norm
 from ...kernels.conv import Convolution
-from ...kernels.epilogue import Multiply
-from ...kernels.map import Elementwise
+from ...kernels.cores.map import Elementwise
+from ...kernels.gemm.epilogue import Multiply
+from ...kernels.norms.batch_norm import fold_batch_norm
 from ...opencl.dtypes import FLOAT16
 from ...opencl.trace import Ref
 from ..graph import Graph, Node, refs

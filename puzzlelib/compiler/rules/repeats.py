@@ -1,7 +1,7 @@
 """Cheap arithmetic is done again, where that moves less memory than storing its result."""
 
-from ...kernels.map import Elementwise
-from ...kernels.sums import Sums
+from ...kernels.cores.map import Elementwise
+from ...kernels.cores.sums import Sums
 from ..graph import Graph, Node
 from ..joining import is_joinable, join, large_reads
 

@@ -1,6 +1,6 @@
 """Sums over one array share a pass, as those of two batch norms whose outputs were added."""
 
-from ...kernels.sums import Sums
+from ...kernels.cores.sums import Sums
 from ..graph import Graph, Node, refs
 from ..joining import join, large_reads
 

@@ -3,8 +3,8 @@
 import math
 
 from ...kernels.conv import Convolution
-from ...kernels.epilogue import Multiply
-from ...kernels.moments import Moments
+from ...kernels.gemm.epilogue import Multiply
+from ...kernels.reducing.moments import Moments
 from ...opencl.dtypes import FLOAT32
 from ..graph import Graph, Node
 

@@ -1,8 +1,8 @@
 """What is done to each result of a product goes into its epilogue: an activation, a residual, a mask."""
 
-from ...kernels.epilogue import Multiply
-from ...kernels.expression import Builder, Value
-from ...kernels.map import Elementwise
+from ...kernels.cores.expression import Builder, Value
+from ...kernels.cores.map import Elementwise
+from ...kernels.gemm.epilogue import Multiply
 from ...opencl.dtypes import compute_dtype
 from ...opencl.trace import Late, Ref
 from ..graph import Graph, Node, refs, size_of

@@ -2,7 +2,7 @@
 // scratch memory. All products are one loop: MICRO_ROWS numbers times a strip of two vectors, in registers.
 
 #include "include/square.cl"
-#include "workers.cl"
+#include "cores/workers.cl"
 
 #define VECTORS (BLOCK / LANES)
 #define STRIP 2

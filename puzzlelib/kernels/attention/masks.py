@@ -3,10 +3,10 @@
 from ...errors import DTypeError
 from ...opencl.dtypes import BOOL, DType
 from ...opencl.tensor import Tensor
-from ..elementwise import convert, elementwise
+from ..cores.map import Map
 from ..launch import expect_tensor
-from ..map import Map
-from ..ranges import arange
+from ..pointwise.elementwise import convert, elementwise
+from ..pointwise.ranges import arange
 
 
 def expect_mask(name: str, mask: Tensor) -> None:

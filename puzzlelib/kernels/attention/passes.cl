@@ -4,7 +4,7 @@
 // folded into one logarithm, which a mask of −1e9 on a whole row would round away. Both are 0 for a query
 // that sees no key. The backward pass computes the scores again, with the same additions in the same order.
 
-#include "decay.cl"
+#include "include/decay.cl"
 
 #if REAL_BYTES == 8
 #define LOWEST (-DBL_MAX)

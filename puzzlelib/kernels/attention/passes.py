@@ -8,12 +8,12 @@ from ...errors import ArgumentError, DTypeError
 from ...opencl.dtypes import DType, compute_dtype
 from ...opencl.shapes import Shape, pad_shape
 from ...opencl.tensor import Tensor
-from ..axes import transpose
+from ..cores.reduce import Reduction
 from ..launch import expect_floats, expect_shape, expect_tensor, unrecorded
-from ..random import Stream, check_probability, next_stream
-from ..reduce import Reduction
-from ..reductions import total
-from ..walk import View, layout_of
+from ..launch.views import View, layout_of
+from ..movement.axes import transpose
+from ..pointwise.random import Stream, check_probability, next_stream
+from ..reducing.reductions import total
 from .masks import additive, expect_mask
 from .plan import Operands, Pass, Settings, Sizes, as_heads
 
@@ -163,7 +163,7 @@ def attend_backward(
     statistics, settings = saved
     sizes, real = settings.sizes, statistics.dtype
     along = statistics._new(sizes[:3])
-    Reduction("softmax.cl", "products")((dy, y), (3,), along, dtype=real)
+    Reduction("reducing/softmax.cl", "products")((dy, y), (3,), along, dtype=real)
     step = Pass(operands, settings, gradients)
     dscores = statistics._new(sizes[:4]) if masks_wanted[0] else None
     if dscores is not None and settings.causal:

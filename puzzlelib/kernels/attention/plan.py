@@ -13,10 +13,10 @@ from ...opencl.shapes import contiguous_strides
 from ...opencl.target import Target
 from ...opencl.tensor import Tensor
 from ...opencl.watchdog import most_group_work, work_of
+from ..cores.workers import ticket
 from ..launch import Launch, ceil_div, divisor, lanes_for, make_kernel, pack, planned, round_up
-from ..random import Stream
-from ..walk import View
-from ..workers import ticket
+from ..launch.views import View
+from ..pointwise.random import Stream
 
 _CPU_BLOCK = 64
 _FEWEST_BLOCKS = 4  # in a split; fewer do not pay for the merge
@@ -78,7 +78,7 @@ def _program(target: Target, dtype: DType, depth: int, value_depth: int) -> Prog
     files = ("gemm/bits.cl", "attention/gpu.cl") if target.is_gpu else ("attention/cpu.cl",)
     kernel = make_kernel(
         target,
-        ("random.cl", "attention/task.cl", *files, "attention/passes.cl"),
+        ("pointwise/random.cl", "attention/task.cl", *files, "attention/passes.cl"),
         "attention_forward",
         dtype,
         lanes=lanes,

@@ -6,7 +6,7 @@ from ...opencl.dtypes import DType
 from ...opencl.target import Target
 from ...opencl.tensor import Tensor
 from ...opencl.tuning import Tunable
-from ..epilogue import Epilogue
+from ..gemm.epilogue import Epilogue
 from ..launch import planned
 from . import depthwise, direct, implicit, winograd
 from .problem import Pass, Problem

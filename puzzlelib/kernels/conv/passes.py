@@ -9,10 +9,10 @@ from typing import NamedTuple, TypeAlias
 
 from ...opencl.shapes import ShapeLike, as_shape
 from ...opencl.tensor import Tensor
-from ..epilogue import Epilogue, Multiply
+from ..gemm.epilogue import Epilogue, Multiply
 from ..launch import expect_floats, expect_shape, unrecorded
-from ..operation import perform
-from ..windows import Padding, Sizes, hashable
+from ..launch.operation import perform
+from ..spatial.windows import Padding, Sizes, hashable
 from .choice import algorithm_for
 from .problem import Pass, Problem, problem_of
 

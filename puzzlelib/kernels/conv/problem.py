@@ -7,7 +7,7 @@ from ...errors import ArgumentError
 from ...opencl.shapes import Shape
 from ...opencl.target import Target
 from ..launch import planned
-from ..windows import Axis, Padding, Sizes, slide, spatial_rank
+from ..spatial.windows import Axis, Padding, Sizes, slide, spatial_rank
 
 _CPU_FMAS_PER_BYTE = 6
 

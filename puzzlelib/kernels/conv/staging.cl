@@ -2,7 +2,7 @@
 // is transposed into a `stage`, with a vector for each pixel, and results go back the same way.
 
 #include "include/square.cl"
-#include "workers.cl"
+#include "cores/workers.cl"
 
 typedef struct {
     int y, x, height, width;

@@ -9,8 +9,8 @@ from ...opencl.programs import Kernel
 from ...opencl.target import Target
 from ...opencl.tensor import Tensor
 from ..conv.problem import Problem
+from ..cores.tasks import groups_for
 from ..launch import Launch, ceil_div, divisor, lanes_for, make_kernel, pack, planned
-from ..tasks import groups_for
 
 # Of the samples of one chunk, with their corners.
 _CHUNK_BYTES = {"gpu": 20 << 20, "cpu": 10 << 20}

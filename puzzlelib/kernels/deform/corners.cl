@@ -2,7 +2,7 @@
 // segment under one tap, and samples are numbered [group][image][position][tap][segment]. The image that
 // they read is [group][image][pixel][segment], in rows of one segment's channels.
 
-#include "tasks.cl"
+#include "cores/tasks.cl"
 
 typedef struct {
     int size, stride, padding, dilation;

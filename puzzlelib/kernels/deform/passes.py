@@ -7,14 +7,14 @@ from ...opencl.dtypes import compute_dtype
 from ...opencl.shapes import Shape
 from ...opencl.tensor import Tensor
 from ..conv.problem import problem_of
-from ..elementwise import assign, convert
+from ..cores.map import Map
+from ..cores.segments import scatter_sum
 from ..gemm import matmul
 from ..launch import expect_floats, expect_shape, unrecorded
-from ..map import Map
-from ..reductions import total
-from ..segments import scatter_sum
-from ..walk import View
-from ..windows import Sizes, hashable
+from ..launch.views import View
+from ..pointwise.elementwise import assign, convert
+from ..reducing.reductions import total
+from ..spatial.windows import Sizes, hashable
 from .chunks import Chunk, Deformation
 
 
@@ -48,7 +48,7 @@ def modulated_deform_conv2d(
                 filters, Chunk(how, images, positions, offset, mask).samples(image), transpose_b=True
             )
             part = _part(how, y, images, positions)
-            Map("elementwise.cl", "add")((sums._view(part.shape), shift), part)
+            Map("pointwise/elementwise.cl", "add")((sums._view(part.shape), shift), part)
     return y
 
 

@@ -1,6 +1,6 @@
 // Bilinear samples of rows of WIDTH channels. A team of work-items takes a sample, and runs along its row.
 
-#include "tasks.cl"
+#include "cores/tasks.cl"
 
 #define EACH_OWN_VECTOR(column, member) \
     for (int column = (member) * LANES; column < WIDTH; column += TEAM * LANES)

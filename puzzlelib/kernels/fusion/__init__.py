@@ -7,8 +7,8 @@ from typing import Any
 
 from ...errors import ArgumentError, DTypeError
 from ..launch import Generated
-from ..operation import perform
-from ..walk import View
+from ..launch.operation import perform
+from ..launch.views import View
 from .capture import capture, map_nested
 from .passes import Operand, Pass, passes_for
 

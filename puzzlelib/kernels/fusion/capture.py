@@ -11,11 +11,11 @@ from ...opencl.dtypes import DType
 from ...opencl.recording import state
 from ...opencl.tensor import Storage, Tensor, on_storage
 from ...opencl.trace import Enqueue, Late, Program, Ref, Step, Trace
-from ..epilogue import Multiply
+from ..cores.map import Elementwise
+from ..cores.sums import Sums
+from ..gemm.epilogue import Multiply
 from ..launch import refuse_recorded
-from ..map import Elementwise
-from ..operation import pack_number
-from ..sums import Sums
+from ..launch.operation import pack_number
 
 
 class Captured(NamedTuple):

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple, TypeAlias
 from ...opencl.dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64, DType
 from ...opencl.shapes import Shape, pad_shape
 from ...opencl.trace import Ref, Step
-from .. import expression
+from ..cores import expression
+from ..cores.map import Elementwise
+from ..cores.sums import MOST_SUMS, Sums
 from ..launch import planned
-from ..map import Elementwise
-from ..sums import MOST_SUMS, Sums
-from ..walk import MOST_ARRAYS, Layout
+from ..launch.views import MOST_ARRAYS, Layout
 from .values import Use, Value, Values
 
 _ROUNDINGS = {FLOAT16: "to_half", FLOAT32: "to_single", BOOL: "to_bool"}
@@ -151,7 +151,7 @@ class _PassMaker:
         # Other values keep the precision that they were computed in.
         rounds = is_tested or value.operation.expression.functions == ["copy"]
         if rounds and value.dtype != self._real and value.dtype in _ROUNDINGS:
-            return self._builder.call("elementwise.cl", _ROUNDINGS[value.dtype], result)
+            return self._builder.call("pointwise/elementwise.cl", _ROUNDINGS[value.dtype], result)
         return result
 
     def _operand(

@@ -10,7 +10,7 @@ from ...errors import ArgumentError
 from ...opencl.dtypes import DType
 from ...opencl.shapes import Shape
 from ...opencl.trace import Ref, Step
-from ..sums import Sums
+from ..cores.sums import Sums
 
 # Integers are exact in a float only up to a size, and do not wrap in one.
 _EXACT_ON_BYTES = {

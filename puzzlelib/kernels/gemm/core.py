@@ -9,7 +9,7 @@ from ...opencl.programs import Kernel
 from ...opencl.target import Target
 from ...opencl.tensor import Tensor
 from ...opencl.tuning import Choice, Tunable
-from ..epilogue import Ending, Epilogue
+from ..cores.workers import ticket
 from ..launch import (
     Launch,
     ceil_div,
@@ -22,8 +22,8 @@ from ..launch import (
     planned,
     round_up,
 )
-from ..workers import ticket
 from . import cpu_schedule, gpu_schedule
+from .epilogue import Ending, Epilogue
 from .gpu_schedule import Tile
 from .product import Partition, Product
 

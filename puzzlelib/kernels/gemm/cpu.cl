@@ -3,7 +3,7 @@
 // in order: MICRO_ROWS rows of A times a strip of up to 3 vectors of B, summed in registers.
 
 #include "include/square.cl"
-#include "workers.cl"
+#include "cores/workers.cl"
 
 #define STRIP 3
 #include "gemm/block.cl"

@@ -9,10 +9,10 @@ from typing import NamedTuple
 from ...errors import ArgumentError
 from ...opencl.shapes import Shape
 from ...opencl.tensor import Tensor
-from ..epilogue import Epilogue
 from ..launch import expect_floats, planned, unrecorded
-from ..outputs import output_for
+from ..launch.outputs import output_for
 from .core import gemm
+from .epilogue import Epilogue
 from .product import Destination, Product, strided
 
 

@@ -6,13 +6,13 @@ from typing import NamedTuple
 from ...errors import ArgumentError
 from ...opencl.shapes import Shape, broadcast_shapes
 from ...opencl.tensor import Tensor
-from ..elementwise import assign
-from ..epilogue import Epilogue, Multiply
-from ..expression import Builder, Expression
+from ..cores.expression import Builder, Expression
 from ..launch import expect_floats, expect_shape, planned, unrecorded
-from ..operation import perform
-from ..outputs import output_for
+from ..launch.operation import perform
+from ..launch.outputs import output_for
+from ..pointwise.elementwise import assign
 from .core import gemm
+from .epilogue import Epilogue, Multiply
 from .product import Destination, Product, strided
 
 
@@ -61,9 +61,9 @@ def _tail(residual: bool, relu: bool) -> Expression | None:
     builder = Builder()
     value = builder.operand("sum")
     if residual:
-        value = builder.call("elementwise.cl", "add", value, builder.operand("residual"))
+        value = builder.call("pointwise/elementwise.cl", "add", value, builder.operand("residual"))
     if relu:
-        value = builder.call("elementwise.cl", "relu", value)
+        value = builder.call("pointwise/elementwise.cl", "relu", value)
     return builder.finish([value])[0] if residual or relu else None
 
 

@@ -10,10 +10,10 @@ from ...opencl.programs import Kernel
 from ...opencl.target import Target
 from ...opencl.tensor import Tensor
 from ...opencl.watchdog import work_of
-from ..elementwise import assign, convert
 from ..gemm.matmul import matmul
 from ..launch import Launch, expect_floats, lanes_for, make_kernel, pack, planned, round_up, unrecorded
-from ..walk import View
+from ..launch.views import View
+from ..pointwise.elementwise import assign, convert
 from .diagonals import as_stack
 
 BLOCK = 128

@@ -5,10 +5,10 @@ import math
 from ...errors import ArgumentError
 from ...opencl.shapes import as_integers
 from ...opencl.tensor import Tensor
-from ..elementwise import convert
+from ..cores.sums import add_up
 from ..launch import expect_floats, unrecorded
-from ..sums import add_up
-from ..walk import View
+from ..launch.views import View
+from ..pointwise.elementwise import convert
 
 
 def as_stack(name: str, matrices: Tensor) -> Tensor:

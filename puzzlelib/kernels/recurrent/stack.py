@@ -11,11 +11,11 @@ from ...opencl.creation import to_device
 from ...opencl.dtypes import INT64, DType, compute_dtype
 from ...opencl.shapes import Shape, as_integers
 from ...opencl.tensor import Tensor
-from .. import random
-from ..elementwise import assign, convert, elementwise
 from ..gemm import matmul
 from ..launch import expect_floats, expect_shape, expect_tensor, unrecorded
-from ..reductions import total
+from ..pointwise import random
+from ..pointwise.elementwise import assign, convert, elementwise
+from ..reducing.reductions import total
 from .sweep import GATES, Trace, mark_active, part, sweep, sweep_backward
 
 T = TypeVar("T")

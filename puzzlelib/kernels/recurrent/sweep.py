@@ -11,13 +11,13 @@ from ...opencl.programs import Kernel
 from ...opencl.target import Target
 from ...opencl.tensor import Tensor
 from ...opencl.watchdog import most_group_work, work_of
-from ..elementwise import assign
 from ..gemm.matmul import matmul
 from ..launch import Launch, ceil_div, divisor, group_size, lanes_for, make_kernel, pack, planned, round_up
+from ..pointwise.elementwise import assign
 
 GATES = {"tanh": 1, "relu": 1, "gru": 3, "lstm": 4}  # in the order of the cells in cells.cl
 
-_FILES = "functions.cl", "recurrent/cells.cl", "recurrent/product.cl", "recurrent/sweep.cl"
+_FILES = "pointwise/functions.cl", "recurrent/cells.cl", "recurrent/product.cl", "recurrent/sweep.cl"
 _MOST_STEPS = 256  # of one launch, which must not look like a hang to a display's watchdog
 _CELL_ACCESSES = 4  # loads and stores for each gate, with those of the states
 _GROUP_BYTES = 1024  # over the size of a real: the largest group whose sums take half of local memory

@@ -1,6 +1,6 @@
 // Reordering a table of neighbours, so that the rows of a tile lack the same taps.
 
-#include "tasks.cl"
+#include "cores/tasks.cl"
 
 typedef struct {
     int count, taps;

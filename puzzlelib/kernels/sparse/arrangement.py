@@ -9,10 +9,10 @@ from ...opencl.programs import Kernel
 from ...opencl.target import Target
 from ...opencl.tensor import Tensor
 from ...opencl.trace import untraced
+from ..cores.scan import exclusive_scan
+from ..cores.sort import sort_keys
+from ..cores.tasks import groups_for
 from ..launch import Launch, ceil_div, divisor, make_kernel, pack, planned
-from ..scan import exclusive_scan
-from ..sort import sort_keys
-from ..tasks import groups_for
 from .rulebook import Neighbors
 
 _MASK_BITS = 30

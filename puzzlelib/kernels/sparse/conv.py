@@ -8,9 +8,9 @@ from ...opencl.shapes import Shape
 from ...opencl.target import Target
 from ...opencl.tensor import Tensor
 from ...opencl.tuning import Tunable
-from ..elementwise import convert
+from ..cores.sums import add_up
 from ..launch import expect_floats, expect_shape, planned, unrecorded
-from ..sums import add_up
+from ..pointwise.elementwise import convert
 from . import cpu, gpu
 from .arrangement import ConvAlgo, parts_for
 from .layer import Layer

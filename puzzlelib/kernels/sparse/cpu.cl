@@ -2,7 +2,7 @@
 // gathers a batch of their rows, and multiplies them in the register blocks of the GEMM core. The sums stay
 // in the cache until the tile is done, so memory sees each row once.
 
-#include "workers.cl"
+#include "cores/workers.cl"
 
 #define WIDTH (STRIP * LANES)
 #define BATCH (8 * MICRO_ROWS)

@@ -7,8 +7,8 @@ from ...opencl.dtypes import INT32, DType, compute_dtype
 from ...opencl.programs import Kernel
 from ...opencl.target import Target
 from ...opencl.tensor import Tensor
+from ..cores.workers import ticket
 from ..launch import Launch, ceil_div, lanes_for, pack, planned, round_up
-from ..workers import ticket
 from .arrangement import ConvAlgo, Part
 from .layer import Layer
 from .rulebook import Neighbors

@@ -6,9 +6,9 @@ from ...opencl.dtypes import FLOAT64, DType, compute_dtype
 from ...opencl.programs import Kernel
 from ...opencl.target import Target
 from ...opencl.tensor import Tensor
-from ..elementwise import assign
 from ..gemm.gpu_schedule import Tile
 from ..launch import Launch, ceil_div, groups_to_fill, pack, planned, round_up
+from ..pointwise.elementwise import assign
 from .arrangement import ConvAlgo, Part, pairs_of
 from .layer import Layer
 from .rulebook import Neighbors

@@ -1,6 +1,6 @@
 // A voxel's key is its place in the dense grid, in 64 bits. Sorted keys stand in for that grid.
 
-#include "tasks.cl"
+#include "cores/tasks.cl"
 
 typedef struct {
     int count;

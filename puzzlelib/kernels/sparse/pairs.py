@@ -6,11 +6,11 @@ from ...errors import ArgumentError, DTypeError
 from ...opencl.dtypes import INT32
 from ...opencl.shapes import Shape, as_integers
 from ...opencl.tensor import Tensor
-from ..elementwise import assign, elementwise
 from ..launch import expect_tensor
-from ..reductions import total
-from ..walk import View
-from ..windows import Sizes
+from ..launch.views import View
+from ..pointwise.elementwise import assign, elementwise
+from ..reducing.reductions import total
+from ..spatial.windows import Sizes
 from .arrangement import ConvAlgo, pairs_of
 from .rulebook import rulebook_for, window_of
 from .sites import sites_at

@@ -1,6 +1,6 @@
 // Pooling over a table of neighbours, forward and backward. A task is some vectors of one result row.
 
-#include "tasks.cl"
+#include "cores/tasks.cl"
 
 enum { MAXIMUM, MEAN, CHOSEN, SHARED };  // two poolings, and then their gradients
 

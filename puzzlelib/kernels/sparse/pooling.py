@@ -4,8 +4,8 @@ from ...opencl.dtypes import INT32, DType
 from ...opencl.programs import Kernel
 from ...opencl.target import Target
 from ...opencl.tensor import Tensor
+from ..cores.tasks import cut_rows
 from ..launch import Launch, expect_floats, lanes_for, make_kernel, pack, planned
-from ..tasks import cut_rows
 from .rulebook import Neighbors
 
 

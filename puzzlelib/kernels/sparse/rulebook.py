@@ -12,7 +12,7 @@ from ...opencl.target import Target
 from ...opencl.tensor import Tensor
 from ...opencl.trace import untraced
 from ..launch import Launch, ceil_div, group_size, make_kernel, pack, planned
-from ..windows import Sizes, per_axis, slide
+from ..spatial.windows import Sizes, per_axis, slide
 from .sites import Sites, expect_keys_fit, sites_among
 
 _CPU_SPAN = 1024  # voxels for one work-item

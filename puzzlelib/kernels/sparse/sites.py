@@ -14,12 +14,12 @@ from ...opencl.shapes import Shape
 from ...opencl.target import Target
 from ...opencl.tensor import Tensor
 from ...opencl.trace import untraced
-from ..elementwise import assign, convert
-from ..indices import Indices
+from ..cores.scan import exclusive_scan
+from ..cores.sort import sort_keys
+from ..cores.tasks import groups_for
 from ..launch import Launch, make_kernel, pack, planned
-from ..scan import exclusive_scan
-from ..sort import sort_keys
-from ..tasks import groups_for
+from ..movement.indices import Indices
+from ..pointwise.elementwise import assign, convert
 
 
 class Sites(NamedTuple):

@@ -10,10 +10,10 @@ from ...opencl.shapes import Shape
 from ...opencl.target import Target
 from ...opencl.tensor import Tensor
 from ...opencl.trace import untraced
-from ..elementwise import assign
+from ..cores.sort import sort_keys
+from ..cores.tasks import groups_for
 from ..launch import Launch, make_kernel, pack, planned
-from ..sort import sort_keys
-from ..tasks import groups_for
+from ..pointwise.elementwise import assign
 from .sites import counted, first_flags
 
 

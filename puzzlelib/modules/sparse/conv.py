@@ -12,7 +12,7 @@ from ...kernels.sparse import conv as kernels
 from ...kernels.sparse.arrangement import ConvAlgo
 from ...kernels.sparse.pairs import as_algo
 from ...kernels.sparse.rulebook import Rulebook, rulebook_for, window_of
-from ...kernels.windows import Sizes
+from ...kernels.spatial.windows import Sizes
 from ...opencl import Tensor
 from ...opencl.dtypes import INT8, compute_dtype
 from ...opencl.recording import state

@@ -12,7 +12,7 @@ from ...kernels.sparse.pairs import as_algo
 from ...kernels.sparse.pooling import sparse_pool, sparse_pool_backward
 from ...kernels.sparse.rulebook import Rulebook, window_of
 from ...kernels.sparse.sites import ranks_of
-from ...kernels.windows import Sizes
+from ...kernels.spatial.windows import Sizes
 from ...opencl import Tensor, to_device
 from ...opencl.trace import untraced
 from ..arguments import unusual

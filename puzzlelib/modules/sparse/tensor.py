@@ -13,8 +13,8 @@ from ...autograd.joining import cat
 from ...autograd.nested import WithFeatures
 from ...autograd.scattering import ScatterRows
 from ...errors import ArgumentError, DTypeError
-from ...kernels.indices import IndexRule, Indices
 from ...kernels.launch import expect_floats, expect_tensor
+from ...kernels.movement.indices import IndexRule, Indices
 from ...kernels.sparse.pairs import grid_of
 from ...kernels.sparse.rulebook import Rulebook
 from ...kernels.sparse.sites import (

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from ...autograd.functions import where
 from ...errors import ArgumentError
 from ...kernels.launch import refuse_recorded
-from ...kernels.ranges import arange
+from ...kernels.pointwise.ranges import arange
 from ...kernels.sparse.sites import expect_keys_fit
 from ...kernels.sparse.voxels import Cells, voxelize
 from ...opencl import Tensor, to_device

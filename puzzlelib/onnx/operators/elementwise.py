@@ -11,7 +11,7 @@ import numpy as np
 from ...autograd import Context, Function
 from ...autograd import functions as f
 from ...autograd.functions import unary
-from ...kernels.functions import float_function
+from ...kernels.pointwise.functions import float_function
 from ...modules.activation import Rectify
 from ...opencl import Tensor
 from ...opencl.dtypes import BOOL, FLOAT16, FLOAT32

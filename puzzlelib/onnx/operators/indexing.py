@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ...autograd import functions, gathering
-from ...kernels.ranges import arange
+from ...kernels.pointwise.ranges import arange
 from ...modules.padding import Pad
 from ...opencl import Tensor
 from ...opencl.shapes import resolve_axis

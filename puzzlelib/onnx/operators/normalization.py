@@ -3,7 +3,7 @@
 from typing import Any
 
 from ...autograd import functions
-from ...kernels.response_norm import Response
+from ...kernels.norms.response_norm import Response
 from ...modules.layer_norm import NormalizeRows, ScaleRows
 from ...modules.normalization import Normalize, NormalizeGroups, NormalizeInstances
 from ...modules.response_norm import NormalizeResponse

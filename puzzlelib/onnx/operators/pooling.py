@@ -4,8 +4,8 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from ...kernels.ranges import arange
-from ...kernels.windows import Axis
+from ...kernels.pointwise.ranges import arange
+from ...kernels.spatial.windows import Axis
 from ...modules.conv import Convolve
 from ...modules.pooling import Average, AverageToSize, TakeMaximum
 from ...opencl import Tensor

@@ -8,8 +8,8 @@ import numpy as np
 
 from ...autograd import functions
 from ...autograd.joining import cat
-from ...kernels.ranges import one_hot
-from ...kernels.reductions import reduced_shape
+from ...kernels.pointwise.ranges import one_hot
+from ...kernels.reducing.reductions import reduced_shape
 from ...modules.softmax import ToLogShares, ToShares
 from ...opencl import Tensor
 from ...opencl.dtypes import BOOL, INT64

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ...kernels.windows import Axis, slide
+from ...kernels.spatial.windows import Axis, slide
 from ...opencl.shapes import Shape
 from .node import Node, refuse_if
 

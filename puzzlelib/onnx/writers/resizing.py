@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ...kernels.upsample import upsample
+from ...kernels.spatial.upsample import upsample
 from ...modules.pooling import AverageToSize, MaximumToSize
 from ...modules.upsample import Resample
 from ...opencl import Tensor, to_device

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from ...autograd import arithmetic, copies, functions, gathering, indexing, joining, reductions
-from ...kernels.axes import axis_order
-from ...kernels.indices import IndexRule
+from ...kernels.movement.axes import axis_order
+from ...kernels.movement.indices import IndexRule
 from ...modules.activation import Rectify, RectifyWithSlopes
 from ...modules.branching import JoinCentred
 from ...modules.dropout import Penalize

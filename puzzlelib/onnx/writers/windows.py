@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from ...kernels.pooling import pooling_axes
-from ...kernels.response_norm import Response
-from ...kernels.windows import Axis, slide
+from ...kernels.norms.response_norm import Response
+from ...kernels.spatial.pooling import pooling_axes
+from ...kernels.spatial.windows import Axis, slide
 from ...modules.conv import Convolve
 from ...modules.conv_transpose import ConvolveTransposed
 from ...modules.deform import Deform

@@ -6,11 +6,11 @@ from typing import NamedTuple
 from ....opencl.dtypes import FLOAT32, DType, compute_dtype
 from ....opencl.target import Target
 from ....opencl.tensor import Tensor
-from ...epilogue import Ending, Epilogue
+from ...cores.sums import add_up
+from ...cores.workers import ticket
+from ...gemm.epilogue import Ending, Epilogue
 from ...launch import Launch, ceil_div, divisor, lanes_for, make_kernel, pack, planned, round_up
-from ...sums import add_up
-from ...windows import Axis
-from ...workers import ticket
+from ...spatial.windows import Axis
 from ..problem import Pass, Problem
 from ..registers import evenly
 

@@ -8,7 +8,8 @@ from ....opencl.shapes import Shape
 from ....opencl.target import Target
 from ....opencl.tensor import Tensor
 from ....opencl.watchdog import work_of
-from ...epilogue import Ending, Epilogue
+from ...cores.sums import add_up
+from ...gemm.epilogue import Ending, Epilogue
 from ...launch import (
     Launch,
     ceil_div,
@@ -20,8 +21,7 @@ from ...launch import (
     planned,
     round_up,
 )
-from ...sums import add_up
-from ...windows import Axis
+from ...spatial.windows import Axis
 from ..problem import Problem
 
 _ROWS = 4

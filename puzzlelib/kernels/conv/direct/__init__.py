@@ -9,10 +9,10 @@ from ....opencl.programs import Kernel
 from ....opencl.target import Target
 from ....opencl.tensor import Tensor
 from ....opencl.watchdog import work_of
-from ...epilogue import Ending, Epilogue
+from ...cores.sums import add_up
+from ...cores.workers import ticket
+from ...gemm.epilogue import Ending, Epilogue
 from ...launch import Launch, ceil_div, divisor, groups_to_fill, make_kernel, pack, planned, round_up
-from ...sums import add_up
-from ...workers import ticket
 from ..problem import Pass, Problem, memory_cost
 from ..registers import evenly, registers_for
 

@@ -5,7 +5,7 @@ from types import ModuleType
 from ....opencl.dtypes import FLOAT32, DType, compute_dtype
 from ....opencl.target import Target
 from ....opencl.tensor import Tensor
-from ...epilogue import Epilogue
+from ...gemm.epilogue import Epilogue
 from ..problem import Pass, Problem
 from . import cpu, gpu
 from .geometry import POINTS, geometry_of

@@ -6,10 +6,10 @@ from typing import NamedTuple
 from ....opencl.dtypes import FLOAT32, DType
 from ....opencl.target import Target
 from ....opencl.tensor import Tensor
-from ...epilogue import Ending, Epilogue
+from ...cores.sums import add_up
+from ...cores.workers import ticket
+from ...gemm.epilogue import Ending, Epilogue
 from ...launch import Launch, ceil_div, divisor, make_kernel, pack, planned, round_up
-from ...sums import add_up
-from ...workers import ticket
 from ..registers import evenly, registers_for
 from .geometry import POINTS, Geometry
 

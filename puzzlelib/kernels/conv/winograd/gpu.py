@@ -7,8 +7,8 @@ from ....opencl.dtypes import FLOAT32, DType
 from ....opencl.programs import Kernel
 from ....opencl.target import Target
 from ....opencl.tensor import Tensor
-from ...epilogue import Ending, Epilogue
 from ...gemm import Destination, Product, gemm, strided
+from ...gemm.epilogue import Ending, Epilogue
 from ...launch import Launch, ceil_div, divisor, make_kernel, pack, planned, round_up
 from .geometry import POINTS, Geometry
 

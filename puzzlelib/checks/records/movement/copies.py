@@ -1,0 +1,104 @@
+"""Copies that join, split, repeat and reorder."""
+
+from typing import Any
+
+import numpy as np
+
+from .... import kernels
+from ....errors import ArgumentError, DTypeError
+from ....opencl.dtypes import FLOAT16, FLOAT32, FLOAT64, INT8, INT32
+from ....opencl.shapes import Shape
+from ...record import Bad, Case, Check, Host, normal, whole
+
+_ONE = (FLOAT32,)  # all of these run the copy that `astype` and `transpose` check in each dtype
+
+
+def _depth_concat(*parts: Host) -> Host:
+    sizes = np.max([part.shape[2:] for part in parts], axis=0)
+    spare = ([0, 0, *(sizes - part.shape[2:])] for part in parts)
+    padded = [np.pad(x, [(n // 2, n - n // 2) for n in extra]) for x, extra in zip(parts, spare, strict=True)]
+    return np.concatenate(padded, 1)
+
+
+def _depth_split(dy: Host, shapes: list[Shape]) -> Any:
+    owners = _depth_concat(*(np.full(shape, number + 1) for number, shape in enumerate(shapes)))
+    return tuple(dy[owners == number + 1].reshape(shape) for number, shape in enumerate(shapes))
+
+
+CHECKS = [
+    Check(
+        "transpose",
+        kernels.transpose,
+        lambda x, axes, out=None, dtype=None: np.transpose(x, axes).astype(dtype or x.dtype),
+        [
+            Case(whole(37, 67), None, whole(67, 37)),
+            Case(whole(2, 3, 19, 23), (0, 2, 3, 1)),
+            Case(whole(2, 19, 23, 3), (0, 3, 1, 2)),
+            Case(whole(3, 4, 5, 6), (2, 0, 1, 3)),
+            Case(whole(3, 4, 5, 6), (3, 1, 0, 2)),
+            Case(whole(0, 3), (1, 0)),
+            Case(whole(2, 3, 19, 23), (0, 2, 3, 1), dtype=FLOAT16),
+            Case(whole(2, 19, 23, 3), (0, 3, 1, 2), dtype=FLOAT32),
+        ],
+        lambda n: Case(normal(n, n, 56, 56), (0, 2, 3, 1)),
+        [
+            Bad(Case(normal(2, 3, 4), (0, 1)), ArgumentError, "all 3 axes"),
+            Bad(Case(normal(2, 3), None, whole(3, 2, dtype=INT32)), DTypeError, "out must be float32"),
+        ],
+        (FLOAT32, FLOAT16, FLOAT64, INT8),
+    ),
+    Check("moveaxis", kernels.moveaxis, np.moveaxis, [Case(whole(3, 4, 5, 6), 0, -2)], None, dtypes=_ONE),
+    Check("swapaxes", kernels.swapaxes, np.swapaxes, [Case(whole(3, 4, 5, 6), 0, -2)], None, dtypes=_ONE),
+    Check(
+        "concatenate",
+        lambda a, b, axis: kernels.concatenate([a, b], axis),
+        lambda a, b, axis: np.concatenate([a, b], axis),
+        [
+            Case(whole(3, 2, 19), whole(3, 5, 19), 1),
+            Case(whole(7, 1), whole(7, 2), -1),
+            Case(whole(0, 3), whole(2, 3), 0),
+        ],
+        lambda n: Case(normal(n, n, 56, 56), normal(n, n, 56, 56), 1),
+        [Bad(Case(normal(2, 3), normal(3, 3), 1), ArgumentError, "differ outside axis 1")],
+        _ONE,
+    ),
+    Check(
+        "split",
+        kernels.split,
+        lambda x, sizes, axis: tuple(np.split(x, np.cumsum(sizes)[:-1], axis)),
+        [Case(whole(3, 7, 19), (2, 0, 5), 1), Case(whole(7, 3), (1, 2), -1)],
+        lambda n: Case(normal(n, 2 * n, 56, 56), (n, n), 1),
+        [Bad(Case(normal(2, 5), (2, 4), 1), ArgumentError, "(2, 4) do not add up")],
+        _ONE,
+    ),
+    Check(
+        "tile",
+        kernels.tile,
+        lambda x, repeats, axis: np.concatenate([x] * repeats, axis),
+        [Case(whole(3, 5, 19), 3, 1), Case(whole(5, 19), 2, -1), Case(whole(5, 1), 19, 1)],
+        lambda n: Case(normal(n, n, 56, 56), 2, 1),
+        [Bad(Case(normal(2), -1, 0), ArgumentError, "negative")],
+        _ONE,
+    ),
+    Check(
+        "depth_concat",
+        lambda *parts: kernels.depth_concat(parts),
+        _depth_concat,
+        [
+            Case(whole(2, 3, 7, 19), whole(2, 1, 4, 22), whole(2, 2, 7, 22)),
+            Case(whole(0, 3, 5), whole(0, 1, 2)),
+        ],
+        lambda n: Case(normal(n, n, 56, 56), normal(n, n // 2, 56, 56)),
+        [Bad(Case(normal(2, 3, 4), normal(3, 3, 4)), ArgumentError, "one batch size")],
+        _ONE,
+    ),
+    Check(
+        "depth_split",
+        kernels.depth_split,
+        _depth_split,
+        [Case(whole(n, 4, 7, 22), [(n, 3, 7, 19), (n, 1, 4, 22)]) for n in (2, 0)],
+        lambda n: Case(normal(n, 2 * n, 56, 56), [(n, n, 56, 56), (n, n, 54, 54)]),
+        [Bad(Case(normal(2, 4, 7), [(2, 3, 7)]), ArgumentError, "do not join")],
+        _ONE,
+    ),
+]

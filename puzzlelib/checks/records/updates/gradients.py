@@ -1,0 +1,94 @@
+"""The norm of many gradients, and clipping and clearing them."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from ....errors import ArgumentError, DTypeError, GradientError
+from ....kernels.cores.multi_tensor import CHUNK, POINTERS
+from ....kernels.updates import gradients
+from ....opencl import Tensor
+from ....opencl.dtypes import FLOAT32
+from ...record import Bad, Case, Check, Host, Reads, given, normal, whole
+from .optimizers import layer_sizes
+
+_ODD = [normal(7, 151), normal(0, 3), normal(), normal(CHUNK + 5), normal(3)]
+_CROWD = [normal(1 + index % 7) for index in range(POINTERS + 2)]
+
+
+def _layers(n: int, **settings: Any) -> Case:
+    return Case(*map(normal, layer_sizes(n)), **settings)
+
+
+def _norm(*arrays: Host, norm_type: float = 2) -> Any:
+    return np.linalg.norm(np.concatenate([array.reshape(-1) for array in arrays]), norm_type)
+
+
+def _run_clip_norm(*tensors: Tensor, max_norm: float, finite: bool = False) -> Any:
+    return gradients.clip_norm(tensors, max_norm, 2, finite), *tensors
+
+
+def _clip_norm(*arrays: Host, max_norm: float) -> Any:
+    norm = _norm(*arrays)
+    return norm, *(array * min(1, max_norm / (norm + 1e-6)) for array in arrays)
+
+
+def _run_clip_values(*tensors: Tensor, clip_value: float) -> Any:
+    gradients.clip_values(tensors, clip_value)
+    return tensors
+
+
+def _run_clear(*tensors: Tensor) -> Any:
+    gradients.clear(tensors)
+    return tensors
+
+
+CHECKS = [
+    Check(
+        "gradient_norm",
+        lambda *tensors, norm_type=2: gradients.gradient_norm(tensors, norm_type),
+        _norm,
+        samples=[
+            *(Case(*_ODD, norm_type=order) for order in (2, 1, 2.5, math.inf)),
+            Case(*_CROWD),
+            Case(normal(0, 3)),
+        ],
+        scaled=_layers,
+        bad=[
+            Bad(Case(normal(3), norm_type=0), ArgumentError, "norm_type must be above 0"),
+            Bad(Case(normal(3), whole(3, dtype=np.int32)), DTypeError, "gradient must be a float Tensor"),
+        ],
+    ),
+    Check(
+        "clip_gradient_norm",
+        _run_clip_norm,
+        _clip_norm,
+        samples=[Case(*_ODD, max_norm=3), Case(*_ODD, max_norm=1000), Case(normal(0), max_norm=1)],
+        # With any other limit, only the first of the timed calls would have to scale.
+        scaled=lambda n: _layers(max(n, 12), max_norm=0),
+        bad=[
+            Bad(Case(normal(3), max_norm=-1), ArgumentError, "max_norm must not be negative"),
+            Bad(Case(given([1, math.inf]), max_norm=1, finite=True), GradientError, "of order 2 is inf"),
+        ],
+        reads=Reads.TWICE,
+    ),
+    Check(
+        "clip_gradient_values",
+        _run_clip_values,
+        lambda *arrays, clip_value: tuple(np.clip(array, -clip_value, clip_value) for array in arrays),
+        samples=[Case(*_ODD, clip_value=0.5)],
+        scaled=lambda n: _layers(n, clip_value=0.5),
+        bad=[Bad(Case(normal(3), clip_value=None), DTypeError, "clip_value must be a number")],
+        dtypes=(FLOAT32,),
+    ),
+    Check(
+        "clear_gradients",
+        _run_clear,
+        lambda *arrays: tuple(map(np.zeros_like, arrays)),
+        samples=[Case(*_ODD)],
+        scaled=_layers,
+        dtypes=(FLOAT32,),
+        reads=Reads.NEVER,
+    ),
+]

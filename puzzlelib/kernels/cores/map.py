@@ -1,0 +1,114 @@
+"""The launcher of map.cl, which applies an expression to every element."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from ...errors import ArgumentError
+from ...opencl.dtypes import DType, Number, compute_dtype
+from ...opencl.shapes import Shape, broadcast_shapes
+from ...opencl.target import Target
+from ...opencl.tensor import Tensor
+from ...opencl.trace import Late
+from ..launch import COALESCED_SLOTS, Launch, ceil_div, groups_to_fill, lanes_for, make_kernel, planned
+from ..launch.operation import Packed, joined, pack_number, perform
+from ..launch.views import (
+    Array,
+    Axis,
+    Layout,
+    View,
+    arguments_of,
+    capacity_for,
+    layout_of,
+    make_walk,
+    merge_axes,
+    operand_list,
+    split_operands,
+    tensor_of,
+)
+from .expression import Expression, one_call
+
+_CPU_RUN = 256
+_MOST_HOPS = 8
+_ARRAYS = Tensor, View
+_READY = Tensor, View, bytes, Late
+
+
+class Map(NamedTuple):
+    """`realv function(realv operand, ..., realv *second_output, ...)` in `file`, run over whole arrays."""
+
+    file: str
+    function: str
+
+    def __call__(
+        self, operands: Sequence[Array | Number | Packed], *outputs: Array, dtype: DType | None = None
+    ) -> None:
+        """Compute in `dtype`, by default the first output's. Operands broadcast to the outputs' shape."""
+        real = compute_dtype(tensor_of(outputs[0]).dtype if dtype is None else dtype)
+        reads = [each if isinstance(each, _READY) else pack_number(each, real) for each in operands]
+        _expect_broadcast(outputs[0].shape, *[each.shape for each in reads if isinstance(each, _ARRAYS)])
+        expression = one_call(self.file, self.function, len(operands), len(outputs))
+        perform(Elementwise(expression, real), reads, outputs)
+
+
+class Elementwise(NamedTuple):
+    """The Operation that reads an expression's operands and writes its outputs."""
+
+    expression: Expression
+    real: DType
+
+    @property
+    def summed(self) -> int:
+        """As for Sums."""
+        return 0
+
+    def run(self, reads: Sequence[Any], writes: Sequence[Array]) -> None:
+        layouts, tensors, numbers = split_operands(reads)
+        written = tuple(map(tensor_of, writes))
+        launch = _plan(written[0].driver._target, self, layouts, tuple(map(layout_of, writes)))
+        launch(*tensors, *written, joined(numbers, self.real), writes=written)
+
+
+@planned
+def _expect_broadcast(shape: Shape, *inputs: Shape) -> None:
+    if broadcast_shapes(shape, *inputs) != shape:
+        shapes = " and ".join(map(str, inputs))
+        raise ArgumentError(f"cannot broadcast {shapes} to the output's shape {shape}")
+
+
+@planned
+def _plan(
+    target: Target, operation: Elementwise, operands: tuple[Layout | None, ...], outputs: tuple[Layout, ...]
+) -> Launch:
+    (expression, real), shape = operation, outputs[0].shape
+    inputs = [layout for layout in operands if layout]
+    others = [f"&value{len(inputs) + index}" for index in range(1, len(outputs))]
+    arguments = [*arguments_of(operands, "value{}", "NUMBER({})"), *others]
+
+    lanes, run = lanes_for(target, real, on_gpu=4), 1 if target.is_gpu else _CPU_RUN
+    axes = merge_axes(shape, [layout.strides_in(shape) for layout in (*inputs, *outputs)])
+    kernel = make_kernel(
+        target,
+        (*expression.sources("expression"), "cores/map.cl"),
+        "map",
+        real,
+        lanes=lanes,
+        label="+".join(expression.functions),
+        RUN=run,
+        MAX_AXES=capacity_for(axes),
+        OPERANDS=len(inputs) + len(outputs),
+        NUMBERS=max(1, len(operands) - len(inputs)),
+        APPLY=f"value{len(inputs)} = expression({', '.join(arguments)})",
+        INPUTS=operand_list(inputs, shape),
+        OUTPUTS=operand_list(outputs, shape, len(inputs)),
+    )
+    walk = make_walk(axes, capacity_for(axes), lanes, _hops(target, axes, lanes) if target.is_gpu else 1)
+    return Launch(kernel, ceil_div(walk.slots, run * kernel.group_size), walk.packed)
+
+
+def _hops(target: Target, axes: list[Axis], lanes: int) -> int:
+    """As many as leave the accesses coalesced and the GPU full. One dense row has nothing to save."""
+    if len(axes) == 1 and 0 not in axes[0].strides:
+        return 1
+    spare = math.prod(axis.size for axis in axes) // (lanes * target.max_group * groups_to_fill(target))
+    return max(1, min(_MOST_HOPS, axes[0].size // (lanes * COALESCED_SLOTS), spare))

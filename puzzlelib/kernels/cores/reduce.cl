@@ -1,0 +1,220 @@
+// The reduction core: folds the reduced axes of some inputs, in an order that depends only on the shape.
+//
+// An operation OP keeps a State of SLOTS vectors, and provides
+//   State OP_start()                           the state of no elements
+//   State OP_lift(wholev position, inputs...)  the state of one element
+//   State OP_merge(State, State)               in either order
+//   void OP_finish(State, real number, realv *results, wholev *position)
+//
+// Lanes run along the innermost axis. If that axis is reduced, they are merged at the end; if it is kept
+// (ACROSS), each lane is a result of its own. A team of work-items shares each slot of the kept axes,
+// laid out so that neighbours read neighbours. A long reduction is also cut into splits, whose states a
+// second kernel merges: that is what fills a GPU when there are few results.
+//
+// A lift may also give a value for each element, which is then stored: the STORED operands follow the
+// inputs. NUMBER_LIST has its last arguments.
+//
+// The last operand of the kept walk is the results' offset; that of the reduced walk is the position.
+
+#include "include/strided_view.cl"
+
+typedef struct {
+    Walk kept, reduced;
+    int team_bits, splits, split_slots;
+    int run;  // on a CPU, the neighbouring slots of the kept axes that one work-item has
+} Reduction;
+
+typedef struct {
+    real at[NUMBERS];
+} Numbers;
+
+#define NUMBER(i) ((realv)(numbers.at[i]))
+#define START CAT(OP, _start)
+#define MERGE CAT(OP, _merge)
+#define WIDTH (ACROSS ? 1 : LANES)  // of a slot of the reduced axes
+#define LAST (OPERANDS - 1)
+#define EACH_SLOT(s) UNROLL for (int s = 0; s < SLOTS; s++)
+
+// On a CPU, columns are folded side by side, a band of rows at a time, so that memory is read in long runs.
+#define BANDED (ACROSS && !GPU)
+#define MOST_TURNS (GPU ? 1 : 64)  // as in reduce.py
+#define EACH_TURN(turn) for (int turn = 0; turn < (GPU ? 1 : r.run); turn++)
+
+typedef struct {
+    int unit;  // the slot of the kept axes
+    int split, member, team;
+    int spacing;  // in local ids, between members
+    bool active;
+    int origin[OPERANDS];
+    uint lanes;  // of the results
+} Place;
+
+INLINE void find_place(Place *place, const Reduction *r, int splits, int turn) {
+    const int team_bits = GPU ? r->team_bits : 0, units = GROUP >> team_bits;
+    const int id = get_local_id(0), group = get_group_id(0), groups = get_num_groups(0) / splits;
+    const int unit_bits = 31 - clz(units);
+    place->team = 1 << team_bits, place->split = group / groups, place->spacing = ACROSS ? units : 1;
+    place->member = ACROSS ? id >> unit_bits : id & (place->team - 1);
+    place->unit = (group - place->split * groups) * units + (ACROSS ? id & (units - 1) : id >> team_bits);
+    if (!GPU) place->unit = place->unit * r->run + turn;
+    place->active = place->unit < r->kept.slots;
+    EACH(i, OPERANDS) place->origin[i] = 0;
+    const int column = locate(&r->kept, place->active ? place->unit : 0, place->origin);
+    place->lanes = ACROSS ? first_lanes(r->kept.row_length - column * LANES) : 1;
+}
+
+// Leaves the team's state with member 0. Every work-item of the group must call it.
+INLINE void merge_team(State *state, const Place *place, __local realv *shared) {
+#if GPU
+    const int id = get_local_id(0);
+    for (int distance = place->team / 2; distance > 0; distance /= 2) {
+        // Each member writes once, in the round in which it drops out, so one barrier a round is enough.
+        if (place->member >= distance && place->member < 2 * distance) {
+            EACH_SLOT(s) shared[s * GROUP + id] = state->slot[s];
+        }
+        barrier(CLK_LOCAL_MEM_FENCE);
+        if (place->member < distance) {
+            State other;
+            EACH_SLOT(s) other.slot[s] = shared[s * GROUP + id + distance * place->spacing];
+            set_state(state, MERGE(*state, other));
+        }
+    }
+#endif
+}
+
+// Leaves the state of all lanes in each.
+INLINE void merge_lanes(State *state) {
+    UNROLL for (int width = LANES; width > 1; width >>= 1) {
+        State even, odd;
+        EACH_SLOT(s) {
+            even.slot[s] = (realv)(state->slot[s].even, state->slot[s].even);
+            odd.slot[s] = (realv)(state->slot[s].odd, state->slot[s].odd);
+        }
+        set_state(state, MERGE(even, odd));
+    }
+}
+
+#define INPUT_PARAMETER(i, type, kind) TENSOR(type, input##i),
+#define OUTPUT_PARAMETER(i, type, kind) TENSOR(type, output##i),
+#define OUTPUT_AT(i) output##i + output##i##_offset + place->origin[LAST]
+#define PUT_OUTPUT(i, type, kind)                                                                         \
+    if (POSITIONS && i == 0)                                                                                 \
+        WRITE(long, (__global long *)(OUTPUT_AT(i)), 1, place->lanes, CONVERT(long, position));              \
+    else STORE(type, OUTPUT_AT(i), 1, place->lanes, results[i]);
+
+#define WRITE_RESULTS(state)                                                                  \
+    {                                                                                         \
+        realv results[SLOTS];                                                                 \
+        wholev position;                                                                      \
+        if (!ACROSS) merge_lanes(&state);                                                     \
+        CAT(OP, _finish)(state, number, results, &position);                                  \
+        OUTPUTS(PUT_OUTPUT)                                                                   \
+    }
+
+#define PARTIAL(split, s) ((__global realv *)partials)[((split) * SLOTS + s) * r.kept.slots + place->unit]
+
+// The state of the slot that lies `ahead` elements further along the row.
+#define LANE_STRIDE(i) (ACROSS ? r.kept.stride[0].of[i] : r.reduced.stride[0].of[i])
+#define ROW_STEP(i, kind) (ACROSS ? r.reduced.stride[0].of[i] : LANE_STEP(kind, r.reduced.stride[0].of[i]))
+#define AT(i, kind) (offset[i] + ahead * ROW_STEP(i, kind))
+#define LOAD_INPUT(i, type, kind) \
+    LOAD_OPERAND(type, input##i + input##i##_offset + AT(i, kind), kind, LANE_STRIDE(i), lanes)
+#define IS_FIXED(i, kind) (ACROSS ? UNREDUCED >> i & 1 : kind == 0)  // along a row
+#define LOAD_FIXED(i, type, kind) \
+    const realv fixed##i = IS_FIXED(i, kind) ? LOAD_INPUT(i, type, kind) : ZERO;
+#define ARGUMENT(i, type, kind) , IS_FIXED(i, kind) ? fixed##i : LOAD_INPUT(i, type, kind)
+#define DECLARE_STORED(i, type, kind) realv stored##i;
+#define ADDRESS(i, type, kind) , &stored##i
+#define PUT_STORED(i, type, kind) \
+    STORE(type, input##i + input##i##_offset + AT(i, kind), LANE_STEP(kind, LANE_STRIDE(i)), lanes, \
+          stored##i);
+#define LIFT(state)                                                                        \
+    STORED(DECLARE_STORED)                                                                 \
+    const State state = CAT(OP, _lift)(                                                    \
+        CONVERT(whole, AT(LAST, 1) + (ACROSS ? (intv)(0) : LANE))                          \
+            INPUTS(ARGUMENT) STORED(ADDRESS) NUMBER_LIST);                                 \
+    STORED(PUT_STORED)
+
+// A band of whole rows is one stretch, and is asked for in order, which lets the processor run ahead too.
+#define IN_BAND(i) \
+    (ROW_STEP(i, 1) <= r.run * LANES ? (turn * (band - 1) + ahead) * LANES : ahead * ROW_STEP(i, 1))
+#define FETCH_NEXT_BAND(i, type, kind) \
+    if (BANDED && kind == 1 && !IS_FIXED(i, kind)) \
+        PREFETCH(input##i + input##i##_offset + offset[i] + band * ROW_STEP(i, 1) + IN_BAND(i));
+
+KERNEL reduce(INPUTS(INPUT_PARAMETER) STORED(INPUT_PARAMETER) OUTPUTS(OUTPUT_PARAMETER)
+                  TENSOR(real, partials), const real number, const Numbers numbers, const Reduction r) {
+    __local realv shared[SLOTS * GROUP];
+    SEEK(partials);
+    Place places[MOST_TURNS];
+    State states[MOST_TURNS];
+    const int band = MAX(8, 32 / r.run * 4);
+    EACH_TURN(turn) find_place(&places[turn], &r, r.splits, turn), set_state(&states[turn], START());
+    int top = places[0].split * r.split_slots;
+    const int bottom = top + MIN(r.split_slots, r.reduced.slots - top);
+    do EACH_TURN(turn) {
+        const Place *place = &places[turn];
+        const int hop = place->team * WIDTH, end = BANDED ? top + MIN(band, bottom - top) : bottom;
+        State state;
+        set_state(&state, states[turn]);
+        for (int slot = top + place->member; place->active && slot < end;) {
+            int offset[OPERANDS];
+            UNROLL for (int i = 0; i < OPERANDS; i++) offset[i] = i < LAST ? place->origin[i] : 0;
+            const int first = locate(&r.reduced, slot, offset) * WIDTH;
+            const int left = MIN(r.reduced.row_length - first, (end - slot) * WIDTH);
+            const int ahead = 0, lanes = ACROSS ? place->lanes : 0;  // for LOAD_FIXED
+            INPUTS(LOAD_FIXED)
+            int done = 0;
+            // Four at a time, pairwise: the loads overlap, and less rounding error builds up.
+            NO_UNROLL for (; done + 3 * hop + WIDTH <= left; done += 4 * hop, slot += 4 * place->team) {
+                const uint lanes = ACROSS ? place->lanes : ALL_LANES;
+                State four[4];
+                UNROLL for (int j = 0; j < 4; j++) {
+                    const int ahead = done + j * hop;
+                    INPUTS(FETCH_NEXT_BAND)
+                    LIFT(one)
+                    set_state(&four[j], one);
+                }
+                set_state(&state, MERGE(state, MERGE(MERGE(four[0], four[1]), MERGE(four[2], four[3]))));
+            }
+            NO_UNROLL for (int ahead = done; ahead < left; ahead += hop, slot += place->team) {
+                const uint lanes = ACROSS ? place->lanes : first_lanes(left - ahead);
+                LIFT(one)
+                const State merged = MERGE(state, one);
+                EACH_SLOT(s) state.slot[s] = is_in(lanes) ? merged.slot[s] : state.slot[s];
+            }
+        }
+        set_state(&states[turn], state);
+    } while (BANDED && (top += band) < bottom);
+
+    EACH_TURN(turn) {
+        const Place *place = &places[turn];
+        State state;
+        set_state(&state, states[turn]);
+        merge_team(&state, place, shared);
+        if (place->active && place->member == 0) {
+            if (r.splits == 1) {
+                WRITE_RESULTS(state)
+            } else {
+                EACH_SLOT(s) PARTIAL(place->split, s) = state.slot[s];
+            }
+        }
+    }
+}
+
+KERNEL merge_splits(OUTPUTS(OUTPUT_PARAMETER) TENSOR(real, partials), const real number, const Reduction r) {
+    __local realv shared[SLOTS * GROUP];
+    SEEK(partials);
+    EACH_TURN(turn) {
+        Place found, *place = &found;
+        find_place(place, &r, 1, turn);
+        State state = START();
+        for (int split = place->member; place->active && split < r.splits; split += place->team) {
+            State other;
+            EACH_SLOT(s) other.slot[s] = PARTIAL(split, s);
+            set_state(&state, MERGE(state, other));
+        }
+        merge_team(&state, place, shared);
+        if (place->active && place->member == 0) WRITE_RESULTS(state)
+    }
+}

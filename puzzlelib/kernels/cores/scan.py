@@ -1,0 +1,35 @@
+"""Prefix sums, which turn counts into places."""
+
+from ...errors import DTypeError
+from ...opencl.dtypes import INT32
+from ...opencl.target import Target
+from ...opencl.tensor import Tensor
+from ..launch import Launch, ceil_div, groups_to_fill, lanes_for, make_kernel, pack, planned, round_up
+
+_SMALLEST_BLOCK = {"gpu": 4096, "cpu": 16384}  # less does not pay for a second kernel
+
+
+def exclusive_scan(counts: Tensor) -> Tensor:
+    """For each int32 element, in flat order, the sum of those before it; and then the sum of all."""
+    if counts.dtype != INT32:
+        raise DTypeError(f"a scan takes int32, got {counts.dtype}")
+    sum_blocks, scan_blocks = _plan(counts.driver._target, counts.size)
+    places, sums = counts._new((counts.size + 1,)), None
+    if sum_blocks.groups:
+        sums = counts._new((sum_blocks.groups,))
+        sum_blocks(counts, sums, writes=(sums,))
+    scan_blocks(counts, sums, places, writes=(places,))
+    return places
+
+
+@planned
+def _plan(target: Target, size: int) -> tuple[Launch, Launch]:
+    lanes = lanes_for(target, INT32, on_gpu=4)
+    summing, scanning = (
+        make_kernel(target, ("cores/scan.cl",), name, INT32, lanes=lanes)
+        for name in ("sum_blocks", "scan_blocks")
+    )
+    block = max(_SMALLEST_BLOCK[target.schedule], ceil_div(size, 2 * groups_to_fill(target)))
+    block = round_up(block, lanes * scanning.group_size)
+    blocks, parameters = max(1, ceil_div(size, block)), pack(size, block)
+    return Launch(summing, blocks if blocks > 1 else 0, parameters), Launch(scanning, blocks, parameters)

@@ -1,0 +1,100 @@
+"""Scatters without float atomics: a stable sort of the destinations, then a sum for each of them."""
+
+from typing import NamedTuple
+
+from ...opencl.dtypes import INT32, DType, compute_dtype
+from ...opencl.target import Target
+from ...opencl.tensor import Tensor
+from ..launch import Launch, divisor, lanes_for, make_kernel, pack, planned
+from ..pointwise.elementwise import assign
+from .sort import sort_keys
+from .tasks import Rows, cut_rows, groups_for
+
+_FAN = 32  # as in segments.cl
+_WIDE = 16  # for a row this long, noting where its segment starts costs less than clearing it first
+
+
+def scatter_sum(
+    source: Tensor, keys: Tensor, destinations: int, weights: Tensor | None = None, onto: Tensor | None = None
+) -> Tensor:
+    """`segment_sum` for int32 keys in any order."""
+    return segment_sum(source, *sort_keys(keys, destinations), destinations, weights, onto)
+
+
+def segment_sum(
+    source: Tensor,
+    keys: Tensor,
+    positions: Tensor | None,
+    destinations: int,
+    weights: Tensor | None = None,
+    onto: Tensor | None = None,
+) -> Tensor:
+    """A matrix of `destinations` rows, in which row keys[i] is the sum of the source's rows positions[i].
+
+    The int32 `keys` and `positions` are as `sort_keys` returns them. Keys that all differ need no sorting,
+    and no positions. A key outside range(destinations) adds nothing.
+
+    With `weights`, of the arithmetic type, position p stands for weights[p] times a row. A row may then have
+    several positions, one after the other, as a bilinear sample has one for each corner. The sums are added
+    to `onto`, if that is given.
+    """
+    rows, width = source.shape
+    result = source._new((destinations, width)) if onto is None else onto
+    shares, distinct = keys.size // max(rows, 1), positions is None
+    plan = _plan(
+        source.driver._target, source.dtype, keys.size, shares, result.shape, distinct, onto is not None
+    )
+    sums = source._new((plan.chunks, width), compute_dtype(source.dtype))
+    terms = keys, positions, source, weights, sums
+    for level in plan.levels:
+        level(*terms, writes=(sums,))
+    starts = None
+    if plan.find is None and onto is None:
+        assign(result, 0)
+    elif plan.find is not None:
+        starts = source._new((destinations,), INT32)
+        assign(starts, -1)
+        plan.find(keys, starts, writes=(starts,))
+    plan.finish(*terms, starts, result, writes=(result,))
+    return result
+
+
+class _Plan(NamedTuple):
+    chunks: int
+    levels: list[Launch]
+    find: Launch | None
+    finish: Launch
+
+
+@planned
+def _plan(
+    target: Target,
+    dtype: DType,
+    entries: int,
+    shares: int,
+    shape: tuple[int, ...],
+    distinct: bool,
+    adds: bool,
+) -> _Plan:
+    (destinations, width), lanes = shape, lanes_for(target, dtype, on_gpu=4)
+    levels: list[Launch] = []
+
+    def launch(function: str, rows: Rows, label: str | None = None) -> Launch:
+        kernel = make_kernel(
+            target, ("cores/segments.cl",), function, dtype, lanes=lanes, label=label, READS_AHEAD=False
+        )
+        return Launch(
+            kernel, rows.groups, pack(entries, destinations, len(levels), adds, divisor(shares)) + rows.packed
+        )
+
+    chunks, count = 0, entries
+    while count > 2 * _FAN and not distinct:
+        count //= _FAN
+        chunks += count
+        label = "sum_upper_chunks" if levels else None
+        levels.append(launch("sum_chunks", cut_rows(target, count, width, lanes), label))
+    if width < _WIDE:
+        return _Plan(chunks, levels, None, launch("sum_segments", cut_rows(target, entries, width, lanes)))
+    rows = cut_rows(target, destinations, width, lanes)
+    find = launch("find_segments", rows._replace(groups=groups_for(target, entries)))
+    return _Plan(chunks, levels, find, launch("sum_segments", rows))

@@ -1,0 +1,59 @@
+"""A stable radix sort of integer keys."""
+
+from typing import NamedTuple
+
+from ...errors import DTypeError
+from ...opencl.dtypes import C_NAMES, INT32, INT64, DType
+from ...opencl.target import Target
+from ...opencl.tensor import Tensor
+from ..launch import Launch, ceil_div, groups_to_fill, make_kernel, pack, planned, round_up
+from .scan import exclusive_scan
+
+_DIGIT_BITS = 8  # at most, as in sort.cl
+_SMALLEST_BLOCK = {"gpu": 2048, "cpu": 16384}  # many keys for each count that a block adds to the scan
+
+
+def sort_keys(
+    keys: Tensor, limit: int | None = None, positions: Tensor | None = None
+) -> tuple[Tensor, Tensor]:
+    """The int32 or int64 keys, flat and in ascending order as unsigned numbers, and the position of each.
+
+    Equal keys keep their order. With a `limit`, the keys outside range(limit) count as equal and come last,
+    and each byte of the limit takes one pass. `positions`, as int32, replaces the keys' own numbering.
+    """
+    if keys.dtype not in (INT32, INT64):
+        raise DTypeError(f"keys must be int32 or int64, got {keys.dtype}")
+    for count, place, counters in _plan(keys.driver._target, keys.dtype, keys.size, limit):
+        counts = keys._new((counters,), INT32)
+        count(keys, counts, writes=(counts,))
+        results = keys._new((keys.size,)), keys._new((keys.size,), INT32)
+        place(keys, positions, exclusive_scan(counts), *results, writes=results)
+        keys, positions = results
+    return results
+
+
+class _Pass(NamedTuple):
+    count_digits: Launch
+    place_keys: Launch
+    counters: int
+
+
+@planned
+def _plan(target: Target, dtype: DType, size: int, limit: int | None) -> list[_Pass]:
+    counting, placing = (
+        make_kernel(target, ("cores/sort.cl",), name, INT32, lanes=1, KEY=f"u{C_NAMES[dtype]}")
+        for name in ("count_digits", "place_keys")
+    )
+    block = max(_SMALLEST_BLOCK[target.schedule], ceil_div(size, groups_to_fill(target)))
+    block = round_up(block, placing.group_size)
+    blocks, largest = ceil_div(size, block), 256**dtype.itemsize - 1
+    limit = largest if limit is None else min(limit, largest)
+    bits = max(1, limit.bit_length())
+    digit_bits = ceil_div(bits, ceil_div(bits, _DIGIT_BITS))  # fewer digits make longer runs of writes
+
+    def one_pass(shift: int) -> _Pass:
+        parameters = pack(size, block, shift, 1 << digit_bits, limit, limit >> 32)
+        launches = Launch(counting, blocks, parameters), Launch(placing, blocks, parameters)
+        return _Pass(*launches, blocks << digit_bits)
+
+    return [one_pass(shift) for shift in range(0, bits, digit_bits)]

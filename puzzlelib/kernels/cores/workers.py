@@ -1,0 +1,15 @@
+"""The counter of workers.cl."""
+
+import numpy as np
+
+from ...opencl.creation import to_device
+from ...opencl.driver import Driver
+from ...opencl.tensor import Tensor
+
+
+def ticket(driver: Driver) -> Tensor:
+    """Each launch leaves it at zero, so none counts as writing it."""
+    if "ticket" not in driver._memo:
+        driver._memo["ticket"] = to_device(np.zeros(1, np.int32), driver=driver)
+    counter: Tensor = driver._memo["ticket"]
+    return counter

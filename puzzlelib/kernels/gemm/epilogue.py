@@ -1,0 +1,99 @@
+"""What a product or a convolution does with its sums before it stores them: see epilogue.cl."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Protocol
+
+from ...opencl.driver import Argument
+from ...opencl.dtypes import compute_dtype
+from ...opencl.tensor import Tensor
+from ..cores.expression import Expression
+from ..launch.operation import Packed, joined
+from ..reducing.moments import merge_tallies
+
+
+class Ending(NamedTuple):
+    """The part of an Epilogue that is compiled in."""
+
+    tail: Expression | None = None
+    has_side: bool = False
+    keeps_plain: bool = False
+    tallies: bool = False
+
+    @property
+    def files(self) -> tuple[str, ...]:
+        return *(self.tail.sources("tail") if self.tail else ()), "gemm/epilogue.cl"
+
+    @property
+    def definitions(self) -> dict[str, Any]:
+        numbers = self.tail.operands - 1 - self.has_side if self.tail else 0
+        arguments = ["value", *["side"] * self.has_side, *(f"NUMBER({i})" for i in range(numbers))]
+        return {
+            "TAIL": f"tail({', '.join(arguments)})" if self.tail else "value",
+            "TAIL_NUMBERS": max(1, numbers),
+            "HAS_SIDE": self.has_side,
+            "KEEPS_PLAIN": self.keeps_plain,
+            "TALLIES": self.tallies,
+        }
+
+    def label(self, name: str) -> str:
+        return "+".join([name, *(self.tail.functions if self.tail else ()), *["tally"] * self.tallies])
+
+
+class Epilogue(NamedTuple):
+    """out = tail(sum + bias, side, *numbers). `side` and `plain` are laid out as `out` is."""
+
+    bias: Tensor | None = None
+    tail: Expression | None = None
+    side: Tensor | None = None
+    numbers: Sequence[Packed] = ()
+    plain: Tensor | None = None  # gets sum + bias
+    moments: tuple[Tensor, Tensor] | None = None  # get those of each channel of `out`, as from Moments
+
+    @property
+    def ending(self) -> Ending:
+        return Ending(self.tail, self.side is not None, self.plain is not None, self.moments is not None)
+
+    def output(self, out: Tensor, parts: int = 0) -> "Output":
+        """`parts` is the number of tallies that the kernels leave for each channel."""
+        shape = (4, parts, self.moments[0].size if self.moments else 0)
+        return Output(out, self, out._new(shape, compute_dtype(out.dtype)) if self.moments else None)
+
+
+class Output(NamedTuple):
+    out: Tensor
+    epilogue: Epilogue
+    tallies: Tensor | None
+
+    @property
+    def arguments(self) -> tuple[Argument, ...]:
+        """For OUTPUT_PARAMETERS."""
+        bias, _, side, numbers, plain, _ = self.epilogue
+        return self.out, bias, side, plain, self.tallies, joined(numbers, compute_dtype(self.out.dtype))
+
+    @property
+    def written(self) -> tuple[Tensor, ...]:
+        return tuple(each for each in (self.out, self.epilogue.plain, self.tallies) if each is not None)
+
+    def finish(self) -> None:
+        """After the last kernel that writes it."""
+        if self.epilogue.moments and self.tallies is not None:
+            merge_tallies(self.tallies, self.out, *self.epilogue.moments)
+
+
+class Multiplication(Protocol):
+    def launch(self, x: Tensor, weight: Tensor, out: Tensor, epilogue: Epilogue) -> None: ...
+
+
+class Multiply(NamedTuple):
+    """The Operation of a matrix product or a convolution.
+
+    It reads (x, weight, bias, side, *numbers) and writes (out, plain, relative mean, variance).
+    """
+
+    multiplication: Multiplication
+    tail: Expression | None = None
+
+    def run(self, reads: Sequence[Any], writes: Sequence[Any]) -> None:
+        (x, weight, bias, side, *numbers), (out, plain, mean, variance) = reads, writes
+        moments = None if mean is None else (mean, variance)
+        self.multiplication.launch(x, weight, out, Epilogue(bias, self.tail, side, numbers, plain, moments))

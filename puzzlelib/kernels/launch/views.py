@@ -1,0 +1,129 @@
+"""Strided views of Tensors, and the Walk of include/walk.cl that visits several of them together."""
+
+import itertools
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+from ...errors import ArgumentError
+from ...opencl.dtypes import C_NAMES, DType
+from ...opencl.shapes import Shape, contiguous_strides, pad_shape
+from ...opencl.tensor import Tensor
+from . import ceil_div, divisor, pack
+
+USUAL_AXES, _MOST_AXES = 4, 8
+MOST_ARRAYS = 16  # of one kernel, whose arguments may have only 1,024 bytes
+
+
+class View(NamedTuple):
+    """Elements at any strides, counted from the first element of `tensor`. Only kernels see these."""
+
+    tensor: Tensor
+    shape: Shape
+    strides: tuple[int, ...]
+
+
+class Layout(NamedTuple):
+    """All that a plan depends on of a Tensor or a View."""
+
+    dtype: DType
+    shape: Shape
+    strides: tuple[int, ...] | None  # None is contiguous
+
+    def strides_in(self, shape: Shape) -> tuple[int, ...]:
+        """The strides of this layout once it is broadcast to `shape`."""
+        strides = contiguous_strides(self.shape) if self.strides is None else self.strides
+        strides = (0,) * (len(shape) - len(strides)) + strides
+        sizes = pad_shape(self.shape, len(shape))
+        return tuple(0 if size == 1 else stride for size, stride in zip(sizes, strides, strict=True))
+
+
+Array: TypeAlias = Tensor | View
+
+
+def layout_of(array: Array) -> Layout:
+    if isinstance(array, View):
+        return Layout(array.tensor.dtype, array.shape, array.strides)
+    return Layout(array.dtype, array.shape, None)
+
+
+def tensor_of(array: Array) -> Tensor:
+    return array.tensor if isinstance(array, View) else array
+
+
+def split_operands(operands: Sequence[Any]) -> tuple[tuple[Layout | None, ...], list[Tensor], list[Any]]:
+    """The layout of each array and None for each packed number; then the Tensors, and the numbers."""
+    layouts: list[Layout | None] = []
+    tensors, numbers = [], []
+    for operand in operands:
+        if isinstance(operand, Tensor | View):
+            tensors.append(tensor_of(operand))
+            layouts.append(layout_of(operand))
+        else:
+            numbers.append(operand)
+            layouts.append(None)
+    return tuple(layouts), tensors, numbers
+
+
+def arguments_of(operands: Sequence[Layout | None], array: str, number: str) -> list[str]:
+    """The C text of each operand, from patterns for the n-th array and the n-th number."""
+    arrays, numbers = itertools.count(), itertools.count()
+    return [array.format(next(arrays)) if each else number.format(next(numbers)) for each in operands]
+
+
+def lane_axis(shape: Shape) -> int | None:
+    """The axis along which vectors run."""
+    return max((axis for axis, size in enumerate(shape) if size != 1), default=None)
+
+
+def operand_list(layouts: Sequence[Layout], shape: Shape, first: int = 0) -> str:
+    """A macro that applies X to each operand's number, storage type and kind of lane step."""
+    axis = lane_axis(shape)
+
+    def kind(layout: Layout) -> int | str:
+        # For one element any kind will do: take the one that a larger batch would most likely have.
+        step = int(len(layout.shape) == len(shape)) if axis is None else layout.strides_in(shape)[axis]
+        return step if step in (0, 1) else "STRIDED"
+
+    calls = (f"X({i}, {C_NAMES[each.dtype]}, {kind(each)})" for i, each in enumerate(layouts, first))
+    return "(X) " + " ".join(calls)
+
+
+class Walk(NamedTuple):
+    slots: int
+    packed: bytes
+
+
+class Axis(NamedTuple):
+    size: int
+    strides: tuple[int, ...]  # of each operand
+
+
+def merge_axes(shape: Sequence[int], strides: Sequence[Sequence[int]]) -> list[Axis]:
+    """The axes, innermost first, given each operand's strides. Those that all cross as one are merged."""
+    axes: list[Axis] = []
+    for axis in reversed(range(len(shape))):
+        steps = tuple(each[axis] for each in strides)
+        if axes and steps == tuple(axes[-1].size * step for step in axes[-1].strides):
+            axes[-1] = Axis(axes[-1].size * shape[axis], axes[-1].strides)
+        elif shape[axis] != 1:
+            axes.append(Axis(shape[axis], steps))
+    if len(axes) > _MOST_AXES:
+        raise ArgumentError(
+            f"a kernel walks at most {_MOST_AXES} separate axes, and {tuple(shape)} needs {len(axes)}"
+        )
+    return axes or [Axis(1, (0,) * len(strides))]
+
+
+def capacity_for(*walks: list[Axis]) -> int:
+    """MAX_AXES of a program. Room for the rare many would cost the usual few a GPU's scalar registers."""
+    return USUAL_AXES if max(map(len, walks)) <= USUAL_AXES else _MOST_AXES
+
+
+def make_walk(axes: list[Axis], capacity: int, width: int, hops: int = 1) -> Walk:
+    """With `hops`, the slots cover only that part of a row: see map.cl."""
+    used, row_length = len(axes), axes[0].size
+    axes = axes + [Axis(1, (0,) * len(axes[0].strides))] * (capacity - used)
+    extents = [ceil_div(row_length, width * hops), *(size for size, _ in axes[1:])]
+    slots = math.prod(extents)
+    return Walk(slots, pack(slots, row_length, width, used, map(divisor, extents), (s for _, s in axes)))

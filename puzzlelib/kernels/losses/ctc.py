@@ -1,0 +1,162 @@
+"""The launcher of ctc.cl: connectionist temporal classification."""
+
+from typing import NamedTuple
+
+from ...errors import ArgumentError
+from ...opencl.dtypes import INT32, INT64, DType, compute_dtype
+from ...opencl.faults import FAULTS
+from ...opencl.programs import Kernel
+from ...opencl.shapes import as_integers
+from ...opencl.target import Target
+from ...opencl.tensor import Tensor
+from ...opencl.watchdog import work_of
+from ..cores.sums import add_up
+from ..launch import (
+    Launch,
+    expect_floats,
+    expect_shape,
+    group_size,
+    lanes_for,
+    make_kernel,
+    pack,
+    planned,
+    round_up,
+    unrecorded,
+)
+from ..pointwise.elementwise import convert
+from .arguments import check_reduction, expect_integers
+
+_ROW_GROUP = 64  # rows are many and short
+_PAIR_WORK = 32, 12  # multiply-adds and memory accesses for a blank and its label in one frame
+
+
+class _Ctc(NamedTuple):
+    """The struct of that name in ctc.cl."""
+
+    frames: int
+    batch: int
+    classes: int
+    blank: int
+    pairs: int
+    padded: int
+    both: bool
+    averaged: bool
+    zero_infinity: bool
+    dloss_step: bool
+
+
+class Saved(NamedTuple):
+    problem: _Ctc
+    notes: Tensor
+    paths: Tensor
+    likelihoods: Tensor
+
+
+@unrecorded
+def ctc(
+    log_probs: Tensor,
+    targets: Tensor,
+    input_lengths: Tensor,
+    target_lengths: Tensor,
+    *,
+    blank: int = 0,
+    reduction: str = "mean",
+    zero_infinity: bool = False,
+) -> tuple[Tensor, Tensor]:
+    """The loss of `costs.CTCLoss` for (frames, batch, classes) `log_probs`, and its gradient.
+
+    Targets are padded to (batch, longest), or joined into one axis. With reduction "none" the gradient is
+    that of the sum. A bad label or length raises OutOfRangeError at the next wait for the device.
+    """
+    lengths = input_lengths, target_lengths
+    loss, saved = ctc_forward(
+        log_probs, targets, *lengths, blank, reduction, zero_infinity, for_backward=True
+    )
+    return loss, ctc_backward(None, log_probs, saved)
+
+
+def ctc_forward(
+    log_probs: Tensor,
+    targets: Tensor,
+    input_lengths: Tensor,
+    target_lengths: Tensor,
+    blank: int,
+    reduction: str,
+    zero_infinity: bool,
+    *,
+    for_backward: bool,
+) -> tuple[Tensor, Saved]:
+    """The loss. Without `for_backward` it takes half the work, and no memory for each frame."""
+    integers = {"targets": targets, "input_lengths": input_lengths, "target_lengths": target_lengths}
+    (blank,) = as_integers([blank], "blank")
+    check_reduction(reduction)
+    _check(log_probs, integers, blank)
+    frames, batch, classes = log_probs.shape
+    problem = _Ctc(
+        *(frames, batch, classes, blank),
+        pairs=targets.size + batch,
+        padded=targets.shape[1] if targets.ndim == 2 else -1,
+        both=for_backward,
+        averaged=reduction == "mean",
+        zero_infinity=bool(zero_infinity),
+        dloss_step=reduction == "none",
+    )
+    real, rows = compute_dtype(log_probs.dtype), 2 * (frames + 1) if for_backward else 2
+    notes = log_probs._new((3 * (batch + problem.pairs),), INT32)
+    paths, likelihoods = log_probs._new((rows, 4, problem.pairs), real), log_probs._new((2, batch), real)
+    losses = log_probs._new((batch,), real)
+
+    widened = (each if each.dtype == INT64 else convert(each, INT64) for each in integers.values())
+    _launch("ctc_notes", log_probs, batch, problem)(*widened, notes, FAULTS, writes=(notes,))
+    launch = _launch("ctc_paths", log_probs, batch * (2 if for_backward else 1), problem)
+    # Only the device knows the lengths of joined targets, but one with more labels than frames has no path.
+    longest = problem.padded if problem.padded >= 0 else min(frames, targets.size)
+    pairs = frames * round_up(longest + 1, launch.kernel.group_size)
+    launch = launch._replace(work=pairs * work_of(*_PAIR_WORK, real))
+    launch(log_probs, notes, paths, likelihoods, losses, writes=(paths, likelihoods, losses))
+
+    if reduction == "none":
+        loss = losses if real == log_probs.dtype else convert(losses, log_probs.dtype)
+    else:
+        loss = log_probs._new(())
+        add_up(losses, (0,), loss, real, reduction)
+    return loss, Saved(problem, notes, paths, likelihoods)
+
+
+def ctc_backward(dloss: Tensor | None, log_probs: Tensor, saved: Saved) -> Tensor:
+    """The gradient. A `dloss` of None stands for ones."""
+    problem, gradient = saved.problem, log_probs._new()
+    shares = saved.paths._new((problem.frames, problem.pairs))
+    launch = _launch("ctc_gradient", log_probs, problem.frames * problem.batch, problem)
+    launch(
+        dloss, log_probs, saved.notes, saved.paths, saved.likelihoods, shares, gradient, writes=(gradient,)
+    )
+    return gradient
+
+
+def _check(log_probs: Tensor, integers: dict[str, Tensor], blank: int) -> None:
+    expect_floats(log_probs=log_probs)
+    if log_probs.ndim != 3:
+        raise ArgumentError(f"log_probs must be (frames, batch, classes), got shape {log_probs.shape}")
+    _, batch, classes = log_probs.shape
+    if not 0 <= blank < classes:
+        raise ArgumentError(f"blank must be one of the {classes} classes, got {blank}")
+    for name, tensor in integers.items():
+        expect_integers(name, tensor)
+        if name != "targets":
+            expect_shape(name, tensor, (batch,))
+        elif tensor.ndim != 1 and tensor.shape[:-1] != (batch,):
+            raise ArgumentError(
+                f"targets must be padded to ({batch}, longest) or have one axis, got shape {tensor.shape}"
+            )
+
+
+def _launch(function: str, log_probs: Tensor, groups: int, problem: _Ctc) -> Launch:
+    return Launch(_kernel(log_probs.driver._target, function, log_probs.dtype), groups, pack(problem))
+
+
+@planned
+def _kernel(target: Target, function: str, dtype: DType) -> Kernel:
+    row_group, lanes = min(group_size(target), _ROW_GROUP), lanes_for(target, dtype, on_gpu=1)
+    kernel = make_kernel(target, ("losses/ctc.cl",), function, dtype, lanes=lanes, ROW_GROUP=row_group)
+    return kernel._replace(group_size=row_group) if function == "ctc_gradient" else kernel

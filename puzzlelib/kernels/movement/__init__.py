@@ -1,0 +1,1 @@
+"""Copies in another order: transposes, joins, padding, gathers and scatters."""

@@ -1,0 +1,76 @@
+// A copy whose source is dense along one axis, "down", and whose destination along another, "across". A tile
+// passes through a GPU's local memory or a CPU's registers, so that both sides touch neighbours. It is narrow
+// and long where an axis is short. The walk has the other axes. SOURCE and RESULT are one integer type of an
+// element's size, or float types if it converts.
+
+#define OPERANDS 2  // source, destination
+#include "include/strided_view.cl"
+#if !GPU
+#include "include/square.cl"
+#endif
+
+#define TILE_ELEMENTS 1024
+
+#if FLOATING
+#define CELL float
+#define TAKE(p) LOAD(SOURCE, p, 1, 1)
+#define GIVE(p, value) STORE(RESULT, p, 1, 1, value)
+#else
+#define CELL SOURCE
+#define TAKE(p) (*(p))
+#define GIVE(p, value) (*(p) = (value))
+#endif
+
+typedef struct {
+    int size, stride[OPERANDS];
+    Divisor tile, tiles;
+} Side;
+
+typedef struct {
+    Side across, down;
+    Walk others;
+} Transposition;
+
+KERNEL transpose(TENSOR(SOURCE, source), TENSOR(RESULT, destination), const Transposition t) {
+    int group = get_group_id(0), offset[OPERANDS] = {0};
+    const int left = take_digit(&group, t.across.tiles) * t.across.tile.value;
+    const int top = take_digit(&group, t.down.tiles) * t.down.tile.value;
+    locate(&t.others, group, offset);
+#define INSIDE(i, x, y) (i < count && left + x < t.across.size && top + y < t.down.size)
+#define AT(operand, x, y) \
+    (offset[operand] + (left + x) * t.across.stride[operand] + (top + y) * t.down.stride[operand])
+
+#if GPU
+    __local CELL tile[TILE_ELEMENTS * 3 / 2];  // an odd pitch, against bank conflicts, adds at most half
+    const int pitch = t.down.tile.value | 1, count = t.across.tile.value * t.down.tile.value;
+    UNROLL for (int round = 0; round < TILE_ELEMENTS / GROUP; round++) {
+        int i = round * GROUP + get_local_id(0), x = i, y = take_digit(&x, t.down.tile);
+        if (INSIDE(i, x, y)) tile[x * pitch + y] = TAKE(source + source_offset + AT(0, x, y));
+    }
+    barrier(CLK_LOCAL_MEM_FENCE);
+    UNROLL for (int round = 0; round < TILE_ELEMENTS / GROUP; round++) {
+        int i = round * GROUP + get_local_id(0), y = i, x = take_digit(&y, t.across.tile);
+        if (INSIDE(i, x, y)) GIVE(destination + destination_offset + AT(1, x, y), tile[x * pitch + y]);
+    }
+#else
+    SEEK(source), SEEK(destination);
+    const int width = MIN(t.across.tile.value, t.across.size - left);
+    const int height = MIN(t.down.tile.value, t.down.size - top);
+    for (int y = 0; y < height; y += LANES) {
+        for (int x = 0; x < width; x += LANES) {
+            realv square[LANES];
+            UNROLL for (int i = 0; i < LANES; i++) {
+                square[i] = LOAD(SOURCE, source + AT(0, x + i, y), 1,
+                                 x + i < width ? first_lanes(height - y) : 0);
+                PREFETCH(source + AT(0, x + i, y + 2 * LANES));
+            }
+            transpose_square(square);
+            UNROLL for (int i = 0; i < LANES; i++) {
+                STORE(RESULT, destination + AT(1, x, y + i), 1, y + i < height ? first_lanes(width - x) : 0,
+                      square[i]);
+                PREFETCH(destination + AT(1, x, y + i + LANES));
+            }
+        }
+    }
+#endif
+}

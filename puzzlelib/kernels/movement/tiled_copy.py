@@ -1,0 +1,60 @@
+"""The launcher of tiled_copy.cl."""
+
+from ...opencl.dtypes import C_NAMES, FLOAT16, FLOAT32, INT32, DType
+from ...opencl.shapes import contiguous_strides
+from ...opencl.target import Target
+from ...opencl.tensor import Tensor
+from ..launch import Launch, ceil_div, divisor, lanes_for, make_kernel, pack, planned
+from ..launch.views import Axis, Layout, View, capacity_for, layout_of, make_walk, merge_axes
+
+_TILES = {"gpu": (1024, 32), "cpu": (16384, 256)}  # the elements, and the height if both axes are long
+_BITS = {1: "uchar", 2: "ushort", 4: "int", 8: "ulong"}
+
+
+def try_transpose(source: View, destination: Tensor) -> bool:
+    """Copy, if this is a copy whose reads would otherwise be far apart. Says whether it was."""
+    target = destination.driver._target
+    dtypes = {source.tensor.dtype, destination.dtype}
+    suits = source.shape == destination.shape and (len(dtypes) == 1 or dtypes == {FLOAT16, FLOAT32})
+    launch = _plan(target, layout_of(source), destination.dtype) if suits and destination.size else None
+    if launch:
+        launch(source.tensor, destination, writes=(destination,))
+    return launch is not None
+
+
+@planned
+def _plan(target: Target, source: Layout, result: DType) -> Launch | None:
+    across, *others = merge_axes(
+        source.shape, [source.strides_in(source.shape), contiguous_strides(source.shape)]
+    )
+    down = min([across, *others], key=lambda axis: abs(axis.strides[0]))
+    if down is across:
+        return None
+    others.remove(down)
+    lanes = lanes_for(target, INT32, on_gpu=1)
+    # Bits move as they are, except that a CPU transposes only 4 bytes, and so takes halves as floats.
+    as_floats = source.dtype != result or (result == FLOAT16 and not target.is_gpu)
+    if not target.is_gpu and (down.strides[0] != 1 or not (as_floats or result.itemsize == 4)):
+        return None
+    source_type, result_type = (
+        C_NAMES[each] if as_floats else _BITS[each.itemsize] for each in (source.dtype, result)
+    )
+    elements, side = _TILES[target.schedule]
+    height = min(down.size, max(side, elements // across.size))
+    width = min(across.size, elements // height)
+    columns, rows = ceil_div(across.size, width), ceil_div(down.size, height)
+    capacity = capacity_for(others)
+    walk = make_walk(others or [Axis(1, (0, 0))], capacity, 1)
+    sides = pack(across, divisor(width), divisor(columns), down, divisor(height), divisor(rows))
+    kernel = make_kernel(
+        target,
+        ("movement/tiled_copy.cl",),
+        "transpose",
+        FLOAT32 if as_floats else INT32,
+        lanes=lanes,
+        READS_AHEAD=False,
+        MAX_AXES=capacity,
+        SOURCE=source_type,
+        RESULT=result_type,
+    )
+    return Launch(kernel, columns * rows * walk.slots, sides + walk.packed)

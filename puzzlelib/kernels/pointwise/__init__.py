@@ -1,0 +1,1 @@
+"""Element-wise functions, random numbers and constants."""

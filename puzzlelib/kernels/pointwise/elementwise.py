@@ -1,0 +1,107 @@
+"""Element-wise arithmetic with broadcasting, and copies."""
+
+import functools
+
+import numpy as np
+
+from ...errors import ArgumentError, DTypeError
+from ...opencl.dtypes import BOOL, FLOAT32, DType, Number, result_dtype
+from ...opencl.shapes import broadcast_shapes
+from ...opencl.tensor import Operand, Tensor
+from ..cores.map import Map
+from ..launch import expect_floats, expect_shape, unrecorded
+from ..launch.views import Array, View, tensor_of
+from ..movement.tiled_copy import try_transpose
+
+_FILE = "pointwise/elementwise.cl"
+_COPY = Map(_FILE, "copy")
+COMPARISONS = ("less", "less_equal", "equal", "not_equal")
+
+
+def elementwise(function: str, *operands: Operand, out: Tensor | None = None) -> Tensor:
+    """A function of elementwise.cl, with the operands' broadcast shape and promoted dtype."""
+    tensors = [operand for operand in operands if isinstance(operand, Tensor)]
+    numbers = [operand for operand in operands if not isinstance(operand, Tensor)]
+    dtype = result_dtype([tensor.dtype for tensor in tensors], numbers)
+    if function == "divide" and dtype.kind != "f":
+        dtype = FLOAT32
+    elif function in ("subtract", "negative") and dtype == BOOL:
+        raise DTypeError(f"{function} is not defined for bool Tensors: convert them with astype")
+    if dtype.kind in "iu" and function not in COMPARISONS:
+        for number in numbers:
+            check_range(number, dtype)
+    if out is None:
+        shape = broadcast_shapes(*(tensor.shape for tensor in tensors))
+        out = tensors[0]._new(shape, BOOL if function in COMPARISONS else dtype)
+    elif dtype != out.dtype and not np.can_cast(dtype, out.dtype, "same_kind"):
+        raise DTypeError(f"{function} gives {dtype}, which cannot be stored in place as {out.dtype}")
+    else:
+        operands = tuple(apart_from(out, each) if isinstance(each, Tensor) else each for each in operands)
+    Map(_FILE, function)(operands, out, dtype=dtype)
+    return out
+
+
+@functools.cache
+def _limits(dtype: DType) -> tuple[int, int]:
+    return np.iinfo(dtype).min, np.iinfo(dtype).max
+
+
+def check_range(number: Number, dtype: DType) -> None:
+    low, high = _limits(dtype)
+    if not low <= number <= high:
+        raise ArgumentError(f"{number} is out of range for {dtype}")
+
+
+def overlaps(a: Tensor, b: Tensor) -> bool:
+    memory = a._storage.memory
+    if a._storage is not b._storage and (memory is None or memory is not b._storage.memory):
+        return False
+    return a._byte_offset < b._byte_offset + b.nbytes and b._byte_offset < a._byte_offset + a.nbytes
+
+
+def apart_from(destination: Array, source: Tensor) -> Tensor:
+    """`source`, copied if writing `destination` could change an element before it is read."""
+    written = tensor_of(destination)
+    if not overlaps(source, written):
+        return source
+    same = written is destination and (source._offset, source.shape) == (written._offset, written.shape)
+    return source if same else convert(source, source.dtype)
+
+
+def assign(destination: Array, source: Array | Number) -> None:
+    """Copy with broadcasting and conversion."""
+    dtype = tensor_of(destination).dtype
+    if isinstance(source, Tensor):
+        source = apart_from(destination, source)
+    if isinstance(source, Tensor | View):
+        dtype = tensor_of(source).dtype
+    elif dtype == BOOL:
+        source = bool(source)
+    elif dtype.kind != "f":
+        check_range(source, dtype)
+    if not (
+        isinstance(source, View) and isinstance(destination, Tensor) and try_transpose(source, destination)
+    ):
+        _COPY((source,), destination, dtype=dtype)
+
+
+def convert(source: Array, dtype: DType | None = None) -> Tensor:
+    """A contiguous copy."""
+    result = tensor_of(source)._new(source.shape, dtype)
+    assign(result, source)
+    return result
+
+
+@unrecorded
+def relu(x: Tensor) -> Tensor:
+    """max(x, 0). NaN stays NaN."""
+    expect_floats(x=x)
+    return elementwise("relu", x)
+
+
+@unrecorded
+def relu_backward(dy: Tensor, y: Tensor) -> Tensor:
+    """The gradient of `relu`, given its output (or its input)."""
+    expect_floats(dy=dy, y=y)
+    expect_shape("dy", dy, y.shape)
+    return elementwise("relu_backward", dy, y)

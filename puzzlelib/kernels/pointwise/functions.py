@@ -1,0 +1,17 @@
+"""The launcher of functions.cl."""
+
+from ...opencl.dtypes import FLOAT32, result_dtype
+from ...opencl.shapes import broadcast_shapes
+from ...opencl.tensor import Operand, Tensor
+from ..cores.map import Map
+
+
+def float_function(name: str, *operands: Operand) -> Tensor:
+    """A function of functions.cl or an OpenCL built-in, with broadcasting. Integers give float32."""
+    tensors = [operand for operand in operands if isinstance(operand, Tensor)]
+    dtype = result_dtype(tensor.dtype for tensor in tensors)
+    out = tensors[0]._new(
+        broadcast_shapes(*(x.shape for x in tensors)), dtype if dtype.kind == "f" else FLOAT32
+    )
+    Map("pointwise/functions.cl", name)(operands, out)
+    return out

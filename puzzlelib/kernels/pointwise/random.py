@@ -1,0 +1,131 @@
+"""Counter-based random numbers: a value depends only on the seed, the number of the draw and its place."""
+
+import secrets
+import threading
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from functools import partial
+from typing import NamedTuple
+
+from ...errors import ArgumentError
+from ...opencl.dtypes import DType, compute_dtype
+from ...opencl.programs import Kernel
+from ...opencl.shapes import as_integers
+from ...opencl.target import Target
+from ...opencl.tensor import Tensor
+from ...opencl.unwinding import ensuring
+from ..launch import Launch, ceil_div, expect_floats, lanes_for, make_kernel, pack, planned, unrecorded
+
+
+class Stream(NamedTuple):
+    """Names a sequence of random numbers. The same stream gives the same numbers again."""
+
+    seed: int
+    number: int
+
+
+_CPU_RUN = 64  # as in random.cl
+_next = Stream(secrets.randbits(64), 0)
+_lock = threading.RLock()
+
+
+def manual_seed(seed: int) -> None:
+    """Make initial weights, dropout and shuffling repeat from here on. Without it, each run differs."""
+    global _next
+    (value,) = as_integers([seed], "the seed")
+    _next = Stream(value % 2**64, 0)
+
+
+def next_stream() -> Stream:
+    global _next
+    with _lock:
+        stream, _next = _next, Stream(_next.seed, _next.number + 1)
+    return stream
+
+
+def upcoming_stream() -> Stream:
+    """The whole random state."""
+    return _next
+
+
+def continue_from(stream: Stream) -> None:
+    global _next
+    _next = stream
+
+
+@contextmanager
+def drawing_from(stream: Stream) -> Iterator[None]:
+    """Afterwards, random numbers go on as if the block had drawn none."""
+    with ensuring(partial(continue_from, _next)):
+        continue_from(stream)
+        yield
+
+
+def keeping_streams() -> AbstractContextManager[None]:
+    return drawing_from(_next)
+
+
+@unrecorded
+def fill_uniform(out: Tensor, low: float = 0.0, high: float = 1.0) -> Tensor:
+    """Fill `out` with values that are uniform between `low` and `high`, and return it."""
+    expect_floats(out=out)
+    if not low <= high:
+        raise ArgumentError(f"low={low} is not below high={high}")
+    return _draw("fill_uniform", None, out, low, high - low, next_stream())
+
+
+@unrecorded
+def fill_normal(out: Tensor, mean: float = 0.0, std: float = 1.0) -> Tensor:
+    """Fill `out` with normally distributed values, and return it."""
+    expect_floats(out=out)
+    if not std >= 0:
+        raise ArgumentError(f"std must not be negative, got {std}")
+    return _draw("fill_normal", None, out, mean, std, next_stream())
+
+
+def check_probability(p: float) -> None:
+    if not 0 <= p <= 1:
+        raise ArgumentError(f"the dropout probability must be between 0 and 1, got {p}")
+
+
+@unrecorded
+def dropout(x: Tensor, p: float = 0.5) -> tuple[Tensor, Stream]:
+    """Zero each element with probability `p` and scale the rest by 1 / (1 − p).
+
+    No mask is stored: `dropout_backward` draws it again from the stream that is returned.
+    """
+    stream = next_stream()
+    return dropout_backward(x, p, stream), stream
+
+
+@unrecorded
+def dropout_backward(dy: Tensor, p: float, stream: Stream) -> Tensor:
+    """The gradient of `dropout`."""
+    expect_floats(x=dy)
+    check_probability(p)
+    return _draw("dropout", dy, dy._new(), p, 1 / (1 - p) if p < 1 else 0, stream)
+
+
+def _draw(distribution: str, x: Tensor | None, out: Tensor, a: float, b: float, stream: Stream) -> Tensor:
+    kernel, per_group = _kernel(out.driver._target, out.dtype, distribution)
+    words = stream.seed, stream.seed >> 32, stream.number, stream.number >> 32
+    launch = Launch(kernel, ceil_div(16 * ceil_div(out.size, 64), per_group), pack(words, out.size))
+    real = compute_dtype(out.dtype).type
+    launch(x, out, real(a), real(b), writes=(out,))
+    return out
+
+
+@planned
+def _kernel(target: Target, dtype: DType, distribution: str) -> tuple[Kernel, int]:
+    """The kernel, and the counters that one group uses."""
+    lanes = lanes_for(target, dtype, on_gpu=1)
+    kernel = make_kernel(
+        target,
+        ("pointwise/random.cl",),
+        "draw",
+        dtype,
+        lanes=lanes,
+        label=distribution,
+        DISTRIBUTION=distribution,
+    )
+    return kernel, lanes * kernel.group_size * (1 if target.is_gpu else _CPU_RUN)

@@ -1,0 +1,14 @@
+// Evenly spaced numbers.
+
+#include "cores/tasks.cl"
+
+KERNEL arange(TENSOR(T, y), const real start, const real step, const Rows rows) {
+    EACH_TASK(task, rows.tasks) {
+        int first;
+        find_row(&rows, task, &first);
+        NO_UNROLL EACH_HOP(rows, h, column, first) {
+            const realv values = start + CONVERT(real, column + LANE) * step;
+            STORE(T, y + y_offset + column, 1, first_lanes(rows.width - column), values);
+        }
+    }
+}

@@ -1,0 +1,1 @@
+"""Kernels that measure or test a device."""

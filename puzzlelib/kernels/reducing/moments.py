@@ -1,0 +1,38 @@
+"""Means and variances. A mean is relative to the first of its values, so that it keeps its low digits."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ...opencl.shapes import contiguous_strides
+from ...opencl.tensor import Tensor
+from ..cores.reduce import Reduction
+from ..launch.views import View
+from .reductions import reduced_shape
+
+_FILE = "reducing/moments.cl"
+
+
+class Moments(NamedTuple):
+    """The Operation that reads x and writes its relative mean and its variance over `axes`."""
+
+    axes: tuple[int, ...]
+
+    def run(self, reads: Sequence[Tensor], writes: Sequence[Tensor]) -> None:
+        (x,), count = reads, math.prod(reads[0].shape[axis] for axis in self.axes)
+        inputs = x, first_values(x, self.axes)
+        Reduction(_FILE, "moments", slots=3)(inputs, self.axes, *writes, dtype=x.dtype, number=count)
+
+
+def first_values(x: Tensor, axes: tuple[int, ...]) -> View:
+    return View(x, reduced_shape(x.shape, axes, keepdims=True), contiguous_strides(x.shape))
+
+
+def merge_tallies(tallies: Tensor, y: Tensor, relative_mean: Tensor, variance: Tensor) -> None:
+    """The moments of each channel of `y`, from the tallies of epilogue.cl."""
+    _, parts, channels = tallies.shape
+    fields = [tallies._view((parts, channels), field * parts * channels) for field in range(4)]
+    first = View(y, (1, channels), (0, math.prod(y.shape[2:])))
+    Reduction(_FILE, "tallies", slots=3)(
+        (*fields, first), (0,), relative_mean, variance, dtype=y.dtype, number=y.size // channels
+    )

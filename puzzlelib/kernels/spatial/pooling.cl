@@ -1,0 +1,184 @@
+// Max (MAXIMUM) and average pooling over three spatial axes; an image with fewer has outer axes of size 1.
+// Axis 0 is the innermost, and lanes run along it. A work-item does the same place in PLANES planes,
+// which share its index arithmetic. They lie far apart, so that each goes through memory in order, and the
+// last may be done twice. The backward pass gathers, so it needs no atomics.
+
+#include "cores/tasks.cl"
+
+#define PLANES 4
+#define EACH_PLANE(c) UNROLL for (int c = 0; c < PLANES; c++)
+
+typedef struct {
+    int size, outputs, before;
+    int counted_from, counted_to;  // an average divides by the number of its taps in this range
+} Extent;
+
+typedef struct {
+    int size, outputs, before, counted_from, counted_to;
+    int taps, stride, dilation;
+} Axis;
+
+// The window belongs to the layer, so it is compiled in: WINDOW_i is "taps, stride, dilation".
+#define AXIS(p, i)                                                                                   \
+    ((Axis){(p).axis[i].size, (p).axis[i].outputs, (p).axis[i].before, (p).axis[i].counted_from,     \
+            (p).axis[i].counted_to, WINDOW_##i})
+
+typedef struct {
+    Extent axis[3];
+    int planes, pixels, positions, items;
+    int divisor;        // replaces that number, unless 0
+    Divisor extent[4];  // of the work-items' grid: phase, vector, y, z
+} Pooling;
+
+typedef struct {
+    int phase, y, z, plane[PLANES];
+    int x;  // of lane 0
+} Item;
+
+INLINE Item find_item(const Pooling *p, int index) {
+    Item item;
+    item.phase = take_digit(&index, p->extent[0]);
+    item.x = take_digit(&index, p->extent[1]) * LANES;
+    item.y = take_digit(&index, p->extent[2]);
+    item.z = take_digit(&index, p->extent[3]);
+    EACH_PLANE(c) item.plane[c] = MIN(index + c * CEIL_DIV(p->planes, PLANES), p->planes - 1);
+    return item;
+}
+
+#define START(axis, position) ((position) * (axis).stride - (axis).before)
+#define SPAN(axis) (((axis).taps - 1) * (axis).dilation + 1)
+
+// A maximum's CHOICE is its place in the plane, or as a byte its place in the window.
+#define IS_BYTE (sizeof(CHOICE) == 1)
+#define IN_WINDOW(z, y, x) (((z) * SPAN(ay) + (y)) * SPAN(ax) + (x))
+
+#define COUNTED(axis, position) \
+    (MIN(START(axis, position) + (axis).taps, (axis).counted_to) - \
+     MAX(START(axis, position), (axis).counted_from))
+
+INLINE realv window_count(const Pooling *p, intv x, int y, int z) {
+    if (p->divisor) return (realv)(p->divisor);
+    return CONVERT(real, COUNTED(AXIS(*p, 0), x) * (COUNTED(AXIS(*p, 1), y) * COUNTED(AXIS(*p, 2), z)));
+}
+
+INLINE uint lanes_below(intv values, int limit) {
+    return lanes_where(REINTERPRET(uint, values) < (uint)limit);
+}
+
+INLINE void pool_item(const __global T *x, __global T *y, __global CHOICE *chosen, const Pooling p,
+                      Item item) {
+    const Axis ax = AXIS(p, 0), ay = AXIS(p, 1), az = AXIS(p, 2);
+    const uint present = first_lanes(ax.outputs - item.x);
+
+    realv result[PLANES];
+    wholev best[PLANES];
+    EACH_PLANE(c) result[c] = MAXIMUM ? (realv)(-INFINITY) : ZERO, best[c] = -1;
+
+    for (int tz = 0, iz = START(az, item.z); tz < az.taps; tz++, iz += az.dilation) {
+        for (int ty = 0, iy = START(ay, item.y); ty < ay.taps; ty++, iy += ay.dilation) {
+            if ((uint)iz >= az.size || (uint)iy >= ay.size) continue;
+            for (int tx = 0, ix = START(ax, item.x); tx < ax.taps; tx++, ix += ax.dilation) {
+                const uint lanes = present & lanes_below(ix + LANE * ax.stride, ax.size);
+                const int pixel = (iz * ay.size + iy) * ax.size + ix;
+                const int within = IN_WINDOW(tz * az.dilation, ty * ay.dilation, tx * ax.dilation);
+                const intv place = IS_BYTE ? (intv)(within) : pixel + LANE * ax.stride;
+                EACH_PLANE(c) {
+                    const realv value = LOAD(T, x + item.plane[c] * p.pixels + pixel, ax.stride, lanes);
+#if MAXIMUM
+                    // NaN wins. So does the first value, so that a window of -inf has a valid position.
+                    const wholev wins =
+                        is_in(lanes) & ((value > result[c]) | (value != value) | (best[c] < 0));
+                    result[c] = wins ? value : result[c];
+                    best[c] = wins ? CONVERT(whole, place) : best[c];
+#else
+                    result[c] += value;
+#endif
+                }
+            }
+        }
+    }
+
+    const realv count = MAXIMUM ? ONE : window_count(&p, item.x + LANE, item.y, item.z);
+    EACH_PLANE(c) {
+        const int at = item.plane[c] * p.positions + (item.z * ay.outputs + item.y) * ax.outputs + item.x;
+        STORE(T, y + at, 1, present, result[c] / count);
+        if (MAXIMUM) WRITE(CHOICE, chosen + at, 1, present, CONVERT(CHOICE, best[c]));
+    }
+}
+
+// The windows over a pixel, given its coordinate in the padded image, from the last one back: window
+// LAST - j holds it at a distance of PHASE + j * stride from its start.
+#define LAST(axis, padded) ((uint)(padded) / (axis).stride)
+#define PHASE(axis, padded) ((uint)(padded) % (axis).stride)
+#define EACH_WINDOW(axis, padded, o, distance)                                               \
+    for (int o = LAST(axis, padded), distance = PHASE(axis, padded); distance < SPAN(axis);  \
+         o--, distance += (axis).stride)
+
+// At stride 2, a work-item does both phases of an axis: a cell of pixels that share their windows.
+#define CELL(axis) ((axis).stride == 2 ? 2 : 1)
+#define EACH_IN_CELL(axis, i) UNROLL for (int i = 0; i < 2; i++) if (i < CELL(axis))
+
+// Lanes are pixels one stride apart, so that their windows are neighbours.
+INLINE void gather_item(const __global T *dy, const __global CHOICE *chosen, __global T *dx, const Pooling p,
+                        Item item) {
+    const Axis ax = AXIS(p, 0), ay = AXIS(p, 1), az = AXIS(p, 2);
+    const int padded_x = item.x * ax.stride + (CELL(ax) == ax.stride ? 0 : item.phase);
+    const int ix = padded_x - ax.before;
+    const int padded_y = item.y * CELL(ay), iy = padded_y - ay.before;
+    const int corner = (item.z * ay.size + iy) * ax.size + ix;
+
+    realv sum[PLANES][2][2];
+    EACH_PLANE(c) EACH_IN_CELL(ay, j) EACH_IN_CELL(ax, i) sum[c][j][i] = ZERO;
+
+    EACH_WINDOW(az, item.z + az.before, oz, distance_z) {
+        EACH_WINDOW(ay, padded_y, oy, distance_y) {
+            if ((uint)oz >= az.outputs || (uint)oy >= ay.outputs) continue;
+            EACH_WINDOW(ax, padded_x, ox, distance_x) {
+                const uint lanes = lanes_below(ox + LANE, ax.outputs);
+                const int position = (oz * ay.outputs + oy) * ax.outputs + ox;
+                EACH_PLANE(c) {
+                    const int at = item.plane[c] * p.positions + position;
+                    const realv gradient = LOAD(T, dy + at, 1, lanes);
+#if MAXIMUM
+                    const intv own = IS_BYTE ? (intv)(IN_WINDOW(distance_z, distance_y, distance_x))
+                                             : corner + LANE * ax.stride;
+                    const intv winner = CONVERT(int, READ(CHOICE, chosen + at, 1, lanes)) - own;
+                    const int pitch = IS_BYTE ? SPAN(ax) : ax.size;
+                    EACH_IN_CELL(ay, j) EACH_IN_CELL(ax, i)
+                        if (!IS_BYTE || (distance_y + j < SPAN(ay) && distance_x + i < SPAN(ax)))
+                            sum[c][j][i] += CONVERT(whole, winner == j * pitch + i) ? gradient : ZERO;
+#else
+                    const realv share = is_in(lanes) ? gradient / window_count(&p, ox + LANE, oy, oz) : ZERO;
+                    EACH_IN_CELL(ay, j) EACH_IN_CELL(ax, i)
+                        if (distance_y + j < ay.taps && distance_x + i < ax.taps) sum[c][j][i] += share;
+#endif
+                }
+            }
+        }
+    }
+
+    EACH_IN_CELL(ay, j) EACH_IN_CELL(ax, i) {
+        // Two phases are woven into two stretches, which need no mask within the image.
+        const bool weaves = LANES > 1 && CELL(ax) == 2;
+        const int first = weaves ? i * LANES : i, step = weaves ? 1 : ax.stride;
+        const uint lanes = (uint)(iy + j) < ay.size ? lanes_below(ix + first + LANE * step, ax.size) : 0;
+        if (lanes) EACH_PLANE(c) {
+            realv value = sum[c][j][i];
+#if LANES > 1
+            if (weaves) value.even = i ? sum[c][j][0].hi : sum[c][j][0].lo;
+            if (weaves) value.odd = i ? sum[c][j][1].hi : sum[c][j][1].lo;
+#endif
+            STORE(T, dx + item.plane[c] * p.pixels + corner + j * ax.size + first, step, lanes, value);
+        }
+    }
+}
+
+KERNEL pool(TENSOR(T, x), TENSOR(T, y), TENSOR(CHOICE, chosen), const Pooling p) {
+    SEEK(x), SEEK(y), SEEK(chosen);
+    EACH_TASK(index, p.items) pool_item(x, y, chosen, p, find_item(&p, index));
+}
+
+KERNEL pool_backward(TENSOR(T, dy), TENSOR(CHOICE, chosen), TENSOR(T, dx), const Pooling p) {
+    SEEK(dy), SEEK(chosen), SEEK(dx);
+    EACH_TASK(index, p.items) gather_item(dy, chosen, dx, p, find_item(&p, index));
+}

@@ -1,0 +1,222 @@
+"""Max and average pooling of (batch, channels, *sizes) Tensors in 1 to 3 dimensions, by PyTorch's rules."""
+
+import math
+from typing import Any, NamedTuple, TypeAlias
+
+from ...errors import ArgumentError, DTypeError
+from ...opencl.dtypes import C_NAMES, FLOAT16, INT32, UINT8, DType
+from ...opencl.shapes import Shape, ShapeLike, as_shape
+from ...opencl.target import Target
+from ...opencl.tensor import Tensor
+from ..cores.tasks import groups_for
+from ..launch import (
+    Launch,
+    ceil_div,
+    divisor,
+    expect_floats,
+    expect_shape,
+    expect_tensor,
+    lanes_for,
+    make_kernel,
+    pack,
+    planned,
+    unrecorded,
+)
+from .windows import Axis, Sizes, hashable, per_axis, slide, spatial_rank
+
+Window: TypeAlias = tuple[Sizes, Sizes | None, Sizes, Sizes]  # kernel size, stride, padding and dilation
+
+_PLANES = 4  # of one work-item, as in pooling.cl
+
+
+@unrecorded
+def max_pool(
+    x: Tensor,
+    kernel_size: Sizes,
+    stride: Sizes | None = None,
+    padding: Sizes = 0,
+    dilation: Sizes = 1,
+    ceil_mode: bool = False,
+) -> tuple[Tensor, Tensor]:
+    """Each window's maximum, and its position within its plane as int32. NaN is the largest value."""
+    return _max_pool(x, (kernel_size, stride, padding, dilation), ceil_mode, INT32)
+
+
+def max_pool_for_backward(x: Tensor, *arguments: Any) -> tuple[Tensor, Tensor]:
+    """With all arguments of `max_pool`, and positions that only `max_pool_backward` understands.
+
+    Beside half they are bytes where those suffice, since int32 would be twice as large as the result.
+    """
+    expect_floats(x=x)
+    rank = spatial_rank(x.shape)
+    axes = zip(
+        per_axis("kernel_size", arguments[0], rank), per_axis("dilation", arguments[3], rank), strict=True
+    )
+    is_small = x.dtype == FLOAT16 and math.prod((taps - 1) * gap + 1 for taps, gap in axes) < 256
+    return _max_pool(x, arguments[:4], arguments[4], UINT8 if is_small else INT32)
+
+
+def _max_pool(x: Tensor, window: Any, ceil_mode: bool, choice: DType) -> tuple[Tensor, Tensor]:
+    expect_floats(x=x)
+    plan = _plan_for(x, x.shape, window, ceil_mode, choice=choice)
+    y, indices = x._new(plan.shape), x._new(plan.shape, choice)
+    plan.forward(x, y, indices, writes=(y, indices))
+    return y, indices
+
+
+@unrecorded
+def max_pool_backward(
+    dy: Tensor,
+    indices: Tensor,
+    input_shape: ShapeLike,
+    kernel_size: Sizes,
+    stride: Sizes | None = None,
+    padding: Sizes = 0,
+    dilation: Sizes = 1,
+    ceil_mode: bool = False,
+) -> Tensor:
+    """The gradient of `max_pool`, given the positions that it returned."""
+    expect_floats(dy=dy)
+    if (dy.dtype, getattr(indices, "dtype", None)) != (FLOAT16, UINT8):
+        expect_indices(indices, "max_pool")
+    dx = dy._new(as_shape(input_shape))
+    plan = _plan_for(dy, dx.shape, (kernel_size, stride, padding, dilation), ceil_mode, choice=indices.dtype)
+    expect_shape("dy", dy, plan.shape)
+    expect_shape("indices", indices, plan.shape)
+    plan.backward(dy, indices, dx, writes=(dx,))
+    return dx
+
+
+@unrecorded
+def avg_pool(
+    x: Tensor,
+    kernel_size: Sizes,
+    stride: Sizes | None = None,
+    padding: Sizes = 0,
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
+    divisor_override: int | None = None,
+) -> Tensor:
+    """Each window's mean."""
+    expect_floats(x=x)
+    average = _Average(count_include_pad, divisor_override)
+    plan = _plan_for(x, x.shape, (kernel_size, stride, padding, 1), ceil_mode, average)
+    y = x._new(plan.shape)
+    plan.forward(x, y, None, writes=(y,))
+    return y
+
+
+@unrecorded
+def avg_pool_backward(
+    dy: Tensor,
+    input_shape: ShapeLike,
+    kernel_size: Sizes,
+    stride: Sizes | None = None,
+    padding: Sizes = 0,
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
+    divisor_override: int | None = None,
+) -> Tensor:
+    """The gradient of `avg_pool`."""
+    expect_floats(dy=dy)
+    dx, average = dy._new(as_shape(input_shape)), _Average(count_include_pad, divisor_override)
+    plan = _plan_for(dy, dx.shape, (kernel_size, stride, padding, 1), ceil_mode, average)
+    expect_shape("dy", dy, plan.shape)
+    plan.backward(dy, None, dx, writes=(dx,))
+    return dx
+
+
+def expect_indices(indices: Tensor, forward: str) -> None:
+    expect_tensor("indices", indices)
+    if indices.dtype != INT32:
+        raise DTypeError(f"indices must be int32, as {forward} returns them, got {indices.dtype}")
+
+
+class _Average(NamedTuple):
+    count_include_pad: bool
+    divisor_override: int | None
+
+
+class _Plan(NamedTuple):
+    shape: Shape
+    forward: Launch
+    backward: Launch
+
+
+def _plan_for(
+    like: Tensor,
+    shape: Shape,
+    window: Window,
+    ceil_mode: bool,
+    average: _Average | None = None,
+    choice: DType = INT32,
+) -> _Plan:
+    return _plan(like.driver._target, like.dtype, shape, hashable(window), ceil_mode, average, choice)
+
+
+def pooling_axes(shape: Shape, window: Window, ceil_mode: bool) -> tuple[Axis, ...]:
+    kernel, stride, padding, dilation = window
+    spatial_rank(shape)
+    axes = slide(
+        shape[2:], kernel, kernel if stride is None else stride, padding, dilation, ceil_mode=ceil_mode
+    )
+    if any(2 * max(axis.before, axis.after) > axis.taps for axis in axes):
+        raise ArgumentError(f"padding {padding} is more than half of the kernel size {kernel}")
+    return axes
+
+
+@planned
+def _plan(
+    target: Target,
+    dtype: DType,
+    shape: Shape,
+    window: Window,
+    ceil_mode: bool,
+    average: _Average | None,
+    choice: DType,
+) -> _Plan:
+    axes = pooling_axes(shape, window, ceil_mode)
+    if average and average.divisor_override == 0:
+        raise ArgumentError("divisor_override must not be 0")
+
+    outputs = tuple(axis.outputs for axis in axes)
+    x, y, z = axes[::-1] + (Axis(1, 1, 1, 1, 1, 0, 0),) * (3 - len(axes))
+    padded = average is not None and average.count_include_pad
+    fields = [(a.size, a.outputs, a.before, -a.before * padded, a.size + a.after * padded) for a in (x, y, z)]
+    constants: dict[str, Any] = {
+        f"WINDOW_{i}": f"{a.taps}, {a.stride}, {a.dilation}" for i, a in enumerate((x, y, z))
+    }
+    planes, lanes = shape[0] * shape[1], lanes_for(target, dtype, on_gpu=1)
+
+    def launch(function: str, grid: tuple[int, ...]) -> Launch:
+        label = f"{'avg' if average else 'max'}_{function}"
+        kernel = make_kernel(
+            target,
+            ("spatial/pooling.cl",),
+            function,
+            dtype,
+            lanes=lanes,
+            label=label,
+            MAXIMUM=not average,
+            CHOICE=C_NAMES[choice],
+            **constants,
+        )
+        items = math.prod(grid) * ceil_div(planes, _PLANES)
+        counts = planes, math.prod(shape[2:]), math.prod(outputs), items
+        parameters = pack(fields, counts, (average and average.divisor_override) or 0, map(divisor, grid))
+        return Launch(kernel, groups_for(target, items), parameters)
+
+    rows = ceil_div(y.before + y.size, _cell(y))
+    return _Plan(
+        shape[:2] + outputs,
+        launch("pool", (1, ceil_div(x.outputs, lanes), y.outputs, z.outputs)),
+        launch(
+            "pool_backward",
+            (x.stride // _cell(x), ceil_div(x.before + x.size, x.stride * lanes), rows, z.size),
+        ),
+    )
+
+
+def _cell(axis: Axis) -> int:
+    """As in pooling.cl."""
+    return 2 if axis.stride == 2 else 1

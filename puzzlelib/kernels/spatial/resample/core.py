@@ -1,0 +1,115 @@
+"""The launcher of rows.cl and windows.cl, and the choice between them."""
+
+import math
+from typing import NamedTuple
+
+from ....opencl.dtypes import DType, compute_dtype
+from ....opencl.programs import Kernel
+from ....opencl.shapes import Shape
+from ....opencl.target import Target
+from ....opencl.tensor import Tensor
+from ...launch import (
+    COALESCED_SLOTS,
+    Launch,
+    ceil_div,
+    divisor,
+    groups_to_fill,
+    lanes_for,
+    make_kernel,
+    pack,
+    planned,
+)
+from .rules import Kind, Rule, innermost_first
+
+_FILES = tuple(f"spatial/resample/{name}.cl" for name in ("state", "rules", "rows", "windows"))
+_PLANES = 4  # of one work-item, as in windows.cl and, on a CPU, in rows.cl
+_STRIP = {"gpu": 1, "cpu": 16}  # as in rows.cl
+_LONGEST_RUN = {"gpu": 4, "cpu": 64}  # of rows
+_MOST_TAPS = 128  # of a window that one work-item of a GPU folds alone
+_STEPS = 8  # of a member of a team; fewer do not pay for merging
+
+
+def resample(
+    label: str, rule: Rule, source: Tensor, result: Tensor, chosen: Tensor | None = None, *, backward: bool
+) -> None:
+    """Fill `result` from `source`, both (batch, channels, *sizes). A maximum's pixels are in `chosen`."""
+    plan = _plan(source.driver._target, source.dtype, label, rule, source.shape, result.shape, backward)
+    writes = (result,) if backward or chosen is None else (result, chosen)
+    partials = source._new((plan.partials,), compute_dtype(source.dtype)) if plan.merge else None
+    plan.first(source, result, chosen, partials, plan.grid, plan.rule, writes=writes)
+    if plan.merge:
+        plan.merge(result, chosen, partials, plan.rule, writes=writes)
+
+
+class _Plan(NamedTuple):
+    grid: bytes
+    rule: bytes
+    first: Launch
+    merge: Launch | None = None
+    partials: int = 0  # elements of the workspace between the two
+
+
+@planned
+def _plan(
+    target: Target, dtype: DType, label: str, rule: Rule, source: Shape, result: Shape, backward: bool
+) -> _Plan:
+    lanes, scatters = lanes_for(target, dtype, on_gpu=4), rule.maximum and backward
+    kernel = make_kernel(
+        target,
+        _FILES,
+        "resample_rows",
+        dtype,
+        lanes=lanes,
+        label=label,
+        MAXIMUM=rule.maximum,
+        BACKWARD=backward,
+        KIND=rule.kind,
+    )
+    packed = rule.packed_grid(compute_dtype(dtype)), rule.packed(source, result)
+    blocks, window = ceil_div(source[0] * source[1], _PLANES), rule.window(source, result, backward)
+    far_apart = source[-1] > result[-1] * lanes or result[-1] == 1 < source[-1]
+    few_rows = math.prod(result) < lanes * groups_to_fill(target) * kernel.group_size // 2
+    too_serial = math.prod(window) > _MOST_TAPS or (few_rows and window[0] >= lanes)
+    if scatters or not (far_apart or (target.is_gpu and too_serial)):
+        rows_repeat = (
+            rule.kind != Kind.LINEAR and not rule.maximum and len(source) > 3 and result[-2] > source[-2]
+        )
+        blocks = source[0] * source[1] if target.is_gpu else blocks
+        return _Plan(*packed, _by_rows(target, kernel, lanes, blocks, innermost_first(result), rows_repeat))
+
+    pixels, vectors = math.prod(result[2:]), ceil_div(window[0], lanes)
+    units = blocks * pixels
+    team_bits, split_bits = _teams(target, units, vectors, window[1] * window[2])
+    column_bits = min(_log2(vectors), team_bits + split_bits)
+    teams = pack(units, team_bits, column_bits, split_bits, divisor(pixels))
+
+    def launch(function: str, bits: int) -> Launch:
+        return Launch(kernel._replace(function=function), ceil_div(units << bits, kernel.group_size), teams)
+
+    first = launch("resample_windows", team_bits + split_bits)
+    merge = launch("merge_windows", split_bits) if split_bits else None
+    return _Plan(*packed, first, merge, (units << split_bits) * lanes * (1 + rule.maximum))
+
+
+def _by_rows(target: Target, kernel: Kernel, lanes: int, blocks: int, sizes: Shape, repeat: bool) -> Launch:
+    strips, rows = ceil_div(sizes[0], lanes * _STRIP[target.schedule]), blocks * sizes[1] * sizes[2]
+    run = _LONGEST_RUN[target.schedule]
+    while run > 1 and strips * rows < run * groups_to_fill(target) * kernel.group_size:
+        run //= 2
+    items = strips * ceil_div(rows, run)
+    return Launch(kernel, ceil_div(items, kernel.group_size), pack(divisor(strips), rows, run, items, repeat))
+
+
+def _teams(target: Target, units: int, vectors: int, rows: int) -> tuple[int, int]:
+    """Log2 of the members of a team, and of the teams that split a window of `rows` × `vectors`."""
+    if not target.is_gpu:
+        return 0, 0
+    busy, group_bits = _log2(ceil_div(rows * vectors, _STEPS)), _log2(target.max_group)
+    team_bits = min(max(busy, _log2(min(vectors, COALESCED_SLOTS))), group_bits)
+    to_fill = _log2(ceil_div(groups_to_fill(target), max(units, 1)))
+    return team_bits, max(0, min(busy - team_bits, to_fill, group_bits))
+
+
+def _log2(count: int) -> int:
+    """Rounded up."""
+    return (count - 1).bit_length()

@@ -1,0 +1,66 @@
+"""Max unpooling of (batch, channels, *sizes) Tensors in 1 to 3 dimensions."""
+
+import math
+
+from ...errors import ArgumentError
+from ...opencl.dtypes import INT32, DType
+from ...opencl.faults import FAULTS
+from ...opencl.programs import Kernel
+from ...opencl.target import Target
+from ...opencl.tensor import Tensor
+from ..launch import (
+    Launch,
+    ceil_div,
+    divisor,
+    expect_floats,
+    expect_shape,
+    make_kernel,
+    pack,
+    planned,
+    unrecorded,
+)
+from ..movement.gather import gather, scatter_rows
+from ..movement.indices import IndexRule, Indices, on_device
+from ..pointwise.elementwise import assign
+from .windows import Sizes, as_planes, per_axis, spatial_rank
+
+_LANES = 4
+
+
+@unrecorded
+def max_unpool(x: Tensor, indices: Indices, output_size: Sizes) -> Tensor:
+    """Planes of `output_size` that hold x at the positions which `max_pool` returned, and zeros elsewhere.
+
+    Of elements with the same position, the last wins. One out of range raises OutOfRangeError.
+    """
+    expect_floats(x=x)
+    y = x._new(x.shape[:2] + per_axis("output_size", output_size, spatial_rank(x.shape)))
+    rule, target = IndexRule(math.prod(y.shape[2:])), x.driver._target
+    indices = on_device(indices, rule, x.driver)
+    expect_shape("indices", indices, x.shape)
+    if not target.is_gpu:
+        scatter_rows(as_planes(x), indices, as_planes(y), adds=False)
+        return y
+    unpooling = rule.packed(indices.dtype) + pack(x.size, divisor(math.prod(x.shape[2:])))
+    owners = y._new(dtype=INT32)
+    assign(owners, -1)
+    claim, fill = (_kernel(target, name, x.dtype) for name in ("claim_pixels", "fill_pixels"))
+    Launch(claim, ceil_div(x.size, claim.group_size), unpooling)(indices, FAULTS, owners, writes=(owners,))
+    Launch(fill, ceil_div(y.size, fill.group_size * _LANES), pack(y.size))(x, owners, y, writes=(y,))
+    return y
+
+
+@unrecorded
+def max_unpool_backward(dy: Tensor, indices: Indices) -> Tensor:
+    """dy at each position. As in PyTorch, elements that shared one all get its gradient."""
+    expect_floats(dy=dy)
+    spatial_rank(dy.shape)
+    indices = on_device(indices, IndexRule(math.prod(dy.shape[2:])), dy.driver)
+    if (indices.ndim, indices.shape[:2]) != (dy.ndim, dy.shape[:2]):
+        raise ArgumentError(f"dy of shape {dy.shape} is not an unpooling of shape {indices.shape}")
+    return gather(as_planes(dy), 1, as_planes(indices))._view(indices.shape)
+
+
+@planned
+def _kernel(target: Target, function: str, dtype: DType) -> Kernel:
+    return make_kernel(target, ("spatial/unpool.cl",), function, dtype, lanes=_LANES)

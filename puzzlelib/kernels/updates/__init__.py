@@ -1,0 +1,1 @@
+"""Optimizer updates, gradient clipping and loss scaling."""

@@ -1,0 +1,261 @@
+"""Optimizer updates, in place and in one pass. For half weights, the optimizer's state is float32."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ...errors import ArgumentError, DTypeError
+from ...opencl.dtypes import FLOAT16, FLOAT32, compute_dtype
+from ...opencl.shapes import as_integers
+from ...opencl.tensor import Tensor
+from ..cores.multi_tensor import Member, MultiTensor
+from ..launch import expect_floats, expect_shape, expect_tensor, unrecorded
+from . import update_rules as rules
+from .loss_scale import LossScale
+
+PARTS = 3  # the most Tensors in a rule's state
+_UPDATES = MultiTensor("updates/optimizers.cl", own=2, shared=PARTS, numbers=rules.NUMBERS)
+
+
+def update_many(rule: rules.Rule, members: Sequence[Member], scale: LossScale | None = None) -> None:
+    """A step for each ((weight, gradient), PARTS of state, numbers), or for none if one is wrong.
+
+    Weights share a launch if their state shares buffers. With a `scale`, the gradients are divided by it,
+    and nothing changes if one has overflowed.
+    """
+    for (weight, gradient), state, _ in members:
+        check_gradient(weight, gradient)
+        real = compute_dtype(weight.dtype)
+        for name, part in zip(rule.parts, state, strict=False):
+            if part is not None and not _fits(part, weight, real):
+                _check_state(name, part, weight)
+    index = np.int32(rules.RULES.index(rule))
+    for batch in _UPDATES.batches(members):
+        writes = [*batch.tensors, *(part for part in batch.shared if part is not None)]
+        batch.launch("update", None if scale is None else scale.state, index, writes=writes, label=rule.name)
+
+
+def check_gradient(weight: Tensor, gradient: Tensor) -> None:
+    """A float32 weight may have a half one."""
+    is_narrow = weight.dtype == FLOAT32 and _fits(gradient, weight, FLOAT16)
+    if not (is_narrow or _fits(gradient, weight, weight.dtype)) or weight.dtype.kind != "f":
+        expect_floats(gradient=gradient, weight=weight)
+        _check_partner("gradient", gradient, weight)
+
+
+def _fits(x: object, weight: Tensor, dtype: object) -> bool:
+    return (
+        isinstance(x, Tensor) and x.shape == weight.shape and x.dtype == dtype and x.driver is weight.driver
+    )
+
+
+def _check_state(name: str, part: Tensor, weight: Tensor) -> None:
+    _check_partner(name, part, weight)
+    if part.dtype != compute_dtype(weight.dtype):
+        raise DTypeError(f"{name} must be {compute_dtype(weight.dtype)}, got {part.dtype}")
+
+
+def _check_partner(name: str, tensor: Tensor, weight: Tensor) -> None:
+    expect_tensor(name, tensor)
+    expect_shape(name, tensor, weight.shape)
+    if tensor.driver is not weight.driver:
+        raise ArgumentError(
+            f"the weight and its {name} are on two Drivers, {weight.driver} and {tensor.driver}: "
+            "move them to one with x.to(driver) or net.to(driver)"
+        )
+
+
+def _update_one(
+    rule: rules.Rule,
+    weight: Tensor,
+    gradient: Tensor,
+    needed: Sequence[Tensor],
+    optional: Sequence[Tensor | None] = (),
+    step: int = 2,
+    **settings: Any,
+) -> None:
+    """A rule that does not count steps is taken to be past its first."""
+    for name, tensor in zip(("weight", *rule.parts), (weight, *needed), strict=False):
+        expect_tensor(name, tensor)
+    if as_integers([step], "the step")[0] < 1:
+        raise ArgumentError(f"steps count from 1, got {step}")
+    rules.check_settings(settings, settings)
+    state = [*needed, *optional, *[None] * PARTS][:PARTS]
+    update_many(rule, [((weight, gradient), state, rule.numbers(settings, step))])
+
+
+@unrecorded
+def sgd_update(
+    weight: Tensor,
+    gradient: Tensor,
+    velocity: Tensor | None = None,
+    *,
+    lr: float,
+    momentum: float = 0.0,
+    dampening: float = 0.0,
+    weight_decay: float = 0.0,
+    nesterov: bool = False,
+    maximize: bool = False,
+) -> None:
+    """One step of torch.optim.SGD. Momentum needs a `velocity`, which starts at zero."""
+    if momentum and velocity is None:
+        raise ArgumentError(f"momentum={momentum} needs a velocity Tensor")
+    if velocity is not None:
+        expect_tensor("weight", weight)
+        _check_state("velocity", velocity, weight)
+    _update_one(
+        rules.SGD, weight, gradient, (), (velocity,),
+        lr=lr, momentum=momentum, dampening=dampening, weight_decay=weight_decay, nesterov=nesterov,
+        maximize=maximize,
+    )  # fmt: skip
+
+
+@unrecorded
+def adam_update(
+    weight: Tensor,
+    gradient: Tensor,
+    exp_avg: Tensor,
+    exp_avg_sq: Tensor,
+    step: int,
+    max_exp_avg_sq: Tensor | None = None,
+    *,
+    lr: float,
+    betas: tuple[float, float] = (0.9, 0.999),
+    eps: float = 1e-8,
+    weight_decay: float = 0.0,
+    maximize: bool = False,
+) -> None:
+    """Step number `step`, counted from 1, of torch.optim.Adam; with `max_exp_avg_sq`, of AMSGrad.
+
+    The state starts at zero.
+    """
+    _update_one(
+        rules.ADAM, weight, gradient, (exp_avg, exp_avg_sq), (max_exp_avg_sq,), step,
+        lr=lr, betas=betas, eps=eps, weight_decay=weight_decay, maximize=maximize,
+    )  # fmt: skip
+
+
+@unrecorded
+def adamw_update(
+    weight: Tensor,
+    gradient: Tensor,
+    exp_avg: Tensor,
+    exp_avg_sq: Tensor,
+    step: int,
+    max_exp_avg_sq: Tensor | None = None,
+    *,
+    lr: float,
+    betas: tuple[float, float] = (0.9, 0.999),
+    eps: float = 1e-8,
+    weight_decay: float = 1e-2,
+    maximize: bool = False,
+) -> None:
+    """As `adam_update`, for torch.optim.AdamW: the weight shrinks by lr · weight_decay of itself."""
+    _update_one(
+        rules.ADAM, weight, gradient, (exp_avg, exp_avg_sq), (max_exp_avg_sq,), step,
+        lr=lr, betas=betas, eps=eps, weight_decay=weight_decay, maximize=maximize,
+        decoupled_weight_decay=True,
+    )  # fmt: skip
+
+
+@unrecorded
+def adagrad_update(
+    weight: Tensor,
+    gradient: Tensor,
+    sum: Tensor,
+    step: int,
+    *,
+    lr: float,
+    lr_decay: float = 0.0,
+    eps: float = 1e-10,
+    weight_decay: float = 0.0,
+    maximize: bool = False,
+) -> None:
+    """Step number `step`, counted from 1, of torch.optim.Adagrad. `sum` gathers the squared gradients."""
+    _update_one(
+        rules.ADAGRAD, weight, gradient, (sum,), (), step,
+        lr=lr, lr_decay=lr_decay, eps=eps, weight_decay=weight_decay, maximize=maximize,
+    )  # fmt: skip
+
+
+@unrecorded
+def adadelta_update(
+    weight: Tensor,
+    gradient: Tensor,
+    square_avg: Tensor,
+    acc_delta: Tensor,
+    *,
+    lr: float,
+    rho: float = 0.9,
+    eps: float = 1e-6,
+    weight_decay: float = 0.0,
+    maximize: bool = False,
+) -> None:
+    """One step of torch.optim.Adadelta. The state starts at zero."""
+    _update_one(
+        rules.ADADELTA, weight, gradient, (square_avg, acc_delta),
+        lr=lr, rho=rho, eps=eps, weight_decay=weight_decay, maximize=maximize,
+    )  # fmt: skip
+
+
+@unrecorded
+def rmsprop_update(
+    weight: Tensor,
+    gradient: Tensor,
+    square_avg: Tensor,
+    grad_avg: Tensor | None = None,
+    momentum_buffer: Tensor | None = None,
+    *,
+    lr: float,
+    alpha: float = 0.99,
+    eps: float = 1e-8,
+    weight_decay: float = 0.0,
+    momentum: float = 0.0,
+    maximize: bool = False,
+) -> None:
+    """One step of torch.optim.RMSprop, centered if there is a `grad_avg`. The state starts at zero."""
+    if momentum and momentum_buffer is None:
+        raise ArgumentError(f"momentum={momentum} needs a momentum_buffer Tensor")
+    _update_one(
+        rules.RMSPROP, weight, gradient, (square_avg,), (grad_avg, momentum_buffer),
+        lr=lr, alpha=alpha, eps=eps, weight_decay=weight_decay, momentum=momentum, maximize=maximize,
+    )  # fmt: skip
+
+
+@unrecorded
+def rmsprop_graves_update(
+    weight: Tensor,
+    gradient: Tensor,
+    square_avg: Tensor,
+    grad_avg: Tensor,
+    delta: Tensor,
+    *,
+    lr: float,
+    alpha: float = 0.95,
+    momentum: float = 0.9,
+    eps: float = 1e-4,
+    weight_decay: float = 0.0,
+) -> None:
+    """One step of `optim.RMSpropGraves`. The state starts at zero; `delta` is the weight's last change."""
+    _update_one(
+        rules.RMSPROP_GRAVES, weight, gradient, (square_avg, grad_avg, delta),
+        lr=lr, alpha=alpha, momentum=momentum, eps=eps, weight_decay=weight_decay,
+    )  # fmt: skip
+
+
+@unrecorded
+def smorms3_update(
+    weight: Tensor,
+    gradient: Tensor,
+    square_avg: Tensor,
+    grad_avg: Tensor,
+    memory: Tensor,
+    *,
+    lr: float,
+    eps: float = 1e-16,
+    weight_decay: float = 0.0,
+) -> None:
+    """One step of `optim.SMORMS3`. The averages start at zero, and `memory` at one."""
+    state = square_avg, grad_avg, memory
+    _update_one(rules.SMORMS3, weight, gradient, state, lr=lr, eps=eps, weight_decay=weight_decay)
