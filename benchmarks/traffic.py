@@ -8,7 +8,7 @@ import puzzlelib as pz
 from benchmarks.simulation import bytes_in, run_case, simulate
 from puzzlelib.autograd.nested import tensors_in
 from puzzlelib.checks import all_checks
-from puzzlelib.checks.dry_run import DryDriver, bytes_needed
+from puzzlelib.checks.dry_run import DryDriver, DryRun, bytes_needed
 from puzzlelib.checks.record import SMALL
 from puzzlelib.kernels.gemm.core import forget_tiles
 from puzzlelib.opencl.dtypes import FLOAT32
@@ -82,21 +82,24 @@ def measure(names, runs=1):
     }
 
 
-class _Sizing(DryDriver):
+class _Sizing(DryRun):
     launched = 0
 
-    def _launch(self, kernel, groups, arguments, writes, work=0):
+    def launch(self, runtime, kernel, groups, arguments, writes, work):
         self.launched += sum(tensor.nbytes for tensor in tensors_in(tuple(arguments)))
+        return True
 
 
 def run_small(name, runs):
     """Inside the simulator, on a GPU that is scaled down with the problem: so it plans as for a large one."""
     check, driver = all_checks()[name], pz.default_driver()
-    family = driver._target.family._replace(resident_items=128)
-    driver._target = driver._target._replace(compute_units=1, family=family)
+    family = driver.runtime.target.family._replace(resident_items=128)
+    driver.runtime.target = driver.runtime.target._replace(compute_units=1, family=family)
     forget_tiles(driver)
-    case, sizing = check.scaled(SMALL), _Sizing(driver._target)
+    case, sizing = check.scaled(SMALL), _Sizing()
     for _ in range(runs):
         run_case(check, case)
-    largest = max(tensor.nbytes for tensor in sizing.run(check, case, FLOAT32))
+    largest = max(
+        tensor.nbytes for tensor in DryDriver(driver.runtime.target, dry=sizing).run(check, case, FLOAT32)
+    )
     print("sizes:", bytes_needed(check, case, FLOAT32), largest, sizing.launched, flush=True)

@@ -15,7 +15,7 @@ PACKAGES = "", ".modules", ".costs", ".optim", ".optim.lr_scheduler", ".models",
 PACKAGES += ".miopen", ".errors", ".compat"
 # What calls return. Users get these, and neither import nor make them.
 RETURNED = "training.meter.Epoch training.meter.Metrics opencl.pool.Pool opencl.profiler.Profile"
-RETURNED += " opencl.profiler.Launch kernels.timing.Timing tuner.report.Report modules.hooks.Handle"
+RETURNED += " opencl.profiler.Launch kernels.probes.timing.Timing tuner.report.Report modules.hooks.Handle"
 RETURNED += " models.pretrained.Classifier miopen.algorithms.Algorithm"
 _HEAD = """# API reference
 

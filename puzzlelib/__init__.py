@@ -42,6 +42,7 @@ from .opencl import (
     to_device,
     zeros,
 )
+from .opencl.dtypes import bfloat16
 from .storage import load, save
 from .training import Trainer
 from .tuner import tune
@@ -57,6 +58,7 @@ __all__ = [
     "Trainer",
     "arange",
     "backward",
+    "bfloat16",
     "cat",
     "clip",
     "compile",

@@ -32,13 +32,19 @@ class AsynchronousDriver(pz.Driver):
 
     def __init__(self, schedule):
         super().__init__(schedule=schedule, debug=True)
+        runtime, enqueue = self.runtime, self.runtime.enqueue
 
-    def _enqueue(self, *args, **kwargs):
-        debug, self._debug = self._debug, False  # no other thread sees that: the caller holds the lock
-        try:
-            return super()._enqueue(*args, **kwargs)
-        finally:
-            self._debug = debug
+        def without_waiting(*args):
+            debug, runtime.debug = (
+                runtime.debug,
+                False,
+            )  # no other thread sees that: the caller holds the lock
+            try:
+                return enqueue(*args)
+            finally:
+                runtime.debug = debug
+
+        runtime.enqueue = without_waiting
 
 
 shared_driver = functools.cache(AsynchronousDriver)

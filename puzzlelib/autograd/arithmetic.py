@@ -11,7 +11,7 @@ from ..kernels.pointwise.elementwise import elementwise
 from ..kernels.reducing.reductions import total
 from ..opencl.creation import full
 from ..opencl.driver import Driver
-from ..opencl.dtypes import result_dtype
+from ..opencl.dtypes import INT16, INT32, result_dtype
 from ..opencl.shapes import Shape, pad_shape
 from ..opencl.tensor import Operand, Tensor
 from .function import Context, Function
@@ -44,6 +44,8 @@ def as_operands(a: Any, b: Any, driver: Driver | None = None) -> tuple[Operand, 
             if not (typed or isinstance(each, Tensor))
         ],
     )
+    if dtype == INT16 and INT16 not in dtypes:  # which only a Tensor gives
+        dtype = INT32
     if dtype == result_dtype(dtypes, numbers):
         return operands
     driver = driver or tensors[0].driver

@@ -3,11 +3,12 @@
 from numpy.typing import DTypeLike
 
 from ..errors import DTypeError
-from ..kernels.movement.axes import axis_order, transpose
-from ..kernels.pointwise.elementwise import convert
+from ..kernels.movement.axes import axis_order, permuted
+from ..kernels.pointwise.elementwise import assign, convert
 from ..opencl.creation import to_device
 from ..opencl.driver import Driver
 from ..opencl.dtypes import as_dtype
+from ..opencl.lazy_copies import lazy_copy, view_of
 from ..opencl.shapes import Axes, ShapeLike, as_integers, resolve_reshape
 from ..opencl.tensor import Tensor
 from .function import Context, Function
@@ -29,11 +30,11 @@ class Transpose(Function):
     def forward(ctx: Context, x: Tensor, axes: Axes) -> Tensor:
         order = axis_order(x, axes)
         ctx.inverse = tuple(map(order.index, range(x.ndim)))
-        return transpose(x, order)
+        return lazy_copy(permuted(view_of(x), order), assign)
 
     @staticmethod
     def backward(ctx: Context, dy: Tensor) -> Tensor:
-        return transpose(dy, ctx.inverse)
+        return lazy_copy(permuted(view_of(dy), ctx.inverse), assign)
 
 
 class AsType(Function):

@@ -13,8 +13,10 @@ from ..kernels.launch import expect_tensor
 from ..kernels.pointwise.elementwise import convert, elementwise
 from ..opencl import recording
 from ..opencl.creation import ones, zeros
-from ..opencl.tensor import Tensor, storage_serials
+from ..opencl.storage import storage_serials
+from ..opencl.tensor import Tensor
 from ..opencl.trace import if_work_fails, tracing
+from ..opencl.transaction import Transaction
 from ..opencl.unwinding import restoring
 from .function import Edge, Record, Slot, edge_of, name_layer, reaches_leaf, slot_of
 
@@ -174,7 +176,7 @@ class Pass:
                 if_work_fails(id(leaf), partial(setattr, leaf, "grad", leaf.grad))
                 leaf.grad = elementwise("add", leaf.grad, gradient)
             else:
-                with recording.setting(transaction=None):  # a gradient is not worth a copy
+                with recording.bypassing(Transaction):  # a gradient is not worth a copy
                     elementwise("add", leaf.grad, gradient, out=leaf.grad)
         for hook in list((leaf._hooks or {}).values()):
             hook(leaf)

@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeAlias
 from ..errors import DTypeError, GradientError, PuzzleError
 from ..opencl import recording
 from ..opencl.driver import Driver
-from ..opencl.dtypes import DType
+from ..opencl.dtypes import DType, is_float
 from ..opencl.shapes import Shape
 from ..opencl.tensor import Tensor
+from ..opencl.trace import Trace
 from .nested import map_tensors, tensors_in
 from .precision import narrowed
 
@@ -54,8 +55,8 @@ class Function:
     @classmethod
     def apply(cls, *args: Any) -> Any:
         state, ctx = recording.state, Context()
-        if state.watcher:
-            return state.watcher.call(cls, cls.apply, args)
+        if state.interceptors.call and (result := recording.intercepted(cls, args, {})) is not NotImplemented:
+            return result
         enabled, owners = state.enabled, args
         if state.halves is not None and cls._half_from is not None:
             args, owners = map(tuple, narrowed(args, cls._half_from))
@@ -82,10 +83,15 @@ class Function:
         return recorded if isinstance(result, tuple) else recorded[0]
 
 
+class Named(NamedTuple):
+    name: str
+    apply: Callable[..., Tensor]
+
+
 def watched(name: str, operation: Callable[..., Tensor], *args: Any) -> Any:
     """Run an operation that has no gradient, and so is no Function, where a watcher sees it as one."""
-    watcher = recording.state.watcher
-    return watcher.call(name, operation, args) if watcher else operation(*args)
+    result = recording.intercepted(Named(name, operation), args, {})
+    return operation(*args) if result is NotImplemented else result
 
 
 def mark(tensor: Tensor) -> Tensor:
@@ -93,7 +99,7 @@ def mark(tensor: Tensor) -> Tensor:
 
     So a module's forward computes the same in training and under no_grad.
     """
-    if tensor.dtype.kind != "f" or tensor.requires_grad:
+    if not is_float(tensor.dtype) or tensor.requires_grad:
         return tensor
     marked = tensor.detach()
     marked._is_marked = True
@@ -101,8 +107,8 @@ def mark(tensor: Tensor) -> Tensor:
 
 
 def edge_of(tensor: Tensor) -> Edge:
-    tensor = recording.state.stand_ins.get(tensor, tensor)
-    return tensor if tensor._is_leaf else tensor._source
+    own: Tensor = recording.state.stand_ins.get(tensor, tensor)
+    return own if own._is_leaf else own._source
 
 
 def _edge_of(argument: Any) -> Edge:
@@ -122,7 +128,7 @@ class Slot(NamedTuple):
 
 
 def slot_of(value: Any) -> Slot | None:
-    if isinstance(value, Tensor) and value.dtype.kind == "f":
+    if isinstance(value, Tensor) and is_float(value.dtype):
         return Slot(value.shape, value.dtype, value.driver)
     return None
 
@@ -157,7 +163,9 @@ class Record:
         self.inputs = tuple(map(slot_of, args))
         self.outputs = tuple(map(slot_of, outputs))
         self.layers = recording.state.layers
-        self.trace = recording.state.trace  # if the call was compiled, so is its backward pass
+        self.trace = recording.state.interceptors.find(
+            Trace
+        )  # if the call was compiled, so is its backward pass
         self.sequence = next(_sequence)
         self.reaches_leaf: bool = any(map(reaches_leaf, edges))
         self.versions = [(saved._storage, saved._storage.version) for saved in tensors_in(vars(ctx))]
@@ -201,7 +209,7 @@ class Probe(Function):
 
 def probe(tensor: Tensor) -> Tensor:
     """The same Tensor, behind a Probe. It is recorded from here on, even if it was not before."""
-    if tensor.dtype.kind != "f":
+    if not is_float(tensor.dtype):
         return tensor
     probed: Tensor = Record(Probe, Context(), (edge_of(tensor),), (tensor,), (tensor,)).attach((tensor,))[0]
     return probed

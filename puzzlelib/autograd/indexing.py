@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 
 from ..errors import ArgumentError, DTypeError, GradientError, OutOfRangeError
-from ..kernels.launch.views import Array, View
 from ..kernels.pointwise.elementwise import assign as copy_into
 from ..kernels.pointwise.elementwise import convert, overlaps
 from ..opencl import recording
 from ..opencl.creation import to_device
+from ..opencl.lazy_copies import lazy_copy, view_of
 from ..opencl.shapes import contiguous_strides
 from ..opencl.tensor import Tensor
+from ..opencl.views import Array, View
 from .arithmetic import as_operand
 from .function import Context, Function
 
@@ -31,10 +32,16 @@ def entries_of(x: Tensor, index: Any) -> list[Any]:
 
 def select(x: Tensor, index: Any) -> Array:
     """What `index` names: a Tensor on the same memory if it cuts only leading axes, else a View."""
-    axes = enumerate(zip(x.shape, contiguous_strides(x.shape), strict=True))
+    view, is_shared = _cut(View(x, x.shape, contiguous_strides(x.shape)), entries_of(x, index))
+    return view.tensor._view(view.shape) if is_shared else view
+
+
+def _cut(x: View, entries: list[Any]) -> tuple[View, bool]:
+    """With whether only leading axes are cut."""
+    axes = enumerate(zip(x.shape, x.strides, strict=True))
     offset, shape, strides = 0, [], []
     shared, after_slice = True, False
-    for entry in entries_of(x, index):
+    for entry in entries:
         if entry is None:
             shape.append(1)
             strides.append(0)
@@ -50,8 +57,7 @@ def select(x: Tensor, index: Any) -> Array:
         else:
             offset += _position(entry, axis, size) * stride
             shared &= not after_slice
-    first = x._view(tuple(shape), offset)
-    return first if shared else View(x._view((0,), offset), first.shape, tuple(strides))
+    return View(x.tensor._view((0,), offset), tuple(shape), tuple(strides)), shared
 
 
 def _range_of(entry: slice, size: int) -> range:
@@ -77,7 +83,11 @@ class Index(Function):
     def forward(ctx: Context, x: Tensor, index: Any) -> Tensor:
         ctx.shape, ctx.index = x.shape, index
         selected = select(x, index)
-        return selected if isinstance(selected, Tensor) else convert(selected)
+        if isinstance(selected, Tensor):
+            return selected
+        return lazy_copy(
+            _cut(view_of(x), entries_of(x, index))[0] if x._storage.lazy_copy else selected, copy_into
+        )
 
     @staticmethod
     def backward(ctx: Context, dy: Tensor) -> Tensor:

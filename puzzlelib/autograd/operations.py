@@ -12,7 +12,7 @@ from ..kernels import argmax, argmin
 from ..kernels.pointwise.elementwise import COMPARISONS, assign, elementwise
 from ..kernels.reducing.reductions import truth
 from ..opencl import recording
-from ..opencl.dtypes import BOOL, FLOAT16, INT8, DType, Number
+from ..opencl.dtypes import BOOL, FLOAT16, INT8, DType, Number, is_float
 from ..opencl.tensor import OPERATIONS, Tensor
 from . import arithmetic, copies, engine, functions, gathering, indexing, reductions
 from .arithmetic import as_operand, as_operands
@@ -26,7 +26,7 @@ def _binary(function: type[arithmetic.Binary], a: Any, b: Any) -> Tensor:
 
 def _power(a: Any, b: Any) -> Tensor:
     """A square is a product: exact, and many times faster than pow."""
-    if isinstance(a, Tensor) and a.dtype.kind == "f" and isinstance(b, int | float) and b == 2:
+    if isinstance(a, Tensor) and is_float(a.dtype) and isinstance(b, int | float) and b == 2:
         return a * a
     if all(isinstance(each, bool) or getattr(each, "dtype", None) == BOOL for each in (a, b)):
         a = a.astype(INT8) if isinstance(a, Tensor) else np.int8(a)  # NumPy has no power of bools
@@ -48,7 +48,7 @@ def _comparable(number: Number, dtype: DType, rounding: Callable[[float], int] |
     if dtype == FLOAT16:
         with np.errstate(over="ignore"):
             return float(np.float16(number))
-    if dtype.kind == "f" or number != number:
+    if is_float(dtype) or number != number:
         return number
     lowest, highest = (0, 1) if dtype == BOOL else (np.iinfo(dtype).min, np.iinfo(dtype).max)
     if not lowest <= number <= highest:
@@ -80,7 +80,7 @@ def _augment(name: str, x: Tensor, other: Any) -> Tensor:
     result = OPERATIONS[name](x if makes_new else x.copy(), other)
     if result.shape != x.shape:
         raise ArgumentError(f"cannot broadcast {result.shape} to the output's shape {x.shape}")
-    if x.dtype.kind != "f":
+    if not is_float(x.dtype):
         raise DTypeError(f"{name} gives {result.dtype}, which cannot be stored in place as {x.dtype}")
     result = result if result.dtype == x.dtype else result.astype(x.dtype)
     if not makes_new:  # whoever else holds x sees the new values, and the caller gets their record too

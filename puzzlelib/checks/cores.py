@@ -11,15 +11,15 @@ from typing import Any
 
 import numpy as np
 
-from ..kernels import launch
 from ..kernels.cores.expression import Call, Expression
 from ..kernels.cores.map import Elementwise
 from ..kernels.cores.multi_tensor import POINTERS
 from ..opencl import Driver, Tensor, recording
 from ..opencl.dtypes import FLOAT32
+from ..opencl.intercept import Interceptor
 from ..opencl.programs import Kernel
 from ..opencl.tuning import TuningTable
-from .record import Case, Check, Host, given, normal, whole
+from .record import Case, Check, Host, given, integers, normal
 from .records.conv import algorithms as conv_algorithms
 from .records.conv import passes as conv
 from .records.gemm import matmul
@@ -77,8 +77,8 @@ def _cases() -> list[tuple[str, Check, Case]]:
     gradients = *[normal(5)] * (POINTERS - 1), given([1, 2, np.inf])
     return [
         ("map", Check("map", _map, _map_reference, (), None), Case(given(values), normal(151))),
-        ("reduction", _RECORDS["sum"], Case(whole(20_011, low=1), 0)),
-        ("reduction", _RECORDS["sum"], Case(whole(1201, 19, low=1), 0)),
+        ("reduction", _RECORDS["sum"], Case(integers(20_011, low=1), 0)),
+        ("reduction", _RECORDS["sum"], Case(integers(1201, 19, low=1), 0)),
         ("GEMM", _RECORDS["matmul"], linear),
         ("implicit convolution", _RECORDS["conv"], strided.forward()),
         ("direct convolution", _RECORDS["conv_tallies"], Case("direct", *first_layer.forward().args)),
@@ -88,38 +88,36 @@ def _cases() -> list[tuple[str, Check, Case]]:
     ]
 
 
-class _Scratch(UncheckedDriver):
-    """Has a queue, a pool and programs of its own, so the user's Driver shows no trace of the check."""
+class _Launched(Interceptor):
+    def __init__(self) -> None:
+        self.kernels: list[Kernel] = []
 
-    def __init__(self, like: Driver) -> None:
-        super().__init__(
-            like.device, schedule=like.schedule, memory_limit=np.inf, debug=True, backend="opencl"
-        )
-        self._tuning = TuningTable(None)
-        self.launched: list[Kernel] = []
-
-    def _launch(self, kernel: Kernel, *others: Any, **named: Any) -> None:
-        self.launched.append(kernel)
-        super()._launch(kernel, *others, **named)
+    def launch(self, runtime: Any, kernel: Kernel, *others: Any, **named: Any) -> bool:
+        self.kernels.append(kernel)
+        return False
 
 
 def check_cores(like: Driver, announce: Callable[[str], object]) -> Verdict:
     """Run the cases on the device and the schedule of `like`, up to the first that is wrong."""
-    scratch = _Scratch(like)
+    # A queue, a pool and programs of its own, so that the user's Driver shows no trace of the check
+    scratch = UncheckedDriver(
+        like.device, schedule=like.schedule, memory_limit=np.inf, debug=True, backend="opencl"
+    )
+    scratch.runtime.tuning, launched = TuningTable(None), _Launched()
     try:
-        with _as_new(recording.state), _as_new(launch._observers), np.errstate(all="ignore"):
+        with _as_new(recording.state), recording.intercepting(launched), np.errstate(all="ignore"):
             for core, check, case in _cases():
                 announce(f"the {core} kernels")
-                earlier = len(scratch.launched)
+                earlier = len(launched.kernels)
                 try:
                     verify(check, case, FLOAT32, scratch)
                 except Mismatch as error:
-                    labels = " or ".join(dict.fromkeys(each.label for each in scratch.launched[earlier:]))
+                    labels = " or ".join(dict.fromkeys(each.label for each in launched.kernels[earlier:]))
                     detail = f"in the {core} kernel {labels}, {error}"
-                    return Verdict("failed", detail, _files_behind(scratch.launched))
-        return Verdict("passed", "", _files_behind(scratch.launched))
+                    return Verdict("failed", detail, _files_behind(launched.kernels))
+        return Verdict("passed", "", _files_behind(launched.kernels))
     finally:
-        scratch._memo.clear()  # its Tensors would keep the context until a garbage collection
+        scratch.runtime.memo.clear()  # its Tensors would keep the context until a garbage collection
 
 
 @contextmanager

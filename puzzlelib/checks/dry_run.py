@@ -1,15 +1,16 @@
 """Planning a check's case for a device that need not be there. Nothing is built or launched."""
 
-import threading
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from ..autograd.nested import tensors_in
 from ..opencl import Driver, Tensor, empty, no_grad
-from ..opencl.driver import Argument
 from ..opencl.dtypes import DType
 from ..opencl.families import BY_NAME
+from ..opencl.intercept import Interceptor, Interceptors
 from ..opencl.programs import Kernel
+from ..opencl.runtime import Runtime
+from ..opencl.storage import Storage, TensorBase
 from ..opencl.target import Target
 from ..opencl.tuning import TuningTable
 from .record import Case, Check, Reads
@@ -23,40 +24,41 @@ class PlannedLaunch(NamedTuple):
     nbytes: int  # of its buffers, as the Driver counts them
 
 
-class DryDriver(Driver):
+class DryRun(Interceptor):
     """Notes the launches that it is asked for."""
 
-    def __init__(self, target: Target, table: TuningTable | None = None) -> None:
-        self.name = "dry run"
+    def __init__(self) -> None:
         self.launches: list[PlannedLaunch] = []
-        self._traces, self._lock = set(), threading.RLock()
-        self._target, self._has_float64 = target, True
-        self._memo, self._flops, self._tuning = {}, 0, table or TuningTable(None)
 
-    def _launch(
+    def allocate(self, runtime: Runtime, nbytes: int) -> Storage:
+        return Storage(object(), nbytes)
+
+    def launch(
         self,
+        runtime: Runtime,
         kernel: Kernel,
         groups: int,
-        arguments: Sequence[Argument],
+        arguments: Sequence[Any],
         writes: Sequence[Tensor],
-        work: int = 0,
-    ) -> None:
+        work: int,
+    ) -> bool:
         tensors = list(tensors_in(tuple(arguments)))
         largest = max(tensor.size for tensor in tensors)
         nbytes = sum(tensor._storage.nbytes for tensor in (*tensors, *writes))
         self.launches.append(PlannedLaunch(kernel, groups, largest, work, nbytes))
+        return True
 
-    def _allocate(self, size: int) -> object:
-        return object()
+    def upload(self, tensor: TensorBase) -> bool:
+        return True
 
-    def _expect_fit(self, size: int) -> None:
-        pass
 
-    def _upload(self, tensor: Tensor, array: Any) -> None:
-        pass
+class DryDriver(Driver):
+    """One without a device, whose work a DryRun takes."""
 
-    def _read_count(self, count: Tensor, most: int) -> int:
-        return most
+    def __init__(self, target: Target, table: TuningTable | None = None, dry: DryRun | None = None) -> None:
+        self.name, dry = "dry run", dry or DryRun()
+        self.runtime, self.launches = Runtime(self.name, target, table or TuningTable(None)), dry.launches
+        self.runtime.interceptors = Interceptors(dry)
 
     def run(self, check: Check, case: Case, dtype: DType) -> list[Tensor]:
         """Plan the case. Returns its Tensor arguments and its results."""

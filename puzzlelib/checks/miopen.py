@@ -6,7 +6,7 @@ from typing import Any
 
 from ..miopen import conv, lrn, norms, pooling, recurrent, softmax
 from . import all_checks
-from .record import Case, Check, given, normal, whole
+from .record import Case, Check, given, integers, normal
 from .records.norms import response_norm as lrn_records
 from .records.recurrent import stack as recurrent_records
 from .records.spatial import pooling as pooling_records
@@ -62,7 +62,7 @@ _AVERAGES = [(*pool, False, padded) for pool in _POOLS for padded in (True, Fals
 _MORE_SAMPLES = {
     "lrn": [lrn_records.lrn_case(*each) for each in _LRN],
     "lrn_backward": [lrn_records.lrn_backward_case(*each) for each in _LRN],
-    "max_pool": [Case(whole(*shape), *window) for shape, *window in _POOLS],
+    "max_pool": [Case(integers(*shape), *window) for shape, *window in _POOLS],
     "max_pool_backward": [pooling_records.max_backward_case(*each) for each in _POOLS],
     "avg_pool": [Case(normal(*shape), *window) for shape, *window in _AVERAGES],
     "avg_pool_backward": [pooling_records.avg_backward_case(*each) for each in _AVERAGES],

@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from ..opencl.dtypes import FLOAT16, FLOAT32, FLOAT64, DType, compute_dtype
+from ..opencl.dtypes import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, DType, compute_dtype
 from ..opencl.shapes import Shape
 
 Host: TypeAlias = NDArray[Any]
@@ -47,7 +47,7 @@ def uniform(*shape: int, low: float = 0.5, high: float = 2) -> Array:
     return Array(shape, lambda random: random.uniform(low, high, shape))
 
 
-def whole(*shape: int, low: int = -5, high: int = 6, dtype: DTypeLike | None = None) -> Array:
+def integers(*shape: int, low: int = -5, high: int = 6, dtype: DTypeLike | None = None) -> Array:
     """Whole numbers, with many ties, in the tested dtype unless another is given."""
     return Array(
         shape,
@@ -121,7 +121,7 @@ class Check:
     # None only for a record that merely combines kernels which have their own.
     scaled: Callable[[int], Case] | None
     bad: Sequence[Bad] = ()
-    dtypes: Sequence[DType] = (FLOAT32, FLOAT16, FLOAT64)
+    dtypes: Sequence[DType] = (FLOAT32, FLOAT16, FLOAT64, BFLOAT16)
     # Of a Case's arguments. A kernel without it is bound by memory.
     flops: Callable[..., int] | None = None
     reads: Reads = Reads.ONCE

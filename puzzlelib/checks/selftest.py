@@ -41,8 +41,8 @@ def plan(driver: Driver, names: Sequence[str], thorough: bool) -> Iterator[Calla
     for check in select_checks(names):
         for dtype in dtypes_on(driver, check)[: None if thorough else 1]:
             yield partial(run_check, driver, check, dtype)
-    if driver._target.is_gpu and not names:
-        for tile in tiles_for(driver._target, FLOAT32):
+    if driver.runtime.target.is_gpu and not names:
+        for tile in tiles_for(driver.runtime.target, FLOAT32):
             yield partial(run_tile, driver, tile, FLOAT32)
 
 

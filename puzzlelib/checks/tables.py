@@ -23,9 +23,9 @@ class Overrides(TuningTable):
 @contextmanager
 def overriding(driver: Driver, table: TuningTable) -> Iterator[None]:
     """What kernels remember of earlier choices is set aside too, and comes back afterwards."""
-    before = driver._tuning, driver._memo
-    driver._tuning, driver._memo = table, driver._memo | {"tiles": {}}
+    before = driver.runtime.tuning, driver.runtime.memo
+    driver.runtime.tuning, driver.runtime.memo = table, driver.runtime.memo | {"tiles": {}}
     try:
         yield
     finally:
-        driver._tuning, driver._memo = before
+        driver.runtime.tuning, driver.runtime.memo = before

@@ -30,7 +30,7 @@ def path_for(driver: Driver) -> Path:
     """Installations that share a cache keep their verdicts apart."""
     device, platform = driver.device, driver.device.platform
     key = device.name, device.version, device.driver_version, platform.name, platform.version
-    digest = hashlib.sha256(repr((key, driver._target, _PACKAGE)).encode()).hexdigest()
+    digest = hashlib.sha256(repr((key, driver.runtime.target, _PACKAGE)).encode()).hexdigest()
     return folder() / f"{digest[:32]}.json"
 
 

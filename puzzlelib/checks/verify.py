@@ -2,15 +2,16 @@
 
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 
 from ..autograd.nested import tensors_in
 from ..opencl import Driver, Tensor, no_grad, to_device
-from ..opencl.dtypes import FLOAT16, FLOAT32, FLOAT64, DType
+from ..opencl.dtypes import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, DType, is_float
 from .record import Array, Case, Check, Host
 
 # Of an element's error, relative to its own size plus the root mean square of its Tensor.
-TOLERANCES = {FLOAT16: 2e-3, FLOAT32: 2e-5, FLOAT64: 1e-12}
+TOLERANCES = {BFLOAT16: 1.6e-2, FLOAT16: 2e-3, FLOAT32: 2e-5, FLOAT64: 1e-12}
 WINOGRAD_SLACK = 5  # it promises 1e-4 in float32, which the tuner has to accept on layers of any size
 
 # The elements before and after each argument; odd, so that the view is aligned to nothing.
@@ -28,7 +29,7 @@ def host_arguments(case: Case, dtype: DType, seed: int = 0) -> Case:
 
 def expected_results(check: Check, host: Case) -> list[Host]:
     exact = host.map(
-        lambda array: array.astype(np.float64 if array.dtype.kind == "f" else array.dtype), np.ndarray
+        lambda array: array.astype(np.float64 if is_float(array.dtype) else array.dtype), np.ndarray
     )
     with np.errstate(all="ignore"):
         results = exact.into(check.reference)
@@ -37,17 +38,19 @@ def expected_results(check: Check, host: Case) -> list[Host]:
 
 def relative_error(actual: Host, expected: Host) -> float:
     """The worst error as a share of its tolerance. Integers must be equal, and NaN is never right."""
-    if actual.shape != expected.shape or (actual.dtype.kind == "f") != (expected.dtype.kind == "f"):
+    if actual.shape != expected.shape or is_float(actual.dtype) != is_float(expected.dtype):
         raise Mismatch(f"got {actual.dtype} {actual.shape}, expected {expected.dtype} {expected.shape}")
     differs = actual != expected
     if not differs.any():
         return 0.0
-    if actual.dtype.kind != "f" or not (np.isfinite(actual[differs]) & np.isfinite(expected[differs])).all():
+    if (
+        not is_float(actual.dtype)
+        or not (np.isfinite(actual[differs]) & np.isfinite(expected[differs])).all()
+    ):
         return np.inf
     typical = np.sqrt(np.mean(np.square(expected[np.isfinite(expected)])))
-    scale = (np.abs(expected[differs]) + typical) * TOLERANCES[actual.dtype] + np.finfo(
-        actual.dtype
-    ).smallest_subnormal
+    least = float(ml_dtypes.finfo(actual.dtype).smallest_subnormal)  # type: ignore[no-untyped-call]
+    scale = (np.abs(expected[differs]) + typical) * TOLERANCES[actual.dtype] + least
     return float(np.max(np.abs(actual[differs] - expected[differs]) / scale))
 
 
@@ -73,9 +76,7 @@ def verify(check: Check, case: Case, dtype: DType, driver: Driver, seed: int = 0
     padded: list[tuple[Host, Tensor]] = []
 
     def as_view(array: Host) -> Tensor:
-        content = np.pad(
-            array.reshape(-1), MARGINS, constant_values=np.nan if array.dtype.kind == "f" else 99
-        )
+        content = np.pad(array.reshape(-1), MARGINS, constant_values=np.nan if is_float(array.dtype) else 99)
         padded.append((content, to_device(content, driver=driver)))
         return padded[-1][1]._view(array.shape, MARGINS[0])
 
@@ -92,4 +93,4 @@ def verify(check: Check, case: Case, dtype: DType, driver: Driver, seed: int = 0
 
 
 def dtypes_on(driver: Driver, check: Check) -> list[DType]:
-    return [dtype for dtype in check.dtypes if dtype != FLOAT64 or driver._has_float64]
+    return [dtype for dtype in check.dtypes if dtype != FLOAT64 or driver.runtime.target.has_float64]

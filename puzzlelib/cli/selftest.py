@@ -78,7 +78,7 @@ def _report(driver: Driver, outcomes: list[selftest.Outcome], miopen: object) ->
         "device": {
             "name": driver.name,
             "kind": kind_of(device),
-            "family": driver._target.family.name,
+            "family": driver.runtime.target.family.name,
             "schedule": driver.schedule,
             "platform": f"{device.platform.name}, {device.platform.version}",
             "driver": device.driver_version,

@@ -26,7 +26,7 @@ def dtypesSupported() -> list[tuple[Any, float]]:
 
 
 def setupDebugAllocator() -> None:
-    default_driver()._debug = True
+    default_driver().runtime.debug = True
 
 
 def clearCaches() -> None:

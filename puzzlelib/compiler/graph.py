@@ -8,7 +8,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from ..opencl.tensor import Storage, Tensor
+from ..opencl.storage import Storage
+from ..opencl.tensor import Tensor
 from ..opencl.trace import Ref, Slot, Step
 
 
@@ -34,7 +35,7 @@ def fate_of(slot: Slot, storage: Storage | None) -> Fate:
 
 @dataclass(eq=False)
 class Node:
-    operation: Any
+    primitive: Any
     reads: tuple[Any, ...]
     writes: tuple[Any, ...]
     position: int  # the Step in whose place it runs
@@ -70,7 +71,7 @@ class Graph:
         """In their order, each as it is when its turn comes."""
         for position in range(len(self._nodes))[:: -1 if backward else 1]:
             node = self._nodes[position]
-            if node is not None and (not kinds or isinstance(node.operation, kinds)):
+            if node is not None and (not kinds or isinstance(node.primitive, kinds)):
                 yield node
 
     def add(self, node: Node) -> Node:
@@ -118,7 +119,7 @@ class Graph:
         written = [each for each in refs(node.writes) if each.slot == ref.slot]
         is_made = len(written) == 1 and self.is_whole(written[0]) and node not in self._readers[ref.slot]
         return (
-            node if is_made and node.position < reader.position and isinstance(node.operation, kind) else None
+            node if is_made and node.position < reader.position and isinstance(node.primitive, kind) else None
         )
 
     def is_needed(self, ref: Ref, *but: Node) -> bool:

@@ -9,8 +9,8 @@ from typing import Any
 from ..kernels.cores.expression import Builder, Value
 from ..kernels.cores.map import Elementwise
 from ..kernels.cores.sums import MOST_SUMS, Sums
-from ..kernels.launch.views import MOST_ARRAYS, USUAL_AXES, Layout, merge_axes
-from ..opencl.dtypes import BOOL, FLOAT16, DType
+from ..kernels.launch.layouts import MOST_ARRAYS, USUAL_AXES, Layout, merge_axes
+from ..opencl.dtypes import BFLOAT16, BOOL, FLOAT16, DType
 from ..opencl.shapes import Shape, contiguous_strides
 from ..opencl.trace import Ref
 from .graph import Node, refs, size_of
@@ -20,14 +20,14 @@ _MOST_NUMBERS, _MOST_CALLS = 16, 32
 
 
 def is_joinable(node: Node) -> bool:
-    operation = node.operation
-    is_float = isinstance(operation, Elementwise | Sums) and operation.real.kind == "f"
-    return is_float and operation.expression.is_joinable and math.prod(shape_of(node)) > 0
+    primitive = node.primitive
+    is_float = isinstance(primitive, Elementwise | Sums) and primitive.real.kind == "f"
+    return is_float and primitive.expression.is_joinable and math.prod(shape_of(node)) > 0
 
 
 def shape_of(node: Node) -> Shape:
     """Of the elements that it goes over."""
-    return next(refs(node.reads if isinstance(node.operation, Sums) else node.writes)).shape
+    return next(refs(node.reads if isinstance(node.primitive, Sums) else node.writes)).shape
 
 
 def large_reads(node: Node) -> set[tuple[int, int]]:
@@ -40,34 +40,34 @@ def large_reads(node: Node) -> set[tuple[int, int]]:
 
 def as_stored(builder: Builder, value: Value, dtype: DType, real: DType) -> Value | None:
     """What a reader of `value` would have loaded."""
-    if dtype in (FLOAT16, BOOL):
-        return builder.call("pointwise/elementwise.cl", "to_half" if dtype == FLOAT16 else "to_bool", value)
+    if rounding := {FLOAT16: "to_half", BFLOAT16: "to_bfloat16", BOOL: "to_bool"}.get(dtype):
+        return builder.call("pointwise/elementwise.cl", rounding, value)
     return value if dtype == real else None
 
 
 def join(first: Node, second: Node, position: int, kept: Sequence[Ref]) -> Node | None:
     """Both in one pass, if that can be. Of what `first` stores for each element, only `kept` still is."""
-    if not (is_joinable(first) and is_joinable(second) and first.operation.real == second.operation.real):
+    if not (is_joinable(first) and is_joinable(second) and first.primitive.real == second.primitive.real):
         return None
-    real, shape = second.operation.real, _common_shape(first, second)
+    real, shape = second.primitive.real, _common_shape(first, second)
     if shape is None:
         return None
     builder, sums = Builder(), []
     stored: dict[Ref, Value] = {}
-    folds: list[str] = []
+    reducers: list[str] = []
     spans: set[tuple[tuple[int, ...], int | None]] = set()
     sources: dict[Ref, Value | None] = {}  # what `first` has written, as `second` would read it
     for node in first, second:
-        operation, own = node.operation, shape_of(node)
+        primitive, own = node.primitive, shape_of(node)
         reads = [_restrided(each, own, shape) if isinstance(each, Ref) else each for each in node.reads]
         if node is second and any(_clashes(ref, first.writes, sources) for ref in refs(reads)):
             return None
         arguments: list[Any] = [sources[each] if each in sources else builder.operand(each) for each in reads]
-        values, count = builder.inline(operation.expression, arguments), operation.summed
-        if isinstance(operation, Sums):
+        values, count = builder.inline(primitive.expression, arguments), primitive.summed
+        if isinstance(primitive, Sums):
             sums += list(zip(node.writes[:count], values, strict=False))
-            folds += operation.folds
-            spans.add((_axes_in(operation.axes, own, shape), operation.divisor))
+            reducers += primitive.reducers
+            spans.add((_axes_in(primitive.axes, own, shape), primitive.divisor))
         for ref, value in zip(node.writes[count:], values[count:], strict=True):
             placed = _restrided(ref, own, shape)
             sources[placed] = as_stored(builder, value, ref.dtype, real)
@@ -81,7 +81,7 @@ def join(first: Node, second: Node, position: int, kept: Sequence[Ref]) -> Node 
         return None
     if _races(arrays, stored, totals) or (sums and not any(refs(reads))):
         return None
-    joined = Sums(expression, real, tuple(folds), *spans.pop()) if sums else Elementwise(expression, real)
+    joined = Sums(expression, real, tuple(reducers), *spans.pop()) if sums else Elementwise(expression, real)
     return Node(joined, tuple(reads), (*totals, *stored), position)
 
 
@@ -107,11 +107,11 @@ def _strides_in(ref: Ref, shape: Shape) -> tuple[int, ...]:
 
 def _cuts(node: Node) -> set[int]:
     """The numbers of elements after which some array's stride changes, or whether the axis is summed."""
-    shape, count = shape_of(node), node.operation.summed
+    shape, count = shape_of(node), node.primitive.summed
     strides = [_strides_in(ref, shape) for ref in refs((*node.reads, *node.writes[count:]))]
     if count:
-        kept = tuple(1 if axis in node.operation.axes else size for axis, size in enumerate(shape))
-        strides.append(Layout(node.operation.real, kept, None).strides_in(shape))
+        kept = tuple(1 if axis in node.primitive.axes else size for axis, size in enumerate(shape))
+        strides.append(Layout(node.primitive.real, kept, None).strides_in(shape))
     return set(itertools.accumulate((axis.size for axis in merge_axes(shape, strides)), operator.mul))
 
 

@@ -10,7 +10,7 @@ from ..kernels.launch.lru import Entry, entry_for
 from ..opencl import Driver
 from ..opencl.pool import format_bytes
 from ..opencl.recording import describe
-from ..opencl.trace import Program, Trace, tracing
+from ..opencl.trace import Tape, Trace, tracing
 from .graph import fate_of, refs
 from .lowering import lower
 from .plan import Plan
@@ -25,16 +25,16 @@ def lazily(driver: Driver) -> AbstractContextManager[None]:
     return tracing(driver, _run_or_explain)
 
 
-def _run_or_explain(trace: Trace, program: Program) -> None:
+def _run_or_explain(trace: Trace, tape: Tape) -> None:
     """A plan asks for all its layers' memory at once. The error names the one with the largest result."""
     try:
-        _run(trace, program)
+        _run(trace, tape)
     except OutOfMemoryError as error:
         results = [
-            (program.slots[ref.slot].nbytes, layers)
-            for step, (layers, _) in zip(program.steps, program.places, strict=True)
+            (tape.slots[ref.slot].nbytes, layers)
+            for step, (layers, _) in zip(tape.steps, tape.places, strict=True)
             for ref in refs(step.writes)
-            if layers and program.slots[ref.slot].memory is None
+            if layers and tape.slots[ref.slot].memory is None
         ]
         if results and not hasattr(error, "_layer"):
             size, layers = max(results, key=lambda each: each[0])
@@ -45,33 +45,33 @@ def _run_or_explain(trace: Trace, program: Program) -> None:
         raise
 
 
-def _run(trace: Trace, program: Program) -> None:
-    if not program.slots:
+def _run(trace: Trace, tape: Tape) -> None:
+    if not tape.slots:
         return
-    driver, storages = trace.driver, [slot.storage() for slot in program.slots]
-    driver._check_process()
-    fates = tuple(map(fate_of, program.slots, storages))
+    driver, storages = trace.driver, [slot.storage() for slot in tape.slots]
+    driver.runtime.check_process()
+    fates = tuple(map(fate_of, tape.slots, storages))
     if not trace.inference:
         forget_prepared(driver)
 
-    key = tuple(program.steps), fates, trace.inference, driver._tuning, driver._tuning.revision
-    cache, size = ("pieces", _PIECES_KEPT) if driver._has_outside_work else ("plans", _PLANS_KEPT)
+    key = tuple(tape.steps), fates, trace.inference, driver.runtime.tuning, driver.runtime.tuning.revision
+    cache, size = ("pieces", _PIECES_KEPT) if driver.runtime.has_outside_work else ("plans", _PLANS_KEPT)
     entry = entry_for(driver, cache, size, hash(key))  # by its hash, as so long a key is slow to compare
     known, plan = entry.value or (None, None)
     if plan is None or known != key:
         plan = _keep(entry, key, Plan(driver, lower(driver, *key[:3])), driver)
-    elif plan.runs == PATIENCE and driver._target.is_gpu:
+    elif plan.runs == PATIENCE and driver.runtime.target.is_gpu:
         forget_tiles(driver)  # it may have borrowed those of a larger batch, and has become the rule
         plan = _keep(entry, key, Plan(driver, lower(driver, *key[:3]), plan.runs), driver)
     try:
-        plan.run(trace, program, storages)
+        plan.run(trace, tape, storages)
         return
     except OutOfMemoryError:
         if not plan.has_preparations:
             raise
     forget_prepared(driver)  # there is no room for a second copy of the weights
     plan = _keep(entry, key, Plan(driver, lower(driver, *key[:2], inference=False)), driver)
-    plan.run(trace, program, storages)
+    plan.run(trace, tape, storages)
 
 
 def _keep(entry: Entry, key: Any, plan: Plan, driver: Driver) -> Plan:

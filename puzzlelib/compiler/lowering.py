@@ -18,12 +18,12 @@ class Lowered(NamedTuple):
 
 
 def lower(driver: Driver, steps: Sequence[Step], fates: tuple[Fate, ...], inference: bool) -> Lowered:
-    slots, flops = Slots(driver, fates), driver._flops
+    slots, flops = Slots(driver, fates), driver.runtime.flops
     simple = [
         (origin, each)
         for origin, step in enumerate(steps)
         for each in (
-            slots.steps_of(step, False) if getattr(step.operation, "is_composite", False) else [step]
+            slots.steps_of(step, False) if getattr(step.primitive, "is_composite", False) else [step]
         )
     ]
     graph = Graph([step for _, step in simple], slots.fates, inference)
@@ -31,8 +31,8 @@ def lower(driver: Driver, steps: Sequence[Step], fates: tuple[Fate, ...], infere
 
     launches = []
     for node in graph.nodes():
-        step, origin = Step(node.operation, node.reads, node.writes), simple[node.position][0]
-        parts = [step] if isinstance(node.operation, Enqueue) else slots.steps_of(step, to_launches=True)
+        step, origin = Step(node.primitive, node.reads, node.writes), simple[node.position][0]
+        parts = [step] if isinstance(node.primitive, Enqueue) else slots.steps_of(step, to_launches=True)
         launches += [Node(*each, origin) for each in parts]
-    flops, driver._flops = driver._flops - flops, flops
+    flops, driver.runtime.flops = driver.runtime.flops - flops, flops
     return Lowered(launches, slots, graph.preparations, flops)

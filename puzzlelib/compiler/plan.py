@@ -4,15 +4,16 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
 import pyopencl as cl
 
 from ..opencl import Driver
-from ..opencl.faults import FAULTS, cast_doubts, joined
+from ..opencl.faults import FAULTS, joined, pass_on
 from ..opencl.programs import set_pointer, set_value
 from ..opencl.recording import state
-from ..opencl.tensor import Storage, on_storage
-from ..opencl.trace import Late, Program, Ref, Trace
+from ..opencl.runtime import Dynamic
+from ..opencl.storage import Storage
+from ..opencl.tensor import on_storage
+from ..opencl.trace import Ref, Tape, Trace
 from ..opencl.unwinding import uninterrupted
 from .graph import Fate, Node, refs, size_of
 from .lowering import Lowered
@@ -43,8 +44,8 @@ class Plan:
         self._lowered, self.has_preparations = lowered, bool(lowered.preparations)
         launches, fates = lowered.launches, lowered.slots.fates
         for launch in launches:  # before anything runs, and also for no groups: the next batch may have some
-            driver._programs.kernel(launch.operation.kernel)
-        self._launches = [launch for launch in launches if launch.operation.groups]
+            driver.runtime.programs.kernel(launch.primitive.kernel)
+        self._launches = [launch for launch in launches if launch.primitive.groups]
         self._outputs = [slot for slot, fate in enumerate(fates) if fate.fresh and fate.alive]
         self._reports_faults = any(item is FAULTS for launch in launches for item in launch.reads)
 
@@ -52,7 +53,7 @@ class Plan:
         planned = [slot for slot in lives if fates[slot].fresh and not fates[slot].alive]
         # What is handed out is free before its first write, and what was dropped after its last read.
         hosts = [s for s in lives if fates[s].fresh == fates[s].alive and fates[s].nbytes >= _SMALLEST_HOST]
-        chunk = min(_CHUNK_BYTES, driver.pool._largest)
+        chunk = int(min(_CHUNK_BYTES, driver.runtime.largest_buffer))
         places, self._chunks = place([lives[s] for s in planned], [lives[s] for s in hosts], chunk)
         buffers = [*hosts, *range(len(fates), len(fates) + len(self._chunks))]
         self._places = {
@@ -71,78 +72,79 @@ class Plan:
         self._kept: _Kept | None = None
         self._has_run = False
 
-    def run(self, trace: Trace, program: Program, storages: Sequence[Storage | None]) -> None:
+    def run(self, trace: Trace, tape: Tape, storages: Sequence[Storage | None]) -> None:
         """All memory is obtained first, so that running out of it changes nothing."""
         driver = trace.driver
-        buffers = self._buffers(driver, program, storages)
-        faults = self._cast_doubts(trace, storages)
+        buffers = self._buffers(driver, tape, storages)
+        faults = self._pass_on_checks(trace, storages)
         if self._kept is None and self._has_run:  # most plans that run twice run often
             self._kept = _Kept(driver, self._launches, self._arguments)
         if self._kept:
-            self._kept.update(buffers, program.values, faults)
+            self._kept.update(buffers, tape.values, faults)
         with uninterrupted():
-            self._launch_all(trace, program, buffers, faults)
+            self._launch_all(trace, tape, buffers, faults)
             for slot in self._outputs:
                 storage = storages[slot]
                 assert storage is not None
                 storage.memory = buffers[slot].memory
-            program.undo.clear()
+            tape.undo.clear()
             self.runs, self._has_run = self.runs + 1, True
-            driver._flops += self._lowered.flops
+            driver.runtime.flops += self._lowered.flops
 
     def retire(self, driver: Driver) -> None:
         """Leave its kernel objects to other plans."""
         kept, self._kept = self._kept, None
         if kept:
             for launch, built in zip(self._launches, kept.kernels, strict=True):
-                driver._programs.take_back(launch.operation.kernel, built)
+                driver.runtime.programs.take_back(launch.primitive.kernel, built)
 
-    def _cast_doubts(self, trace: Trace, storages: Sequence[Storage | None]) -> Any:
+    def _pass_on_checks(self, trace: Trace, storages: Sequence[Storage | None]) -> Any:
         """Any result may depend on any input. Returns the record for its faults, if it reports some."""
-        doubts = joined((), tuple(each for storage in storages if storage for each in storage.doubts))
+        checks = joined((), tuple(each for storage in storages if storage for each in storage.pending_checks))
         if self._reports_faults:
-            doubts += (trace.driver._faults.doubt_of(trace.thread, trace.driver.context),)
-        if doubts:
-            cast_doubts(doubts, [each for each in storages if each and each.trace is trace])
-        return doubts[-1].buffer if self._reports_faults else None
+            checks += (trace.driver.runtime.faults.check_of(trace.thread),)
+        if checks:
+            pass_on(checks, [each for each in storages if each and each.trace is trace])
+        return checks[-1].buffer if self._reports_faults else None
 
-    def _launch_all(self, trace: Trace, program: Program, buffers: list[_Buffer], faults: Any) -> None:
+    def _launch_all(self, trace: Trace, tape: Tape, buffers: list[_Buffer], faults: Any) -> None:
         driver, here = trace.driver, (state.layers, state.backward)
-        early = {self._last_writes.get(slot): slot for slot in program.early}
+        is_watched = bool(driver.runtime.queue_hooks)
+        early = {self._last_writes.get(slot): slot for slot in tape.early}
         try:
             for index, launch in enumerate(self._launches):
-                kernel, groups, work = launch.operation
+                kernel, groups, work = launch.primitive
                 if self._kept:
                     built = self._kept.kernels[index]
                 else:
-                    built = driver._programs.kernel(kernel)
-                    _set_all(built, self._arguments[index], buffers, program.values, faults)
-                if driver._debug:
+                    built = driver.runtime.programs.kernel(kernel)
+                    _set_all(built, self._arguments[index], buffers, tape.values, faults)
+                if driver.runtime.debug:
                     self._spoil(driver, index, buffers)
-                    self._cast_doubts(trace, ())  # the wait after each launch clears it
-                if driver._profiles:
-                    state.layers, state.backward = program.places[launch.position]
-                driver._enqueue(built, kernel, groups, work, self._nbytes[index])
+                    self._pass_on_checks(trace, ())  # the wait after each launch clears it
+                if is_watched:
+                    state.layers, state.backward = tape.places[launch.position]
+                driver.runtime.enqueue(built, kernel, groups, work, self._nbytes[index])
                 if index in early:
-                    program.early[early[index]](buffers[early[index]].memory)
+                    tape.early[early[index]](buffers[early[index]].memory)
         finally:
             state.layers, state.backward = here
 
-    def _buffers(self, driver: Driver, program: Program, storages: Sequence[Storage | None]) -> list[Any]:
+    def _buffers(self, driver: Driver, tape: Tape, storages: Sequence[Storage | None]) -> list[Any]:
         lowered = self._lowered
-        buffers: list[Any] = [_Buffer(slot.serial, slot.base, slot.memory) for slot in program.slots]
+        buffers: list[Any] = [_Buffer(slot.serial, slot.base, slot.memory) for slot in tape.slots]
         buffers += [None] * (len(lowered.slots.fates) - len(buffers))
         for slot, (storage, base) in lowered.slots.held.items():
             buffers[slot] = _Buffer(storage.serial, base, storage.memory)
         for function, reads, slots in lowered.preparations:
-            results = prepared(function, *(_resolved(each, driver, program) for each in reads))
+            results = prepared(function, *(_resolved(each, driver, tape) for each in reads))
             for slot, result in zip(slots, results, strict=True):
                 buffers[slot] = _Buffer(result._storage.serial, result._offset, result._storage.buffer)
         for slot in self._outputs:
             buffers[slot] = _Buffer(
-                buffers[slot].serial, 0, driver._allocate(lowered.slots.fates[slot].nbytes)
+                buffers[slot].serial, 0, driver.runtime.allocate(lowered.slots.fates[slot].nbytes)
             )
-        arena = driver.pool._borrow_arena(self._chunks)
+        arena = driver.runtime.borrow_arena(self._chunks)
         return buffers + [_Buffer(chunk.serial, 0, chunk.memory) for chunk in arena[: len(self._chunks)]]
 
     def _arguments_of(self, launch: Node) -> Any:
@@ -163,16 +165,16 @@ class Plan:
         for slot in self._births.get(launch, ()):
             buffer, start = self._places.get(slot, (slot, 0))
             if size := -(-self._lowered.slots.fates[slot].nbytes // 4) * 4:
-                cl.enqueue_fill_buffer(driver.queue, buffers[buffer].memory, np.int32(-1), start, size)
+                driver.runtime.stream.fill(buffers[buffer].memory, -1, start, size)
 
 
 class _Kept:
     """A kernel object for each launch, and where each buffer and value is among their arguments."""
 
     def __init__(self, driver: Driver, launches: list[Node], arguments: list[Any]) -> None:
-        self.kernels = [driver._programs.lend(launch.operation.kernel) for launch in launches]
+        self.kernels = [driver.runtime.programs.lend(launch.primitive.kernel) for launch in launches]
         self._pointers: dict[int, list[tuple[cl.Kernel, int, _Pointer]]] = defaultdict(list)
-        self._values: dict[int, list[tuple[cl.Kernel, int, Late]]] = defaultdict(list)
+        self._values: dict[int, list[tuple[cl.Kernel, int, Dynamic]]] = defaultdict(list)
         self._reporters: list[tuple[cl.Kernel, int]] = []  # of faults, into the record of each run's thread
         self._bound: dict[int, tuple[int, int]] = {}  # the serial and the base of each buffer
         self._latest: Sequence[bytes] | None = None
@@ -180,7 +182,7 @@ class _Kept:
             for index, item in own:
                 if isinstance(item, _Pointer):
                     self._pointers[item.buffer].append((kernel, index, item))
-                elif isinstance(item, Late):
+                elif isinstance(item, Dynamic):
                     for value in (part for part in item.parts if isinstance(part, int)):
                         self._values[value].append((kernel, index, item))
                 elif item is FAULTS:
@@ -202,8 +204,8 @@ class _Kept:
         if latest != values:
             for value, users in self._values.items():
                 if latest is None or latest[value] != values[value]:
-                    for kernel, index, late in users:
-                        set_value(kernel, index, _bytes_of(late, values))
+                    for kernel, index, dynamic in users:
+                        set_value(kernel, index, _bytes_of(dynamic, values))
         self._bound, self._latest = bound, values
 
 
@@ -219,24 +221,24 @@ def _set_all(
         elif item is FAULTS:
             built.set_arg(index, faults)
         else:
-            set_value(built, index, _bytes_of(item, values) if isinstance(item, Late) else item)
+            set_value(built, index, _bytes_of(item, values) if isinstance(item, Dynamic) else item)
 
 
-def _bytes_of(late: Late, values: Sequence[bytes]) -> bytes:
-    return b"".join([values[part] if isinstance(part, int) else part for part in late.parts])
+def _bytes_of(dynamic: Dynamic, values: Sequence[bytes]) -> bytes:
+    return b"".join([values[part] if isinstance(part, int) else part for part in dynamic.parts])
 
 
-def _resolved(item: Any, driver: Driver, program: Program) -> Any:
+def _resolved(item: Any, driver: Driver, tape: Tape) -> Any:
     if isinstance(item, Ref):
-        slot = program.slots[item.slot]
+        slot = tape.slots[item.slot]
         storage = slot.storage()
         assert storage is not None
         return on_storage(driver, storage, slot.base + item.offset, item.shape, item.dtype)
-    return _bytes_of(item, program.values) if isinstance(item, Late) else item
+    return _bytes_of(item, tape.values) if isinstance(item, Dynamic) else item
 
 
 def _bytes_moved(launch: Node, fates: Sequence[Fate]) -> int:
-    """As `Driver._launch` counts them, except that a plan does not know the size of a buffer from outside."""
+    """As `Runtime.launch` counts them, except that a plan does not know the size of a buffer from outside."""
     used = refs((*launch.reads, *launch.writes))
     return sum(max(fates[ref.slot].nbytes, size_of(ref) * ref.dtype.itemsize) for ref in used)
 

@@ -9,7 +9,7 @@ from ..opencl import Driver, Tensor
 def prepared(function: Callable[..., Sequence[Tensor]], *arguments: Any) -> Sequence[Tensor]:
     """`function(*arguments)`. The results are freed with the first argument, or when memory runs short."""
     first: Tensor = arguments[0]
-    uses = first.driver.pool._derived.setdefault(first._storage, {})
+    uses = first.driver.runtime.derived.setdefault(first._storage, {})
     stamp = [_stamp(each) for each in arguments]
     use = function, first._offset
     if uses.get(use, (None,))[0] != stamp:
@@ -21,7 +21,7 @@ def prepared(function: Callable[..., Sequence[Tensor]], *arguments: Any) -> Sequ
 
 def forget_prepared(driver: Driver) -> None:
     """Training is about to outdate them, and needs the memory."""
-    driver.pool._derived.clear()
+    driver.runtime.derived.clear()
 
 
 def _stamp(argument: Any) -> Any:

@@ -11,7 +11,7 @@ from ..kernels.launch import one_of
 from ..kernels.losses.arguments import REDUCTIONS
 from ..modules import Module
 from ..opencl import Tensor, to_device
-from ..opencl.dtypes import FLOAT32, FLOAT64, INT64
+from ..opencl.dtypes import FLOAT32, FLOAT64, INT64, is_float
 
 Values = Tensor | ArrayLike
 
@@ -47,10 +47,10 @@ def on_host(values: ArrayLike) -> NDArray[Any]:
 def class_labels(scores: Tensor, labels: Values, ignored: int | None = None) -> Tensor:
     """Host labels are checked before they are uploaded. Floats, which are no labels, follow the scores."""
     if isinstance(labels, Tensor):
-        return beside(scores, labels) if labels.dtype.kind == "f" else labels
+        return beside(scores, labels) if is_float(labels.dtype) else labels
     host = on_host(labels)
     if host.dtype.kind not in "iu":
-        return beside(scores, host) if host.dtype.kind == "f" else to_device(host, driver=scores.driver)
+        return beside(scores, host) if is_float(host.dtype) else to_device(host, driver=scores.driver)
     host = host.astype(INT64, copy=False)
     if scores.ndim > 1:
         bad = host[((host < 0) | (host >= scores.shape[1])) & (host != ignored)]

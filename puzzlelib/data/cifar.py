@@ -8,7 +8,7 @@ import numpy as np
 
 from ..errors import FormatError
 from ..files import expect_room, reading
-from .dataset import Splits
+from .splits import Splits
 from .splitting import Labelled, Options, image_splits
 
 _CLASSES = "airplane", "automobile", "bird", "cat", "deer", "dog", "frog", "horse", "ship", "truck"

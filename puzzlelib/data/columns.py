@@ -14,9 +14,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..errors import ArgumentError, FormatError
+from .notices import tell
 from .numbers import decimal_mark, is_missing, parse
 from .sheet import Sheet, read_sheet
-from .splitting import tell
 
 _LARGEST = 1e38  # of float32
 _MOST_NAMED = 5

@@ -1,16 +1,11 @@
 """What a data set is."""
 
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ..errors import DTypeError, OutOfRangeError
-
-if TYPE_CHECKING:
-    from .columns import Columns
-    from .preprocessing import Preprocessing
 
 Batch = tuple[NDArray[np.float32], NDArray[np.int64]]
 
@@ -27,17 +22,6 @@ class Dataset(Protocol):
     def __getitem__(self, indices: NDArray[np.integer[Any]], /) -> Batch:
         """The inputs and the labels of the samples at `indices`."""
         ...
-
-
-@dataclass(frozen=True)
-class Splits:
-    """A data set ready for training. Label `i` means `class_names[i]`."""
-
-    name: str
-    train: Dataset
-    val: Dataset
-    class_names: tuple[str, ...]
-    preprocessing: "Preprocessing | Columns"
 
 
 def checked_rows(indices: Any, samples: int) -> NDArray[Any]:

@@ -7,9 +7,10 @@ from pathlib import Path
 import numpy as np
 
 from ..errors import FormatError, MissingFileError
-from .dataset import Splits
 from .idx import read_idx
-from .splitting import Labelled, Options, image_splits, tell
+from .notices import tell
+from .splits import Splits
+from .splitting import Labelled, Options, image_splits
 
 _FILE_NAME = re.compile(
     r"(?P<set>[^.].*[-_.])?(?P<split>train|t10k|test)[-_.](?P<kind>images|labels)"

@@ -12,9 +12,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ..errors import FormatError
-from .dataset import Splits
 from .image_datasets import PictureFiles
-from .splitting import Options, doubt_spelling, held_out, tell
+from .notices import tell
+from .splits import Splits
+from .splitting import Options, doubt_spelling, held_out
 from .survey import Survey, and_more
 
 _ENDINGS = {

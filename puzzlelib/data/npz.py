@@ -14,9 +14,10 @@ from numpy.typing import NDArray
 from ..errors import FormatError, PuzzleError
 from ..files import expect_room, reading
 from .columns import Column, Columns
-from .dataset import Splits
 from .deep_pictures import FEW_LEVELS
-from .splitting import MOST_CLASSES, Labelled, Options, doubt_spelling, image_splits, tell
+from .notices import tell
+from .splits import Splits
+from .splitting import MOST_CLASSES, Labelled, Options, doubt_spelling, image_splits
 from .tables import table_splits
 
 _INPUTS = {"x", "images", "image", "inputs", "features", "data", "arr0"}

@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterable
 
 from ..errors import FormatError
+from .notices import tell
 from .sheet import Sheet
-from .splitting import tell
 
 _MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "?", "-", "\u2013", "\u2014", "\\n"}
 # Gaps among numbers only: among texts, "None" is a category like any other.

@@ -17,7 +17,7 @@ import chardet
 
 from ..errors import ArgumentError, FormatError
 from ..files import expect_room, reading
-from .splitting import tell
+from .notices import tell
 
 _DELIMITERS = ",;\t|"
 _UNICODE = "ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le"

@@ -8,12 +8,12 @@ from ..errors import ArgumentError, DTypeError, FileError, FormatError, MissingF
 from ..files import cache_dir
 from .catalog import CATALOG, FASHION_CLASSES
 from .cifar import cifar_files, read_cifar
-from .dataset import Splits
 from .download import fetch
 from .idx_folder import has_idx_files, read_idx_folder
 from .image_folder import read_image_folder, subfolders
 from .npz import read_npz
 from .preprocessing import Preprocessing
+from .splits import Splits
 from .splitting import Options
 from .tables import read_table
 

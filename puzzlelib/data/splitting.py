@@ -1,6 +1,5 @@
 """What all sources share: the options of `load`, labels, holding out validation data, and making Splits."""
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,10 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..errors import FormatError
-from .dataset import Splits
 from .image_datasets import ImageDataset
+from .notices import tell
 from .polarity import is_light_on_dark_set
 from .preprocessing import Preprocessing, channel_statistics
+from .splits import Splits
 
 Labelled: TypeAlias = tuple[NDArray[Any], NDArray[Any]]
 
@@ -27,11 +27,6 @@ class Options:
     image_size: int | None = None
     augment: bool | None = None
     split_seed: int = 0
-
-
-def tell(text: str) -> None:
-    """Of something in the data that was left out or guessed."""
-    warnings.warn(text, stacklevel=2)
 
 
 def doubt_spelling(source: Path, class_names: Sequence[str]) -> None:

@@ -15,9 +15,9 @@ from tqdm import tqdm
 from ..errors import PuzzleError
 from .deep_pictures import FEW_LEVELS, Findings, is_beyond, usual_white
 from .image_datasets import decoding_threads
+from .notices import tell
 from .pictures import as_picture, decode, fit
 from .preprocessing import Preprocessing, channel_statistics
-from .splitting import tell
 
 _USUAL_SIZE, _PHOTO_CROP = 224, 0.875
 _THUMBNAIL, _MOST_THUMBNAILS = 64, 1024  # from which the statistics come

@@ -13,10 +13,12 @@ from numpy.typing import NDArray
 
 from ..errors import ArgumentError, FormatError
 from .columns import Column, Columns
-from .dataset import Batch, Splits, checked_rows
+from .dataset import Batch, checked_rows
+from .notices import tell
 from .numbers import is_missing, is_number, parse
 from .sheet import Sheet, folded, read_sheet
-from .splitting import MOST_CLASSES, Labelled, Options, split_off, tell
+from .splits import Splits
+from .splitting import MOST_CLASSES, Labelled, Options, split_off
 
 _MOST_CATEGORIES = 256
 _FEW = 20  # distinct values, which are categories even if they look like numbers or each is rare

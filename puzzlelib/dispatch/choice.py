@@ -1,17 +1,16 @@
 """Which provider runs a call."""
 
 import functools
-import threading
 import warnings
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from typing import Any, ParamSpec, TypeVar
+from collections.abc import Callable
+from typing import Any, ParamSpec, TypeVar, cast
 
 from ..errors import DeviceError, OutOfMemoryError
 from ..kernels.launch import refuse_recorded
 from ..miopen.library import Declined, Failed, NotInstalled
 from ..miopen.session import Session, session_of
 from ..opencl import Driver, Tensor
+from ..opencl.recording import intercepted, state
 from ..opencl.tuning import Choice
 from .request import Request
 from .trial import Trial
@@ -22,35 +21,20 @@ R = TypeVar("R")
 OURS: Choice = (0,)  # in a tuning table. MIOpen is a Session's identity
 
 
-class _Observer(threading.local):
-    current: Callable[[Request], None] | None = None
-
-
-_observer = _Observer()
-
-
-@contextmanager
-def observing_requests(observer: Callable[[Request], None]) -> Iterator[None]:
-    """Show `observer` each Request of this thread. Meanwhile our kernels serve them all."""
-    _observer.current = observer
-    try:
-        yield
-    finally:
-        _observer.current = None
-
-
 def either(ours: Callable[P, R], miopen: Callable[..., Any]) -> Callable[P, R]:
     @functools.wraps(ours)
     def run(*args: P.args, **kwargs: P.kwargs) -> R:
         driver = getattr(args[0], "driver", None) if isinstance(args[0], Tensor) else None
-        if driver and _observer.current:
-            _observer.current(Request(ours, miopen, args, kwargs))
-        elif driver and (
-            driver.backend == "miopen" or (driver.backend == "auto" and driver._tuning.has_miopen)
+        if driver and state.interceptors.call:
+            result = intercepted(Request(ours, miopen, args, kwargs), args, kwargs)
+            if result is not NotImplemented:
+                return cast(R, result)
+        if driver and (
+            driver.backend == "miopen" or (driver.backend == "auto" and driver.runtime.tuning.has_miopen)
         ):
-            result: R | None = _try_miopen(driver, Request(ours, miopen, args, kwargs))
+            result = _try_miopen(driver, Request(ours, miopen, args, kwargs))
             if result is not None:
-                return result
+                return cast(R, result)
         return ours(*args, **kwargs)
 
     return run
@@ -76,10 +60,10 @@ def optional_session(driver: Driver) -> Session | None:
 
 
 def _try_miopen(driver: Driver, request: Request) -> Any:
-    key, verdicts = request.key, driver._memo.setdefault("miopen is right", {})
+    key, verdicts = request.key, driver.runtime.memo.setdefault("miopen is right", {})
     if driver.backend == "miopen":
         required_session(driver)
-    elif not _is_tuned_for(driver, driver._tuning.choices.get(key, OURS)):
+    elif not _is_tuned_for(driver, driver.runtime.tuning.choices.get(key, OURS)):
         return None
     refuse_recorded(request.ours.__name__, request.args)
     try:
@@ -100,12 +84,12 @@ def _is_tuned_for(driver: Driver, choice: Choice) -> bool:
     """Whether the choice is MIOpen, and the one that is here now."""
     if choice == OURS:
         return False
-    if "miopen identity" not in driver._memo:
+    if "miopen identity" not in driver.runtime.memo:
         try:
-            driver._memo["miopen identity"] = session_of(driver).identity
+            driver.runtime.memo["miopen identity"] = session_of(driver).identity
         except DeviceError as error:
-            driver._memo["miopen identity"] = None
+            driver.runtime.memo["miopen identity"] = None
             warnings.warn(
                 f"the tuning table chooses MIOpen, but {error}. Our kernels run instead", stacklevel=2
             )
-    return bool(driver._memo["miopen identity"] == choice)
+    return bool(driver.runtime.memo["miopen identity"] == choice)

@@ -10,6 +10,7 @@ from ..kernels.pointwise.random import fill_normal, fill_uniform, keeping_stream
 from ..miopen.agreement import agrees
 from ..miopen.library import Declined
 from ..opencl import Driver, Tensor, empty, no_grad, to_device
+from ..opencl.dtypes import is_float
 from ..opencl.trace import untraced
 from .request import Request, rnn_backward
 
@@ -22,7 +23,7 @@ class _StandIn(NamedTuple):
 
 def _stand_in(tensor: Tensor, name: str, std: float) -> _StandIn:
     shape, dtype = tensor.shape, tensor.dtype
-    if dtype.kind != "f" or name == "momentum":
+    if not is_float(dtype) or name == "momentum":
         values = tensor.get()
         return _StandIn(lambda driver: to_device(values, driver=driver))
     if name in _POSITIVE:
@@ -64,7 +65,10 @@ class Trial:
 
     def fault(self, driver: Driver) -> Exception | None:
         """Why MIOpen must not have this call."""
-        debug, driver._debug = driver._debug, True  # NaN in fresh memory shows what is left unwritten
+        debug, driver.runtime.debug = (
+            driver.runtime.debug,
+            True,
+        )  # NaN in fresh memory shows what is left unwritten
         try:
             with untraced():
                 theirs = self.prepared(self.miopen, driver)()
@@ -73,5 +77,5 @@ class Trial:
         except (Declined, OutOfMemoryError) as error:
             return error.with_traceback(None)
         finally:
-            driver._debug = debug
+            driver.runtime.debug = debug
         return None if is_right else Declined("its results are wrong")

@@ -1,19 +1,17 @@
 """One use of MIOpen, with the descriptors and the memory that it borrows."""
 
 import ctypes
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from contextlib import ExitStack
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Protocol, Self
 
 from ..opencl import Driver, Tensor
 from ..opencl.dtypes import FLOAT16, FLOAT32, DType
 from ..opencl.profiler import outside_work
 from ..opencl.shapes import Shape, contiguous_strides
 from .api import DataType
-from .library import Declined
-
-if TYPE_CHECKING:
-    from .session import Session
+from .library import Declined, Library
+from .memory import Memory
 
 # MIOpen refuses or mistreats other factors, so results are scaled and accumulated by our kernels.
 ONE, ZERO = ctypes.pointer(ctypes.c_float(1)), ctypes.pointer(ctypes.c_float(0))
@@ -38,18 +36,28 @@ def expect_usable(*tensors: Tensor | None, dtypes: Sequence[DType] = (FLOAT32,))
             decline_if(tensor.size == 0, "an empty Tensor")
 
 
+class Handle(Protocol):
+    """What a call needs of a Session."""
+
+    library: Library
+    handle: ctypes.c_void_p
+    hip_device: int | None
+    memory: Memory
+    found: dict[Hashable, Any]
+
+
 class Call(ExitStack):
     """Whatever it creates is freed when the block ends, however it ends. Results arrive at that time too."""
 
-    def __init__(self, session: "Session", driver: Driver, label: str) -> None:
+    def __init__(self, session: Handle, driver: Driver, label: str) -> None:
         super().__init__()
         self.session, self._driver, self._label = session, driver, label
         self._results: list[tuple[Tensor, int]] = []
 
     def __enter__(self) -> Self:
-        self._driver._check_process()
+        self._driver.runtime.check_process()
         with ExitStack() as stack:
-            stack.enter_context(self._driver._lock)  # a handle serves one thread at a time
+            stack.enter_context(self._driver.runtime.lock)  # a handle serves one thread at a time
             if self.session.hip_device is not None:  # the current device belongs to the thread
                 self.session.library.hip("SetDevice", self.session.hip_device)
             self.push(stack.pop_all())
@@ -110,6 +118,6 @@ class Call(ExitStack):
             memory.after_call(results)
 
     def _address(self, tensor: Tensor, is_read: bool) -> int:
-        self._driver._expect_own(tensor, self._label)
+        self._driver.runtime.expect_own(tensor, self._label)
         decline_if(tensor.nbytes > _LARGEST_TENSOR, "a Tensor of 2 GiB or more")
         return self.session.memory.address(tensor, is_read, self)

@@ -33,7 +33,7 @@ def _kept(buffer: Any, stack: ExitStack) -> Any:
 
 def _copied(tensor: Tensor) -> Any:
     driver = tensor.driver
-    source, copy = tensor._storage.buffer, driver._allocate(tensor.nbytes)
+    source, copy = tensor._storage.buffer, driver.runtime.allocate(tensor.nbytes)
     cl.enqueue_copy(driver.queue, copy, source, src_offset=tensor._byte_offset, byte_count=tensor.nbytes)
     return copy
 
@@ -54,7 +54,7 @@ class SharedBuffers:
         return int(_kept(buffer, stack).int_ptr)
 
     def scratch(self, driver: Driver, size: int, stack: ExitStack) -> int:
-        return int(_kept(driver._allocate(size), stack).int_ptr)
+        return int(_kept(driver.runtime.allocate(size), stack).int_ptr)
 
     def before_call(self, driver: Driver) -> None:
         pass
@@ -89,7 +89,7 @@ class HipCopies(_Hip):
         try:
             self._library.hip("Malloc", ctypes.byref(pointer), size)
         except OutOfMemoryError:  # both runtimes draw on one device
-            driver.pool._release_unused()
+            driver.runtime.release_unused()
             driver.queue.finish()
             self._library.hip("Malloc", ctypes.byref(pointer), size)
         stack.callback(self._library.hip, "Free", pointer)
@@ -100,7 +100,7 @@ class HipCopies(_Hip):
         for tensor, pointer in results:
             host = np.empty(tensor.shape, tensor.dtype)
             self._library.hip("Memcpy", host.ctypes.data, pointer, host.nbytes, HIP_DEVICE_TO_HOST)
-            tensor.driver._upload(tensor, host)
+            tensor.driver.runtime.upload(tensor, host)
 
 
 class HipOverSvm(_Hip):
@@ -116,4 +116,4 @@ class HipOverSvm(_Hip):
         return int(_kept(buffer, stack).address + offset)
 
     def scratch(self, driver: Driver, size: int, stack: ExitStack) -> int:
-        return int(_kept(driver._allocate(size), stack).address)
+        return int(_kept(driver.runtime.allocate(size), stack).address)

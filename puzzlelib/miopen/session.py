@@ -40,7 +40,7 @@ class Session:
                 stack.callback(id, driver.queue)
             library.call("CreateWithStream", ctypes.byref(self.handle), stream)
             stack.callback(library.call, "Destroy", self.handle)
-            if library.build == "HIP" and driver._wants_svm:
+            if library.build == "HIP" and driver.runtime.wants_svm:
                 self._try_svm(driver, HipOverSvm(library, stream))
             # At exit, the runtimes' own teardown may already have begun.
             weakref.finalize(self, stack.pop_all().close).atexit = False
@@ -55,7 +55,7 @@ class Session:
 
     def _try_svm(self, driver: Driver, svm: Memory) -> None:
         copies, self.memory = self.memory, svm
-        if not (driver.pool._is_in_svm and self._sees_our_memory(driver)):
+        if not (driver.runtime.is_in_svm and self._sees_our_memory(driver)):
             self.memory = copies
             warnings.warn(
                 "PUZZLELIB_MIOPEN_SVM is set, but HIP and OpenCL do not see the same memory on "
@@ -70,7 +70,7 @@ class Session:
             x, y = (to_device(np.zeros((64, 64, 1, 1), np.float32), driver=driver) for _ in range(2))
             for _ in range(2):
                 shares = random.dirichlet(np.ones(64), 64).astype(np.float32).reshape(x.shape)
-                driver._upload(x, np.log(shares))
+                driver.runtime.upload(x, np.log(shares))
                 with Call(self, driver, "start-up test") as call:
                     call.run("SoftmaxForward", ONE, *call.reads(x), ZERO, *call.writes(y))
                 if not np.allclose(y.get(), shares, rtol=1e-3, atol=0):
@@ -118,9 +118,9 @@ _opening = threading.RLock()
 def session_of(driver: Driver) -> Session:
     session = _sessions.get(driver)
     if session is None:
-        with driver._lock, _opening:
+        with driver.runtime.lock, _opening:
             session = _sessions[driver] = _sessions.get(driver) or Session(load(), driver)
-            driver._has_outside_work = True
+            driver.runtime.has_outside_work = True
     return session
 
 

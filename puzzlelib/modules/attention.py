@@ -12,10 +12,10 @@ from ..kernels import fill_normal, fill_uniform
 from ..kernels.attention.masks import additive, causal_mask, expect_mask
 from ..kernels.attention.passes import attend, attend_backward
 from ..kernels.launch import expect_floats, expect_shape
-from ..kernels.launch.views import View
 from ..kernels.pointwise.random import check_probability
 from ..opencl import Tensor, empty, zeros
 from ..opencl.dtypes import BOOL, compute_dtype
+from ..opencl.views import View
 from .arguments import count
 from .dropout import Dropout
 from .linear import Affine, Linear

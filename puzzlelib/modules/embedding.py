@@ -10,6 +10,7 @@ from ..kernels import fill_normal
 from ..kernels.movement.embedding import embed, embed_backward
 from ..kernels.movement.indices import IndexRule, Indices, on_device
 from ..opencl import Tensor, empty, to_device
+from ..opencl.dtypes import is_float
 from ..opencl.shapes import as_integers
 from .arguments import count, unusual
 from .module import Module
@@ -80,7 +81,7 @@ class Embedding(Module):
     ) -> Self:
         """A layer on this (rows, width) table, whose memory it shares if it is a Tensor."""
         table = to_device(embeddings)
-        if table.ndim != 2 or table.dtype.kind != "f":
+        if table.ndim != 2 or not is_float(table.dtype):
             raise ArgumentError(f"embeddings must be a float matrix, got {table.dtype} {table.shape}")
         weight, (rows, width) = Parameter(table, requires_grad=not freeze), table.shape
         return cls(rows, width, padding_idx, max_norm, norm_type, scale_grad_by_freq, sparse, weight)

@@ -12,7 +12,7 @@ from ..autograd.nested import map_tensors, tensors_in
 from ..errors import ArgumentError, DTypeError, GradientError
 from ..kernels.pointwise.random import keeping_streams
 from ..opencl import Tensor, default_driver, no_grad, to_device
-from ..opencl.dtypes import FLOAT32, FLOAT64, DType, as_dtype
+from ..opencl.dtypes import FLOAT32, FLOAT64, DType, as_dtype, is_float
 from .module import Module
 
 Host: TypeAlias = NDArray[np.float64]
@@ -35,7 +35,7 @@ def gradcheck(
     inputs = tuple(to_device(each) if isinstance(each, np.ndarray) else each for each in inputs)
     if dtype is None:
         driver = next((tensor.driver for tensor in tensors_in(inputs)), None) or default_driver()
-        if driver._has_float64:
+        if driver.runtime.target.has_float64:
             try:
                 return _Trial(module, inputs, FLOAT64).check(tolerance)
             except DTypeError:  # a kernel of the user's that is written for float alone
@@ -54,12 +54,12 @@ class _Trial:
         self._module = copy.deepcopy(module) if isinstance(module, Module) else module
         if isinstance(self._module, Module):
             for tensor in (*self._module.parameters(), *self._module.buffers()):
-                if tensor.dtype.kind == "f":
+                if is_float(tensor.dtype):
                     tensor._take_over(tensor.detach().astype(dtype))
             self._leaves |= {name: p for name, p in self._module.named_parameters() if p.requires_grad}
 
     def _as_leaf(self, tensor: Tensor) -> Tensor:
-        if tensor.dtype.kind != "f":
+        if not is_float(tensor.dtype):
             return tensor
         leaf = tensor.detach().astype(self._dtype)
         leaf.requires_grad = True
@@ -67,7 +67,7 @@ class _Trial:
 
     def _outputs(self) -> list[Tensor]:
         with keeping_streams():
-            return [y for y in tensors_in(self._module(*self._inputs)) if y.dtype.kind == "f"]
+            return [y for y in tensors_in(self._module(*self._inputs)) if is_float(y.dtype)]
 
     def _values(self) -> Host:
         with no_grad():

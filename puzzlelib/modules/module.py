@@ -19,7 +19,7 @@ from ..autograd.nested import map_tensors, tensors_in
 from ..autograd.stand_ins import StandIns
 from ..errors import ArgumentError, DTypeError, GradientError, PuzzleError
 from ..opencl import Driver, Tensor, recording, to_device
-from ..opencl.dtypes import FLOAT16, FLOAT32, FLOAT64, DType, compute_dtype
+from ..opencl.dtypes import FLOAT16, FLOAT32, FLOAT64, DType, compute_dtype, is_float
 from ..opencl.trace import if_work_fails
 from ..opencl.transaction import on_rollback
 from ..opencl.unwinding import restoring
@@ -69,7 +69,7 @@ class Module:
         if name in self._buffers and value is not None:
             value = _released(value)
             value._storage.is_module_state = True
-        if recording.state.trace or recording.state.transaction:
+        if recording.state.interceptors.members:
             own = vars(self)
             undo = partial(own.__setitem__, name, own[name]) if name in own else partial(own.pop, name, None)
             # A value that never gets computed must not replace the old one.
@@ -283,7 +283,7 @@ class Module:
         wanted: dict[Tensor, DType] = {}
         for module in self.modules():
             for name, tensor in module._own_attributes(Tensor):
-                if tensor.dtype.kind == "f" and (isinstance(tensor, Parameter) or name in module._buffers):
+                if is_float(tensor.dtype) and (isinstance(tensor, Parameter) or name in module._buffers):
                     own = compute_dtype(dtype) if module._stays_wide else dtype
                     wanted |= {each: own for each in (tensor, tensor.grad) if each is not None}
         # All first, in case the memory runs out.

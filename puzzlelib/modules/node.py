@@ -3,12 +3,9 @@
 from __future__ import annotations
 
 import itertools
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ..errors import DTypeError
-
-if TYPE_CHECKING:
-    from .module import Module
 
 _serials = itertools.count()
 
@@ -16,7 +13,7 @@ _serials = itertools.count()
 class Node:
     """One call of a module, on the outputs of its parents. `Module.node` makes it."""
 
-    def __init__(self, module: Module, parents: tuple[Any, ...], name: str | None) -> None:
+    def __init__(self, module: Any, parents: tuple[Any, ...], name: str | None) -> None:
         self.module, self.name = module, name
         self.sources = [source for parent in parents for source in sources_of(parent)]
         self.serial = next(_serials)  # a node is younger than its parents, so this is an order to run them in

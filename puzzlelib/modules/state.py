@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from ..errors import ArgumentError, DTypeError
 from ..opencl import Tensor
+from ..opencl.dtypes import is_number
 
 _LISTED = 8
 
@@ -42,7 +43,7 @@ def checked_load(
             for key, array in arrays.items()
             if array.shape != tensors[key].shape
         ],
-        "not numbers": [key for key, array in arrays.items() if array.dtype.kind not in "fiub"],
+        "not numbers": [key for key, array in arrays.items() if not is_number(array.dtype)],
     }
     stored = [own for keys in ties if (own := [key for key in keys if key in arrays])]
     if not (problems["wrong shape"] or problems["not numbers"]):
@@ -58,7 +59,9 @@ def checked_load(
 
     def load() -> Mismatch:
         for key, *_ in stored:
-            tensors[key].driver._upload(tensors[key], arrays[key].astype(tensors[key].dtype, copy=False))
+            tensors[key].driver.runtime.upload(
+                tensors[key], arrays[key].astype(tensors[key].dtype, copy=False)
+            )
         return mismatch
 
     return load

@@ -13,7 +13,7 @@ from ..files import writing
 from ..modules import Module
 from ..modules.summary import driver_of
 from ..opencl import Tensor, to_device
-from ..opencl.dtypes import FLOAT16, FLOAT32
+from ..opencl.dtypes import FLOAT16, FLOAT32, is_float, is_number
 from ..opencl.shapes import resolve_axis
 from .batch import BATCHES, expect_alike, free_the_batch
 from .graph import OPSET, Graph
@@ -41,7 +41,7 @@ def export_model(net: Module, path: Path, example: Any, batch_axis: Any, metadat
             for x, axis in zip(arrays, axes, strict=True)
         ]
         return watch(
-            net, [to_device(x, floats if x.dtype.kind == "f" else None, driver=driver_of(net)) for x in own]
+            net, [to_device(x, floats if is_float(x.dtype) else None, driver=driver_of(net)) for x in own]
         )
 
     calls = list(map(watched, BATCHES if batched else BATCHES[:1]))
@@ -60,7 +60,7 @@ def _batch_axes(arrays: Sequence[NDArray[Any]], batch_axis: Any) -> list[int | N
         raise ArgumentError(
             f"batch_axis needs one entry for each of the {len(arrays)} inputs, got {batch_axis}"
         )
-    if any(x.size == 0 or x.dtype.kind not in "fiub" for x in arrays):
+    if any(x.size == 0 or not is_number(x.dtype) for x in arrays):
         raise ArgumentError("example_input is an array of numbers that is not empty, or a tuple of them")
     return [
         None if axis is None else resolve_axis(axis, x.shape) for x, axis in zip(arrays, axes, strict=True)

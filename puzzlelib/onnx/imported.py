@@ -13,7 +13,7 @@ from ..errors import ArgumentError, DTypeError, FormatError, PuzzleError
 from ..modules import Module, Parameter
 from ..modules.arguments import several
 from ..opencl import Driver, Tensor, default_driver, recording, to_device
-from ..opencl.dtypes import FLOAT16
+from ..opencl.dtypes import FLOAT16, is_float
 from .evaluation import Evaluation
 from .plan import Input, Plan
 from .reading import read_model
@@ -118,9 +118,9 @@ def _checked(expected: Input, value: Any, driver: Driver) -> Tensor:
     if expected.sizes is not None and x.ndim != len(expected.sizes):
         raise ArgumentError(f"the input {expected.name!r} must have shape {expected.sizes}, got {x.shape}")
     are_pixels = expected.dtype == np.uint8 and x is value  # which the Trainer has made floats
-    if (x.dtype.kind == "f") != (expected.dtype.kind == "f") and not are_pixels:
+    if is_float(x.dtype) != is_float(expected.dtype) and not are_pixels:
         raise DTypeError(f"the input {expected.name!r} must be {expected.dtype}, got {x.dtype}")
     keeps_type = x.dtype == expected.dtype or (
-        isinstance(value, Tensor) and x.dtype.kind == expected.dtype.kind == "f"
+        isinstance(value, Tensor) and is_float(x.dtype) and is_float(expected.dtype)
     )
     return x if keeps_type else x.astype(expected.dtype)

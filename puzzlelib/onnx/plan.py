@@ -11,7 +11,7 @@ import onnx
 from numpy.typing import NDArray
 
 from ..errors import FormatError
-from ..opencl.dtypes import FLOAT32, INT64, DType
+from ..opencl.dtypes import FLOAT32, INT64, DType, is_float
 from .operators import OPERATORS
 from .operators.node import Node, refuse_if
 from .operators.normalization import STATISTICS
@@ -102,7 +102,7 @@ class Plan:
             with self._noting("an initializer of", tensor.name, [tensor.name]):
                 array, own = read_tensor(tensor, self._path), uses[tensor.name]
                 # One number, such as an epsilon or an exponent, is part of the formula.
-                is_weight = array.dtype.kind == "f" and array.ndim and own and "setting" not in own
+                is_weight = is_float(array.dtype) and array.ndim and own and "setting" not in own
                 is_fixed = "statistic" in own or (is_weight and not np.isfinite(array).all())  # a mask
                 kind = self.host if not is_weight else self.stored if is_fixed else self.trained
                 self._add_constant(tensor.name, array, kind)
@@ -192,7 +192,7 @@ class Plan:
         )
         ((key, value),) = attributes.items()
         array = np.asarray(value, dtypes[key])
-        is_large = array.dtype.kind == "f" and array.size > _MOST_HOST_FLOATS
+        is_large = is_float(array.dtype) and array.size > _MOST_HOST_FLOATS
         self._add_constant(name, array, self.stored if is_large else self.host)
 
 

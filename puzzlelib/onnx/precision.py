@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 from ..opencl import recording
+from ..opencl.dtypes import is_float
 from .operators import OPERATORS
 from .step import Precision, Step
 
@@ -42,7 +43,7 @@ def with_precisions(steps: Sequence[Step], inputs: Iterable[str]) -> list[Step]:
         )
         if is_layer:
             chosen.append(Precision.OF_LAYERS)
-        elif step.dtype.kind != "f" or step.kind == "Relu":
+        elif not is_float(step.dtype) or step.kind == "Relu":
             chosen.append(Precision.OF_INPUTS)  # Relu ends a layer, so that a residual sum stays half
         elif step.kind in _EXACT:
             chosen.append(Precision.OF_INPUTS)

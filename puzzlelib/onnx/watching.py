@@ -1,13 +1,15 @@
 """Following one call of a net, and writing down what it does with its inputs and weights."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from ..autograd.function import Named
 from ..autograd.nested import tensors_in
 from ..errors import ArgumentError, DTypeError
 from ..modules import Module
 from ..modules.summary import evaluating
 from ..opencl import Tensor, recording
+from ..opencl.intercept import Interceptor
 from .graph import Graph
 from .reading import Unsupported
 from .writers import WRITERS
@@ -19,15 +21,20 @@ class Watched(NamedTuple):
     outputs: dict[str, Tensor]
 
 
-class _Watcher:
+class _Watcher(Interceptor):
+    is_eager = True
+
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
         self.problems: dict[str, None] = {}
 
-    def call(self, operation: Any, run: Callable[..., Any], args: Sequence[Any]) -> Any:
+    def call(self, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        if not hasattr(function, "apply"):  # a kernel, whose launches show what it derives from the input
+            return NotImplemented
+        operation = function.name if isinstance(function, Named) else function
         graph, tensors = self.graph, list(tensors_in(tuple(args)))
-        with recording.watching(None):
-            result = run(*args)
+        with recording.bypassing(self):
+            result = function.apply(*args)
             if not any(map(graph.knows, tensors)):  # a constant
                 return result
             outputs = list(tensors_in(result))
@@ -42,10 +49,16 @@ class _Watcher:
                 names = ["unsupported"] * len(outputs)
         for tensor, name in zip(outputs, [names] if isinstance(names, str) else names, strict=False):
             graph.bind(tensor, name)
-        self.launched(tensors, outputs)
+        self._derive(tensors, outputs)
         return result
 
-    def launched(self, arguments: Sequence[Any], writes: Sequence[Tensor]) -> None:
+    def launch(
+        self, runtime: Any, kernel: Any, groups: int, arguments: Sequence[Any], writes: Any, work: int
+    ) -> bool:
+        self._derive(arguments, writes)
+        return False
+
+    def _derive(self, arguments: Sequence[Any], writes: Sequence[Tensor]) -> None:
         if any(map(self.graph.is_derived, tensors_in(tuple(arguments)))):
             self.graph.derived.update(tensor._storage.serial for tensor in writes)
 
@@ -68,7 +81,7 @@ def watch(net: Module, arguments: Sequence[Tensor]) -> Watched:
         graph.bind(tensor, name)
         graph.derived.add(tensor._storage.serial)
     watcher = _Watcher(graph)
-    with evaluating(net), recording.watching(watcher):
+    with evaluating(net), recording.intercepting(watcher):
         result = net(*arguments)
     outputs = _named("output", list(tensors_in(result)))
     if not outputs:

@@ -10,10 +10,11 @@ from numpy.typing import ArrayLike, DTypeLike
 from ..errors import ArgumentError, DTypeError, GradientError
 from . import recording
 from .driver import Driver, default_driver, driver_of_queue
-from .dtypes import FLOAT32, Number, as_dtype, result_dtype
+from .dtypes import FLOAT32, Number, as_dtype, is_number, result_dtype
 from .forking import never_freed_in_child
 from .shapes import ShapeLike, as_shape
-from .tensor import MAX_ELEMENTS, Storage, Tensor, allocate, on_storage
+from .storage import Storage
+from .tensor import MAX_ELEMENTS, Tensor, allocate, on_storage
 
 if TYPE_CHECKING:
     import pyopencl.array
@@ -63,10 +64,10 @@ def to_device(
         host = np.asarray(array)
     except ValueError as error:
         raise ArgumentError(f"cannot make a Tensor of this {type(array).__name__}: {error}") from None
-    if dtype is None or host.dtype.kind not in "fiub":  # refused below: astype would make a NaN of None
+    if dtype is None or not is_number(host.dtype):  # refused below: astype would make a NaN of None
         dtype = host.dtype
     tensor = empty(host.shape, dtype, driver=driver)
-    tensor.driver._upload(tensor, host.astype(tensor.dtype, copy=False))
+    tensor.driver.runtime.upload(tensor, host.astype(tensor.dtype, copy=False))
     return tensor
 
 

@@ -4,6 +4,7 @@ import functools
 from collections.abc import Iterable
 from typing import Any, TypeAlias
 
+import ml_dtypes
 import numpy as np
 from numpy.typing import DTypeLike
 
@@ -13,14 +14,20 @@ DType: TypeAlias = np.dtype[Any]
 Number: TypeAlias = bool | int | float
 
 FLOAT16, FLOAT32, FLOAT64 = np.dtype(np.float16), np.dtype(np.float32), np.dtype(np.float64)
-INT8, INT32, INT64 = np.dtype(np.int8), np.dtype(np.int32), np.dtype(np.int64)
+bfloat16: Any = ml_dtypes.bfloat16
+BFLOAT16: DType = np.dtype(bfloat16)
+INT8, INT16, INT32, INT64 = map(np.dtype, (np.int8, np.int16, np.int32, np.int64))
 UINT8, BOOL = np.dtype(np.uint8), np.dtype(np.bool_)
+
+NARROW_FLOATS = FLOAT16, BFLOAT16  # for storage only: they compute in float32
 
 C_NAMES: dict[DType, str] = {
     FLOAT32: "float",
     FLOAT16: "half",
+    BFLOAT16: "bf16",
     FLOAT64: "double",
     INT8: "char",
+    INT16: "short",
     INT32: "int",
     INT64: "long",
     UINT8: "uchar",
@@ -39,27 +46,58 @@ def as_dtype(dtype: DTypeLike) -> DType:
     return resolved
 
 
+def is_float(dtype: DType) -> bool:
+    """NumPy does not count bfloat16 as one."""
+    return dtype.kind == "f" or dtype.type is bfloat16
+
+
+def is_number(dtype: DType) -> bool:
+    return dtype.kind in "fiub" or dtype.type is bfloat16
+
+
+def rounded(number: Number, dtype: DType) -> float:
+    """As a float type would store it."""
+    with np.errstate(over="ignore"):
+        return float(dtype.type(float(number)))
+
+
 def compute_dtype(dtype: DType) -> DType:
-    """The type that arithmetic runs in: half and the 8-bit types are for storage only."""
+    """The type that arithmetic runs in: those of 8 and 16 bits are for storage only."""
     if dtype.itemsize >= 4:
         return dtype
-    return FLOAT32 if dtype.kind == "f" else INT32
+    return FLOAT32 if is_float(dtype) else INT32
 
 
 def result_dtype(dtypes: Iterable[DType], numbers: Iterable[Number] = ()) -> DType:
-    """NumPy's promotion, but only float types decide among floats, and without one a float is float32."""
-    return _promoted(tuple(dtypes), tuple(map(type, numbers)))
+    """For Tensors: NumPy's promotion, but only float types decide among floats, and a number is float32.
+
+    int8 with uint8 is int32, so int16 comes only from int16.
+    """
+    return _result_dtype(tuple(dtypes), tuple(map(type, numbers)))
 
 
 @functools.lru_cache(maxsize=1024)
-def _promoted(dtypes: tuple[DType, ...], kinds: tuple[type, ...]) -> DType:
-    if floats := [dtype for dtype in dtypes if dtype.kind == "f"]:
-        return max(floats, key=lambda dtype: dtype.itemsize)
-    if float in kinds:
+def _result_dtype(dtypes: tuple[DType, ...], kinds: tuple[type, ...]) -> DType:
+    result = torch_result_dtype(dtypes, (), [kind() for kind in kinds if kind in (int, float)])
+    return INT32 if result == INT16 and INT16 not in dtypes else result
+
+
+def torch_result_dtype(
+    dtypes: Iterable[DType], zero_dim: Iterable[DType] = (), numbers: Iterable[Number] = ()
+) -> DType:
+    """PyTorch's promotion. Tensors of no axes, then numbers, count only if they are of a higher category."""
+    of_numbers = [{bool: BOOL, int: INT64}.get(type(each), FLOAT32) for each in numbers]
+    return max((_common(list(group)) for group in (dtypes, zero_dim, of_numbers)), key=_category)
+
+
+def _category(dtype: DType) -> int:
+    return 2 if is_float(dtype) else int(dtype != BOOL)
+
+
+def _common(dtypes: list[DType]) -> DType:
+    if floats := set(filter(is_float, dtypes)):
+        return floats.pop() if len(floats) == 1 else FLOAT64 if FLOAT64 in floats else FLOAT32
+    common = np.result_type(BOOL, *dtypes)
+    if common.kind == "f":  # no integer type holds both uint64 and a signed one
         return FLOAT32
-    promoted = np.result_type(BOOL, *dtypes)
-    if promoted == BOOL and int in kinds:
-        return INT64
-    if promoted.kind == "f":  # no integer type holds both uint64 and a signed one
-        return FLOAT32
-    return promoted if promoted in C_NAMES else INT32 if promoted.itemsize < 4 else INT64
+    return common if common in C_NAMES else INT32 if common.itemsize < 4 else INT64

@@ -4,17 +4,15 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyopencl as cl
 
 from ..errors import ArgumentError, OutOfRangeError
 from .recording import state
-from .tensor import Storage
-
-if TYPE_CHECKING:
-    from .driver import Driver
+from .storage import Storage
+from .stream import Stream
 
 FAULTS = "faults"  # as a kernel's argument, it stands for the record of the thread that asked for the launch
 
@@ -28,53 +26,54 @@ _MESSAGES = (
 )
 
 
-class Doubt:
+class PendingCheck:
     """The launches of one thread between two of its waits that may have found a fault."""
 
     def __init__(self, buffer: cl.Buffer) -> None:
         self.buffer, self.is_open = buffer, True
 
 
-Doubts: TypeAlias = tuple[Doubt, ...]
+Checks: TypeAlias = tuple[PendingCheck, ...]
 
 
-def joined(doubts: Doubts, others: Doubts) -> Doubts:
-    return tuple(each for each in {*doubts, *others} if each.is_open)
+def joined(checks: Checks, others: Checks) -> Checks:
+    return tuple(each for each in {*checks, *others} if each.is_open)
 
 
-def cast_doubts(doubts: Doubts, results: Iterable[Storage | None]) -> None:
-    """What is computed from a doubtful result is doubtful too, so whoever reads it gets the error."""
+def pass_on(checks: Checks, results: Iterable[Storage | None]) -> None:
+    """What is computed from an unchecked result is unchecked too, so whoever reads it gets the error."""
     for storage in results:
         if storage is not None and not storage.is_module_state:
-            storage.doubts = doubts
+            storage.pending_checks = checks
 
 
 class Faults:
     """The records of one Driver."""
 
-    def __init__(self) -> None:
-        self._latest: dict[threading.Thread, Doubt] = {}
+    def __init__(self, stream: Stream, lock: Any) -> None:
+        self._stream, self._lock = stream, lock
+        self._latest: dict[threading.Thread, PendingCheck] = {}
 
-    def doubt_of(self, thread: threading.Thread, context: cl.Context) -> Doubt:
-        """For a launch that comes next. The caller holds the Driver's lock."""
+    def check_of(self, thread: threading.Thread) -> PendingCheck:
+        """For a launch that comes next. The caller holds the lock."""
         latest = self._latest.get(thread)
         if latest is None:
             self._latest = {each: own for each, own in self._latest.items() if own.is_open or each.is_alive()}
-            flags = cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR
-            self._latest[thread] = Doubt(cl.Buffer(context, flags, hostbuf=np.zeros(3, np.int64)))
+            flags, context = cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR, self._stream.queue.context
+            self._latest[thread] = PendingCheck(cl.Buffer(context, flags, hostbuf=np.zeros(3, np.int64)))
         elif not latest.is_open:
-            self._latest[thread] = Doubt(latest.buffer)
+            self._latest[thread] = PendingCheck(latest.buffer)
         return self._latest[thread]
 
-    def raise_own(self, driver: Driver, read: Doubts = (), and_orphans: bool = False) -> None:
-        """Settle this thread's doubt, those of what it has `read`, and perhaps those of ended threads."""
-        for thread, doubt in list(self._latest.items()):
-            is_own = thread is state.thread or doubt in read or (and_orphans and not thread.is_alive())
-            if is_own and doubt.is_open:
-                with driver._lock:  # read and cleared in one go, so that only one thread raises it
-                    reading = driver._start_read(np.zeros(3, np.int64), doubt.buffer, 0)
-                    cl.enqueue_fill_buffer(driver.queue, doubt.buffer, np.int32(0), 0, reading.array.nbytes)
-                    doubt.is_open = False
+    def raise_own(self, read: Checks = (), and_orphans: bool = False) -> None:
+        """Make this thread's check, those of what it has `read`, and perhaps those of ended threads."""
+        for thread, check in list(self._latest.items()):
+            is_own = thread is state.thread or check in read or (and_orphans and not thread.is_alive())
+            if is_own and check.is_open:
+                with self._lock:  # read and cleared in one go, so that only one thread raises it
+                    reading = self._stream.start_read(np.zeros(3, np.int64), check.buffer, 0)
+                    self._stream.fill(check.buffer, 0, 0, reading.array.nbytes)
+                    check.is_open = False
                 report = reading.wait()
                 if report[0]:
                     error, message = _MESSAGES[report.view(np.int32)[0] - 1]

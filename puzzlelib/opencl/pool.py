@@ -16,7 +16,7 @@ import pyopencl.tools as cl_tools
 from ..errors import ArgumentError, OutOfMemoryError
 from . import devices, huge_pages, limits, pocl, svm
 from .forking import never_freed_in_child
-from .tensor import Storage
+from .storage import Storage
 
 _EXHAUSTED = (
     cl.status_code.MEM_OBJECT_ALLOCATION_FAILURE,
@@ -77,7 +77,7 @@ class Pool:
     def __init__(
         self, queue: cl.CommandQueue, lock: AbstractContextManager[Any], limit: float | None, in_svm: bool
     ) -> None:
-        self._queue, self._lock = queue, lock  # the Driver's, which callers of private methods hold
+        self._queue, self._lock = queue, lock  # the Runtime's, which callers of private methods hold
         # An immediate allocator makes exhaustion show here, not in some later launch.
         self._flags = pocl.buffer_flags(queue.device)
         self._allocator = cl_tools.ImmediateAllocator(queue, self._flags)

@@ -19,7 +19,8 @@ from ..files import atomic_write
 from . import recording
 from .driver import Driver, default_driver
 from .forking import never_freed_in_child
-from .trace import flush
+from .intercept import Interceptor
+from .recording import flush
 
 _SHORTEST_LAUNCH = 1e-8
 
@@ -80,10 +81,6 @@ class Profile:
     def __str__(self) -> str:
         return self.table()
 
-    def _add(self, kernel: str, first: cl.Event, last: cl.Event) -> None:
-        """The two events differ for a launch in slices."""
-        self._pending.append((kernel, recording.state.layers, recording.state.backward, first, last))
-
     def _collect(self, tick: float) -> None:
         origin = self._pending[0][-2].profile.start if self._pending else 0
         for kernel, layers, backward, first, last in self._pending:
@@ -95,6 +92,14 @@ class Profile:
     def _clock_is_stuck(self) -> bool:
         """Some drivers, such as early rusticl, give every event the same two times."""
         return bool(self.launches) and all(launch.seconds < _SHORTEST_LAUNCH for launch in self.launches)
+
+
+class _Profiler(Interceptor):
+    def __init__(self, profile: Profile) -> None:
+        self._pending = profile._pending
+
+    def queued(self, label: str, first: cl.Event, last: cl.Event) -> None:
+        self._pending.append((label, recording.state.layers, recording.state.backward, first, last))
 
 
 class _Between:
@@ -111,14 +116,15 @@ class _Between:
 @contextmanager
 def outside_work(driver: Driver, label: str) -> Iterator[None]:
     """Show work that another library does in the block as one launch. The caller holds the lock."""
-    before = cl.enqueue_marker(driver.queue) if driver._profiles else None
+    hooks = driver.runtime.queue_hooks
+    before = cl.enqueue_marker(driver.queue) if hooks else None
     yield
     if before is not None:
         event = _Between(before, cl.enqueue_marker(driver.queue))
-        for each in driver._profiles:
-            each._add(label, event, event)
-    if driver._debug:
-        driver._finish()
+        for hook in hooks:
+            hook(label, event, event)
+    if driver.runtime.debug:
+        driver.runtime.stream.finish()
 
 
 def _tick(driver: Driver) -> float:
@@ -128,17 +134,14 @@ def _tick(driver: Driver) -> float:
 
 @contextmanager
 def recording_launches(driver: Driver) -> Iterator[Profile]:
-    driver._check_process()
+    driver.runtime.check_process()
     if not driver.queue.properties & cl.command_queue_properties.PROFILING_ENABLE:
         raise DeviceError("this Driver shares a queue that was made without PROFILING_ENABLE")
     result = never_freed_in_child(Profile())
     flush()
-    driver._profiles.append(result)
-    try:
+    with driver.runtime.intercepting(_Profiler(result)):
         yield result
         flush()
-    finally:
-        driver._profiles.remove(result)
     driver.synchronize()
     result._collect(_tick(driver))
 

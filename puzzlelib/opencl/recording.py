@@ -1,19 +1,15 @@
 """Per-thread state that the layers above share: whether calls are recorded, and which layers are running."""
 
+import copy
 import inspect
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ContextDecorator
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from ..errors import DTypeError
-
-if TYPE_CHECKING:
-    from .tensor import Tensor
-    from .trace import Trace
-    from .transaction import Transaction
-    from .unwinding import ensuring
+from .intercept import NONE, Interceptor, Interceptors
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -23,18 +19,8 @@ class Layer(Protocol):
         """The name of `inner`, which runs inside this layer or is this layer."""
 
 
-class Watcher(Protocol):
-    """Sees what a thread does with Tensors, as the export to ONNX must."""
-
-    def call(self, operation: Any, run: Callable[..., Any], args: Sequence[Any]) -> Any:
-        """Return `run(*args)`, which is a Function's `apply` or a Tensor operation without a gradient."""
-
-    def launched(self, arguments: Sequence[Any], writes: Sequence[Any]) -> None: ...
-    def read(self, tensor: Any) -> None: ...
-
-
 # Those of all threads, for the threads that a `forward` starts.
-RUNNING_STAND_INS: "dict[Tensor, Tensor]" = {}
+RUNNING_STAND_INS: dict[Any, Any] = {}
 
 
 class _State(threading.local):
@@ -43,13 +29,11 @@ class _State(threading.local):
     layers: tuple[Layer, ...] = ()  # outermost first
     backward: bool = False
     probing: bool = True  # whether a module's call is kept for `module.backward`
-    trace: "Trace | None" = None
-    watcher: Watcher | None = None
+    interceptors: Interceptors = NONE
     loss_scale: Any = None  # in the backward pass of mixed precision, as a Tensor
     halves: dict[Any, Any] | None = None  # in mixed precision, the copies of Parameters so far
-    stand_ins: "Mapping[Tensor, Tensor]" = MappingProxyType(RUNNING_STAND_INS)  # see autograd/stand_ins.py
-    transaction: "Transaction | None" = None
-    cleanups: "tuple[ensuring, ...]" = ()
+    stand_ins: Mapping[Any, Any] = MappingProxyType(RUNNING_STAND_INS)  # see autograd/stand_ins.py
+    cleanups: tuple[Any, ...] = ()  # see unwinding.py
 
     def __init__(self) -> None:
         self.thread = threading.current_thread()
@@ -97,7 +81,7 @@ class setting(ContextDecorator):
 
     def _recreate_cm(self) -> "setting":
         """As a decorator, it is one object for all calls and threads."""
-        return setting(**self._fields)
+        return copy.copy(self)
 
 
 def without_probes() -> setting:
@@ -105,5 +89,31 @@ def without_probes() -> setting:
     return setting(probing=False)
 
 
-def watching(watcher: Watcher | None) -> setting:
-    return setting(watcher=watcher)
+class intercepting(setting):
+    """Install an Interceptor for this thread's calls in the block, in the place of any `instead_of`."""
+
+    def __init__(self, inner: Interceptor | None, instead_of: Interceptor | type | None = None) -> None:
+        self._inner, self._unwanted = inner, instead_of
+
+    def __enter__(self) -> None:
+        outer = state.interceptors.without(self._unwanted) if self._unwanted else state.interceptors
+        self._fields = {"interceptors": outer.within(self._inner) if self._inner else outer}
+        super().__enter__()
+
+
+def bypassing(unwanted: Interceptor | type) -> intercepting:
+    return intercepting(None, unwanted)
+
+
+def intercepted(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    """The result of the interceptor that takes this call over, or NotImplemented."""
+    for hook in state.interceptors.call:
+        if (result := hook(function, args, kwargs)) is not NotImplemented:
+            return result
+    return NotImplemented
+
+
+def flush() -> None:
+    """Queue what this thread has held back."""
+    for hook in state.interceptors.flush:
+        hook()

@@ -80,3 +80,18 @@ def pad_shape(shape: Shape, rank: int) -> Shape:
 
 def contiguous_strides(shape: Shape) -> tuple[int, ...]:
     return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+
+
+def reshaped_strides(shape: Shape, strides: tuple[int, ...], new: Shape) -> tuple[int, ...] | None:
+    """Those that give the same elements in the same order in the shape `new`, if there are any."""
+    old = [(size, stride) for size, stride in zip(shape, strides, strict=True) if size != 1]
+    steps, left, stride = [], 1, 1  # `left` elements lie `stride` apart
+    for size in reversed(new):
+        while left % size:
+            outer, outer_stride = old.pop()
+            if left > 1 and outer_stride != left * stride:
+                return None
+            left, stride = left * outer, stride if left > 1 else outer_stride
+        steps.append(stride)
+        left, stride = left // size, stride * size
+    return tuple(reversed(steps))

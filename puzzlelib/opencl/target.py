@@ -18,6 +18,7 @@ class Target(NamedTuple):
     max_group: int  # work-items in a group: a power of two, at most 256
     vector_bytes: int  # of one vector in the CPU schedule
     family: Family
+    has_float64: bool = True
 
     @property
     def is_gpu(self) -> bool:
@@ -37,4 +38,5 @@ def target_of(device: cl.Device, schedule: str | None) -> Target:
         max_group=1 << (max_group.bit_length() - 1),
         vector_bytes=64 if device.native_vector_width_float >= 16 else 32,
         family=family,
+        has_float64="cl_khr_fp64" in device.extensions,
     )

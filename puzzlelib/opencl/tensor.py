@@ -2,24 +2,22 @@
 
 from __future__ import annotations
 
-import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
-import pyopencl as cl
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from ..errors import ArgumentError, DeviceError, DTypeError
-from .dtypes import FLOAT64, DType, Number
-from .recording import state
+from .driver import Driver
+from .dtypes import FLOAT64, DType, Number, is_float
+from .recording import flush, state
 from .shapes import Axes, Shape, swapped_axes
+from .storage import Storage, TensorBase
 
 if TYPE_CHECKING:
     import pyopencl.array
-
-    from .driver import Driver
 
 Operand: TypeAlias = "Tensor | Number"
 
@@ -29,34 +27,6 @@ MAX_ELEMENTS = 2**31 - 2**20
 # The seam to the layers above. A method that computes or is recorded looks itself up here by name, and
 # puzzlelib.autograd.operations fills the table.
 OPERATIONS: dict[str, Callable[..., Tensor]] = {}
-
-storage_serials = itertools.count()
-
-
-class Storage:
-    """A buffer, shared by a Tensor and its views."""
-
-    __slots__ = (
-        "__weakref__", "doubts", "is_module_state", "memory", "nbytes", "serial", "shared", "trace",
-        "version",
-    )  # fmt: skip
-
-    def __init__(self, memory: cl.MemoryObjectHolder | None, nbytes: int, trace: Any = None) -> None:
-        self.memory, self.nbytes = memory, nbytes
-        self.trace = trace  # the Trace that still owes it memory or content
-        self.shared = False  # with PyOpenCL, whose reads and writes we do not see
-        self.serial = next(storage_serials)  # tells what was allocated after a given moment
-        self.doubts: tuple[Any, ...] = ()  # the possible faults that it was computed from: see faults.py
-        self.is_module_state = False  # which all threads use, so it passes no thread's faults on
-        self.version = 0  # counts writes, so that backward notices an overwritten Tensor
-
-    @property
-    def buffer(self) -> cl.MemoryObjectHolder:
-        """Its memory, with all the work that writes it in the queue."""
-        if (trace := self.trace) is not None:
-            trace.settle(self)
-        assert self.memory is not None
-        return self.memory
 
 
 def _binary(name: str, reflected: bool = False) -> Callable[[Tensor, Operand], Tensor]:
@@ -74,25 +44,22 @@ def _augmented(name: str) -> Callable[[Tensor, Operand], Tensor]:
     return lambda self, other: OPERATIONS["augment"](name, self, other)
 
 
-class Tensor:
+class Tensor(TensorBase):
     """A contiguous array on a device, in NumPy's dialect. Make one with `to_device`, `zeros` and the like.
 
     `reshape` and slices of the first axis share memory; other indexing and `transpose` copy.
     """
 
-    __slots__ = (
-        "__weakref__", "_hooks", "_is_leaf", "_is_marked", "_offset", "_source", "_storage",
-        "driver", "dtype", "grad", "shape", "size",
-    )  # fmt: skip
+    __slots__ = ("__weakref__", "_hooks", "_is_leaf", "_is_marked", "_source", "grad")
     __array_ufunc__ = None  # or NumPy would download the Tensor in `array + tensor`
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         raise DTypeError("make a Tensor with puzzlelib.to_device(array), or with zeros, ones, full or empty")
 
     def _set_up(self, driver: Driver, storage: Storage, offset: int, shape: Shape, dtype: DType) -> None:
-        self.driver = driver
+        self.driver: Driver = driver
         self.shape = shape
-        self.size: int = math.prod(shape)
+        self.size = math.prod(shape)
         self.dtype = dtype
         self.grad: Tensor | None = None
         self._storage = storage
@@ -109,10 +76,6 @@ class Tensor:
     @property
     def nbytes(self) -> int:
         return self.size * self.dtype.itemsize
-
-    @property
-    def _byte_offset(self) -> int:
-        return self._offset * self.dtype.itemsize
 
     def _view(self, shape: Shape, start: int = 0) -> Tensor:
         """The same memory from element `start` on, unchecked and unrecorded."""
@@ -141,13 +104,13 @@ class Tensor:
     def requires_grad(self, wanted: bool) -> None:
         if self._source is not None:
             raise ArgumentError("requires_grad of a recorded result cannot be set: use detach() first")
-        if wanted and self.dtype.kind != "f":
+        if wanted and not is_float(self.dtype):
             raise DTypeError(f"only a float Tensor can require a gradient, and this one is {self.dtype}")
         self._is_leaf = bool(wanted)
 
     @property
     def _would_record(self) -> bool:
-        return state.stand_ins.get(self, self)._is_marked
+        return bool(state.stand_ins.get(self, self)._is_marked)
 
     def detach(self) -> Tensor:
         """The same memory, cut off from the record."""
@@ -161,7 +124,7 @@ class Tensor:
 
     def get(self) -> NDArray[Any]:
         """Wait for the queued work and return a copy on the host."""
-        return self.driver._download(self)
+        return self.driver.runtime.download(self)
 
     def item(self) -> Any:
         if self.size != 1:
@@ -178,9 +141,9 @@ class Tensor:
         """A pyopencl array on the same memory and queue."""
         import pyopencl.array
 
-        self.driver._check_process()
-        if state.trace is not None:
-            state.trace.flush()
+        self.driver.runtime.check_process()
+        self._storage.make_copies()
+        flush()
         data, offset = self._storage.buffer, self._byte_offset
         self._storage.shared = True
         return pyopencl.array.Array(self.driver.queue, self.shape, self.dtype, data=data, offset=offset)
@@ -334,17 +297,19 @@ def on_storage(driver: Driver, storage: Storage, offset: int, shape: Shape, dtyp
     return tensor
 
 
-def allocate(driver: Driver, shape: Shape, dtype: DType) -> Tensor:
-    """An uninitialised Tensor of a shape and a dtype that are known to be valid."""
+def checked_bytes(driver: Driver, shape: Shape, dtype: DType) -> int:
     size = math.prod(shape)
     if size > MAX_ELEMENTS:
         raise ArgumentError(
             f"shape {shape} has {size:,} elements, and a Tensor holds at most {MAX_ELEMENTS:,}"
         )
-    if not driver._has_float64 and dtype == FLOAT64:
+    if not driver.runtime.target.has_float64 and dtype == FLOAT64:
         raise DeviceError(f"{driver.name} has no float64: convert the data with astype(np.float32)")
-    nbytes, trace = size * dtype.itemsize, state.trace
-    if trace is None or trace.driver is not driver:
-        return on_storage(driver, Storage(driver._allocate(nbytes), nbytes), 0, shape, dtype)
-    driver._expect_fit(nbytes)
-    return on_storage(driver, Storage(None, nbytes, trace), 0, shape, dtype)
+    return size * dtype.itemsize
+
+
+def allocate(driver: Driver, shape: Shape, dtype: DType) -> Tensor:
+    """An uninitialised Tensor of a shape and a dtype that are known to be valid."""
+    return on_storage(
+        driver, driver.runtime.new_storage(checked_bytes(driver, shape, dtype)), 0, shape, dtype
+    )

@@ -11,25 +11,26 @@ import gc
 import weakref
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pyopencl as cl
 
 from ..errors import DeviceError, OutOfMemoryError
+from .driver import Driver
 from .dtypes import DType
 from .faults import FAULTS
 from .forking import never_freed_in_child
+from .intercept import Interceptor
 from .programs import Kernel
-from .recording import Layer, setting, state
+from .recording import Layer, bypassing, flush, intercepting, state
+from .runtime import Dynamic, Runtime, note_writes
 from .shapes import Shape
-from .tensor import Storage, Tensor
-from .transaction import note_writes
-from .transfer import Transfer
+from .storage import Storage, make_lazy_copies
+from .stream import Transfer
+from .tensor import Tensor
 from .unwinding import ensuring
-
-if TYPE_CHECKING:
-    from .driver import Driver
+from .views import View, tensor_of
 
 _make = tuple.__new__  # twice as fast as a NamedTuple's constructor, on the hottest path of a replay
 
@@ -44,12 +45,6 @@ class Ref(NamedTuple):
     strides: tuple[int, ...] | None = None  # None is contiguous
 
 
-class Late(NamedTuple):
-    """Bytes that may differ at each run of a plan, such as a learning rate."""
-
-    parts: tuple[int | bytes, ...]  # end to end; a number is an index into the Program's values
-
-
 class Enqueue(NamedTuple):
     """The operation of a Step that is a launch as it stands. Its reads are the kernel's arguments."""
 
@@ -58,11 +53,11 @@ class Enqueue(NamedTuple):
     work: int  # of one group, or 0: see watchdog.py
 
 
-Item: TypeAlias = Ref | Late | bytes | str | None
+Item: TypeAlias = Ref | Dynamic | bytes | str | None
 
 
 class Step(NamedTuple):
-    operation: Any  # hashable
+    primitive: Any  # hashable
     reads: tuple[Item, ...]
     writes: tuple[Ref | None, ...]
 
@@ -78,7 +73,7 @@ class Slot(NamedTuple):
     base: int  # the offset of its first mention, so that a sliding view does not change the Steps
 
 
-class Program(NamedTuple):
+class Tape(NamedTuple):
     """All that was noted since the last flush."""
 
     steps: list[Step]
@@ -89,25 +84,25 @@ class Program(NamedTuple):
     early: dict[int, Callable[[Any], None]]  # by slot: what gets its memory, once its last write is queued
 
 
-class Trace:
-    """`run` must queue a Program's work, and give memory to each of its Storages that is still alive."""
+class Trace(Interceptor):
+    """`run` must queue a Tape's work, and give memory to each of its Storages that is still alive."""
 
     _most_steps: float = 4096  # of one plan; planning more at once takes long and gains nothing
 
-    def __init__(self, driver: Driver, run: Callable[[Trace, Program], None], defers: bool = True) -> None:
+    def __init__(self, driver: Driver, run: Callable[[Trace, Tape], None], defers: bool = True) -> None:
         self.driver, self.run = driver, run
         self.defers = defers  # whether operations are noted whole, or as the launches that they make
         self.inference, self.thread = not state.enabled, state.thread
-        self.program = Program([], [], [], [], {}, {})
+        self.tape = Tape([], [], [], [], {}, {})
         self._slots: dict[int, int] = {}  # by serial
         self._urgent = False
-        self._running: Program | None = None
+        self._running: Tape | None = None
 
     def ref(self, tensor: Tensor) -> Ref:
-        storage, slots = tensor._storage, self.program.slots
+        storage, slots = tensor._storage, self.tape.slots
         index = self._slots.get(storage.serial)
         if index is None:
-            self.driver._expect_own(tensor, "a kernel")
+            self.driver.runtime.expect_own(tensor, "a kernel")
             if storage.trace is not None and storage.trace is not self:
                 storage.trace.settle(storage)
             base = 0 if storage.memory is None else tensor._offset
@@ -124,38 +119,74 @@ class Trace:
             self._urgent |= storage.shared
         return _make(Ref, (index, tensor._offset - slots[index].base, tensor.shape, tensor.dtype, None))
 
-    def late(self, value: bytes) -> Late | bytes:
-        values = self.program.values
+    def dynamic(self, value: bytes) -> Dynamic | bytes:
+        values = self.tape.values
         values.append(value)
-        return _make(Late, ((len(values) - 1,),))
+        return _make(Dynamic, ((len(values) - 1,),))
 
     def add(self, step: Step, written: Sequence[Tensor]) -> None:
         """The caller holds the Driver's lock, from before it made the Step's items."""
-        if len(self.driver._traces) > 1 and self in self.driver._traces:
-            self.driver._flush_readers(written, but=self)
+        if len(self.driver.runtime.traces) > 1 and self in self.driver.runtime.traces:
+            self.driver.runtime.flush_readers(written, but=self)
         note_writes(written)
         for tensor in written:
             tensor._storage.trace = self
-        self.program.places.append((state.layers, state.backward))
-        self.program.steps.append(step)
-        if self._urgent or len(self.program.steps) >= self._most_steps:
+        self.tape.places.append((state.layers, state.backward))
+        self.tape.steps.append(step)
+        if self._urgent or len(self.tape.steps) >= self._most_steps:
             self.flush()
 
-    def add_launch(self, launch: Enqueue, arguments: Sequence[Any], writes: Sequence[Tensor]) -> bool:
-        """Says whether it could. It cannot follow what a kernel does through a bare buffer."""
+    def allocate(self, runtime: Runtime, nbytes: int) -> Storage | None:
+        return Storage(None, nbytes, self) if runtime is self.driver.runtime else None
+
+    def defer(self, primitive: Any, reads: Sequence[Any], writes: Sequence[Any]) -> bool:
+        written = [tensor_of(each) for each in writes if each is not None]
+        if not self.defers or written[0].driver is not self.driver:
+            return False
+        make_lazy_copies(map(tensor_of, reads), written)
+        with self.driver.runtime.lock:
+            self.add(Step(primitive, self._items(reads), self._items(writes)), written)
+        return True
+
+    def _items(self, arguments: Sequence[Any]) -> tuple[Any, ...]:
+        items: list[Any] = []
+        for each in arguments:
+            if isinstance(each, Tensor):
+                items.append(self.ref(each))
+            elif isinstance(each, bytes):
+                items.append(self.dynamic(each))
+            elif isinstance(each, View):
+                slot, offset, _, dtype, _ = self.ref(each.tensor)
+                items.append(Ref(slot, offset, each.shape, dtype, each.strides))
+            else:
+                items.append(each)
+        return tuple(items)
+
+    def launch(
+        self,
+        runtime: Runtime,
+        kernel: Kernel,
+        groups: int,
+        arguments: Sequence[Any],
+        writes: Sequence[Tensor],
+        work: int,
+    ) -> bool:
+        """It cannot follow what a kernel does through a bare buffer."""
+        if runtime is not self.driver.runtime:
+            return False
         items: list[Item] = []
         for argument in arguments:
             if isinstance(argument, Tensor):
                 items.append(self.ref(argument))
             elif isinstance(argument, bytes | np.generic):
                 value = argument.tobytes() if isinstance(argument, np.generic) else argument
-                items.append(self.late(value))
-            elif argument is None or argument is FAULTS or isinstance(argument, Late):
+                items.append(self.dynamic(value))
+            elif argument is None or argument is FAULTS or isinstance(argument, Dynamic):
                 items.append(argument)
             else:
                 self.flush()
                 return False
-        self.add(Step(launch, tuple(items), tuple(map(self.ref, writes))), writes)
+        self.add(Step(Enqueue(kernel, groups, work), tuple(items), tuple(map(self.ref, writes))), writes)
         return True
 
     def mentions(self, storage: Storage) -> bool:
@@ -163,21 +194,21 @@ class Trace:
 
     def settle(self, storage: Storage) -> None:
         """Give `storage` memory, and queue the work that fills it."""
-        with self.driver._lock:
+        with self.driver.runtime.lock:
             if self.mentions(storage):
                 self.flush()
             elif storage.trace is self:
                 try:
-                    storage.memory = self.driver._allocate(storage.nbytes)
+                    storage.memory = self.driver.runtime.allocate(storage.nbytes)
                 except OutOfMemoryError:
                     self.flush()  # which frees what only its Steps hold
-                    storage.memory = self.driver._allocate(storage.nbytes)
+                    storage.memory = self.driver.runtime.allocate(storage.nbytes)
                 storage.trace = None
 
     def flush(self) -> None:
-        with self.driver._lock:
+        with self.driver.runtime.lock:
             try:
-                self._running = self.program
+                self._running = self.tape
                 self._start_over()
                 with untraced():
                     self.run(self, self._running)
@@ -187,19 +218,19 @@ class Trace:
 
     def abandon(self) -> None:
         """Give up what has not been queued, also of a flush that was interrupted."""
-        with self.driver._lock:
+        with self.driver.runtime.lock:
             self._release(self._running)
-            self._release(self.program)
+            self._release(self.tape)
             self._start_over()
 
     def _start_over(self) -> None:
-        self.program, self._slots, self._urgent = Program([], [], [], [], {}, {}), {}, False
+        self.tape, self._slots, self._urgent = Tape([], [], [], [], {}, {}), {}, False
 
-    def _release(self, program: Program | None) -> None:
-        if program is not None:
-            for undo in program.undo.values():
+    def _release(self, tape: Tape | None) -> None:
+        if tape is not None:
+            for undo in tape.undo.values():
                 undo()
-            for slot in program.slots:
+            for slot in tape.slots:
                 if (storage := slot.storage()) is not None and storage.trace is self:
                     storage.trace = LOST if storage.memory is None else None
             self._running = None
@@ -216,16 +247,17 @@ class _Lost:
 LOST = _Lost()
 
 
-def tracing(driver: Driver, run: Callable[[Trace, Program], None]) -> AbstractContextManager[None]:
+def tracing(driver: Driver, run: Callable[[Trace, Tape], None]) -> AbstractContextManager[None]:
     """Note this thread's work on `driver`. Inside another such block, it becomes part of that one's."""
-    if state.watcher or (state.trace is not None and state.trace.driver is driver):
+    outer = state.interceptors.find(Trace)
+    if state.interceptors.is_eager or (outer and outer.driver is driver):
         return nullcontext()
     return _Tracing(Trace(driver, run))
 
 
 class _Tracing(ensuring):
     def __init__(self, trace: Trace) -> None:
-        self._trace, self._outer, self._was_collecting = trace, state.trace, gc.isenabled()
+        self._trace, self._outer, self._was_collecting = trace, state.interceptors, gc.isenabled()
 
     def __enter__(self) -> None:
         flush()
@@ -234,35 +266,29 @@ class _Tracing(ensuring):
         # rounding. It would also cost half as much as the tracing.
         if self._was_collecting:
             gc.disable()
-        self._trace.driver._traces.add(self._trace)
-        state.trace = self._trace
+        self._trace.driver.runtime.traces.add(self._trace)
+        state.interceptors = self._outer.without(Trace).within(self._trace)
 
     def __exit__(self, kind: Any = None, *error: object) -> None:
         """An interrupt may have left a Step half noted, and no one wants to wait for its kernels."""
         try:
-            state.trace = self._outer
+            state.interceptors = self._outer
             if kind is None or issubclass(kind, Exception):
                 self._trace.flush()
         finally:
             super().__exit__()
 
     def cleanup(self) -> None:
-        state.trace = self._outer
+        state.interceptors = self._outer
         self._trace.abandon()
-        self._trace.driver._traces.discard(self._trace)
+        self._trace.driver.runtime.traces.discard(self._trace)
         if self._was_collecting:
             gc.enable()
 
 
-def untraced() -> setting:
+def untraced() -> intercepting:
     """Launch the block's work at once. It can then wait for a result without cutting the trace in two."""
-    return setting(trace=None)
-
-
-def flush() -> None:
-    """Queue what this thread has noted."""
-    if state.trace is not None:
-        state.trace.flush()
+    return bypassing(Trace)
 
 
 def read_early(tensor: Tensor) -> Callable[[], float]:
@@ -270,15 +296,16 @@ def read_early(tensor: Tensor) -> Callable[[], float]:
 
     The result waits for that copy alone.
     """
-    driver, storage, trace = tensor.driver, tensor._storage, state.trace
+    driver, storage, trace = tensor.driver, tensor._storage, state.interceptors.find(Trace)
     copies: list[Transfer] = []
 
     def start(memory: Any) -> None:
-        copy = driver._start_read(np.empty(1, tensor.dtype), memory, tensor._byte_offset)
+        driver.runtime.check_process()
+        copy = driver.runtime.stream.start_read(np.empty(1, tensor.dtype), memory, tensor._byte_offset)
         copies.append(never_freed_in_child(copy))
 
     if trace is not None and storage.trace is trace and trace.mentions(storage):
-        trace.program.early[trace._slots[storage.serial]] = start
+        trace.tape.early[trace._slots[storage.serial]] = start
     else:
         start(storage.buffer)
 
@@ -292,5 +319,5 @@ def read_early(tensor: Tensor) -> Callable[[], float]:
 
 def if_work_fails(key: Hashable, undo: Callable[[], object]) -> None:
     """Call `undo` if what this thread has noted so far never runs. Of each key, the first counts."""
-    if state.trace is not None:
-        state.trace.program.undo.setdefault(key, undo)
+    if trace := state.interceptors.find(Trace):
+        trace.tape.undo.setdefault(key, undo)

@@ -8,31 +8,34 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Hashable, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from contextlib import suppress
+from typing import Any, NamedTuple, TypeVar
 
 import pyopencl as cl
 
+from ..errors import PuzzleError
 from .dtypes import UINT8
+from .intercept import Interceptor
 from .programs import Kernel
 from .recording import state
-from .tensor import Storage, Tensor, on_storage, storage_serials
+from .runtime import Runtime
+from .storage import Storage, storage_serials
+from .tensor import Tensor, on_storage
+from .trace import Trace
 from .unwinding import ensuring, restoring, uninterrupted
-
-if TYPE_CHECKING:
-    from .driver import Driver
 
 R = TypeVar("R")
 
 
 class Held(NamedTuple):
-    driver: Driver
+    runtime: Runtime
     kernel: Kernel
     groups: int
     arguments: Sequence[Any]
     writes: Sequence[Tensor]
 
 
-class Transaction:
+class Transaction(Interceptor):
     """`copies` are those that have been made ahead, of what will probably be written."""
 
     def __init__(self, copies: dict[Storage, Tensor] | None = None) -> None:
@@ -46,7 +49,7 @@ class Transaction:
 
     def run(self, work: Callable[[], R]) -> R:
         """Inside another transaction, it becomes part of that one."""
-        if state.transaction:
+        if state.interceptors.find(Transaction):
             return work()
         try:
             return self._run(work)
@@ -58,72 +61,86 @@ class Transaction:
 
     @restoring
     def _run(self, work: Callable[[], R]) -> R:
-        state.transaction = self
+        outer = state.interceptors
+        state.interceptors = outer.within(self)
         result = work()
-        state.transaction = None
+        state.interceptors = outer
         if self.held:
             _launch_together(self.held, self._queued)
         return result
+
+    def launch(
+        self,
+        runtime: Runtime,
+        kernel: Kernel,
+        groups: int,
+        arguments: Sequence[Any],
+        writes: Sequence[Tensor],
+        work: int,
+    ) -> bool:
+        if self.held is not None and groups:
+            self.held.append(Held(runtime, kernel, groups, arguments, writes))
+        return self.held is not None
+
+    def write(self, tensors: Sequence[Tensor]) -> None:
+        for tensor in tensors:
+            if tensor._storage.serial < self._first_serial and tensor._storage not in self.written:
+                self._keep(tensor)
 
     def _keep(self, tensor: Tensor) -> None:
         storage, driver = tensor._storage, tensor.driver
         copy = self._copies.get(storage)
         if copy is None:
-            spare = Storage(driver._allocate(storage.nbytes), storage.nbytes)
+            spare = Storage(driver.runtime.allocate(storage.nbytes), storage.nbytes)
             copy = on_storage(driver, spare, 0, (storage.nbytes,), UINT8)
-            driver._copy(spare.buffer, 0, storage.buffer, 0, storage.nbytes)
+            driver.runtime.stream.copy(spare.buffer, 0, storage.buffer, 0, storage.nbytes)
         self.written[storage] = copy
 
     def _roll_back(self) -> None:
         for undo in reversed(self._undo.values()):
             undo()
         for storage, copy in self.written.items():
+            with suppress(PuzzleError):  # a copy of what is undone is not worth a second error
+                storage.make_copies()
             storage.version += 1
-            copy.driver._copy(storage.buffer, 0, copy._storage.buffer, copy._byte_offset, storage.nbytes)
+            copy.driver.runtime.stream.copy(
+                storage.buffer, 0, copy._storage.buffer, copy._byte_offset, storage.nbytes
+            )
 
 
 def _launch_together(launches: Sequence[Held], queued: list[Any]) -> None:
     """Queue all or none. One call into C does it and fills `queued`, so no interrupt can come between."""
-    drivers = sorted({each.driver for each in launches}, key=id)
-    locks: list[Any] = [driver._lock for driver in drivers]
+    runtimes = sorted({each.runtime for each in launches}, key=id)
+    locks: list[Any] = [runtime.lock for runtime in runtimes]
     free = [lock for lock in locks if not lock._is_owned()]
     with ensuring(lambda: [lock.release() for lock in free if lock._is_owned()]):
         for lock in free:
             lock.acquire()
         objects, calls = [], []
-        for driver, kernel, groups, arguments, writes in launches:
-            objects.append(built := driver._programs.lend(kernel))
-            nbytes = driver._prepare(built, kernel, arguments, writes)
-            calls += driver._submissions.calls_for(built, kernel.group_size, groups, nbytes)
+        for runtime, kernel, groups, arguments, writes in launches:
+            objects.append(built := runtime.programs.lend(kernel))
+            nbytes = runtime.prepare(built, kernel, arguments, writes)
+            calls += runtime.stream.submissions.calls_for(built, kernel.group_size, groups, nbytes)
         try:
             queued.extend(map(operator.call, calls))
         except cl.Error as error:
-            raise launches[0].driver._refusal(launches[0].kernel, error) from error
-        for (driver, kernel, *_), built, event in zip(launches, objects, filter(None, queued), strict=True):
-            driver._programs.take_back(kernel, built)
-            for profile in driver._profiles:
-                profile._add(kernel.label, event, event)
-    for driver in drivers:
-        driver.synchronize() if driver._debug else driver._submit()
-
-
-def note_writes(tensors: Sequence[Tensor]) -> None:
-    """To be called before they are written, or a trace notes that they will be."""
-    transaction = state.transaction
-    for tensor in tensors:
-        storage = tensor._storage
-        if transaction and storage.serial < transaction._first_serial and storage not in transaction.written:
-            transaction._keep(tensor)
-        storage.version += 1
+            raise launches[0].runtime.refusal(launches[0].kernel, error) from error
+        for (runtime, kernel, *_), built, event in zip(launches, objects, filter(None, queued), strict=True):
+            runtime.programs.take_back(kernel, built)
+            for hook in runtime.queue_hooks:
+                hook(kernel.label, event, event)
+    for runtime in runtimes:
+        runtime.synchronize() if runtime.debug else runtime.stream.submit()
 
 
 def on_rollback(key: Hashable, undo: Callable[[], object]) -> None:
     """`undo` takes back the host's part of what comes next. Of each key, the first counts."""
-    if state.transaction:
-        state.transaction._undo.setdefault(key, undo)
+    if transaction := state.interceptors.find(Transaction):
+        transaction._undo.setdefault(key, undo)
 
 
 def hold_the_rest() -> None:
     """From here on, launches wait for the end of the transaction, if its owner allows that."""
-    if state.transaction and state.transaction.may_hold and not state.trace:
-        state.transaction.held = []
+    transaction = state.interceptors.find(Transaction)
+    if transaction and transaction.may_hold and not state.interceptors.find(Trace):
+        transaction.held = []

@@ -11,12 +11,12 @@ import numpy as np
 from ..autograd.functions import maximum
 from ..kernels import matmul, mul_tensor_batch, pad, positive_definite_inverse, trace
 from ..kernels.launch import ceil_div
-from ..kernels.launch.views import View
 from ..kernels.pointwise.elementwise import assign, convert
 from ..modules import Conv2d, Linear
 from ..opencl import Tensor
 from ..opencl.dtypes import compute_dtype
 from ..opencl.shapes import Shape, contiguous_strides
+from ..opencl.views import View
 
 _MOST_PATCHES = 1 << 24  # elements that are unfolded at once
 _TINY = 1e-30

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from ..errors import ArgumentError, DTypeError, FileError, FormatError, MissingFileError
 from ..files import expect_room, writing
+from ..opencl.dtypes import is_number
 
 _METADATA = "__metadata__"
 _LENGTH_BYTES = 8
@@ -53,7 +54,7 @@ def write(path: Path, arrays: Mapping[str, NDArray[Any]], metadata: Mapping[str,
 def _dense(name: str, array: NDArray[Any]) -> NDArray[Any]:
     # The library ignores strides, and ascontiguousarray would turn a 0-d array into a 1-d one.
     array = np.asarray(array, order="C")
-    if array.dtype.kind not in "fiub" or array.itemsize > 8:
+    if not is_number(array.dtype) or array.itemsize > 8:
         raise DTypeError(f"cannot save {name!r}: its dtype {array.dtype} is not supported")
     if name == _METADATA:
         raise ArgumentError(f"cannot save {name!r}: safetensors reserves that name")

@@ -6,7 +6,8 @@ from typing import Any
 
 from ..kernels.movement.backup import WORD, Backup
 from ..opencl import Tensor
-from ..opencl.tensor import Storage, on_storage
+from ..opencl.storage import Storage
+from ..opencl.tensor import on_storage
 
 _LARGEST_BYTES = 64 << 10
 _FEWEST = 16  # fewer are copied one by one, which is no slower and needs no program

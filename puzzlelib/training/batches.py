@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from ..autograd.nested import WithFeatures
 from ..errors import ArgumentError, DTypeError
 from ..opencl import Tensor
+from ..opencl.dtypes import is_number
 from ..ranks import World
 
 Indices: TypeAlias = NDArray[np.intp]
@@ -29,7 +30,7 @@ class Arrays:
         if isinstance(value, WithFeatures):
             raise DTypeError("a sparse tensor is one batch: give it to `step`, or let a Dataset return it")
         array = np.asarray(value)
-        if array.ndim == 0 or array.dtype.kind not in "fiub":
+        if array.ndim == 0 or not is_number(array.dtype):
             raise DTypeError(f"expected an array of numbers with a sample in each row, got {value!r:.80}")
         self._leaves.append(array)
         return array

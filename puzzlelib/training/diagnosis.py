@@ -8,11 +8,12 @@ from ..autograd.nested import tensors_in
 from ..errors import NonFiniteError
 from ..modules import Module
 from ..opencl import Tensor, no_grad
+from ..opencl.dtypes import is_float
 
 
 def _fault_in(value: Any, infinity_counts: bool = True) -> str | None:
     for tensor in tensors_in(value):
-        if tensor.dtype.kind == "f" and not tensor.isfinite().all():
+        if is_float(tensor.dtype) and not tensor.isfinite().all():
             if (tensor != tensor).any():
                 return "NaN"
             if infinity_counts:

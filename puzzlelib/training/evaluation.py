@@ -19,7 +19,7 @@ def share_buffers(stepper: Stepper) -> None:
     if world.size > 1:
         arrays = world.broadcast("an evaluation", [each.get() for each in buffers])
         for buffer, array in zip(buffers, arrays, strict=True):
-            buffer.driver._upload(buffer, array)
+            buffer.driver.runtime.upload(buffer, array)
 
 
 def evaluate(stepper: Stepper, data: Any, batch_size: int, stop: Stop | None = None) -> Metrics:

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..autograd.nested import WithFeatures, map_tensors
 from ..opencl import Driver, Tensor, to_device
-from ..opencl.dtypes import C_NAMES, FLOAT32, INT64, UINT8, DType
+from ..opencl.dtypes import C_NAMES, FLOAT32, INT64, UINT8, DType, is_float
 from .batches import Indices, Piece, Update
 
 _AHEAD = 2  # batches that a Dataset is told of before they are fetched
@@ -47,7 +47,7 @@ def for_each_update(
     ready = None
     for samples, own in updates:
         pieces = [fetched(indices, len(own) == 1) for indices in own]
-        with placement[0]._uploading_aside(
+        with placement[0].runtime.stream.uploading_aside(
             functools.partial(sent, pieces[0].inputs if pieces else ())
         ) as inputs:
             if ready and not work(*ready):
@@ -70,10 +70,10 @@ def upload(value: Any, driver: Driver, floats: DType = FLOAT32, *, pixels: bool 
     if isinstance(value, WithFeatures):
         return value.replace_feature(upload(value.features, driver, floats))
     if isinstance(value, Tensor):
-        converted = value.dtype != floats and (value.dtype.kind == "f" or (pixels and value.dtype == UINT8))
+        converted = value.dtype != floats and (is_float(value.dtype) or (pixels and value.dtype == UINT8))
         return value.astype(floats) if converted else value
     array = np.asarray(value)
-    if array.dtype.kind == "f" or (pixels and array.dtype == UINT8):
+    if is_float(array.dtype) or (pixels and array.dtype == UINT8):
         return to_device(array, floats, driver=driver)
     widened = array.dtype.kind in "iu" and array.dtype not in C_NAMES
     return to_device(array, INT64 if widened else None, driver=driver)

@@ -113,7 +113,7 @@ class Meter:
             own = totals[world.rank] if len(totals) == world.size else np.sum(totals, 0)
             self._samples, self._is_unclear = int(own[0]), math.isnan(own[3])
             for total, value in zip(self._totals, np.nan_to_num(own[1:]), strict=True):
-                total.driver._upload(total, np.array(value, total.dtype))
+                total.driver.runtime.upload(total, np.array(value, total.dtype))
 
     def result(self, totals: Sequence[Any]) -> Metrics:
         """From those of each rank."""
@@ -126,7 +126,10 @@ class Meter:
             totals = self._joined(samples, [each.array for each in downloads])
             self._latest, self._reading = self.result([totals]), None
         if self._reading is None:
-            self._reading = self._samples, [total.driver._start_download(total) for total in self._totals]
+            self._reading = (
+                self._samples,
+                [total.driver.runtime.start_download(total) for total in self._totals],
+            )
         return self._latest
 
     @property

@@ -35,14 +35,14 @@ class _Bucket:
             assign(view, 0 if parameter.grad is None else parameter.grad)
             parameter.grad = None
         assign(self.loss, 0 if loss is None else loss)
-        self._mapping = self.flat.driver._start_mapping(self.flat)
+        self._mapping = self.flat.driver.runtime.start_mapping(self.flat)
 
     def add_up(self, world: World) -> None:
         """A parameter that no rank used keeps no gradient, so that the optimizer leaves it alone."""
         values, present = self._mapping.wait(), np.array(self._present, np.int32)
         world.add_up(values)
         world.add_up(present)
-        self.flat.driver._end_mapping(self._mapping)
+        self.flat.driver.runtime.stream.end_mapping(self._mapping)
         for parameter, view, count in zip(self.parameters, self._views, present, strict=True):
             parameter.grad = view if count else None
 
@@ -71,7 +71,7 @@ class Reduction:
     def __init__(self, world: World, parameters: Sequence[Tensor]) -> None:
         self._world, self._buckets, self._sent = world, _buckets(parameters), 0
         # On a CPU, MPI's polling would only take the cores from the kernels.
-        self._overlaps = parameters[0].driver._target.is_gpu
+        self._overlaps = parameters[0].driver.runtime.target.is_gpu
 
     @contextmanager
     def overlapping(self) -> Iterator[None]:
@@ -95,7 +95,7 @@ class Reduction:
         for bucket in self._buckets[self._sent :]:
             bucket.send(loss)
         if not self._overlaps:
-            self._buckets[-1].flat.driver._finish()
+            self._buckets[-1].flat.driver.runtime.stream.finish()
         for bucket in self._buckets:
             bucket.add_up(self._world)
         return self._buckets[-1].loss.copy()

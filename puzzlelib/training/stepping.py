@@ -17,8 +17,8 @@ from ..kernels.updates.loss_scale import ALL_SKIPS, SCALE, LossScale
 from ..modules import Module
 from ..modules.summary import driver_of, turn_of
 from ..opencl import Driver, Tensor, full
-from ..opencl.dtypes import FLOAT16, FLOAT32, DType
-from ..opencl.recording import setting, without_probes
+from ..opencl.dtypes import FLOAT16, FLOAT32, DType, is_float
+from ..opencl.recording import bypassing, without_probes
 from ..opencl.trace import read_early
 from ..opencl.transaction import Transaction, on_rollback
 from ..opencl.unwinding import restoring
@@ -63,7 +63,7 @@ class Stepper:
         return int(self.scale.field(ALL_SKIPS)) if self.scale else 0
 
     def placement(self) -> tuple[Driver, DType]:
-        floats = [parameter.dtype for parameter in self.net.parameters() if parameter.dtype.kind == "f"]
+        floats = [parameter.dtype for parameter in self.net.parameters() if is_float(parameter.dtype)]
         # The norms of a half net are float32.
         return driver_of(self.net), FLOAT16 if FLOAT16 in floats else next(iter(floats), FLOAT32)
 
@@ -170,7 +170,7 @@ class Stepper:
                 scaled_backward(loss, scale.field(SCALE) if share is None else scale.field(SCALE) * share)
         # The backward pass is queued, so the device stays busy while the host waits for the loss.
         if reading and self._is_sound(reading(), piece, shares is None, stream):
-            with setting(transaction=None):  # a failed step ends the meter's run
+            with bypassing(Transaction):  # a failed step ends the meter's run
                 meter.add(piece, *outcome)
         return loss.detach() if share is None else loss.detach() * share
 
@@ -201,7 +201,7 @@ class Stepper:
             error.args = (f"{type(self.optimizer).__name__}: {error}",)
             raise
         if not transaction.held:
-            driver._submit()
+            driver.runtime.stream.submit()
 
     def _scale_on(self, driver: Driver) -> LossScale | None:
         if self.is_half and self.scale is None:

@@ -1,7 +1,8 @@
 """Finding the kernel calls of a net that have a choice to make."""
 
 import copy
-from collections.abc import Iterator
+import inspect
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from ..autograd import backward
@@ -12,16 +13,16 @@ from ..checks.dry_run import DryDriver
 from ..checks.record import Case, Check, normal
 from ..checks.scenes import Scene
 from ..checks.tables import Overrides
-from ..dispatch.choice import observing_requests
 from ..dispatch.request import Request
 from ..dispatch.trial import Trial
-from ..kernels.launch import observing
 from ..kernels.pointwise.random import keeping_streams
 from ..kernels.sparse.rulebook import Rulebook
 from ..modules import Module
 from ..modules.summary import driver_of
 from ..opencl import Driver, Tensor, ones
 from ..opencl.dtypes import FLOAT32, DType
+from ..opencl.intercept import Interceptor
+from ..opencl.recording import intercepting
 from ..opencl.tuning import Choice, Tunable
 from ..training.feeding import upload
 
@@ -36,33 +37,40 @@ class Call(NamedTuple):
     problems: list[Tunable]
 
 
-def observe(net: Module, inputs: tuple[Any, ...], with_contests: bool) -> tuple[list[Call], list[Trial]]:
-    """Those of a forward pass and, in training mode, a backward pass. The largest come first."""
-    driver = driver_of(net)
-    observed: list[Call] = []
+class _Observer(Interceptor):
+    def __init__(self, with_contests: bool) -> None:
+        self.calls: list[Call] = []
+        self.contests: dict[str, Trial] = {}
+        self._with_contests = with_contests
 
-    def note(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    def call(self, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        if isinstance(function, Request):  # our kernels serve them all
+            if self._with_contests and function.key not in self.contests:
+                self.contests[function.key] = Trial(function)
+            return function.ours(*args, **kwargs)
+        name = function.__name__ if inspect.isfunction(function) else ""
         check, case = all_checks().get(name), Case(*args, **kwargs)
         if check and check.flops and name not in _MADE_OF_PRODUCTS:
             dtype, case = case.values(Tensor)[0].dtype, case.map(lambda x: normal(*x.shape), Tensor)
             case = case.map(Scene.of, Rulebook)
-            observed.append(Call(check, case, dtype, case.into(check.flops), []))
+            self.calls.append(Call(check, case, dtype, case.into(check.flops), []))
+        return NotImplemented
 
-    contests: dict[str, Trial] = {}
 
-    def note_request(request: Request) -> None:
-        if with_contests and request.key not in contests:
-            contests[request.key] = Trial(request)
-
+def observe(net: Module, inputs: tuple[Any, ...], with_contests: bool) -> tuple[list[Call], list[Trial]]:
+    """Those of a forward pass and, in training mode, a backward pass. The largest come first."""
+    driver, observer = driver_of(net), _Observer(with_contests)
     twin = copy.deepcopy(net)  # the net's own statistics and gradients stay as they are
     floats = next((parameter.dtype for parameter in twin.parameters()), FLOAT32)
-    with keeping_streams(), observing(note), observing_requests(note_request):
+    with keeping_streams(), intercepting(observer):
         output = twin(*(upload(each, driver, floats, pixels=True) for each in inputs))
         outputs = [tensor for tensor in tensors_in(output) if reaches_leaf(edge_of(tensor))]
         if net.training and outputs:
             backward(outputs, [ones(each.shape, each.dtype, driver=driver) for each in outputs])
 
-    return list(_tunable(observed, driver)), sorted(contests.values(), key=lambda each: -each.size)
+    return list(_tunable(observer.calls, driver)), sorted(
+        observer.contests.values(), key=lambda each: -each.size
+    )
 
 
 def _tunable(observed: list[Call], driver: Driver) -> Iterator[Call]:
@@ -77,5 +85,5 @@ def _tunable(observed: list[Call], driver: Driver) -> Iterator[Call]:
 def problems_of(call: Call, driver: Driver, choices: dict[str, Choice]) -> list[Tunable]:
     """Which products a convolution has depends on its algorithm, which is therefore the first problem."""
     table = Overrides(choices)
-    DryDriver(driver._target, table).run(call.check, call.case, call.dtype)
+    DryDriver(driver.runtime.target, table).run(call.check, call.case, call.dtype)
     return list(table.asked.values())

@@ -56,14 +56,14 @@ def tune(net: Module, example_input: Any, *, budget: float = 60.0, progress: boo
                 result = search.run(problems[0], until=now + (deadline - now) * min(1, 2 / left))
                 results.append(result)
                 if result.choice:
-                    driver._tuning.store(result.problem, result.choice)
+                    driver.runtime.tuning.store(result.problem, result.choice)
                 done = {each.problem for each in results}
                 rest = [each for each in problems_of(call, driver, search.choices) if each.key not in done]
                 left, problems = left + len(rest) - len(problems), rest
                 bar.total = len(results) + left
                 bar.update()
     decided = _decide(driver, contests, end, progress)
-    report = Report(results + decided, left + len(contests) - len(decided), driver._tuning.path)
+    report = Report(results + decided, left + len(contests) - len(decided), driver.runtime.tuning.path)
     if not report.sound:
         warnings.warn(
             f"kernels failed or gave wrong answers on {driver.name}. The sizes tuned avoid them, "
@@ -78,7 +78,7 @@ def _decide(driver: Driver, contests: list[Trial], end: float, progress: bool) -
     for contest in tqdm(contests, "MIOpen", leave=False, disable=None if progress and contests else True):
         if time.monotonic() < end:
             results.append(decide(contest, driver))
-            driver._tuning.store(contest.key, results[-1].choice or OURS)
+            driver.runtime.tuning.store(contest.key, results[-1].choice or OURS)
     return results
 
 
@@ -94,7 +94,7 @@ class _Search:
     def run(self, problem: Tunable, until: float) -> Result:
         """The default and what the table has now are always tried, so a short search loses nothing."""
         default = problem.candidates[0]
-        known = self._driver._tuning.get(problem) or default
+        known = self._driver.runtime.tuning.get(problem) or default
         times: dict[Choice, float] = {}
         discarded: dict[Choice, Exception] = {}
 
@@ -132,9 +132,9 @@ class _Search:
         arguments = self._host.map(lambda array: to_device(array, driver=driver), np.ndarray)
         with overriding(driver, Overrides(self.choices | {problem.key: choice})), no_grad():
             # Without NaN in fresh memory, an output left unwritten would hold the last candidate's answer.
-            debug, driver._debug = driver._debug, True
+            debug, driver.runtime.debug = driver.runtime.debug, True
             try:
                 compare(arguments.into(self._check.run), self._expected, WINOGRAD_SLACK)
             finally:
-                driver._debug = debug
+                driver.runtime.debug = debug
             return device_seconds(driver, lambda: arguments.into(self._check.run), _SAMPLING_SECONDS)

@@ -8,11 +8,11 @@ import pytest
 
 import puzzlelib as pz
 from puzzlelib.checks.dry_run import DryDriver, gpu_target
-from puzzlelib.opencl.dtypes import C_NAMES
+from puzzlelib.opencl.dtypes import BFLOAT16, C_NAMES
 from tests.autograd.oracle import assert_same
 
 DRY = DryDriver(gpu_target("other"))
-ARRAYS = [np.ones(2, dtype) for dtype in C_NAMES]
+ARRAYS = [np.ones(2, dtype) for dtype in C_NAMES if dtype != BFLOAT16]  # NumPy has no rules for it
 NUMBERS = [True, 3, 2.5, np.array(3), *(np.dtype(code).type(3) for code in "?bBhHiIqQefd")]
 WITHOUT_A_TENSOR_TYPE = {"int16": "int32", "uint16": "int32", "uint32": "int64", "uint64": "int64"}
 
@@ -22,6 +22,8 @@ def planned(value):
 
 
 def as_documented(numpys, *operands):
+    if numpys == np.int16 and any(np.ndim(each) and each.dtype == np.int16 for each in operands):
+        return numpys
     if numpys.kind != "f":
         return WITHOUT_A_TENSOR_TYPE.get(numpys.name, numpys)
     floats = [each for each in operands if np.ndim(each) and each.dtype.kind == "f"]

@@ -2,7 +2,7 @@
 
 from puzzlelib.opencl.programs import Programs
 
-WRONG_MAP = "lanes = first_lanes(left);", "lanes = first_lanes(left - 1);"
+WRONG_MAP = "mask = prefix_mask(left);", "mask = prefix_mask(left - 1);"
 
 
 def plant(right, wrong, setattr=setattr):

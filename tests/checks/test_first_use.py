@@ -22,6 +22,7 @@ from puzzlelib.errors import BuildError, DeviceError, OutOfMemoryError
 from puzzlelib.files import holding
 from puzzlelib.kernels.pointwise.random import upcoming_stream
 from puzzlelib.opencl import recording
+from puzzlelib.opencl.intercept import Interceptor
 from puzzlelib.opencl.programs import Programs
 from tests.checks.planting import WRONG_MAP, plant, planting
 
@@ -124,9 +125,11 @@ def test_each_device_driver_and_schedule_has_its_own_verdict():
     def path(schedule="cpu", platform="rusticl", release="3.0", **changes):
         device = {"name": "RX 580", "version": "3.0", "driver_version": "25.0.7"} | changes
         device = SimpleNamespace(platform=SimpleNamespace(name=platform, version=release), **device)
-        return verdicts.path_for(SimpleNamespace(device=device, _target=target._replace(schedule=schedule)))
+        return verdicts.path_for(
+            SimpleNamespace(device=device, runtime=SimpleNamespace(target=target._replace(schedule=schedule)))
+        )
 
-    target = UncheckedDriver()._target
+    target = UncheckedDriver().runtime.target
     others = [{"schedule": "gpu"}, {"platform": "AMD"}, {"release": "2.1"}, {"name": "RX 570"}]
     paths = [path(**each) for each in [{}, {"driver_version": "25.1"}, *others]]
     assert len(set(paths)) == len(paths) and path() == paths[0]
@@ -192,13 +195,16 @@ def test_a_rank_that_is_checking_is_not_taken_for_dead(checks):
 
 
 def test_the_check_leaves_no_trace():
-    watcher = SimpleNamespace()  # raises if it is shown anything
+    class Watcher(Interceptor):
+        call = launch = read = lambda *_: pytest.fail("it was shown something")
+
+    watcher = Watcher()
     queue, stream = cl.CommandQueue(UncheckedDriver().context), upcoming_stream()
-    with pz.no_grad(), recording.watching(watcher), np.errstate(all="raise"):
+    with pz.no_grad(), recording.intercepting(watcher), np.errstate(all="raise"):
         driver = pz.Driver(queue, memory_limit=0)
-        assert (recording.state.enabled, recording.state.watcher) == (False, watcher)
+        assert (recording.state.enabled, recording.state.interceptors.members) == (False, (watcher,))
     assert cached() == ["passed"] and upcoming_stream() == stream and recording.state.enabled
-    assert (driver.pool.peak, driver.pool.held, len(driver._programs)) == (0, 0, 0)
+    assert (driver.pool.peak, driver.pool.held, len(driver.runtime.programs)) == (0, 0, 0)
 
 
 def test_the_users_memory_limit_is_not_the_checks(monkeypatch):

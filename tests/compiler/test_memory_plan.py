@@ -43,7 +43,7 @@ def test_backward_reuses_the_activations_that_it_has_passed(any_driver):
     pool.reset_peak()
     before = pool.live
     trainer.step(x, x)
-    target = any_driver._target
+    target = any_driver.runtime.target
     scratch = target.compute_units * blocking_for(target, x.dtype).scratch_elements * x.dtype.itemsize
     assert pool.peak - before - scratch < 14.5 * x.nbytes
     pool.release()

@@ -52,7 +52,7 @@ def test_a_steady_step_plans_nothing_and_asks_the_device_for_nothing(driver, pla
 
 def test_a_plan_takes_over_the_kernel_objects_of_a_forgotten_one(any_driver, monkeypatch):
     monkeypatch.setattr(lazy, "_PLANS_KEPT", 2)
-    monkeypatch.setattr(any_driver, "_memo", {})
+    monkeypatch.setattr(any_driver.runtime, "memo", {})
     compiled, plain = trainer_of(mlp().eval()), trainer_of(mlp().eval(), compile=False)
     for turn in range(3):
         if turn == 2:
@@ -210,9 +210,9 @@ def test_a_call_that_fails_takes_back_attributes_and_gradients(monkeypatch):
 
 @pytest.mark.parametrize(("during", "calls"), [("planning", 0), ("launching", 1)])
 def test_ctrl_c_leaves_a_plan_whole_or_undone(any_driver, monkeypatch, during, calls):
-    owner, name = (lazy, "lower") if during == "planning" else (any_driver, "_enqueue")
+    owner, name = (lazy, "lower") if during == "planning" else (any_driver.runtime, "enqueue")
     net, intact = pz.compile(Remembering()), getattr(owner, name)
-    any_driver._memo.pop("plans", None)
+    any_driver.runtime.memo.pop("plans", None)
     with monkeypatch.context() as patch:
         patch.setattr(owner, name, lambda *args: (signal.raise_signal(signal.SIGINT), intact(*args))[1])
         with pytest.raises(KeyboardInterrupt):

@@ -14,9 +14,9 @@ CHECKS = all_checks()
 
 # Edits the text of every program, then runs a check.
 PLANTED = """
-from puzzlelib.kernels import launch
-intact = launch._interned
-launch._interned = lambda source: intact(source.replace({old!r}, {new!r}))
+from puzzlelib.kernels.launch import programs
+intact = programs._interned
+programs._interned = lambda source: intact(source.replace({old!r}, {new!r}))
 {call}
 """
 
@@ -64,9 +64,9 @@ def test_the_cpu_schedule_stays_in_bounds_without_masked_instructions(name):
     [
         ("buffer ^= 1", "buffer ^= 0", "run_tile(6)", "data race"),
         ("buffer ^= 1", "buffer = 1", "run_tile(7)", "data race"),
-        ("buffer ^= 1", "buffer ^= !T_IS_HALF", "run_tile(6, 'float16')", "data race"),
+        ("buffer ^= 1", "buffer ^= !T_IS_NARROW", "run_tile(6, 'float16')", "data race"),
         ("barrier(CLK_LOCAL_MEM_FENCE);", "", "run_check('sum', 'float32')", "data race"),
-        ("lanes = first_lanes(left);", "lanes = ALL_LANES;", "run_check('relu', 'float32')", "Invalid write"),
+        ("mask = prefix_mask(left);", "mask = FULL_MASK;", "run_check('relu', 'float32')", "Invalid write"),
     ],
     ids=["one buffer", "buffer used again", "one buffer in half", "no barrier", "overrun"],
 )

@@ -36,7 +36,7 @@ KERNEL probe(TENSOR(float, out)) {
 def addresses(kernel, side, driver):
     """The pitch, the width of a fetch, and the local address of [work-item][place in its stage]."""
     out = pz.full(4096, -1.0)
-    driver._launch(
+    driver.runtime.launch(
         kernel._replace(source=kernel.source + PROBE.replace("SIDE_", f"{side}_"), function="probe"),
         1,
         [out],

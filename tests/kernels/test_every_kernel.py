@@ -16,7 +16,8 @@ from puzzlelib.autograd.nested import tensors_in
 from puzzlelib.checks import all_checks, verify
 from puzzlelib.checks.dry_run import dry_run
 from puzzlelib.errors import ArgumentError, OutOfRangeError
-from puzzlelib.opencl.tensor import Storage, on_storage
+from puzzlelib.opencl.storage import Storage
+from puzzlelib.opencl.tensor import on_storage
 from tests.kernels.variations import drawn, emptied, is_valid
 
 CHECKS = all_checks()
@@ -38,7 +39,7 @@ def check(name):
 
 
 def programs(check, case, driver):
-    return {launch.kernel.source for launch in dry_run(check, case, check.dtypes[0], driver._target)}
+    return {launch.kernel.source for launch in dry_run(check, case, check.dtypes[0], driver.runtime.target)}
 
 
 def built_by_samples(check, driver):
@@ -188,7 +189,7 @@ def test_views_four_gigabytes_into_a_buffer(driver, check):
         view = on_storage(
             driver, Storage(buffer, buffer.size), start // array.itemsize, array.shape, array.dtype
         )
-        driver._upload(view, array)
+        driver.runtime.upload(view, array)
         return view
 
     with pz.no_grad():

@@ -117,7 +117,7 @@ def test_multipliers_divide_exactly_up_to_the_largest_index():
 def test_the_stride_phases_of_backward_data_multiply_no_zeros():
     layer, driver = Layer((8, 16, 32, 32), (32, 16, 3, 3), stride=2, padding=1), DryDriver(gpu_target("rdna"))
     driver.run(all_checks()["conv_backward_data"], layer.backward_data(), FLOAT32)
-    assert driver._flops == layer.forward().into(all_checks()["conv"].flops)
+    assert driver.runtime.flops == layer.forward().into(all_checks()["conv"].flops)
 
 
 @pytest.mark.parametrize("schedule", ["cpu", "gpu"])

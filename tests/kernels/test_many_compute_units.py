@@ -8,7 +8,7 @@ import pytest
 import puzzlelib as pz
 from puzzlelib import modules as nn
 from puzzlelib.checks import all_checks
-from puzzlelib.checks.dry_run import DryDriver, dry_run, gpu_target
+from puzzlelib.checks.dry_run import DryDriver, DryRun, dry_run, gpu_target
 from puzzlelib.checks.record import LARGE, SMALL, Case, normal
 from puzzlelib.checks.verify import verify
 from puzzlelib.opencl import driver as driver_module
@@ -32,36 +32,31 @@ each_schedule = pytest.mark.parametrize("schedule", ["cpu", "gpu"])
 
 def widen(driver, units, monkeypatch):
     """The Driver keeps its programs, and forgets the tiles that it chose for its own width."""
-    monkeypatch.setattr(driver, "_target", driver._target._replace(compute_units=units))
-    monkeypatch.setattr(driver, "_memo", {})
+    monkeypatch.setattr(driver.runtime, "target", driver.runtime.target._replace(compute_units=units))
+    monkeypatch.setattr(driver.runtime, "memo", {})
 
 
 def target_of(schedule, units):
     return gpu_target("cdna" if schedule == "gpu" else "other", units)._replace(schedule=schedule)
 
 
-class Block:
-    pass
-
-
-class Meter(DryDriver):
+class Meter(DryRun):
     """Finds the most bytes that are in use at once."""
 
     live = peak = 0
 
-    def _allocate(self, size):
+    def allocate(self, runtime, size):
         self.live += size
         self.peak = max(self.peak, self.live)
-        weakref.finalize(block := Block(), self._free, size)
-        return block
+        weakref.finalize(storage := super().allocate(runtime, size), self._free, size)
+        return storage
 
     def _free(self, size):
         self.live -= size
 
 
 def peak(check, case, schedule, units):
-    meter = Meter(target_of(schedule, units))
-    meter.run(check, case, check.dtypes[0])
+    DryDriver(target_of(schedule, units), dry=(meter := Meter())).run(check, case, check.dtypes[0])
     return meter.peak
 
 
@@ -85,7 +80,10 @@ def test_samples_match_numpy(driver, name, units, monkeypatch):
 def test_problems_that_are_split_for_many_units_match_numpy(driver, name, units, monkeypatch):
     check, case = CHECKS[name], SPLIT[name]
     narrow, wide = (
-        sum(each.groups for each in dry_run(check, case, FLOAT32, driver._target._replace(compute_units=n)))
+        sum(
+            each.groups
+            for each in dry_run(check, case, FLOAT32, driver.runtime.target._replace(compute_units=n))
+        )
         for n in (2, units)
     )
     assert wide > narrow

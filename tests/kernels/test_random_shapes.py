@@ -5,7 +5,7 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from puzzlelib.checks import all_checks
-from puzzlelib.checks.record import Case, normal, whole
+from puzzlelib.checks.record import Case, integers, normal
 from puzzlelib.checks.records.conv.passes import Layer
 from puzzlelib.checks.records.spatial.pooling import avg_backward_case, max_backward_case
 from puzzlelib.checks.verify import verify
@@ -106,13 +106,13 @@ def test_winograd(driver, images, planes, sizes, padding):
 @given(shape=st.lists(st.integers(1, 23), min_size=1, max_size=4), data=st.data())
 def test_sum_and_argmax(driver, shape, data):
     axes = data.draw(st.lists(st.integers(0, len(shape) - 1), min_size=1, unique=True))
-    check(driver, "sum", Case(whole(*shape), tuple(axes)))
-    check(driver, "argmax", Case(whole(*shape), axes[0]))
+    check(driver, "sum", Case(integers(*shape), tuple(axes)))
+    check(driver, "argmax", Case(integers(*shape), axes[0]))
 
 
 @given(shape=st.lists(st.integers(1, 12), min_size=2, max_size=5), data=st.data())
 def test_transpose(driver, shape, data):
-    check(driver, "transpose", Case(whole(*shape), tuple(data.draw(st.permutations(range(len(shape)))))))
+    check(driver, "transpose", Case(integers(*shape), tuple(data.draw(st.permutations(range(len(shape)))))))
 
 
 @pytest.mark.parametrize(
@@ -129,7 +129,7 @@ def test_transpose(driver, shape, data):
 def test_pooling(driver, kernel, stride, planes, sizes, padding, ceil, padded):
     padding, shape = min(padding, kernel // 2), planes + sizes
     assume(min(sizes) + 2 * padding >= kernel)
-    check(driver, "max_pool", Case(whole(*shape), kernel, stride, padding, 1, ceil))
+    check(driver, "max_pool", Case(integers(*shape), kernel, stride, padding, 1, ceil))
     check(driver, "max_pool_backward", max_backward_case(shape, kernel, stride, padding, 1, ceil))
     check(driver, "avg_pool", Case(normal(*shape), kernel, stride, padding, ceil, padded))
     check(driver, "avg_pool_backward", avg_backward_case(shape, kernel, stride, padding, ceil, padded))

@@ -18,7 +18,7 @@ from puzzlelib.checks.tiles import tiles_for
 from puzzlelib.checks.verify import host_arguments, verify
 from puzzlelib.compiler import lazily, rules
 from puzzlelib.errors import GradientError
-from puzzlelib.opencl.dtypes import FLOAT16, FLOAT32, FLOAT64
+from puzzlelib.opencl.dtypes import BFLOAT16, FLOAT16, FLOAT32, FLOAT64
 from tests.kernels.variations import verify_other_draws
 
 CHECKS = all_checks()
@@ -36,6 +36,7 @@ LOSE_NO_GRADIENT = {
 }
 
 each_check = pytest.mark.parametrize("check", CHECKS.values(), ids=CHECKS)
+WITH_BFLOAT16 = "add", "sum", "transpose", "matmul", "conv", "layer_norm", "max_pool", "gather", "adam_update"
 QUICK_SAMPLES = 2  # of each record. Most further ones cost a build, and are left to `make test-full`
 
 
@@ -48,7 +49,10 @@ def parts_of(check, dtypes):
     if rest.samples:
         yield pytest.param(rest, dtypes[0], id=f"{check.name}-{dtypes[0]}-rest", marks=pytest.mark.full)
     for dtype in dtypes[1:]:
-        yield pytest.param(check, dtype, id=f"{check.name}-{dtype}", marks=pytest.mark.full)
+        # bfloat16 differs from half in its loads and stores, which the products and a few others cover.
+        is_rare = dtype == BFLOAT16 and check.name not in WITH_BFLOAT16
+        marks = pytest.mark.sweep if is_rare else pytest.mark.full
+        yield pytest.param(check, dtype, id=f"{check.name}-{dtype}", marks=marks)
 
 
 each_dtype = pytest.mark.parametrize(
@@ -68,7 +72,7 @@ def test_samples_match_numpy(driver, check, dtype):
     assert selftest.run_check(driver, check, dtype).failures == []
     if dtype == check.dtypes[0]:
         verify_other_draws(check, driver)
-    for kernel, built in driver._programs._kernels.items():
+    for kernel, built in driver.runtime.programs._kernels.items():
         assert kernel.group_size <= 256
         assert built.get_work_group_info(cl.kernel_work_group_info.LOCAL_MEM_SIZE, driver.device) <= 32 << 10
 
@@ -112,7 +116,9 @@ def test_the_large_case_is_right(driver, name):
 )
 def test_the_cpu_schedule_at_its_other_vector_width(check):
     driver = pz.Driver(schedule="cpu", debug=True)
-    driver._target = driver._target._replace(vector_bytes=96 - driver._target.vector_bytes)
+    driver.runtime.target = driver.runtime.target._replace(
+        vector_bytes=96 - driver.runtime.target.vector_bytes
+    )
     assert selftest.run_check(driver, check, check.dtypes[0]).failures == []
 
 
@@ -157,7 +163,8 @@ def test_the_records_reach_every_file_kernel_and_operation():
         launch.kernel
         for check, case in samples + AT_FIRST_USE
         for target in (gpu_target("other"), CPU_TARGET)
-        for launch in dry_run(check, case, check.dtypes[0], target)
+        for dtype in ([check.dtypes[0], BFLOAT16] if check.name == "matmul" else check.dtypes[:1])
+        for launch in dry_run(check, case, dtype, target)
     }
     sources, names = (
         {kernel.source for kernel in launched},
@@ -165,7 +172,7 @@ def test_the_records_reach_every_file_kernel_and_operation():
     )
     texts = {path.relative_to(KERNELS).as_posix(): path.read_text("utf-8") for path in KERNELS.rglob("*.cl")}
     for name, text in texts.items():
-        is_everywhere = name in ("include/vector.cl", "include/halves.cl")
+        is_everywhere = name in ("include/vector.cl", "include/halves.cl", "include/shorts.cl")
         users = text + "".join(
             each for each in texts.values() if is_everywhere or f'#include "{name}"' in each
         )
@@ -178,7 +185,9 @@ def test_the_records_reach_every_file_kernel_and_operation():
 
 
 def _entry_points(text):
-    return re.findall(r"^KERNEL\S* (\w+)", text, re.M) + re.findall(r"^INLINE State (\w+)_lift", text, re.M)
+    return re.findall(r"^KERNEL\S* (\w+)", text, re.M) + re.findall(
+        r"^INLINE State (\w+)_transform", text, re.M
+    )
 
 
 @pytest.mark.parametrize("name", ["matmul", "conv", "conv_backward_weights"])
@@ -186,4 +195,4 @@ def test_a_records_flops_are_those_that_run(name):
     for case in CHECKS[name].samples:
         driver = DryDriver(CPU_TARGET)
         driver.run(CHECKS[name], case, FLOAT32)
-        assert driver._flops == case.into(CHECKS[name].flops)
+        assert driver.runtime.flops == case.into(CHECKS[name].flops)

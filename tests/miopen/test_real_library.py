@@ -12,11 +12,13 @@ from puzzlelib import modules as nn
 from puzzlelib.checks.miopen import miopen_checks
 from puzzlelib.checks.verify import host_arguments, verify
 from puzzlelib.cli import main
-from puzzlelib.dispatch.choice import observing_requests
+from puzzlelib.dispatch.request import Request
 from puzzlelib.miopen import benchmark_conv
 from puzzlelib.miopen.library import Declined
 from puzzlelib.miopen.session import session_of
 from puzzlelib.opencl.dtypes import FLOAT32
+from puzzlelib.opencl.intercept import Interceptor
+from puzzlelib.opencl.recording import intercepting
 from tests.conftest import as_default
 
 pytestmark = [
@@ -108,7 +110,12 @@ def test_training_gives_the_same_losses(miopen, monkeypatch, kind, tmp_path):
     np.testing.assert_allclose(ours.predict(x), theirs.predict(x), atol=1e-5, equal_nan=False)
 
     # Each call that a step asks for is MIOpen's.
-    with observing_requests(lambda request: asked.update([request.miopen.__name__])):
+    class Observer(Interceptor):
+        def call(self, function, args, kwargs):
+            asked.update([function.miopen.__name__] if isinstance(function, Request) else [])
+            return NotImplemented
+
+    with intercepting(Observer()):
         ours.step(x, labels)
     with pz.profile() as profile:
         theirs.step(x, labels)

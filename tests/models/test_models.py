@@ -72,7 +72,7 @@ def test_the_strides_give_torchvisions_multiply_adds(monkeypatch, name, billions
     driver = DryDriver(gpu_target("other"), OneTile(TILES[0], 4096))  # so, without Winograd
     monkeypatch.setattr(driver_module, "_default", driver)
     assert getattr(models, name)().eval()(pz.empty((1, 3, 224, 224))).shape == (1, 1000)
-    assert driver._flops / 2e9 == pytest.approx(billions, abs=0.005)
+    assert driver.runtime.flops / 2e9 == pytest.approx(billions, abs=0.005)
 
 
 def test_lenet_has_the_originals_size():

@@ -103,7 +103,7 @@ def test_the_pack_has_mmcvs_names_and_layout_and_starts_as_half_a_convolution(an
 )
 def test_the_workspace_is_under_64_megabytes(monkeypatch, schedule, shape):
     driver = pz.Driver(schedule=schedule, debug=False)
-    monkeypatch.setattr(driver, "_launch", lambda *arguments: None)
+    monkeypatch.setattr(driver.runtime, "launch", lambda *arguments: None)
     x, offset, mask = (
         pz.empty((shape[0], channels, *shape[2:]), driver=driver) for channels in (shape[1], 18, 9)
     )

@@ -66,7 +66,7 @@ def test_all_that_is_unsupported_is_listed_at_once(tmp_path):
         b = Det (a)
         c = other.Relu (b)
         d = Div (n, n)
-        e = Cast <to = 16> (c)
+        e = Cast <to = 17> (c)
         f = Resize <mode = "lanczos"> (x)
         y = LSTM <input_forget = 1> (x, x, x)
     }"""
@@ -77,7 +77,7 @@ def test_all_that_is_unsupported_is_listed_at_once(tmp_path):
         "Det (node 0 and 1 more)",
         "other.Relu (node 2)",
         "Div with int64 inputs (node 3)",
-        "Cast with the type BFLOAT16 (node 4)",
+        "Cast with the type FLOAT8E4M3FN (node 4)",
         "Resize with mode='lanczos' (node 5)",
         "LSTM with input_forget=1 (node 6)",
     ]

@@ -71,5 +71,5 @@ def test_what_a_tensor_cannot_be_is_refused(any_driver):
     for strided in array.T, array[::2]:
         with pytest.raises(ArgumentError, match="C-contiguous"):
             pz.from_pyopencl(strided)
-    with pytest.raises(DTypeError, match="int16"):
-        pz.from_pyopencl(cl_array.empty(any_driver.queue, 3, np.int16))
+    with pytest.raises(DTypeError, match="uint16"):
+        pz.from_pyopencl(cl_array.empty(any_driver.queue, 3, np.uint16))

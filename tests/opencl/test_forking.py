@@ -42,7 +42,7 @@ other = pz.Driver()
 net = pz.compile(pz.modules.ReLU())
 with pz.no_grad():
     things = [net(x), net(x), pz.to_device(ones, driver=other), read_early(x), other.pool._unpooled(64)]
-things += x.driver._start_download(x), x.driver._start_mapping(pz.empty(3))
+things += x.driver.runtime.start_download(x), x.driver.runtime.start_mapping(pz.empty(3))
 things.append(pz.from_pyopencl(cl.array.Array(other.queue, 3, np.float32)))
 things.append(pz.empty(3, driver=other))
 other.pool._borrow_arena([64])

@@ -45,7 +45,7 @@ def test_a_limit_on_memory_is_named_and_the_process_goes_on(on_pocl, run_python,
     leave(20_000)
     driver, kept = pz.Driver(), []
     leave(20)
-    refused(lambda: driver._programs.kernel(kernel_of('')))
+    refused(lambda: driver.runtime.programs.kernel(kernel_of('')))
     leave(400)
     refused(lambda: pz.empty(1 << 28, driver=driver))
     refused(lambda: driver.pool._borrow_arena([1 << 30]))

@@ -15,8 +15,9 @@ import pytest
 import puzzlelib as pz
 from puzzlelib.compiler import lazily
 from puzzlelib.errors import OutOfRangeError
+from puzzlelib.opencl.stream import Transfer
+from puzzlelib.opencl.stream import _is_done as is_done
 from puzzlelib.opencl.trace import read_early
-from puzzlelib.opencl.transfer import Transfer, is_done
 from puzzlelib.training.batches import Update
 from puzzlelib.training.feeding import for_each_update
 from puzzlelib.training.reduction import _Bucket
@@ -62,7 +63,7 @@ def let_run(queue):
 
 
 def aside(driver, array):
-    return driver._uploading_aside(lambda: pz.to_device(array))
+    return driver.runtime.stream.uploading_aside(lambda: pz.to_device(array))
 
 
 def address(tensor):
@@ -80,7 +81,7 @@ def a_pending_upload_keeps_the_values_of_its_call(driver):
 
 def so_does_an_upload_aside(driver):
     array = A.copy()
-    with stalled(driver._upload_queue), aside(driver, array) as x:
+    with stalled(driver.runtime.stream._upload_queue), aside(driver, array) as x:
         array[:] = B
     assert_same(x, A)
 
@@ -106,14 +107,14 @@ def an_upload_aside_waits_for_that_reader_too(driver):
         doubled = x + x
         del x
         with aside(driver, B) as successor:
-            let_run(driver._upload_queue)
+            let_run(driver.runtime.stream._upload_queue)
     assert address(successor) == block
     assert_same(doubled, A + A)
     assert_same(successor, B)
 
 
 def kernels_wait_for_an_upload_aside(driver):
-    with stalled(driver._upload_queue):
+    with stalled(driver.runtime.stream._upload_queue):
         with aside(driver, A) as x:
             pass
         doubled = x + x
@@ -122,10 +123,13 @@ def kernels_wait_for_an_upload_aside(driver):
 
 
 def the_block_of_an_upload_aside_is_not_handed_on(driver):
-    with stalled(driver._upload_queue), driver._uploading_aside(lambda: address(pz.to_device(A))):
+    with (
+        stalled(driver.runtime.stream._upload_queue),
+        driver.runtime.stream.uploading_aside(lambda: address(pz.to_device(A))),
+    ):
         other = pz.to_device(B)
         assert_same(other, B)  # and the main queue does not wait for the second
-    driver._upload_queue.finish()
+    driver.runtime.stream._upload_queue.finish()
     assert_same(other, B)
 
 
@@ -142,7 +146,7 @@ def each_update_gets_its_own_batch(driver):
         return True
 
     updates = [Update(1, [np.array([index])]) for index in range(5)]
-    with stalled(driver._upload_queue):
+    with stalled(driver.runtime.stream._upload_queue):
         for_each_update(Refilling(), updates, (driver, A.dtype), work)
         let_run(driver.queue)
     assert_same([each.get() for each in results], [2 * (A + np.float32(index)) for index in range(5)])
@@ -153,7 +157,7 @@ def a_download_falls_between_the_writes_around_it(driver):
     driver.synchronize()
     with stalled(driver.queue):
         x += x
-        download = driver._start_download(x)
+        download = driver.runtime.start_download(x)
         x += x
         was_done = download.is_done
     assert_same(download.wait(), 2 * A)
@@ -202,7 +206,7 @@ def the_ranks_add_up_finished_gradients(driver):
 
 def without_a_private_copy(driver, patch):
     pending = []  # an event waits when it is dropped
-    patch.setattr(driver, "_upload", lambda *args: pending.append(driver._start_upload(*args)))
+    patch.setattr(driver.runtime, "upload", lambda *args: pending.append(driver.runtime.stream._start_upload(*args)))
 
 
 def copying_at_once(driver, patch):
@@ -222,30 +226,30 @@ def without_the_barrier(driver, patch):
 
 
 def without_holding_the_block(driver, patch):
-    start = driver._start_upload
+    start = driver.runtime.stream._start_upload
 
     def forgetful(*args):
         event = start(*args)
-        if events := getattr(driver._aside, "events", None):
+        if events := getattr(driver.runtime.stream._aside, "events", None):
             events[-1] = event, None
         return event
 
-    patch.setattr(driver, "_start_upload", forgetful)
+    patch.setattr(driver.runtime.stream, "_start_upload", forgetful)
 
 
 def without_the_wait(driver, patch):
-    start = driver._start_mapping
+    start = driver.runtime.start_mapping
 
     def unfinished(tensor):
         mapping = start(tensor)
         mapping.wait = lambda: mapping.array
         return mapping
 
-    patch.setattr(driver, "_start_mapping", unfinished)
+    patch.setattr(driver.runtime, "start_mapping", unfinished)
 
 
 def waiting_for_everything(driver, patch):
-    patch.setattr(Transfer, "wait", lambda transfer: (driver._finish(), transfer.array)[1])
+    patch.setattr(Transfer, "wait", lambda transfer: (driver.runtime.stream.finish(), transfer.array)[1])
     patch.setattr(stalled.__wrapped__, "__defaults__", (0.05,))
 
 

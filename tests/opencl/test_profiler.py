@@ -77,7 +77,7 @@ def test_an_empty_profile_prints(any_driver):
 def test_an_error_ends_the_profile(any_driver):
     with pytest.raises(KeyError), pz.profile():
         raise KeyError
-    assert not any_driver._profiles
+    assert not any_driver.runtime.interceptors.members
 
 
 def test_a_queue_without_timestamps_is_refused(any_driver):

@@ -15,13 +15,13 @@ def kernel_of(body):
 
 def put(value, driver):
     x = pz.empty(1, np.int32, driver=driver)
-    driver._launch(kernel_of(f"x[offset] = {value};"), 1, [x], [x])
+    driver.runtime.launch(kernel_of(f"x[offset] = {value};"), 1, [x], [x])
     return x.item()
 
 
 def caching_driver():
     driver = pz.Driver()
-    driver._programs.uses_disk = True
+    driver.runtime.programs.uses_disk = True
     return driver
 
 
@@ -49,7 +49,7 @@ def compiled(monkeypatch):
 def test_a_program_is_built_once_for_a_driver(compiled, folder):
     driver = pz.Driver()
     assert [put(value, driver) for value in (42, 43, 42)] == [42, 43, 42]
-    assert len(compiled) == len(driver._programs) == 2
+    assert len(compiled) == len(driver.runtime.programs) == 2
 
 
 def test_a_build_error_shows_the_log_and_is_not_cached(folder):
@@ -106,7 +106,7 @@ def test_eight_processes_share_a_cold_cache(folder, tmp_path, run_python):
 def test_the_embedded_pocl_builds_with_a_part_of_its_header_or_else_with_all(any_driver):
     def result(call, prologue=""):
         source = f"{prologue}\n__kernel void one(__global float *y, long at) {{ y[at] = {call}; }}"
-        any_driver._launch(Kernel(source, "one", 1, "one"), 1, (y := pz.empty(()),), (y,))
+        any_driver.runtime.launch(Kernel(source, "one", 1, "one"), 1, (y := pz.empty(()),), (y,))
         return float(y)
 
     assert result("hypot(3.f, 4.f)") == 5

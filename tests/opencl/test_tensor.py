@@ -81,7 +81,7 @@ def test_bad_contents_and_shapes(any_driver, make, error, text):
 
 
 def test_a_device_without_float64_says_how_to_convert(any_driver, monkeypatch):
-    monkeypatch.setattr(any_driver, "_has_float64", False)
+    monkeypatch.setattr(any_driver.runtime, "target", any_driver.runtime.target._replace(has_float64=False))
     with pytest.raises(DeviceError, match=r"astype\(np.float32\)"):
         pz.to_device(np.zeros(2))
 

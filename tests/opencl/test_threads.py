@@ -10,7 +10,7 @@ import pytest
 
 import puzzlelib as pz
 from puzzlelib.compiler import lazily
-from puzzlelib.opencl import driver as driver_module
+from puzzlelib.opencl import stream
 from puzzlelib.opencl.trace import read_early
 
 ONES = np.ones(100, np.float32)
@@ -48,16 +48,18 @@ def test_calls_on_the_queue_the_pool_and_kernels_never_overlap(monkeypatch):
     def work(value):
         sums = set()
         for _ in range(5):
-            with driver._uploading_aside(lambda: pz.to_device(ONES * value, driver=driver)) as x:
+            with driver.runtime.stream.uploading_aside(
+                lambda: pz.to_device(ONES * value, driver=driver)
+            ) as x:
                 places = pz.to_device(np.arange(100), driver=driver)
             with lazily(driver):
                 early = read_early((x + x).sum())
             sums |= {early(), float((x + x.gather(0, places)).sum())}
             driver.pool.release()
             driver.synchronize()
-            mapping = driver._start_mapping(x)
+            mapping = driver.runtime.start_mapping(x)
             sums.add(2 * float(mapping.wait().sum()))
-            driver._end_mapping(mapping)
+            driver.runtime.stream.end_mapping(mapping)
         return sums
 
     with ThreadPoolExecutor(4) as threads:
@@ -67,24 +69,24 @@ def test_calls_on_the_queue_the_pool_and_kernels_never_overlap(monkeypatch):
 
 
 def many_uploads(x):
-    for _ in range(driver_module._PENDING_UPLOADS + 1):
-        x.driver._upload(x, ONES)
+    for _ in range(stream._PENDING_UPLOADS + 1):
+        x.driver.runtime.upload(x, ONES)
 
 
 def large_upload(x):
-    x.driver._upload(x, np.ones(200, np.float32))
+    x.driver.runtime.upload(x, np.ones(200, np.float32))
 
 
 def read_faults(x):
-    x.driver._faults.doubt_of(threading.current_thread(), x.driver.context)
-    x.driver._faults.raise_own(x.driver)
+    x.driver.runtime.faults.check_of(threading.current_thread())
+    x.driver.runtime.faults.raise_own()
 
 
 @pytest.mark.parametrize(
     "wait", [many_uploads, large_upload, read_faults, pz.Tensor.get, lambda x: x.driver.synchronize()]
 )
 def test_a_thread_that_waits_holds_up_no_other(monkeypatch, wait):
-    monkeypatch.setattr(driver_module, "_BLOCKING_UPLOAD_BYTES", ONES.nbytes)
+    monkeypatch.setattr(stream, "_BLOCKING_UPLOAD_BYTES", ONES.nbytes)
     driver = pz.Driver(debug=False)
     x, gate = pz.empty(200, driver=driver), cl.UserEvent(driver.context)
     cl.enqueue_barrier(driver.queue, wait_for=[gate])
@@ -92,8 +94,8 @@ def test_a_thread_that_waits_holds_up_no_other(monkeypatch, wait):
         try:
             waiting = threads.submit(wait, x)
             time.sleep(0.2)
-            if is_free := driver._lock.acquire(timeout=5):
-                driver._lock.release()
+            if is_free := driver.runtime.lock.acquire(timeout=5):
+                driver.runtime.lock.release()
             assert is_free
             assert not waiting.done()
         finally:

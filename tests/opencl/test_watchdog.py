@@ -115,12 +115,12 @@ def test_no_submission_of_a_large_workload_is_long_on_a_weak_card(monkeypatch, n
 @pytest.mark.parametrize("causal", [False, True])
 def test_attention_gives_the_same_bits_in_several_launches(driver, monkeypatch, causal):
     """Seven blocks of keys in two turns leave a partial round."""
-    monkeypatch.setattr(driver, "_target", driver._target._replace(compute_units=1))
+    monkeypatch.setattr(driver.runtime, "target", driver.runtime.target._replace(compute_units=1))
     case = attention._with_dy(attention._case((2, 2), 130, 400, 3, 5, is_causal=causal))
     check, launches, results = CHECKS["attention_backward"], [], []
     for most in 10**12, 1:
         monkeypatch.setattr(attention_plan, "most_group_work", lambda target, most=most: most)
-        planned = dry_run(check, case, FLOAT32, driver._target)
+        planned = dry_run(check, case, FLOAT32, driver.runtime.target)
         launches.append([each.groups for each in planned if each.kernel.function == "attention_backward"])
         outputs = host_arguments(case, FLOAT32).map(pz.to_device, np.ndarray).into(check.run)
         results.append([y.get().tobytes() for y in tensors_in(outputs)])
@@ -216,7 +216,7 @@ def quick():
 
 def bounded(monkeypatch, driver, bound):
     queue = Queue(monkeypatch, driver.queue)
-    monkeypatch.setattr(driver, "_submissions", Submissions(queue, ONE_GROUP, bound))
+    monkeypatch.setattr(driver.runtime.stream, "submissions", Submissions(queue, ONE_GROUP, bound))
     return queue
 
 
@@ -231,13 +231,13 @@ def test_slices_give_the_same_bits_when_launched_and_when_replayed(driver, monke
             outputs = arguments.into(CHECKS[name].run)
         return [y.get().tobytes() for y in tensors_in(outputs)]
 
-    whole, programs = [results(), results(compiled=True)], len(driver._programs)
+    whole, programs = [results(), results(compiled=True)], len(driver.runtime.programs)
     queue = bounded(monkeypatch, driver, 1)
     for compiled in False, True, True:
         queue.submissions = [[]]
         assert results(compiled) == whole[compiled]
         assert any(built.function_name == function and first for built, first, _ in queue.slices)
-    assert len(driver._programs) == programs
+    assert len(driver.runtime.programs) == programs
 
 
 @pytest.mark.parametrize("compiled", [False, True])
@@ -245,7 +245,7 @@ def test_the_bytes_of_a_launch_without_an_estimate_count(quick, monkeypatch, com
     x = pz.to_device(np.arange(1000), driver=quick)
     queue = bounded(monkeypatch, quick, 7 * x.nbytes * FLOPS / BYTES)  # each counts x once, and y twice
     with lazily(quick) if compiled else pz.no_grad():
-        kept = [pz.kernels.elementwise.convert(x, x.dtype) for _ in range(6)]
+        kept = [pz.kernels.pointwise.elementwise.convert(x, x.dtype) for _ in range(6)]
     assert [len(each) for each in queue.submissions if each] == [2, 2, 2]
     assert len(kept) == 6
 
@@ -258,7 +258,7 @@ def test_a_profile_has_one_entry_for_all_slices(quick, monkeypatch):
     monkeypatch.setattr(
         cl, "enqueue_nd_range_kernel", lambda *args: events.append(enqueue(*args)) or events[-1]
     )
-    monkeypatch.setattr(quick, "_submissions", Submissions(quick.queue, ONE_GROUP, 1))
+    monkeypatch.setattr(quick.runtime.stream, "submissions", Submissions(quick.queue, ONE_GROUP, 1))
     with pz.profile(quick) as sliced:
         a @ b
     assert [each.kernel for each in sliced.launches] == [each.kernel for each in whole.launches]

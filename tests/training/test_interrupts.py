@@ -120,7 +120,13 @@ def surroundings(trainer):
     fields = [getattr(state, name) for name in type(state).__annotations__]
     handlers = [signal.getsignal(each) for each in (signal.SIGINT, signal.SIGTERM)]
     turn = vars(trainer.net).get("_turn")
-    return fields, handlers, gc.isenabled(), set(pz.default_driver()._traces), turn and turn.lock._is_owned()
+    return (
+        fields,
+        handlers,
+        gc.isenabled(),
+        set(pz.default_driver().runtime.traces),
+        turn and turn.lock._is_owned(),
+    )
 
 
 @pytest.fixture(autouse=True)
@@ -128,7 +134,7 @@ def own_driver(monkeypatch):
     """An exception from a trace function can skip `__exit__`, as no signal can, and so keep its lock."""
     monkeypatch.setattr(pz.opencl.driver, "_default", driver := pz.Driver(schedule="cpu", debug=False))
     yield
-    for lock in (driver._lock, pz.autograd.engine._accumulating, pz.kernels.random._lock):
+    for lock in (driver.runtime.lock, pz.autograd.engine._accumulating, pz.kernels.pointwise.random._lock):
         while lock._is_owned():
             lock.release()
 
@@ -279,7 +285,9 @@ def test_many_buffers_are_copied_in_one_launch(monkeypatch):
     net = nn.Sequential(nn.Linear(8, 16), *(nn.BatchNorm1d(16) for _ in range(8)), nn.Linear(16, 3))
     trainer, copies = pz.Trainer(net, costs.CrossEntropyLoss(), optim.Adam(net.parameters())), []
     trainer.step(X, LABELS)
-    monkeypatch.setattr(pz.default_driver(), "_copy", lambda *arguments: copies.append(arguments))
+    monkeypatch.setattr(
+        pz.default_driver().runtime.stream, "copy", lambda *arguments: copies.append(arguments)
+    )
     with pz.profile() as profile:
         trainer.step(X, LABELS)
     assert [each.kernel for each in profile.launches].count("back_up") == 1 and not copies

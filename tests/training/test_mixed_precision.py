@@ -8,6 +8,7 @@ from puzzlelib import costs, optim
 from puzzlelib import modules as nn
 from puzzlelib.errors import ArgumentError, DTypeError
 from puzzlelib.kernels.updates import loss_scale
+from puzzlelib.opencl.runtime import Runtime
 from tests.autograd.oracle import assert_close, assert_same, normal
 
 X, LABELS = normal(16, 6), np.arange(16) % 3
@@ -61,7 +62,7 @@ def test_a_step_never_waits_for_the_device(any_driver, monkeypatch):
     trainer.step(X, LABELS)
     with monkeypatch.context() as patch:
         patch.setattr(pz.Tensor, "get", lambda *_: pytest.fail("a Tensor was read"))
-        patch.setattr(pz.Driver, "_download", lambda *_: pytest.fail("a Tensor was read"))
+        patch.setattr(Runtime, "download", lambda *_: pytest.fail("a Tensor was read"))
         trainer.step(X * 1e6, LABELS)
         trainer.step(X, LABELS)
     assert trainer.skipped_steps == 1

@@ -13,7 +13,7 @@ import pytest
 import puzzlelib as pz
 from puzzlelib import costs, optim, ranks
 from puzzlelib import modules as nn
-from puzzlelib.opencl.driver import Driver
+from puzzlelib.opencl.runtime import Runtime
 from puzzlelib.storage.weights import read_state
 from puzzlelib.training import reduction
 from tests.autograd.oracle import assert_close, assert_same
@@ -95,14 +95,14 @@ def buckets_leave_during_the_backward_pass():
     for compile in True, False:
         trainer, events = plain_trainer(compile=compile), []
         with pytest.MonkeyPatch.context() as patch:
-            for name, event in ("_start_mapping", "send"), ("_enqueue", "kernel"):
-                original = getattr(Driver, name)
+            for name, event in ("start_mapping", "send"), ("enqueue", "kernel"):
+                original = getattr(Runtime, name)
 
                 def noted(driver, *args, original=original, event=event, events=events):
                     events.append(event if event == "send" else args[1].label)
                     return original(driver, *args)
 
-                patch.setattr(Driver, name, noted)
+                patch.setattr(Runtime, name, noted)
             trainer.step(*DATA)
         assert "matmul" in events[events.index("send") :], events
 

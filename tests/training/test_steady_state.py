@@ -33,11 +33,11 @@ def make_trainer(seed=0):
 def test_a_short_last_batch_builds_no_program(quick):
     trainer = make_trainer()
     trainer.fit((X[:BATCH], LABELS[:BATCH]), (X[:BATCH], LABELS[:BATCH]), epochs=2, progress=False)
-    built = len(quick._programs)
+    built = len(quick.runtime.programs)
     for size in 1, 2, 3, 8, 15:
         data = X[: BATCH + size], LABELS[: BATCH + size]
         trainer.fit(data, data, batch_size=BATCH, progress=False)
-        assert len(quick._programs) == built, size
+        assert len(quick.runtime.programs) == built, size
 
 
 @pytest.mark.parametrize(
@@ -48,7 +48,9 @@ def test_a_short_last_batch_builds_no_program(quick):
 def test_no_smaller_batch_of_a_real_workload_asks_for_a_new_program(quick, monkeypatch, make, image, batch):
     """Nothing is built or run, so every size can be tried."""
     sources = {}
-    monkeypatch.setattr(quick, "_launch", lambda kernel, *args: sources.update({kernel.source: kernel.label}))
+    monkeypatch.setattr(
+        quick.runtime, "launch", lambda kernel, *args: sources.update({kernel.source: kernel.label})
+    )
     net = make()
     trainer = pz.Trainer(net, costs.CrossEntropyLoss(), optim.Adam(net.parameters()), compile=False)
     for size in range(batch, 1, -1):
@@ -90,9 +92,11 @@ def test_steps_return_while_the_device_stands_still(quick):
 def test_an_epoch_waits_only_at_its_end(quick, monkeypatch):
     trainer, events = make_trainer(), []
     trainer.net.register_forward_hook(lambda *args: events.append("step"))
-    for name in "_download", "synchronize":
-        wait = getattr(quick, name)
-        monkeypatch.setattr(quick, name, lambda *args, wait=wait: events.append("wait") or wait(*args))
+    for name in "download", "synchronize":
+        wait = getattr(quick.runtime, name)
+        monkeypatch.setattr(
+            quick.runtime, name, lambda *args, wait=wait: events.append("wait") or wait(*args)
+        )
     trainer.fit((X, LABELS), batch_size=BATCH)
     assert events[:4] == ["step", "step", "step", "wait"]
 

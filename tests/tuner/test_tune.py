@@ -49,7 +49,7 @@ def contest(monkeypatch):
     monkeypatch.setattr(gpu_schedule, "candidates", lambda *args: list(times))
     monkeypatch.setattr(core, "_plan", plan)
     monkeypatch.setattr(
-        search, "device_seconds", lambda driver, *args: times[[*driver._tuning.choices.values()][-1]]
+        search, "device_seconds", lambda driver, *args: times[[*driver.runtime.tuning.choices.values()][-1]]
     )
     use("gpu", monkeypatch)
     return times
@@ -75,7 +75,7 @@ def test_the_fastest_right_candidate_wins_and_a_new_driver_uses_it(contest, monk
 
     driver = use("gpu", monkeypatch)
     nn.Linear(35, 18)(pz.to_device(X))
-    (kernel,) = (each for each in driver._programs._kernels if each.function == "gemm")
+    (kernel,) = (each for each in driver.runtime.programs._kernels if each.function == "gemm")
     assert f"#define TILE_ROWS {Tile(*WINNER[:-1]).rows}\n" in kernel.source
 
 
@@ -125,7 +125,7 @@ def test_it_covers_the_backward_pass_and_leaves_the_net_and_the_random_numbers_a
 @pytest.mark.parametrize(("winner", "products"), [(0, ["conv"]), (2, [])], ids=["implicit", "winograd"])
 def test_the_products_that_are_tuned_are_those_of_the_winning_algorithm(monkeypatch, winner, products):
     def seconds(driver, *args):
-        return 1 + (next(iter(driver._tuning.choices.values())) != (winner,))
+        return 1 + (next(iter(driver.runtime.tuning.choices.values())) != (winner,))
 
     use("cpu", monkeypatch)
     monkeypatch.setattr(search, "device_seconds", seconds)

@@ -90,7 +90,7 @@ def _compute(found: tuple[cl.Device, ...]) -> None:
 
 def _vector_bits(driver: Driver) -> int | None:
     bits = to_device(np.zeros(1, np.int32), driver=driver)
-    driver._launch(Kernel(_VECTOR_BITS, "vector_bits", 1, "vector_bits"), 1, [bits], [bits])
+    driver.runtime.launch(Kernel(_VECTOR_BITS, "vector_bits", 1, "vector_bits"), 1, [bits], [bits])
     return int(bits.get()[0]) or None
 
 

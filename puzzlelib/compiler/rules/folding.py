@@ -31,16 +31,16 @@ def fold_batch_norms(graph: Graph) -> None:
             folded = Ref(weight_slot, 0, weight.shape, x.dtype), Ref(bias_slot, 0, weight.shape[:1], x.dtype)
             out = norm.writes[0]._replace(shape=layer.writes[0].shape)
             reads, writes = (layer.reads[0], *folded, None), (out, None, None, None)
-            graph.replace([layer, norm], Node(layer.operation, reads, writes, norm.position))
+            graph.replace([layer, norm], Node(layer.primitive, reads, writes, norm.position))
 
 
 def _is_call(node: Node, function: str) -> bool:
-    return [call.function for call in node.operation.expression.calls] == [function]
+    return [call.function for call in node.primitive.expression.calls] == [function]
 
 
 def _has_a_filter_for_each_channel(layer: Node, norm: Node) -> bool:
-    y, weight, multiplication = layer.writes[0].shape, layer.reads[1], layer.operation.multiplication
-    if layer.operation.tail or not (
+    y, weight, multiplication = layer.writes[0].shape, layer.reads[1], layer.primitive.multiplication
+    if layer.primitive.epilogue_op or not (
         isinstance(multiplication, Convolution) or _is_linear(multiplication, weight)
     ):
         return False

@@ -40,7 +40,7 @@ def recompute_from_read_inputs(graph: Graph) -> None:
 
 def _repeated(graph: Graph, source: Node, reader: Node) -> Node | None:
     """`reader` with its own copy of `source`."""
-    is_cheap = len(source.writes) == 1 and _CHEAP.issuperset(source.operation.expression.functions)
+    is_cheap = len(source.writes) == 1 and _CHEAP.issuperset(source.primitive.expression.functions)
     is_source = graph.source(source.writes[0], reader, Elementwise) is source
     if is_cheap and is_source and graph.can_repeat(source, reader.position):
         return join(source, reader, reader.position, kept=())

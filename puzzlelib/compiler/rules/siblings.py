@@ -21,5 +21,5 @@ def _earlier_siblings(graph: Graph, later: Node) -> list[Node]:
         for ref in refs(later.reads)
         if (ref.slot, ref.offset) in large
         for other in graph.readers(ref)
-        if other.position < later.position and isinstance(other.operation, Sums)
+        if other.position < later.position and isinstance(other.primitive, Sums)
     ]

@@ -4,7 +4,8 @@ from ...kernels.cores.expression import Builder, Value
 from ...kernels.cores.map import Elementwise
 from ...kernels.gemm.epilogue import Multiply
 from ...opencl.dtypes import compute_dtype
-from ...opencl.trace import Late, Ref
+from ...opencl.runtime import Dynamic
+from ...opencl.trace import Ref
 from ..graph import Graph, Node, refs, size_of
 from ..joining import as_stored, is_joinable
 
@@ -22,8 +23,8 @@ def append_tails(graph: Graph) -> None:
 
 def _can_follow(graph: Graph, product: Node, reader: Node) -> bool:
     """An epilogue has one output and at most one other input, both laid out as its sums are."""
-    sums, (expression, real) = product.writes[0], reader.operation
-    is_plain = product.operation.tail is None and not any(product.writes[1:])
+    sums, (expression, real) = product.writes[0], reader.primitive
+    is_plain = product.primitive.epilogue_op is None and not any(product.writes[1:])
     is_short = is_joinable(reader) and len(expression.calls) <= _MOST_CALLS and len(reader.writes) == 1
     arrays = set(refs((*reader.reads, *reader.writes)))
     alike = all(
@@ -45,16 +46,18 @@ def _with_tail(graph: Graph, product: Node, reader: Node) -> Node:
     sums, builder = product.writes[0], Builder()
     side = next((each for each in refs(reader.reads) if each.slot != sums.slot), None)
     leading = [builder.operand("sums"), *([builder.operand("side")] if side else [])]
-    stored = as_stored(builder, leading[0], sums.dtype, reader.operation.real)
+    stored = as_stored(builder, leading[0], sums.dtype, reader.primitive.real)
     assert stored
 
-    def value_of(read: Ref | Late | bytes) -> Value:
+    def value_of(read: Ref | Dynamic | bytes) -> Value:
         if isinstance(read, Ref):
             return stored if read.slot == sums.slot else leading[1]
         return builder.operand(read)
 
-    outputs = builder.inline(reader.operation.expression, list(map(value_of, reader.reads)))
-    tail, operands = builder.finish(outputs, keep=leading)
+    outputs = builder.inline(reader.primitive.expression, list(map(value_of, reader.reads)))
+    epilogue_op, operands = builder.finish(outputs, keep=leading)
     reads = *product.reads[:3], side, *operands[len(leading) :]
     writes = reader.writes[0]._replace(shape=sums.shape), sums if graph.is_needed(sums, reader) else None
-    return Node(product.operation._replace(tail=tail), reads, (*writes, None, None), reader.position)
+    return Node(
+        product.primitive._replace(epilogue_op=epilogue_op), reads, (*writes, None, None), reader.position
+    )

@@ -4,7 +4,7 @@
 #include "include/square.cl"
 #include "cores/workers.cl"
 
-#define VECTORS (BLOCK / LANES)
+#define VECTORS (BLOCK / VEC_SIZE)
 #define STRIP 2
 #define EACH_SUM(i, v) UNROLL for (int i = 0; i < MICRO_ROWS; i++) UNROLL for (int v = 0; v < STRIP; v++)
 #define ROUND_UP(count, multiple) (CEIL_DIV(count, multiple) * (multiple))
@@ -16,12 +16,12 @@ typedef struct {
 
 INLINE __global realv *take(Worker *worker, int rows) {
     __global realv *taken = worker->unused;
-    worker->unused += ROUND_UP(rows, STRIP * LANES) * VECTORS;
+    worker->unused += ROUND_UP(rows, STRIP * VEC_SIZE) * VECTORS;
     return taken;
 }
 
 INLINE Worker start_worker(__global real *scratch, const Problem *problem, Task task) {
-    Worker worker = {0, 0, (__global realv *)scratch, ROUND_UP(CEIL_DIV(task.count, LANES), STRIP)};
+    Worker worker = {0, 0, (__global realv *)scratch, ROUND_UP(CEIL_DIV(task.count, VEC_SIZE), STRIP)};
     worker.packed = take(&worker, MAX(problem->depth, problem->value_depth));
     worker.product = take(&worker, problem->depth);
     return worker;
@@ -39,7 +39,7 @@ typedef __global realv *Array;
 #define AT(i, v) ((i) * VECTORS + (v))
 #define EACH_VECTOR(v) NO_UNROLL for (int v = 0; v < worker.vectors; v++)
 #define EACH_QUAD(i, count) NO_UNROLL for (int i = 0; i < (count); i += 4)
-#define OWN(v) ((v) * LANES)
+#define OWN(v) ((v) * VEC_SIZE)
 #define OTHER(i) (i)
 #define IS_LEADER true
 #define team_maximum(worker, value) (value)
@@ -54,13 +54,13 @@ INLINE Array take_zeros(Worker *worker, int rows) {
 // Copies rows to where they are dense and of type real, and adds rows of zeros up to `padded`.
 // Returns their pitch in vectors, which is whole strips.
 INLINE int pack_rows(const Worker *worker, Rows rows, int padded) {
-    const int pitch = CEIL_DIV(rows.columns, STRIP * LANES) * STRIP;
+    const int pitch = CEIL_DIV(rows.columns, STRIP * VEC_SIZE) * STRIP;
     Array to = worker->packed;
     NO_UNROLL for (int row = 0; row < rows.count; row++) {
         const __global T *from = rows.at + row * rows.pitch;
         int left = rows.columns;
-        NO_UNROLL for (; left >= LANES; left -= LANES, from += LANES) *to++ = LOAD(T, from, 1, ALL_LANES);
-        if (left) *to++ = LOAD(T, from, 1, first_lanes(left));
+        NO_UNROLL for (; left >= VEC_SIZE; left -= VEC_SIZE, from += VEC_SIZE) *to++ = LOAD(T, from, 1, FULL_MASK);
+        if (left) *to++ = LOAD(T, from, 1, prefix_mask(left));
         if (to < worker->packed + (row + 1) * pitch) *to++ = ZERO;
     }
     NO_UNROLL for (; to < worker->packed + padded * pitch; to++) *to = ZERO;
@@ -71,13 +71,13 @@ typedef Array Held;  // [column][own]
 
 INLINE Held hold(Worker *worker, Rows rows) {
     const Held held = take(worker, rows.columns);
-    const int pitch = pack_rows(worker, rows, worker->vectors * LANES);
+    const int pitch = pack_rows(worker, rows, worker->vectors * VEC_SIZE);
     NO_UNROLL for (int v = 0; v < worker->vectors; v++) {
-        NO_UNROLL for (int c = 0; c * LANES < rows.columns; c++) {
-            realv square[LANES];
-            UNROLL for (int i = 0; i < LANES; i++) square[i] = worker->packed[(v * LANES + i) * pitch + c];
+        NO_UNROLL for (int c = 0; c * VEC_SIZE < rows.columns; c++) {
+            realv square[VEC_SIZE];
+            UNROLL for (int i = 0; i < VEC_SIZE; i++) square[i] = worker->packed[(v * VEC_SIZE + i) * pitch + c];
             transpose_square(square);
-            UNROLL for (int i = 0; i < LANES; i++) held[AT(c * LANES + i, v)] = square[i];
+            UNROLL for (int i = 0; i < VEC_SIZE; i++) held[AT(c * VEC_SIZE + i, v)] = square[i];
         }
     }
     return held;
@@ -107,13 +107,13 @@ INLINE void combine(Array out, bool adds, Numbers a, Array b, int vectors, long 
 
 INLINE void multiply(const Worker *worker, Array tile, Held held, Rows others) {
     const int pitch = pack_rows(worker, others, ROUND_UP(others.count, MICRO_ROWS));
-    const Numbers a = {worker->packed, others.count, others.columns, pitch * LANES, 1};
+    const Numbers a = {worker->packed, others.count, others.columns, pitch * VEC_SIZE, 1};
     combine(tile, false, a, held, worker->vectors, VECTORS);
 }
 
 INLINE void accumulate(const Worker *worker, Array sums, Array tile, Rows others) {
     const int pitch = pack_rows(worker, others, others.count);
-    const Numbers a = {worker->packed, others.columns, others.count, 1, pitch * LANES};
+    const Numbers a = {worker->packed, others.columns, others.count, 1, pitch * VEC_SIZE};
     combine(sums, true, a, tile, worker->vectors, VECTORS);
 }
 
@@ -123,10 +123,10 @@ INLINE void add_to_others(const Worker *worker, __global real *out, int out_pitc
     combine(worker->product, false, (Numbers){tile, count, own.count, BLOCK, 1}, worker->packed, pitch,
             pitch);
     NO_UNROLL for (int row = 0; row < count; row++, out += out_pitch) {
-        NO_UNROLL for (int v = 0; v * LANES < own.columns; v++) {
-            const uint lanes = first_lanes(own.columns - v * LANES);
-            const realv before = adds ? LOAD(real, out + v * LANES, 1, lanes) : ZERO;
-            STORE(real, out + v * LANES, 1, lanes, before + scale * worker->product[row * pitch + v]);
+        NO_UNROLL for (int v = 0; v * VEC_SIZE < own.columns; v++) {
+            const uint valid = prefix_mask(own.columns - v * VEC_SIZE);
+            const realv before = adds ? LOAD(real, out + v * VEC_SIZE, 1, valid) : ZERO;
+            STORE(real, out + v * VEC_SIZE, 1, valid, before + scale * worker->product[row * pitch + v]);
         }
     }
 }
@@ -136,17 +136,17 @@ INLINE void rescale(Array sums, int columns, int v, realv factor) {
 }
 
 INLINE void write_sums(const Worker *worker, Rows rows, Array sums) {
-    const int pitch = CEIL_DIV(rows.columns, LANES);
-    NO_UNROLL for (int v = 0; v * LANES < rows.count; v++) {
+    const int pitch = CEIL_DIV(rows.columns, VEC_SIZE);
+    NO_UNROLL for (int v = 0; v * VEC_SIZE < rows.count; v++) {
         NO_UNROLL for (int c = 0; c < pitch; c++) {
-            realv square[LANES];
-            UNROLL for (int i = 0; i < LANES; i++) square[i] = sums[AT(c * LANES + i, v)];
+            realv square[VEC_SIZE];
+            UNROLL for (int i = 0; i < VEC_SIZE; i++) square[i] = sums[AT(c * VEC_SIZE + i, v)];
             transpose_square(square);
-            UNROLL for (int i = 0; i < LANES; i++) worker->packed[i * pitch + c] = square[i];
+            UNROLL for (int i = 0; i < VEC_SIZE; i++) worker->packed[i * pitch + c] = square[i];
         }
         Array from = worker->packed;
-        NO_UNROLL for (int row = v * LANES; row < MIN(rows.count, (v + 1) * LANES); row++)
-            NO_UNROLL for (int c = 0; c < rows.columns; c += LANES)
-                STORE(T, rows.at + row * rows.pitch + c, 1, first_lanes(rows.columns - c), *from++);
+        NO_UNROLL for (int row = v * VEC_SIZE; row < MIN(rows.count, (v + 1) * VEC_SIZE); row++)
+            NO_UNROLL for (int c = 0; c < rows.columns; c += VEC_SIZE)
+                STORE(T, rows.at + row * rows.pitch + c, 1, prefix_mask(rows.columns - c), *from++);
     }
 }

@@ -1,6 +1,6 @@
 // The GPU schedule of attention. A group of SIDE x SIDE work-items runs one task. Each has 4 x 4 of a tile
 // and COLUMNS x 4 of the sums in registers. Operands pass through local memory SIDE deep at a time, and the
-// next step is fetched while this one is multiplied. LANES is 4.
+// next step is fetched while this one is multiplied. VEC_SIZE is 4.
 //
 // Every function here that uses local memory ends with a barrier, so the next finds it free.
 
@@ -112,7 +112,7 @@ INLINE void fetch_slab(const Worker *worker, stored4 *next, Rows rows, int top) 
         next[f] = fetch(rows, top + (uint)slot / (WIDTH / 4), worker->column + (uint)slot % (WIDTH / 4) * 4);
 }
 
-// With `turned`, `rows` are own rows, and the lanes of the sums are this work-item's other rows.
+// With `turned`, `rows` are own rows, and the components of the sums are this work-item's other rows.
 INLINE void sum_rows(const Worker *worker, Array sums, Array tile, Rows rows, bool turned) {
     __local realv *slab = worker->shared + TILE_VECTORS;
     const int first = worker->first;

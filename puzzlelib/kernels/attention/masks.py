@@ -1,7 +1,7 @@
 """Attention's masks, as the numbers that are added to the scores."""
 
 from ...errors import DTypeError
-from ...opencl.dtypes import BOOL, DType
+from ...opencl.dtypes import BOOL, DType, is_float
 from ...opencl.tensor import Tensor
 from ..cores.map import Map
 from ..launch import expect_tensor
@@ -11,7 +11,7 @@ from ..pointwise.ranges import arange
 
 def expect_mask(name: str, mask: Tensor) -> None:
     expect_tensor(name, mask)
-    if mask.dtype != BOOL and mask.dtype.kind != "f":
+    if mask.dtype != BOOL and not is_float(mask.dtype):
         raise DTypeError(f"{name} must be a bool or float Tensor, got {mask.dtype}: use astype(bool)")
 
 

@@ -17,7 +17,7 @@
 
 // What turns the products of one vector of own rows into scores.
 typedef struct {
-    wholev earliest, latest;  // the other rows that each lane sees
+    realintv earliest, latest;  // the other rows that each component sees
     real scale;               // 1 once it has been applied
 } Sight;
 
@@ -27,53 +27,53 @@ typedef struct {
 INLINE Sight apply_masks(const Problem *problem, Task task, Array tile, int v, int first, int count,
                          real scale, const __global real *mask, const __global real *padding) {
     const int own = task.first + OWN(v);
-    const uint lanes = first_lanes(task.count - OWN(v));
+    const uint valid = prefix_mask(task.count - OWN(v));
     NO_UNROLL for (int m = 0; m < 2; m += 1 + UNSEEN_ZERO) {
         const __global real *at = m ? padding : mask;
-        if (!at || !lanes) continue;
+        if (!at || !valid) continue;
         at += task.batch * STRIDE(batch) + task.head * STRIDE(head) + first * STRIDE(other) +
             own * STRIDE(own);
         EACH_ROW(i, count) {
             const __global real *row = at + MIN(OTHER(i), count - 1) * STRIDE(other);
             tile[AT(i, v)] =
-                tile[AT(i, v)] * scale + (STRIDE(own) ? LOAD(real, row, 1, lanes) : (realv)(*row));
+                tile[AT(i, v)] * scale + (STRIDE(own) ? LOAD(real, row, 1, valid) : (realv)(*row));
         }
         scale = 1;
     }
-    const wholev place = CONVERT(whole, own + LANE), last = (wholev)(task.end - 1);
-    Sight sight = {(wholev)(0), last, scale};
-    if (task.owns_keys) sight.latest = is_in(lanes) ? last : (wholev)(-1);
+    const realintv place = CONVERT(realint, own + COMPONENT), last = (realintv)(task.end - 1);
+    Sight sight = {(realintv)(0), last, scale};
+    if (task.owns_keys) sight.latest = is_in(valid) ? last : (realintv)(-1);
     if (problem->causal && task.owns_keys) sight.earliest = place;
     if (problem->causal && !task.owns_keys) sight.latest = MIN(place, last);
     return sight;
 }
 
 INLINE realv score_of(Sight sight, int other, realv product) {
-    const wholev place = (wholev)(other), hidden = (place < sight.earliest) | (place > sight.latest);
+    const realintv place = (realintv)(other), hidden = (place < sight.earliest) | (place > sight.latest);
     return hidden ? (realv)(-INFINITY) : product * sight.scale;
 }
 
-// Bit i of a lane says whether dropout keeps its weight for other row `other` + i. A weight takes word
+// Bit i of a component says whether dropout keeps its weight for other row `other` + i. A weight takes word
 // key % 4 of the Philox counter (key / 4, the query's number among all heads, stream).
 INLINE intv kept_bits(const Problem *problem, Task task, int own, int other) {
     if (!problem->dropped_below) return (intv)(15);
-    const intv place = task.first + own + LANE;
+    const intv place = task.first + own + COMPONENT;
     const intv key = task.owns_keys ? place : (intv)(other),
-        query = task.owns_keys ? other + (LANE & 3) : place;
+        query = task.owns_keys ? other + (COMPONENT & 3) : place;
     const int head = task.flat_head * (task.owns_keys ? problem->others : problem->owns);
     uintv word[4];
     philox(word, key >> 2, head + query, problem->stream, problem->seed);
     intv bits = (intv)(0), turned = (intv)(0);
     UNROLL for (int w = 0; w < 4; w++) bits |= CONVERT(int, word[w] >= problem->dropped_below) & (1 << w);
     if (!task.owns_keys) return bits;
-    // Each four lanes drew one query each for their four keys.
+    // Each four components drew one query each for their four keys.
     UNROLL for (int i = 0; i < 4; i++)
-        turned |= (shuffle(bits, REINTERPRET(uint, (LANE & -4) + i)) >> (LANE & 3) & 1) << i;
+        turned |= (shuffle(bits, REINTERPRET(uint, (COMPONENT & -4) + i)) >> (COMPONENT & 3) & 1) << i;
     return turned;
 }
 
 INLINE realv after_dropout(intv kept, int i, realv value) {
-    return CONVERT(whole, kept & (1 << i)) != 0 ? value : ZERO;
+    return CONVERT(realint, kept & (1 << i)) != 0 ? value : ZERO;
 }
 
 // `gain` is 1 / (1 − the probability of dropout).
@@ -137,9 +137,9 @@ KERNEL attention_forward(INPUTS, TENSOR(T, y), WORKSPACE const Problem problem) 
             statistics + 2 * task.split * problem.all_queries + task.flat_head * problem.owns;
         EACH_VECTOR(v) {
             const realv sum = team_sum(&worker, total[v]), share = sum == ZERO ? ZERO : ONE / sum;
-            const uint lanes = IS_LEADER && task.column == 0 ? first_lanes(task.count - OWN(v)) : 0;
-            STORE(real, row + task.first + OWN(v), 1, lanes, sum == ZERO ? ZERO : peak[v]);
-            STORE(real, row + problem.all_queries + task.first + OWN(v), 1, lanes, share);
+            const uint valid = IS_LEADER && task.column == 0 ? prefix_mask(task.count - OWN(v)) : 0;
+            STORE(real, row + task.first + OWN(v), 1, valid, sum == ZERO ? ZERO : peak[v]);
+            STORE(real, row + problem.all_queries + task.first + OWN(v), 1, valid, share);
             rescale(sums, problem.value_depth, v, share * gain);
         }
         write_sums(&worker, OWN_ROWS(y, out[0], value_depth), sums);
@@ -191,9 +191,9 @@ KERNEL attention_backward(INPUTS, TENSOR(T, dy), TENSOR(real, along), TENSOR(rea
                     total[v] += added;
                     if (dscores && task.column == 0) {
                         __global real *corner = dscores + (head + first) * problem.owns + task.first + OWN(v);
-                        const uint lanes = first_lanes(task.count - OWN(v));
+                        const uint valid = prefix_mask(task.count - OWN(v));
                         EACH_ROW(i, count) if (OTHER(i) < count)
-                            STORE(real, corner + OTHER(i) * problem.owns, 1, lanes, gradients[AT(i, v)]);
+                            STORE(real, corner + OTHER(i) * problem.owns, 1, valid, gradients[AT(i, v)]);
                     }
                 }
                 accumulate(&worker, value_sums, weights, OTHER_ROWS(dy, value_depth));
@@ -206,7 +206,7 @@ KERNEL attention_backward(INPUTS, TENSOR(T, dy), TENSOR(real, along), TENSOR(rea
             EACH_VECTOR(v) {
                 const realv sum = team_sum(&worker, total[v]);
                 if (dpadding && IS_LEADER && task.column == 0)
-                    STORE(real, dpadding + row + OWN(v), 1, first_lanes(task.count - OWN(v)), sum);
+                    STORE(real, dpadding + row + OWN(v), 1, prefix_mask(task.count - OWN(v)), sum);
                 rescale(key_sums, problem.depth, v, (realv)(scale));
                 rescale(value_sums, problem.value_depth, v, (realv)(gain));
             }
@@ -229,14 +229,14 @@ KERNEL attention_merge(TENSOR(T, narrow), TENSOR(real, wide), TENSOR(real, part_
                        TENSOR(real, statistics), const Merge merge) {
     SEEK(narrow), SEEK(wide), SEEK(part_statistics), SEEK(out), SEEK(statistics);
     int rest = get_global_id(0);
-    const int slot = take_digit(&rest, merge.slots), row = rest;
+    const int slot = divmod(&rest, merge.slots), row = rest;
     if (row >= merge.all_rows) return;
-    out += take_digit(&rest, merge.rows) * merge.out.row;
-    out += take_digit(&rest, merge.heads) * merge.out.head;
+    out += divmod(&rest, merge.rows) * merge.out.row;
+    out += divmod(&rest, merge.heads) * merge.out.head;
     out += rest * merge.out.batch;
 
-    NO_UNROLL for (int column = slot * LANES; column < merge.columns; column += merge.slots.value * LANES) {
-        const uint lanes = first_lanes(merge.columns - column);
+    NO_UNROLL for (int column = slot * VEC_SIZE; column < merge.columns; column += merge.slots.value * VEC_SIZE) {
+        const uint valid = prefix_mask(merge.columns - column);
         realv sum = ZERO, peak = (realv)(LOWEST), total = ZERO;
         NO_UNROLL for (int part = 0; part < merge.parts; part++) {
             realv fade = ONE, weight = ONE;
@@ -249,10 +249,10 @@ KERNEL attention_merge(TENSOR(T, narrow), TENSOR(real, wide), TENSOR(real, part_
             }
             const int at = (part * merge.all_rows + row) * merge.columns + column;
             sum = sum * fade +
-                weight * (wide ? LOAD(real, wide + at, 1, lanes) : LOAD(T, narrow + at, 1, lanes));
+                weight * (wide ? LOAD(real, wide + at, 1, valid) : LOAD(T, narrow + at, 1, valid));
         }
         const realv share = total == ZERO ? ZERO : ONE / total;
-        STORE(T, out + column, 1, lanes, statistics ? sum * share : sum);
+        STORE(T, out + column, 1, valid, statistics ? sum * share : sum);
         if (statistics && column == 0) {
             statistics[row] = total.x == 0 ? 0 : peak.x;
             statistics[merge.all_rows + row] = share.x;

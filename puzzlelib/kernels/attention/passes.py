@@ -8,9 +8,10 @@ from ...errors import ArgumentError, DTypeError
 from ...opencl.dtypes import DType, compute_dtype
 from ...opencl.shapes import Shape, pad_shape
 from ...opencl.tensor import Tensor
+from ...opencl.views import View
 from ..cores.reduce import Reduction
 from ..launch import expect_floats, expect_shape, expect_tensor, unrecorded
-from ..launch.views import View, layout_of
+from ..launch.layouts import layout_of
 from ..movement.axes import transpose
 from ..pointwise.random import Stream, check_probability, next_stream
 from ..reducing.reductions import total

@@ -6,16 +6,16 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple, TypeAlias
 
 from ...errors import DeviceError
-from ...opencl.driver import Argument
 from ...opencl.dtypes import DType, compute_dtype
 from ...opencl.programs import Kernel
+from ...opencl.runtime import Argument
 from ...opencl.shapes import contiguous_strides
 from ...opencl.target import Target
 from ...opencl.tensor import Tensor
+from ...opencl.views import View
 from ...opencl.watchdog import most_group_work, work_of
 from ..cores.workers import ticket
-from ..launch import Launch, ceil_div, divisor, lanes_for, make_kernel, pack, planned, round_up
-from ..launch.views import View
+from ..launch import Launch, ceil_div, divisor, make_kernel, pack_in_order, planned, round_up, vec_size_for
 from ..pointwise.random import Stream
 
 _CPU_BLOCK = 64
@@ -52,14 +52,14 @@ class Settings(NamedTuple):
 
 class Program(NamedTuple):
     kernel: Kernel
-    lanes: int
+    vec_size: int
     block: int
     width: int  # the columns of a result that one task sums
 
 
 @planned
 def _program(target: Target, dtype: DType, depth: int, value_depth: int) -> Program:
-    lanes, widest = lanes_for(target, dtype, on_gpu=4), max(depth, value_depth)
+    vec_size, widest = vec_size_for(target, dtype, on_gpu=4), max(depth, value_depth)
     if target.is_gpu:
         if target.max_group < 64:
             raise DeviceError(
@@ -81,14 +81,14 @@ def _program(target: Target, dtype: DType, depth: int, value_depth: int) -> Prog
         ("pointwise/random.cl", "attention/task.cl", *files, "attention/passes.cl"),
         "attention_forward",
         dtype,
-        lanes=lanes,
+        vec_size=vec_size,
         group=group,
         label=None,
         BLOCK=block,
         DISTRIBUTION="dropout",  # random.cl is included for philox, and has a kernel that needs this
         **definitions,
     )
-    return Program(kernel, lanes, block, width)
+    return Program(kernel, vec_size, block, width)
 
 
 def as_heads(x: Tensor) -> View:
@@ -139,7 +139,7 @@ class Pass:
     def __init__(self, operands: Operands, settings: Settings, results: Sequence[View]) -> None:
         self._operands, self._settings, self._results = operands, settings, results
         self._like, self._backward, sizes = operands[0].tensor, len(results) > 1, settings.sizes
-        self._target = target = self._like.driver._target
+        self._target = target = self._like.driver.runtime.target
         self._program = program = _program(target, self._like.dtype, sizes.depth, sizes.value_depth)
 
         owns, others = (sizes.keys, sizes.queries) if self._backward else (sizes.queries, sizes.keys)
@@ -153,7 +153,7 @@ class Pass:
         affordable = _MOST_COPIES * max(1, others // max(1, owns))
         self.splits = _even_count(steps, min(_most_splits(wanted, steps, self._backward), affordable))
         self._tasks = uncut * turns * self.splits
-        self._cut = pack(
+        self._cut = pack_in_order(
             (owns, others, self._tasks, ceil_div(steps, self.splits) * program.block),
             map(divisor, (slabs, self.splits, turns, sizes.heads)),
         )
@@ -193,7 +193,7 @@ class Pass:
         """`upstream` is dy, and dy · y for each query."""
         sizes, _, causal, scale, p, stream = self._settings
         heads = sizes.batch * sizes.heads
-        problem = self._cut + pack(
+        problem = self._cut + pack_in_order(
             (sizes.depth, sizes.value_depth, heads * sizes.queries, heads * sizes.keys, causal),
             (
                 stream.seed,
@@ -217,7 +217,9 @@ class Pass:
             *(*writes, *mask_gradients, *workspace),
         )
         for blocks, work in self._stages():
-            Launch(kernel, groups, problem + pack(blocks.start, blocks.stop), work)(*arguments, writes=writes)
+            Launch(kernel, groups, problem + pack_in_order(blocks.start, blocks.stop), work)(
+                *arguments, writes=writes
+            )
 
     def _kernel(self, function: str) -> Kernel:
         return self._program.kernel._replace(function=function, label=function)
@@ -228,9 +230,9 @@ class Pass:
             return self._tasks, ()
         # The backward pass takes two tiles, and blocks of rows: two held, two summed and two in passing.
         program, workers = self._program, min(self._tasks, self._target.compute_units)
-        share = program.block * (2 * program.block + 6 * round_up(program.width, 2 * program.lanes))
+        share = program.block * (2 * program.block + 6 * round_up(program.width, 2 * program.vec_size))
         scratch = self._like._new((workers * share,), compute_dtype(self._like.dtype))
-        return workers, (scratch, pack(share), ticket(self._like.driver))
+        return workers, (scratch, pack_in_order(share), ticket(self._like.driver))
 
     def merge(self, part_statistics: Tensor | None = None, statistics: Tensor | None = None) -> None:
         """Bring the parts, if there are any, together in the results."""
@@ -239,9 +241,9 @@ class Pass:
                 continue
             kernel, (batch, heads, rows, columns) = self._kernel("attention_merge"), result.shape
             all_rows = batch * heads * rows
-            slots = ceil_div(columns, self._program.lanes) if self._target.is_gpu else 1
+            slots = ceil_div(columns, self._program.vec_size) if self._target.is_gpu else 1
             digits = map(divisor, (slots, rows, heads))
-            merge = pack(parts.tensor.shape[0], all_rows, columns, digits, result.strides[:3], 0)
+            merge = pack_in_order(parts.tensor.shape[0], all_rows, columns, digits, result.strides[:3], 0)
             sources = (parts.tensor, None) if parts.tensor.dtype == self._like.dtype else (None, parts.tensor)
             launch = Launch(kernel, ceil_div(all_rows * slots, kernel.group_size), merge)
             launch(*sources, part_statistics, result.tensor, statistics, writes=(result.tensor,))

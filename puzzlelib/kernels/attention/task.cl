@@ -2,12 +2,12 @@
 // This file is what its schedules, gpu.cl and cpu.cl, have in common. passes.cl has the kernels.
 //
 // A task owns BLOCK rows of one head, queries or keys, and walks along the other kind a BLOCK at a time.
-// Own rows always lie along the lanes of vectors, so no sum crosses lanes. A schedule provides
+// Own rows always lie along the components of vectors, so no sum crosses components. A schedule provides
 //   BEGIN_WORK(worker), EACH_TASK(index)   the frame of a kernel, which has WORKSPACE among its parameters
 //   BEGIN_BLOCK(worker, row)   the start of the work on the other rows from `row` on
 //   TILE(name)                 an [other][own] array, indexed by AT(i, v)
 //   SUMS(name, columns)        a [column][own] array of zeros
-//   EACH_VECTOR(v), OWN(v)     this work-item's vectors, and the own row in lane 0 of each
+//   EACH_VECTOR(v), OWN(v)     this work-item's vectors, and the own row in component 0 of each
 //   EACH_QUAD(i, count), OTHER(i)   its part of `count` other rows, in fours, and the row that i stands for
 //   hold                       own rows, prepared for `multiply`
 //   multiply                   tile = others · transposed own rows
@@ -50,11 +50,11 @@ typedef struct {
 INLINE Task find_task(const Problem *problem, int index, bool owns_keys) {
     Task task;
     task.owns_keys = owns_keys;
-    task.column = take_digit(&index, problem->slabs) * WIDTH;
-    task.split = take_digit(&index, problem->splits);
-    task.turn = take_digit(&index, problem->turns);
+    task.column = divmod(&index, problem->slabs) * WIDTH;
+    task.split = divmod(&index, problem->splits);
+    task.turn = divmod(&index, problem->turns);
     task.flat_head = index;
-    task.head = take_digit(&index, problem->heads);
+    task.head = divmod(&index, problem->heads);
     task.batch = index;
     return task;
 }

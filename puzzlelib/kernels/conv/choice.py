@@ -32,8 +32,8 @@ _USUAL_BATCH = 32
 
 
 def algorithm_for(p: Problem, which: Pass, like: Tensor) -> Algorithm:
-    problem = _tunable(like.driver._target, like.dtype, p, which)
-    tuned = like.driver._tuning.get(problem) if len(problem.candidates) > 1 else None
+    problem = _tunable(like.driver.runtime.target, like.dtype, p, which)
+    tuned = like.driver.runtime.tuning.get(problem) if len(problem.candidates) > 1 else None
     return ALGORITHMS[(tuned or problem.candidates[0])[0]]
 
 

@@ -8,11 +8,11 @@ from ...opencl.dtypes import DType
 from ...opencl.shapes import Shape, contiguous_strides
 from ...opencl.target import Target
 from ...opencl.tensor import Tensor
+from ...opencl.views import View
 from ..gemm import Destination, Product, WindowAxis, gemm, planes, strided, window
 from ..gemm.cpu_schedule import PACKING_COST
 from ..gemm.epilogue import Epilogue
 from ..launch import ceil_div, planned, round_up
-from ..launch.views import View
 from ..pointwise.elementwise import assign, convert
 from ..spatial.windows import Axis
 from .problem import Pass, Problem, memory_cost

@@ -11,7 +11,7 @@ from ...opencl.shapes import ShapeLike, as_shape
 from ...opencl.tensor import Tensor
 from ..gemm.epilogue import Epilogue, Multiply
 from ..launch import expect_floats, expect_shape, unrecorded
-from ..launch.operation import perform
+from ..launch.primitive import perform
 from ..spatial.windows import Padding, Sizes, hashable
 from .choice import algorithm_for
 from .problem import Pass, Problem, problem_of

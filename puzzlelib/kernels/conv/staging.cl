@@ -1,4 +1,4 @@
-// CPU: convolution with channels as the lanes, which an image of any size fills. A rectangle of LANES planes
+// CPU: convolution with channels as the components, which an image of any size fills. A rectangle of VEC_SIZE planes
 // is transposed into a `stage`, with a vector for each pixel, and results go back the same way.
 
 #include "include/square.cl"
@@ -9,7 +9,7 @@ typedef struct {
 } Rectangle;
 
 #ifdef VECTORS
-#define GROUP_FILTERS (VECTORS * LANES)
+#define GROUP_FILTERS (VECTORS * VEC_SIZE)
 
 // What the innermost loop holds in registers: up to MOST_ROWS numbers times VECTORS vectors of filters.
 typedef struct {
@@ -19,21 +19,21 @@ typedef struct {
 #define EACH_SUM(rows, i, v) EACH(i, MOST_ROWS) EACH(v, VECTORS) if (i < (rows))
 #endif
 
-// Turns `run` elements of each of `lines` lines into `run` vectors, and may spoil LANES - 1 beyond them.
+// Turns `run` elements of each of `lines` lines into `run` vectors, and may spoil VEC_SIZE - 1 beyond them.
 // `ahead` is from each element to the one that is worth prefetching.
 INLINE void stage_lines(__global realv *to, const __global T *from, int pitch, int lines, int run,
                         int ahead) {
-    NO_UNROLL for (int first = 0; first < run; first += LANES) {
-        const uint lanes = first_lanes(run - first);
+    NO_UNROLL for (int first = 0; first < run; first += VEC_SIZE) {
+        const uint mask = prefix_mask(run - first);
         const __global T *line = from + first;
-        realv square[LANES];
-        EACH(i, LANES) {
+        realv square[VEC_SIZE];
+        EACH(i, VEC_SIZE) {
             PREFETCH(line + ahead);
-            square[i] = LOAD(T, line, 1, i < lines ? lanes : 0);
+            square[i] = LOAD(T, line, 1, i < lines ? mask : 0);
             line += pitch;
         }
         transpose_square(square);
-        EACH(i, LANES) if (i < run) to[first + i] = square[i];
+        EACH(i, VEC_SIZE) if (i < run) to[first + i] = square[i];
     }
 }
 
@@ -54,15 +54,15 @@ INLINE void stage_rectangle(__global realv *stage, const __global T *planes, int
 // The reverse of stage_lines. Unless `first`, it adds to the lines.
 INLINE void unstage_lines(__global real *to, int pitch, const __global realv *stage, int lines, int run,
                           bool first, int ahead) {
-    NO_UNROLL for (int at = 0; at < run; at += LANES) {
-        realv square[LANES];
-        EACH(i, LANES) square[i] = stage[at + i];
+    NO_UNROLL for (int at = 0; at < run; at += VEC_SIZE) {
+        realv square[VEC_SIZE];
+        EACH(i, VEC_SIZE) square[i] = stage[at + i];
         transpose_square(square);
         __global real *line = to + at;
-        EACH(i, LANES) {
-            const uint lanes = i < lines ? first_lanes(run - at) : 0;
+        EACH(i, VEC_SIZE) {
+            const uint mask = i < lines ? prefix_mask(run - at) : 0;
             PREFETCH(line + ahead);
-            STORE(real, line, 1, lanes, square[i] + LOAD(real, line, 1, first ? 0 : lanes));
+            STORE(real, line, 1, mask, square[i] + LOAD(real, line, 1, first ? 0 : mask));
             line += pitch;
         }
     }
@@ -72,24 +72,24 @@ INLINE void unstage_results(const Output *output, const __global realv *stage, i
                             int lines, Rectangle r, int ahead) {
     const int pitch = height * width;
     EACH_RUN(r, width, staged, offset, run) {
-        NO_UNROLL for (int first = 0; first < run; first += LANES) {
-            const uint lanes = first_lanes(run - first);
-            realv square[LANES];
-            EACH(i, LANES) square[i] = stage[staged + first + i];
+        NO_UNROLL for (int first = 0; first < run; first += VEC_SIZE) {
+            const uint mask = prefix_mask(run - first);
+            realv square[VEC_SIZE];
+            EACH(i, VEC_SIZE) square[i] = stage[staged + first + i];
             transpose_square(square);
             int at = offset + first;
-            EACH(i, LANES) {
+            EACH(i, VEC_SIZE) {
                 PREFETCH(output->out + at + ahead);
                 if (HAS_SIDE) PREFETCH(output->side + at + ahead);
-                put(output, square[i], at, 1, i < lines ? lanes : 0);
+                put(output, square[i], at, 1, i < lines ? mask : 0);
                 at += pitch;
             }
         }
     }
 }
 
-// Here each lane is a tally of its own.
-INLINE void tally_results(__global real *at, int field, const __global realv *stage, int pixels, uint lanes) {
+// Here each component is a tally of its own.
+INLINE void tally_results(__global real *at, int field, const __global realv *stage, int pixels, uint mask) {
     const realv pivot = AS_STORED(stage[0]);
     realv sum = ZERO, squares = ZERO;
     NO_UNROLL for (int first = 0; first < pixels; first += 16) {
@@ -102,5 +102,5 @@ INLINE void tally_results(__global real *at, int field, const __global realv *st
     }
     realv fields[4];
     fields[0] = pivot, fields[1] = sum, fields[2] = squares, fields[3] = (realv)(pixels);
-    EACH(i, 4) STORE(real, at + i * field, 1, lanes, fields[i]);
+    EACH(i, 4) STORE(real, at + i * field, 1, mask, fields[i]);
 }

@@ -13,30 +13,30 @@ typedef struct {
 } Numbers;
 
 #define NUMBER(i) ((realv)(numbers.at[i]))
-#define STEP(i, kind) LANE_STEP(kind, walk.stride[0].of[i])
+#define STEP(i, kind) COMPONENT_STEP(kind, view.stride[0].of[i])
 
 #define PARAMETER(i, type, kind) TENSOR(type, tensor##i),
 #define PLACE(i, type, kind) __global type *p##i = tensor##i + tensor##i##_offset + offset[i];
-#define LOAD_INPUT(i, type, kind) LOAD_OPERAND(type, p##i, kind, walk.stride[0].of[i], lanes)
+#define LOAD_INPUT(i, type, kind) LOAD_OPERAND(type, p##i, kind, view.stride[0].of[i], mask)
 #define GET_BROADCAST(i, type, kind) realv value##i = kind == 0 ? LOAD_INPUT(i, type, 0) : ZERO;
 #define GET_OTHERS(i, type, kind) if (kind != 0) value##i = LOAD_INPUT(i, type, kind);
 #define DECLARE_OUTPUT(i, type, kind) realv value##i;
-#define PUT_OUTPUT(i, type, kind) STORE(type, p##i, STEP(i, kind), lanes, value##i);
+#define PUT_OUTPUT(i, type, kind) STORE(type, p##i, STEP(i, kind), mask, value##i);
 #define ADVANCE(i, type, kind) p##i += hop * STEP(i, kind);
 
-KERNEL map(INPUTS(PARAMETER) OUTPUTS(PARAMETER) const Numbers numbers, const Walk walk) {
+KERNEL map(INPUTS(PARAMETER) OUTPUTS(PARAMETER) const Numbers numbers, const StridedView view) {
     int slot = get_global_id(0) * RUN;
-    const int end = MIN(slot + RUN, walk.slots);
+    const int end = MIN(slot + RUN, view.slots);
     while (slot < end) {
         int offset[OPERANDS] = {0};
-        const int column = locate(&walk, slot, offset);
-        const int slots = GPU ? 1 : MIN(end - slot, walk.extent[0].value - column);
-        const int hop = GPU ? walk.extent[0].value * LANES : LANES;
-        const int beyond = GPU ? 0 : MAX(0, walk.row_length - (column + slots) * LANES);
-        uint lanes = 0;
+        const int column = locate(&view, slot, offset);
+        const int slots = GPU ? 1 : MIN(end - slot, view.extent[0].value - column);
+        const int hop = GPU ? view.extent[0].value * VEC_SIZE : VEC_SIZE;
+        const int beyond = GPU ? 0 : MAX(0, view.row_length - (column + slots) * VEC_SIZE);
+        uint mask = 0;
         INPUTS(PLACE) OUTPUTS(PLACE) INPUTS(GET_BROADCAST)
-        NO_UNROLL for (int left = walk.row_length - column * LANES - beyond; left > 0; left -= hop) {
-            lanes = first_lanes(left);
+        NO_UNROLL for (int left = view.row_length - column * VEC_SIZE - beyond; left > 0; left -= hop) {
+            mask = prefix_mask(left);
             INPUTS(GET_OTHERS) OUTPUTS(DECLARE_OUTPUT)
             APPLY;
             OUTPUTS(PUT_OUTPUT) INPUTS(ADVANCE) OUTPUTS(ADVANCE)

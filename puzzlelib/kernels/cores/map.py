@@ -6,32 +6,40 @@ from typing import Any, NamedTuple
 
 from ...errors import ArgumentError
 from ...opencl.dtypes import DType, Number, compute_dtype
+from ...opencl.runtime import Dynamic
 from ...opencl.shapes import Shape, broadcast_shapes
 from ...opencl.target import Target
 from ...opencl.tensor import Tensor
-from ...opencl.trace import Late
-from ..launch import COALESCED_SLOTS, Launch, ceil_div, groups_to_fill, lanes_for, make_kernel, planned
-from ..launch.operation import Packed, joined, pack_number, perform
-from ..launch.views import (
-    Array,
+from ...opencl.views import Array, View, tensor_of
+from ..launch import (
+    COALESCED_SLOTS,
+    Launch,
+    ceil_div,
+    groups_to_fill,
+    make_kernel,
+    pack,
+    planned,
+    vec_size_for,
+)
+from ..launch.layouts import (
     Axis,
     Layout,
-    View,
     arguments_of,
     capacity_for,
+    in_place_of_copies,
     layout_of,
-    make_walk,
     merge_axes,
     operand_list,
     split_operands,
-    tensor_of,
+    strided_view,
 )
+from ..launch.primitive import Packed, joined, pack_number, perform
 from .expression import Expression, one_call
 
 _CPU_RUN = 256
 _MOST_HOPS = 8
 _ARRAYS = Tensor, View
-_READY = Tensor, View, bytes, Late
+_READY = Tensor, View, bytes, Dynamic
 
 
 class Map(NamedTuple):
@@ -48,11 +56,11 @@ class Map(NamedTuple):
         reads = [each if isinstance(each, _READY) else pack_number(each, real) for each in operands]
         _expect_broadcast(outputs[0].shape, *[each.shape for each in reads if isinstance(each, _ARRAYS)])
         expression = one_call(self.file, self.function, len(operands), len(outputs))
-        perform(Elementwise(expression, real), reads, outputs)
+        perform(Elementwise(expression, real), in_place_of_copies(reads, outputs), outputs)
 
 
 class Elementwise(NamedTuple):
-    """The Operation that reads an expression's operands and writes its outputs."""
+    """The Primitive that reads an expression's operands and writes its outputs."""
 
     expression: Expression
     real: DType
@@ -65,7 +73,7 @@ class Elementwise(NamedTuple):
     def run(self, reads: Sequence[Any], writes: Sequence[Array]) -> None:
         layouts, tensors, numbers = split_operands(reads)
         written = tuple(map(tensor_of, writes))
-        launch = _plan(written[0].driver._target, self, layouts, tuple(map(layout_of, writes)))
+        launch = _plan(written[0].driver.runtime.target, self, layouts, tuple(map(layout_of, writes)))
         launch(*tensors, *written, joined(numbers, self.real), writes=written)
 
 
@@ -85,14 +93,14 @@ def _plan(
     others = [f"&value{len(inputs) + index}" for index in range(1, len(outputs))]
     arguments = [*arguments_of(operands, "value{}", "NUMBER({})"), *others]
 
-    lanes, run = lanes_for(target, real, on_gpu=4), 1 if target.is_gpu else _CPU_RUN
+    vec_size, run = vec_size_for(target, real, on_gpu=4), 1 if target.is_gpu else _CPU_RUN
     axes = merge_axes(shape, [layout.strides_in(shape) for layout in (*inputs, *outputs)])
     kernel = make_kernel(
         target,
         (*expression.sources("expression"), "cores/map.cl"),
         "map",
         real,
-        lanes=lanes,
+        vec_size=vec_size,
         label="+".join(expression.functions),
         RUN=run,
         MAX_AXES=capacity_for(axes),
@@ -102,13 +110,13 @@ def _plan(
         INPUTS=operand_list(inputs, shape),
         OUTPUTS=operand_list(outputs, shape, len(inputs)),
     )
-    walk = make_walk(axes, capacity_for(axes), lanes, _hops(target, axes, lanes) if target.is_gpu else 1)
-    return Launch(kernel, ceil_div(walk.slots, run * kernel.group_size), walk.packed)
+    view = strided_view(axes, vec_size, _hops(target, axes, vec_size) if target.is_gpu else 1)
+    return Launch(kernel, ceil_div(view.slots, run * kernel.group_size), pack(kernel, "StridedView", view))
 
 
-def _hops(target: Target, axes: list[Axis], lanes: int) -> int:
+def _hops(target: Target, axes: list[Axis], vec_size: int) -> int:
     """As many as leave the accesses coalesced and the GPU full. One dense row has nothing to save."""
     if len(axes) == 1 and 0 not in axes[0].strides:
         return 1
-    spare = math.prod(axis.size for axis in axes) // (lanes * target.max_group * groups_to_fill(target))
-    return max(1, min(_MOST_HOPS, axes[0].size // (lanes * COALESCED_SLOTS), spare))
+    spare = math.prod(axis.size for axis in axes) // (vec_size * target.max_group * groups_to_fill(target))
+    return max(1, min(_MOST_HOPS, axes[0].size // (vec_size * COALESCED_SLOTS), spare))

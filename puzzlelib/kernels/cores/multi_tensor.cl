@@ -67,4 +67,4 @@ INLINE int find_slot(__constant Entry *entry, int count) {
 
 // The places of this work-item's vectors among `size` elements. Neighbours touch neighbours.
 #define EACH_VECTOR(at, size) \
-    NO_UNROLL for (int at = get_local_id(0) * LANES; at < (size); at += GROUP * LANES)
+    NO_UNROLL for (int at = get_local_id(0) * VEC_SIZE; at < (size); at += GROUP * VEC_SIZE)

@@ -6,12 +6,13 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from ...opencl.driver import Argument, Driver
+from ...opencl.driver import Driver
 from ...opencl.dtypes import C_NAMES, UINT8, DType, compute_dtype
 from ...opencl.programs import Kernel
+from ...opencl.runtime import Argument
 from ...opencl.target import Target
 from ...opencl.tensor import Tensor, allocate
-from ..launch import Launch, lanes_for, make_kernel, pack, planned
+from ..launch import Launch, make_kernel, pack_in_order, planned, vec_size_for
 from ..launch.lru import entry_for
 from ..pointwise.elementwise import overlaps
 
@@ -38,7 +39,7 @@ class MultiTensor(NamedTuple):
         self, like: Tensor, function: str, label: str | None = None, partner: DType | None = None
     ) -> Kernel:
         dtypes = like.dtype, like.dtype if partner is None else partner
-        return _kernel(like.driver._target, self, *dtypes, function, label)
+        return _kernel(like.driver.runtime.target, self, *dtypes, function, label)
 
     def batches(self, members: Iterable[Member]) -> list["Batch"]:
         """The members, sorted into as few launches as can be. Empty Tensors are left out."""
@@ -97,7 +98,7 @@ class Batch:
         """The kernel's parameters are the shared operands, then `arguments`, then MANY_TENSORS."""
         unused = self._buffers[:1] * (POINTERS - len(self._buffers))
         kernel = self.core.kernel(self.like, function, label, self._partner)
-        launch = Launch(kernel, self.groups, pack(self.first_entry, len(self.entries)))
+        launch = Launch(kernel, self.groups, pack_in_order(self.first_entry, len(self.entries)))
         launch(*self.shared, *arguments, *self._buffers, *unused, self.table, writes=tuple(writes))
 
 
@@ -118,7 +119,7 @@ def _kernel(
         ("cores/multi_tensor.cl", core.file),
         function,
         dtype,
-        lanes=lanes_for(target, dtype, on_gpu=4),
+        vec_size=vec_size_for(target, dtype, on_gpu=4),
         label=label,
         SLOTS="(X) " + " ".join(f"X({slot})" for slot in slots),
         BANKS="(X) " + " ".join(f"X({bank}, {picks})" for bank, picks in enumerate(banks)),
@@ -160,6 +161,6 @@ def _on_device(driver: Driver, use: Hashable, content: bytes) -> Tensor:
     before, table = entry.value or (None, None)
     if table is None or before != content:
         table = allocate(driver, (len(content),), UINT8)
-        driver._upload(table, np.frombuffer(content, UINT8))
+        driver.runtime.upload(table, np.frombuffer(content, UINT8))
         entry.value = content, table
     return table

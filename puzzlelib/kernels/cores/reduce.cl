@@ -2,16 +2,16 @@
 //
 // An operation OP keeps a State of SLOTS vectors, and provides
 //   State OP_start()                           the state of no elements
-//   State OP_lift(wholev position, inputs...)  the state of one element
+//   State OP_transform(realintv position, inputs...)  the state of one element
 //   State OP_merge(State, State)               in either order
-//   void OP_finish(State, real number, realv *results, wholev *position)
+//   void OP_finish(State, real number, realv *results, realintv *position)
 //
-// Lanes run along the innermost axis. If that axis is reduced, they are merged at the end; if it is kept
-// (ACROSS), each lane is a result of its own. A team of work-items shares each slot of the kept axes,
+// Components run along the innermost axis. If that axis is reduced, they are merged at the end; if it is kept
+// (ACROSS), each component is a result of its own. A team of work-items shares each slot of the kept axes,
 // laid out so that neighbours read neighbours. A long reduction is also cut into splits, whose states a
 // second kernel merges: that is what fills a GPU when there are few results.
 //
-// A lift may also give a value for each element, which is then stored: the STORED operands follow the
+// A transform may also give a value for each element, which is then stored: the STORED operands follow the
 // inputs. NUMBER_LIST has its last arguments.
 //
 // The last operand of the kept walk is the results' offset; that of the reduced walk is the position.
@@ -19,7 +19,7 @@
 #include "include/strided_view.cl"
 
 typedef struct {
-    Walk kept, reduced;
+    StridedView kept, reduced;
     int team_bits, splits, split_slots;
     int run;  // on a CPU, the neighbouring slots of the kept axes that one work-item has
 } Reduction;
@@ -31,7 +31,7 @@ typedef struct {
 #define NUMBER(i) ((realv)(numbers.at[i]))
 #define START CAT(OP, _start)
 #define MERGE CAT(OP, _merge)
-#define WIDTH (ACROSS ? 1 : LANES)  // of a slot of the reduced axes
+#define WIDTH (ACROSS ? 1 : VEC_SIZE)  // of a slot of the reduced axes
 #define LAST (OPERANDS - 1)
 #define EACH_SLOT(s) UNROLL for (int s = 0; s < SLOTS; s++)
 
@@ -46,7 +46,7 @@ typedef struct {
     int spacing;  // in local ids, between members
     bool active;
     int origin[OPERANDS];
-    uint lanes;  // of the results
+    uint mask;  // of the results
 } Place;
 
 INLINE void find_place(Place *place, const Reduction *r, int splits, int turn) {
@@ -60,7 +60,7 @@ INLINE void find_place(Place *place, const Reduction *r, int splits, int turn) {
     place->active = place->unit < r->kept.slots;
     EACH(i, OPERANDS) place->origin[i] = 0;
     const int column = locate(&r->kept, place->active ? place->unit : 0, place->origin);
-    place->lanes = ACROSS ? first_lanes(r->kept.row_length - column * LANES) : 1;
+    place->mask = ACROSS ? prefix_mask(r->kept.row_length - column * VEC_SIZE) : 1;
 }
 
 // Leaves the team's state with member 0. Every work-item of the group must call it.
@@ -82,9 +82,9 @@ INLINE void merge_team(State *state, const Place *place, __local realv *shared) 
 #endif
 }
 
-// Leaves the state of all lanes in each.
-INLINE void merge_lanes(State *state) {
-    UNROLL for (int width = LANES; width > 1; width >>= 1) {
+// Leaves the state of all components in each.
+INLINE void merge_components(State *state) {
+    UNROLL for (int width = VEC_SIZE; width > 1; width >>= 1) {
         State even, odd;
         EACH_SLOT(s) {
             even.slot[s] = (realv)(state->slot[s].even, state->slot[s].even);
@@ -99,14 +99,14 @@ INLINE void merge_lanes(State *state) {
 #define OUTPUT_AT(i) output##i + output##i##_offset + place->origin[LAST]
 #define PUT_OUTPUT(i, type, kind)                                                                         \
     if (POSITIONS && i == 0)                                                                                 \
-        WRITE(long, (__global long *)(OUTPUT_AT(i)), 1, place->lanes, CONVERT(long, position));              \
-    else STORE(type, OUTPUT_AT(i), 1, place->lanes, results[i]);
+        WRITE(long, (__global long *)(OUTPUT_AT(i)), 1, place->mask, CONVERT(long, position));              \
+    else STORE(type, OUTPUT_AT(i), 1, place->mask, results[i]);
 
 #define WRITE_RESULTS(state)                                                                  \
     {                                                                                         \
         realv results[SLOTS];                                                                 \
-        wholev position;                                                                      \
-        if (!ACROSS) merge_lanes(&state);                                                     \
+        realintv position;                                                                      \
+        if (!ACROSS) merge_components(&state);                                                     \
         CAT(OP, _finish)(state, number, results, &position);                                  \
         OUTPUTS(PUT_OUTPUT)                                                                   \
     }
@@ -115,10 +115,10 @@ INLINE void merge_lanes(State *state) {
 
 // The state of the slot that lies `ahead` elements further along the row.
 #define LANE_STRIDE(i) (ACROSS ? r.kept.stride[0].of[i] : r.reduced.stride[0].of[i])
-#define ROW_STEP(i, kind) (ACROSS ? r.reduced.stride[0].of[i] : LANE_STEP(kind, r.reduced.stride[0].of[i]))
+#define ROW_STEP(i, kind) (ACROSS ? r.reduced.stride[0].of[i] : COMPONENT_STEP(kind, r.reduced.stride[0].of[i]))
 #define AT(i, kind) (offset[i] + ahead * ROW_STEP(i, kind))
 #define LOAD_INPUT(i, type, kind) \
-    LOAD_OPERAND(type, input##i + input##i##_offset + AT(i, kind), kind, LANE_STRIDE(i), lanes)
+    LOAD_OPERAND(type, input##i + input##i##_offset + AT(i, kind), kind, LANE_STRIDE(i), mask)
 #define IS_FIXED(i, kind) (ACROSS ? UNREDUCED >> i & 1 : kind == 0)  // along a row
 #define LOAD_FIXED(i, type, kind) \
     const realv fixed##i = IS_FIXED(i, kind) ? LOAD_INPUT(i, type, kind) : ZERO;
@@ -126,18 +126,18 @@ INLINE void merge_lanes(State *state) {
 #define DECLARE_STORED(i, type, kind) realv stored##i;
 #define ADDRESS(i, type, kind) , &stored##i
 #define PUT_STORED(i, type, kind) \
-    STORE(type, input##i + input##i##_offset + AT(i, kind), LANE_STEP(kind, LANE_STRIDE(i)), lanes, \
+    STORE(type, input##i + input##i##_offset + AT(i, kind), COMPONENT_STEP(kind, LANE_STRIDE(i)), mask, \
           stored##i);
 #define LIFT(state)                                                                        \
     STORED(DECLARE_STORED)                                                                 \
-    const State state = CAT(OP, _lift)(                                                    \
-        CONVERT(whole, AT(LAST, 1) + (ACROSS ? (intv)(0) : LANE))                          \
+    const State state = CAT(OP, _transform)(                                                    \
+        CONVERT(realint, AT(LAST, 1) + (ACROSS ? (intv)(0) : COMPONENT))                          \
             INPUTS(ARGUMENT) STORED(ADDRESS) NUMBER_LIST);                                 \
     STORED(PUT_STORED)
 
 // A band of whole rows is one stretch, and is asked for in order, which lets the processor run ahead too.
 #define IN_BAND(i) \
-    (ROW_STEP(i, 1) <= r.run * LANES ? (turn * (band - 1) + ahead) * LANES : ahead * ROW_STEP(i, 1))
+    (ROW_STEP(i, 1) <= r.run * VEC_SIZE ? (turn * (band - 1) + ahead) * VEC_SIZE : ahead * ROW_STEP(i, 1))
 #define FETCH_NEXT_BAND(i, type, kind) \
     if (BANDED && kind == 1 && !IS_FIXED(i, kind)) \
         PREFETCH(input##i + input##i##_offset + offset[i] + band * ROW_STEP(i, 1) + IN_BAND(i));
@@ -162,12 +162,12 @@ KERNEL reduce(INPUTS(INPUT_PARAMETER) STORED(INPUT_PARAMETER) OUTPUTS(OUTPUT_PAR
             UNROLL for (int i = 0; i < OPERANDS; i++) offset[i] = i < LAST ? place->origin[i] : 0;
             const int first = locate(&r.reduced, slot, offset) * WIDTH;
             const int left = MIN(r.reduced.row_length - first, (end - slot) * WIDTH);
-            const int ahead = 0, lanes = ACROSS ? place->lanes : 0;  // for LOAD_FIXED
+            const int ahead = 0, mask = ACROSS ? place->mask : 0;  // for LOAD_FIXED
             INPUTS(LOAD_FIXED)
             int done = 0;
             // Four at a time, pairwise: the loads overlap, and less rounding error builds up.
             NO_UNROLL for (; done + 3 * hop + WIDTH <= left; done += 4 * hop, slot += 4 * place->team) {
-                const uint lanes = ACROSS ? place->lanes : ALL_LANES;
+                const uint mask = ACROSS ? place->mask : FULL_MASK;
                 State four[4];
                 UNROLL for (int j = 0; j < 4; j++) {
                     const int ahead = done + j * hop;
@@ -178,10 +178,10 @@ KERNEL reduce(INPUTS(INPUT_PARAMETER) STORED(INPUT_PARAMETER) OUTPUTS(OUTPUT_PAR
                 set_state(&state, MERGE(state, MERGE(MERGE(four[0], four[1]), MERGE(four[2], four[3]))));
             }
             NO_UNROLL for (int ahead = done; ahead < left; ahead += hop, slot += place->team) {
-                const uint lanes = ACROSS ? place->lanes : first_lanes(left - ahead);
+                const uint mask = ACROSS ? place->mask : prefix_mask(left - ahead);
                 LIFT(one)
                 const State merged = MERGE(state, one);
-                EACH_SLOT(s) state.slot[s] = is_in(lanes) ? merged.slot[s] : state.slot[s];
+                EACH_SLOT(s) state.slot[s] = is_in(mask) ? merged.slot[s] : state.slot[s];
             }
         }
         set_state(&states[turn], state);

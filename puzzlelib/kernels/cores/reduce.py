@@ -7,32 +7,32 @@ from ...opencl.dtypes import DType, compute_dtype
 from ...opencl.shapes import contiguous_strides
 from ...opencl.target import Target
 from ...opencl.tensor import Tensor
+from ...opencl.views import Array, tensor_of
 from ..launch import (
     COALESCED_SLOTS,
     Generated,
     Launch,
     ceil_div,
     groups_to_fill,
-    lanes_for,
     make_kernel,
     pack,
     planned,
+    vec_size_for,
 )
-from ..launch.operation import Packed, joined
-from ..launch.views import (
-    Array,
+from ..launch.layouts import (
     Axis,
     Layout,
     arguments_of,
     capacity_for,
-    lane_axis,
+    in_place_of_copies,
     layout_of,
-    make_walk,
     merge_axes,
     operand_list,
     split_operands,
-    tensor_of,
+    strided_view,
+    vector_axis,
 )
+from ..launch.primitive import Packed, joined
 from .expression import Expression
 
 _FEWEST_STEPS = {"gpu": 4, "cpu": 256}  # for one work-item; fewer do not pay for a second kernel
@@ -48,7 +48,7 @@ class Reduction(NamedTuple):
     slots: int = 1
     positions: bool = False  # whether the first output is the position, as int64
     terms: Expression | None = None  # instead of a file: the operation folds its first outputs
-    folds: tuple[str, ...] = ()
+    reducers: tuple[str, ...] = ()
 
     def __call__(
         self,
@@ -61,10 +61,10 @@ class Reduction(NamedTuple):
     ) -> None:
         """Fold `axes` of the first input, to which the others broadcast. Outputs hold the kept axes."""
         real = compute_dtype(dtype)
-        layouts, tensors, numbers = split_operands(inputs)
+        layouts, tensors, numbers = split_operands(in_place_of_copies(inputs, (*outputs, *stored)))
         kinds, whole = tuple(output.dtype for output in outputs), tuple(map(tensor_of, stored))
         plan = _plan(
-            outputs[0].driver._target, self, real, layouts, tuple(map(layout_of, stored)), axes, kinds
+            outputs[0].driver.runtime.target, self, real, layouts, tuple(map(layout_of, stored)), axes, kinds
         )
         partials = outputs[0]._new((plan.partials,), real) if plan.partials else None
         ending = *outputs, partials, real.type(number)
@@ -92,8 +92,8 @@ def _plan(
 ) -> _Plan:
     inputs = tuple(layout for layout in operands if layout)
     numbers = len(operands) - len(inputs)
-    lanes, shape = lanes_for(target, real, on_gpu=4), inputs[0].shape
-    across = lane_axis(shape) not in (None, *axes)
+    vec_size, shape = vec_size_for(target, real, on_gpu=4), inputs[0].shape
+    across = vector_axis(shape) not in (None, *axes)
     kept_axes = _merged(inputs + stored, [axis for axis in range(len(shape)) if axis not in axes])
     reduced_axes = _merged(inputs + stored, sorted(axes))
     capacity = capacity_for(kept_axes, reduced_axes)
@@ -102,12 +102,12 @@ def _plan(
         ("include/state.cl", *_sources(operation, operands), "cores/reduce.cl"),
         "reduce",
         real,
-        lanes=lanes,
-        label="+".join([*operation.terms.functions, *dict.fromkeys(operation.folds)])
+        vec_size=vec_size,
+        label="+".join([*operation.terms.functions, *dict.fromkeys(operation.reducers)])
         if operation.terms
         else operation.name,
         OP=operation.name,
-        FOLDS=", ".join(f"FOLD_{fold.upper()}" for fold in operation.folds),
+        REDUCERS=", ".join(f"REDUCE_{reducer.upper()}" for reducer in operation.reducers),
         SLOTS=operation.slots,
         MAX_AXES=capacity,
         ACROSS=across,
@@ -121,8 +121,9 @@ def _plan(
         INPUTS=operand_list(inputs, shape),
         OUTPUTS=operand_list([Layout(dtype, (), None) for dtype in outputs], ()),
     )
-    units, kept = make_walk(kept_axes, capacity, lanes if across else 1)
-    steps, reduced = make_walk(reduced_axes, capacity, 1 if across else lanes)
+    kept = strided_view(kept_axes, vec_size if across else 1)
+    reduced = strided_view(reduced_axes, 1 if across else vec_size)
+    units, steps = kept.slots, reduced.slots
     group, wanted_groups = kernel.group_size, groups_to_fill(target)
 
     def team_for(count: int) -> int:
@@ -142,13 +143,14 @@ def _plan(
     splits = max(1, ceil_div(steps, split_slots))
 
     def parameters(members: int) -> bytes:
-        return kept + reduced + pack(members.bit_length() - 1, splits, split_slots, run)
+        sizes = {"team_bits": members.bit_length() - 1, "splits": splits, "split_slots": split_slots}
+        return pack(kernel, "Reduction", kept=kept, reduced=reduced, run=run, **sizes)
 
     merger, merging_team = kernel._replace(function="merge_splits"), team_for(splits)
     return _Plan(
         Launch(kernel, groups * splits, parameters(team)),
         Launch(merger, ceil_div(units * merging_team, group * run), parameters(merging_team)),
-        units * splits * operation.slots * lanes if splits > 1 else 0,
+        units * splits * operation.slots * vec_size if splits > 1 else 0,
     )
 
 
@@ -170,13 +172,13 @@ def _sources(operation: Reduction, operands: tuple[Layout | None, ...]) -> tuple
         *(f"realv {name}" for name in arguments if name.startswith("number")),
     ]
     arguments += [*(f"&state.slot[{slot}]" for slot in range(1, operation.slots)), *stored]
-    lift = f"""DEFINE_FOLDS(terms)
-INLINE State terms_lift(wholev position, {", ".join(parameters)}) {{
+    transform = f"""DEFINE_REDUCERS(terms)
+INLINE State terms_transform(realintv position, {", ".join(parameters)}) {{
     State state;
     state.slot[0] = expression({", ".join(arguments)});
     return state;
 }}"""
-    return *operation.terms.sources("expression"), Generated(lift)
+    return *operation.terms.sources("expression"), Generated(transform)
 
 
 def _run(target: Target, units: int, steps: int, across: bool) -> int:

@@ -27,7 +27,7 @@ INLINE Team find_team(const Rows *rows) {
 }
 
 // The place in the row of a member's vector j.
-INLINE int column_of(Team team, int j) { return (team.member + (j << team.bits)) * LANES; }
+INLINE int column_of(Team team, int j) { return (team.member + (j << team.bits)) * VEC_SIZE; }
 
 typedef struct {
     int number, start;
@@ -41,21 +41,21 @@ INLINE Row find_row(const Rows *rows, Team team, int turn) {
     return (Row){exists ? number : 0, exists ? number * rows->length : 0, exists ? rows->length : 0};
 }
 
-INLINE uint lanes_of(Row row, Team team, int j) { return first_lanes(row.length - column_of(team, j)); }
+INLINE uint mask_of(Row row, Team team, int j) { return prefix_mask(row.length - column_of(team, j)); }
 
-#define LOAD_HELD(p, row, team, j) LOAD(T, p + row.start + column_of(team, j), 1, lanes_of(row, team, j))
+#define LOAD_HELD(p, row, team, j) LOAD(T, p + row.start + column_of(team, j), 1, mask_of(row, team, j))
 #define STORE_HELD(p, row, team, j, v) \
-    STORE(T, p + row.start + column_of(team, j), 1, lanes_of(row, team, j), v)
+    STORE(T, p + row.start + column_of(team, j), 1, mask_of(row, team, j), v)
 
 typedef CAT(real, 2) pair;
 
 #define FOLD(maximum, a, b) ((maximum) ? MAX(a, b) : (a) + (b))
 
-// Gives every member the sums, or the maxima, of all the team's lanes of a and of b. The whole group must
+// Gives every member the sums, or the maxima, of all the team's components of a and of b. The whole group must
 // call it. `shared` has 2 * GROUP entries: its halves alternate, so no barrier is needed between two calls.
 INLINE pair fold_team(const bool maximum, realv a, realv b, Team team, __local pair *shared) {
     realv both = FOLD(maximum, (realv)(a.lo, b.lo), (realv)(a.hi, b.hi));
-    UNROLL for (int width = LANES / 2; width > 1; width >>= 1)
+    UNROLL for (int width = VEC_SIZE / 2; width > 1; width >>= 1)
         both = FOLD(maximum, (realv)(both.even, both.even), (realv)(both.odd, both.odd));
     pair result = both.s01;
 #if GPU

@@ -7,17 +7,17 @@ typedef struct {
 
 #define EACH_TILE(tile, s)                                                                              \
     for (int tile = get_group_id(0) * s.block, end = tile + MIN(s.block, s.size - tile); tile < end;    \
-         tile += GROUP * LANES)
+         tile += GROUP * VEC_SIZE)
 
-// Lane i becomes the sum of lanes 0 to i.
-INLINE intv scan_lanes(intv v) {
-    UNROLL for (int distance = 1; distance < LANES; distance <<= 1) {
-        v += shuffle2((intv)(0), v, REINTERPRET(uint, LANE + LANES - distance));
+// Component i becomes the sum of components 0 to i.
+INLINE intv scan_components(intv v) {
+    UNROLL for (int distance = 1; distance < VEC_SIZE; distance <<= 1) {
+        v += shuffle2((intv)(0), v, REINTERPRET(uint, COMPONENT + VEC_SIZE - distance));
     }
     return v;
 }
 
-INLINE int last_lane(intv v) { return shuffle(v, (uintv)(LANES - 1)).s0; }
+INLINE int last_component(intv v) { return shuffle(v, (uintv)(VEC_SIZE - 1)).s0; }
 
 // The sum of `value` over the work-items before this one, and in `total` over all. All must call it.
 INLINE int scan_group(int value, int *total, __local int *shared) {
@@ -42,11 +42,11 @@ KERNEL sum_blocks(TENSOR(int, x), TENSOR(int, sums), const Scan s) {
     SEEK(x), SEEK(sums);
     intv sum = 0;
     EACH_TILE(tile, s) {
-        const int at = tile + get_local_id(0) * LANES;
-        sum += READ(int, x + at, 1, first_lanes(s.size - at));
+        const int at = tile + get_local_id(0) * VEC_SIZE;
+        sum += READ(int, x + at, 1, prefix_mask(s.size - at));
     }
     int total;
-    scan_group(last_lane(scan_lanes(sum)), &total, shared);
+    scan_group(last_component(scan_components(sum)), &total, shared);
     if (get_local_id(0) == 0) sums[get_group_id(0)] = total;
 }
 
@@ -58,12 +58,12 @@ KERNEL scan_blocks(TENSOR(int, x), TENSOR(int, sums), TENSOR(int, y), const Scan
     for (int block = id; block < group; block += GROUP) share += sums[block];
     scan_group(share, &carried, shared);
     EACH_TILE(tile, s) {
-        const int at = tile + id * LANES;
-        const uint lanes = first_lanes(s.size - at);
-        const intv values = READ(int, x + at, 1, lanes), within = scan_lanes(values);
+        const int at = tile + id * VEC_SIZE;
+        const uint mask = prefix_mask(s.size - at);
+        const intv values = READ(int, x + at, 1, mask), within = scan_components(values);
         int total;
-        const int before = carried + scan_group(last_lane(within), &total, shared);
-        WRITE(int, y + at, 1, lanes, before + within - values);
+        const int before = carried + scan_group(last_component(within), &total, shared);
+        WRITE(int, y + at, 1, mask, before + within - values);
         carried += total;
     }
     if (id == 0 && group == get_num_groups(0) - 1) y[s.size] = carried;

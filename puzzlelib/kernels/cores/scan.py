@@ -4,7 +4,16 @@ from ...errors import DTypeError
 from ...opencl.dtypes import INT32
 from ...opencl.target import Target
 from ...opencl.tensor import Tensor
-from ..launch import Launch, ceil_div, groups_to_fill, lanes_for, make_kernel, pack, planned, round_up
+from ..launch import (
+    Launch,
+    ceil_div,
+    groups_to_fill,
+    make_kernel,
+    pack_in_order,
+    planned,
+    round_up,
+    vec_size_for,
+)
 
 _SMALLEST_BLOCK = {"gpu": 4096, "cpu": 16384}  # less does not pay for a second kernel
 
@@ -13,7 +22,7 @@ def exclusive_scan(counts: Tensor) -> Tensor:
     """For each int32 element, in flat order, the sum of those before it; and then the sum of all."""
     if counts.dtype != INT32:
         raise DTypeError(f"a scan takes int32, got {counts.dtype}")
-    sum_blocks, scan_blocks = _plan(counts.driver._target, counts.size)
+    sum_blocks, scan_blocks = _plan(counts.driver.runtime.target, counts.size)
     places, sums = counts._new((counts.size + 1,)), None
     if sum_blocks.groups:
         sums = counts._new((sum_blocks.groups,))
@@ -24,12 +33,12 @@ def exclusive_scan(counts: Tensor) -> Tensor:
 
 @planned
 def _plan(target: Target, size: int) -> tuple[Launch, Launch]:
-    lanes = lanes_for(target, INT32, on_gpu=4)
+    vec_size = vec_size_for(target, INT32, on_gpu=4)
     summing, scanning = (
-        make_kernel(target, ("cores/scan.cl",), name, INT32, lanes=lanes)
+        make_kernel(target, ("cores/scan.cl",), name, INT32, vec_size=vec_size)
         for name in ("sum_blocks", "scan_blocks")
     )
     block = max(_SMALLEST_BLOCK[target.schedule], ceil_div(size, 2 * groups_to_fill(target)))
-    block = round_up(block, lanes * scanning.group_size)
-    blocks, parameters = max(1, ceil_div(size, block)), pack(size, block)
+    block = round_up(block, vec_size * scanning.group_size)
+    blocks, parameters = max(1, ceil_div(size, block)), pack_in_order(size, block)
     return Launch(summing, blocks if blocks > 1 else 0, parameters), Launch(scanning, blocks, parameters)

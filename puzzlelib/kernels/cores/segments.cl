@@ -33,7 +33,7 @@ typedef struct {
     {keys + keys_offset, positions + positions_offset, source + source_offset, weights + weights_offset,   \
      sums + sums_offset}
 #define EACH_VECTOR(h, column) UNROLL EACH_HOP(s->rows, h, column, first)
-#define LANES_AT(column) first_lanes(s->rows.width - (column))
+#define LANES_AT(column) prefix_mask(s->rows.width - (column))
 
 INLINE __global real *sum_of_chunk(const Terms *t, const Segments *s, int level, int entry) {
     long row = entry >> FAN_BITS * level;

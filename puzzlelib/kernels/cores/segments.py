@@ -5,7 +5,7 @@ from typing import NamedTuple
 from ...opencl.dtypes import INT32, DType, compute_dtype
 from ...opencl.target import Target
 from ...opencl.tensor import Tensor
-from ..launch import Launch, divisor, lanes_for, make_kernel, pack, planned
+from ..launch import Launch, divisor, make_kernel, pack_in_order, planned, vec_size_for
 from ..pointwise.elementwise import assign
 from .sort import sort_keys
 from .tasks import Rows, cut_rows, groups_for
@@ -42,7 +42,13 @@ def segment_sum(
     result = source._new((destinations, width)) if onto is None else onto
     shares, distinct = keys.size // max(rows, 1), positions is None
     plan = _plan(
-        source.driver._target, source.dtype, keys.size, shares, result.shape, distinct, onto is not None
+        source.driver.runtime.target,
+        source.dtype,
+        keys.size,
+        shares,
+        result.shape,
+        distinct,
+        onto is not None,
     )
     sums = source._new((plan.chunks, width), compute_dtype(source.dtype))
     terms = keys, positions, source, weights, sums
@@ -76,15 +82,17 @@ def _plan(
     distinct: bool,
     adds: bool,
 ) -> _Plan:
-    (destinations, width), lanes = shape, lanes_for(target, dtype, on_gpu=4)
+    (destinations, width), vec_size = shape, vec_size_for(target, dtype, on_gpu=4)
     levels: list[Launch] = []
 
     def launch(function: str, rows: Rows, label: str | None = None) -> Launch:
         kernel = make_kernel(
-            target, ("cores/segments.cl",), function, dtype, lanes=lanes, label=label, READS_AHEAD=False
+            target, ("cores/segments.cl",), function, dtype, vec_size=vec_size, label=label, READS_AHEAD=False
         )
         return Launch(
-            kernel, rows.groups, pack(entries, destinations, len(levels), adds, divisor(shares)) + rows.packed
+            kernel,
+            rows.groups,
+            pack_in_order(entries, destinations, len(levels), adds, divisor(shares)) + rows.packed,
         )
 
     chunks, count = 0, entries
@@ -92,9 +100,9 @@ def _plan(
         count //= _FAN
         chunks += count
         label = "sum_upper_chunks" if levels else None
-        levels.append(launch("sum_chunks", cut_rows(target, count, width, lanes), label))
+        levels.append(launch("sum_chunks", cut_rows(target, count, width, vec_size), label))
     if width < _WIDE:
-        return _Plan(chunks, levels, None, launch("sum_segments", cut_rows(target, entries, width, lanes)))
-    rows = cut_rows(target, destinations, width, lanes)
+        return _Plan(chunks, levels, None, launch("sum_segments", cut_rows(target, entries, width, vec_size)))
+    rows = cut_rows(target, destinations, width, vec_size)
     find = launch("find_segments", rows._replace(groups=groups_for(target, entries)))
     return _Plan(chunks, levels, find, launch("sum_segments", rows))

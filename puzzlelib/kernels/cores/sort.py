@@ -6,7 +6,7 @@ from ...errors import DTypeError
 from ...opencl.dtypes import C_NAMES, INT32, INT64, DType
 from ...opencl.target import Target
 from ...opencl.tensor import Tensor
-from ..launch import Launch, ceil_div, groups_to_fill, make_kernel, pack, planned, round_up
+from ..launch import Launch, ceil_div, groups_to_fill, make_kernel, pack_in_order, planned, round_up
 from .scan import exclusive_scan
 
 _DIGIT_BITS = 8  # at most, as in sort.cl
@@ -23,7 +23,7 @@ def sort_keys(
     """
     if keys.dtype not in (INT32, INT64):
         raise DTypeError(f"keys must be int32 or int64, got {keys.dtype}")
-    for count, place, counters in _plan(keys.driver._target, keys.dtype, keys.size, limit):
+    for count, place, counters in _plan(keys.driver.runtime.target, keys.dtype, keys.size, limit):
         counts = keys._new((counters,), INT32)
         count(keys, counts, writes=(counts,))
         results = keys._new((keys.size,)), keys._new((keys.size,), INT32)
@@ -41,7 +41,7 @@ class _Pass(NamedTuple):
 @planned
 def _plan(target: Target, dtype: DType, size: int, limit: int | None) -> list[_Pass]:
     counting, placing = (
-        make_kernel(target, ("cores/sort.cl",), name, INT32, lanes=1, KEY=f"u{C_NAMES[dtype]}")
+        make_kernel(target, ("cores/sort.cl",), name, INT32, vec_size=1, KEY=f"u{C_NAMES[dtype]}")
         for name in ("count_digits", "place_keys")
     )
     block = max(_SMALLEST_BLOCK[target.schedule], ceil_div(size, groups_to_fill(target)))
@@ -52,7 +52,7 @@ def _plan(target: Target, dtype: DType, size: int, limit: int | None) -> list[_P
     digit_bits = ceil_div(bits, ceil_div(bits, _DIGIT_BITS))  # fewer digits make longer runs of writes
 
     def one_pass(shift: int) -> _Pass:
-        parameters = pack(size, block, shift, 1 << digit_bits, limit, limit >> 32)
+        parameters = pack_in_order(size, block, shift, 1 << digit_bits, limit, limit >> 32)
         launches = Launch(counting, blocks, parameters), Launch(placing, blocks, parameters)
         return _Pass(*launches, blocks << digit_bits)
 

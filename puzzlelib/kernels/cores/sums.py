@@ -1,4 +1,4 @@
-"""Sums and other folds of an expression's outputs, on the reduction core."""
+"""Sums and other reducers of an expression's outputs, on the reduction core."""
 
 import math
 from collections.abc import Sequence
@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 
 from ...opencl.dtypes import DType, compute_dtype
 from ...opencl.tensor import Tensor
-from ..launch.operation import perform
-from ..launch.views import Array, View
+from ...opencl.views import Array, View
+from ..launch.layouts import in_place_of_copies
+from ..launch.primitive import perform
 from .expression import Expression, one_call
 from .reduce import Reduction
 
@@ -17,33 +18,42 @@ _IDENTITY = Expression(1, (), (0,))
 
 
 class Sums(NamedTuple):
-    """The Operation that reads an expression's operands, all broadcast to the first array among them.
+    """The Primitive that reads an expression's operands, all broadcast to the first array among them.
 
-    It writes the first outputs reduced over `axes`, each by its fold, and then the others whole.
+    It writes the first outputs reduced over `axes`, each by its reducer, and then the others whole.
     """
 
     expression: Expression
     real: DType
-    folds: tuple[str, ...]  # of those in include/state.cl
+    reducers: tuple[str, ...]  # of those in include/state.cl
     axes: tuple[int, ...]
     divisor: int | None = None  # of a mean, if not the number of its terms
 
     @property
     def summed(self) -> int:
-        return len(self.folds)
+        return len(self.reducers)
 
     def run(self, reads: Sequence[Any], writes: Sequence[Any]) -> None:
         sums, stored = writes[: self.summed], writes[self.summed :]
         shape = next(each.shape for each in reads if isinstance(each, Tensor | View))
-        reduction = Reduction("", "terms", self.summed, terms=self.expression, folds=self.folds)
+        reduction = Reduction("", "terms", self.summed, terms=self.expression, reducers=self.reducers)
         count = math.prod(shape[axis] for axis in self.axes) if self.divisor is None else self.divisor
         reduction(reads, self.axes, *sums, dtype=self.real, number=count, stored=stored)
 
 
 def add_up(
-    x: Array, axes: tuple[int, ...], out: Tensor, dtype: DType, fold: str = "sum", divisor: int | None = None
+    x: Array,
+    axes: tuple[int, ...],
+    out: Tensor,
+    dtype: DType,
+    reducer: str = "sum",
+    divisor: int | None = None,
 ) -> None:
-    perform(Sums(_IDENTITY, compute_dtype(dtype), (fold,), axes, divisor), (x,), (out,))
+    perform(
+        Sums(_IDENTITY, compute_dtype(dtype), (reducer,), axes, divisor),
+        in_place_of_copies((x,), (out,)),
+        (out,),
+    )
 
 
 def add_up_terms(
@@ -56,5 +66,9 @@ def add_up_terms(
 ) -> None:
     """`function` is one for map.cl, with a result for each of `sums`."""
     expression = one_call(file, function, len(inputs), len(sums))
-    folds = ("sum" if divisor is None else "mean",) * len(sums)
-    perform(Sums(expression, compute_dtype(sums[0].dtype), folds, axes, divisor), inputs, sums)
+    reducers = ("sum" if divisor is None else "mean",) * len(sums)
+    perform(
+        Sums(expression, compute_dtype(sums[0].dtype), reducers, axes, divisor),
+        in_place_of_copies(inputs, sums),
+        sums,
+    )

@@ -15,7 +15,7 @@ typedef struct {
 
 // The row of a task, and its first column.
 INLINE int find_row(const Rows *rows, int task, int *first) {
-    *first = take_digit(&task, rows->slots) * rows->spacing;
+    *first = divmod(&task, rows->slots) * rows->spacing;
     return task;
 }
 

@@ -9,7 +9,7 @@ from ...opencl.tensor import Tensor
 
 def ticket(driver: Driver) -> Tensor:
     """Each launch leaves it at zero, so none counts as writing it."""
-    if "ticket" not in driver._memo:
-        driver._memo["ticket"] = to_device(np.zeros(1, np.int32), driver=driver)
-    counter: Tensor = driver._memo["ticket"]
+    if "ticket" not in driver.runtime.memo:
+        driver.runtime.memo["ticket"] = to_device(np.zeros(1, np.int32), driver=driver)
+    counter: Tensor = driver.runtime.memo["ticket"]
     return counter

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...errors import ArgumentError, DTypeError
-from ...opencl.driver import Argument
+from ...opencl.runtime import Argument
 from ...opencl.tensor import Tensor
 from ..launch import expect_tensor
 

@@ -11,7 +11,7 @@ from ...opencl.dtypes import BOOL, C_NAMES, FLOAT16, FLOAT32, as_dtype
 from ...opencl.programs import Kernel
 from ...opencl.target import Target
 from ...opencl.tensor import Tensor
-from ..launch import Launch, ceil_div, groups_to_fill, make_kernel, pack, refuse_recorded, round_up
+from ..launch import Launch, ceil_div, groups_to_fill, make_kernel, pack_in_order, refuse_recorded, round_up
 from ..pointwise.elementwise import convert
 from .c_parameters import bind, parse_parameters
 
@@ -56,7 +56,7 @@ class _UserKernel:
                 ("custom/user.cl",),
                 function,
                 FLOAT32,
-                lanes=1,
+                vec_size=1,
                 label=self.name,
                 prologue="\n".join(self._text),  # ahead of our macros, whose names users need not know
                 PARAMETERS="".join(
@@ -101,11 +101,13 @@ class ElementwiseKernel(_UserKernel):
             ) from None
         self._check_reach(tensors, max(indices[0], indices[-1]) + 1 if indices else 0)
         written = tuple(tensors[each.name] for each in self._parameters if each.is_written)
-        target = written[0].driver._target
+        target = written[0].driver.runtime.target
         run = 1 if target.is_gpu else _CPU_RUN
         kernel = self._kernel(target, "user_elementwise", RUN=run)
         groups = ceil_div(len(indices), run * kernel.group_size)
-        Launch(kernel, groups, pack(indices.start, indices.step, len(indices)))(*bound, writes=written)
+        Launch(kernel, groups, pack_in_order(indices.start, indices.step, len(indices)))(
+            *bound, writes=written
+        )
 
 
 class ReductionKernel(_UserKernel):
@@ -145,16 +147,18 @@ class ReductionKernel(_UserKernel):
         bound, tensors = bind(self._parameters, args), self._tensors(args)
         largest = max(tensors.values(), key=lambda tensor: tensor.size)
         self._check_reach(tensors, largest.size)
-        target, count = largest.driver._target, largest.size
+        target, count = largest.driver.runtime.target, largest.size
         kernel = self._kernel(target, "user_reduction", REDUCING=1)
         width = kernel.group_size if target.is_gpu else _CPU_CHAINS
         share = round_up(ceil_div(count, groups_to_fill(target)), width)
         share = min(max(share, 16 * width), _MOST_STEPS * width)
         results = largest._new((max(1, ceil_div(count, share)),), self._folded)
-        Launch(kernel, results.size, pack(count, share))(*bound, results, writes=(results,))
+        Launch(kernel, results.size, pack_in_order(count, share))(*bound, results, writes=(results,))
         if results.size > 1:
             partials, results = results, largest._new((1,), self._folded)
-            merge = Launch(kernel._replace(function="user_merge"), 1, pack(partials.size, partials.size))
+            merge = Launch(
+                kernel._replace(function="user_merge"), 1, pack_in_order(partials.size, partials.size)
+            )
             merge(partials, results, writes=(results,))
         result = results._view(())
         return result if result.dtype == self.dtype else convert(result, self.dtype)

@@ -10,7 +10,7 @@ from ...opencl.target import Target
 from ...opencl.tensor import Tensor
 from ..conv.problem import Problem
 from ..cores.tasks import groups_for
-from ..launch import Launch, ceil_div, divisor, lanes_for, make_kernel, pack, planned
+from ..launch import Launch, ceil_div, divisor, make_kernel, pack_in_order, planned, vec_size_for
 
 # Of the samples of one chunk, with their corners.
 _CHUNK_BYTES = {"gpu": 20 << 20, "cpu": 10 << 20}
@@ -55,7 +55,7 @@ class Chunk:
     ) -> None:
         self._how, self._images, self._positions = how, images, positions
         self._points, self._real = (self._own(offset), self._own(mask)), compute_dtype(offset.dtype)
-        p, self._target, self._dtype = how.conv, offset.driver._target, offset.dtype
+        p, self._target, self._dtype = how.conv, offset.driver.runtime.target, offset.dtype
         self.shape = p.groups, len(images) * len(positions), how.taps * p.channels  # of its samples
         self._count = math.prod(self.shape) // how.width
         self.rows, self.weights = (offset._new((4 * self._count,), each) for each in (INT32, self._real))
@@ -89,7 +89,7 @@ class Chunk:
         how, p = self._how, self._how.conv
         sharing = p.groups * p.channels // (how.offset_groups * how.width)
         counts = p.channels // how.width, how.taps, len(self._positions), len(self._images)
-        parameters = pack(
+        parameters = pack_in_order(
             (tasks, self._positions.start, p.positions, how.offset_groups),
             map(divisor, (*counts, p.axes[1].outputs, p.axes[1].taps, sharing)),
             [(axis.size, axis.stride, axis.before, axis.dilation) for axis in p.axes],
@@ -100,19 +100,19 @@ class Chunk:
 
     def _on_rows(self, function: str) -> Launch:
         kernel, team = _row_kernel(self._target, self._real, function, self._how.width)
-        return Launch(kernel, groups_for(self._target, self._count * team), pack(self._count))
+        return Launch(kernel, groups_for(self._target, self._count * team), pack_in_order(self._count))
 
 
 @planned
 def _point_kernel(target: Target, dtype: DType, function: str) -> Kernel:
-    return make_kernel(target, ("deform/corners.cl",), function, dtype, lanes=1)
+    return make_kernel(target, ("deform/corners.cl",), function, dtype, vec_size=1)
 
 
 @planned
 def _row_kernel(target: Target, real: DType, function: str, width: int) -> tuple[Kernel, int]:
-    lanes = lanes_for(target, real, on_gpu=4)
-    team = min(_LARGEST_TEAM, 1 << (ceil_div(width, lanes) - 1).bit_length()) if target.is_gpu else 1
+    vec_size = vec_size_for(target, real, on_gpu=4)
+    team = min(_LARGEST_TEAM, 1 << (ceil_div(width, vec_size) - 1).bit_length()) if target.is_gpu else 1
     files = ("deform/samples.cl",)
     return make_kernel(
-        target, files, function, real, lanes=lanes, READS_AHEAD=False, WIDTH=width, TEAM=team
+        target, files, function, real, vec_size=vec_size, READS_AHEAD=False, WIDTH=width, TEAM=team
     ), team

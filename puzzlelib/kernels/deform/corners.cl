@@ -39,7 +39,7 @@ INLINE Point point_at(const Chunk *c, const __global T *offsets, const __global 
     position += c->first_position;
     offsets += 2 * plane * c->all_positions + position;
     p.mask = masks ? GET(masks + plane * c->all_positions + position) : 1;
-    const int across = take_digit(&position, c->output_width), kernel_x = take_digit(&tap, c->kernel_width);
+    const int across = divmod(&position, c->output_width), kernel_x = divmod(&tap, c->kernel_width);
     p.is_inside = place(c->y, position, tap, GET(offsets), &p.row, &p.down) &
                   place(c->x, across, kernel_x, GET(offsets + c->all_positions), &p.column, &p.right);
     return p;
@@ -53,9 +53,9 @@ KERNEL find_corners(TENSOR(T, offsets), TENSOR(T, masks), TENSOR(int, rows), TEN
                     const Chunk c) {
     EACH_TASK(sample, c.tasks) {
         int rest = sample;
-        const int segment = take_digit(&rest, c.segments), tap = take_digit(&rest, c.taps);
-        const int position = take_digit(&rest, c.positions), first_pixel = rest * c.y.size * c.x.size;
-        const int image = take_digit(&rest, c.images);
+        const int segment = divmod(&rest, c.segments), tap = divmod(&rest, c.taps);
+        const int position = divmod(&rest, c.positions), first_pixel = rest * c.y.size * c.x.size;
+        const int image = divmod(&rest, c.images);
         const int offset_group = quotient(rest * c.segments.value + segment, c.sharing);
         const Point p = POINT_AT((image * c.offset_groups + offset_group) * c.taps.value + tap);
         EACH(corner, 4) {
@@ -75,13 +75,13 @@ KERNEL move_points(TENSOR(T, offsets), TENSOR(T, masks), TENSOR(real, dots), TEN
     SEEK(dots);
     EACH_TASK(task, c.tasks) {
         int rest = task;
-        const int position = take_digit(&rest, c.positions), plane = rest, tap = take_digit(&rest, c.taps);
+        const int position = divmod(&rest, c.positions), plane = rest, tap = divmod(&rest, c.taps);
         const int image = rest / c.offset_groups, first = rest % c.offset_groups * c.sharing.value;
         const Point p = POINT_AT(plane);
         real dot[4] = {0, 0, 0, 0};
         NO_UNROLL for (int i = 0; i < c.sharing.value; i++) {
             int group = first + i;
-            const int segment = take_digit(&group, c.segments);
+            const int segment = divmod(&group, c.segments);
             const int window = (group * c.images.value + image) * c.positions.value + position;
             const int sample = (window * c.taps.value + tap) * c.segments.value + segment;
             EACH(corner, 4) dot[corner] += dots[4 * sample + corner];

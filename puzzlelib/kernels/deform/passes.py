@@ -6,12 +6,12 @@ from ...errors import ArgumentError
 from ...opencl.dtypes import compute_dtype
 from ...opencl.shapes import Shape
 from ...opencl.tensor import Tensor
+from ...opencl.views import View
 from ..conv.problem import problem_of
 from ..cores.map import Map
 from ..cores.segments import scatter_sum
 from ..gemm import matmul
 from ..launch import expect_floats, expect_shape, unrecorded
-from ..launch.views import View
 from ..pointwise.elementwise import assign, convert
 from ..reducing.reductions import total
 from ..spatial.windows import Sizes, hashable

@@ -3,8 +3,8 @@
 #include "cores/tasks.cl"
 
 #define EACH_OWN_VECTOR(column, member) \
-    for (int column = (member) * LANES; column < WIDTH; column += TEAM * LANES)
-#define LANES_AT(column) (WIDTH % LANES ? first_lanes(WIDTH - (column)) : ALL_LANES)
+    for (int column = (member) * VEC_SIZE; column < WIDTH; column += TEAM * VEC_SIZE)
+#define LANES_AT(column) (WIDTH % VEC_SIZE ? prefix_mask(WIDTH - (column)) : FULL_MASK)
 #define CORNER(row, column) \
     ((row) < 0 ? ZERO : LOAD(real, image + (row) * WIDTH + (column), 1, LANES_AT(column)))
 
@@ -43,9 +43,9 @@ KERNEL weigh_corners(TENSOR(real, image), TENSOR(int, rows), TENSOR(real, dsampl
             }
         }
 #if TEAM == 1
-        if (sample < count) EACH(corner, 4) dots[4 * sample + corner] = sum_of_lanes(sum[corner]);
+        if (sample < count) EACH(corner, 4) dots[4 * sample + corner] = horizontal_sum(sum[corner]);
 #else
-        EACH(corner, 4) shared[corner][get_local_id(0)] = sum_of_lanes(sum[corner]);
+        EACH(corner, 4) shared[corner][get_local_id(0)] = horizontal_sum(sum[corner]);
         barrier(CLK_LOCAL_MEM_FENCE);
         for (int corner = member; corner < 4 && sample < count; corner += TEAM) {
             real total = 0;

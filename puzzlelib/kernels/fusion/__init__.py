@@ -6,9 +6,9 @@ from collections.abc import Callable
 from typing import Any
 
 from ...errors import ArgumentError, DTypeError
+from ...opencl.views import View
 from ..launch import Generated
-from ..launch.operation import perform
-from ..launch.views import View
+from ..launch.primitive import perform
 from .capture import capture, map_nested
 from .passes import Operand, Pass, passes_for
 
@@ -38,7 +38,7 @@ class Fused:
                 f"{self._name} has no source yet: it depends on the arguments, so call it first"
             )
         parts = (
-            each.operation.expression.sources(f"pass{number}") for number, each in enumerate(self._latest, 1)
+            each.primitive.expression.sources(f"pass{number}") for number, each in enumerate(self._latest, 1)
         )
         return "\n\n".join(text for sources in parts for text in sources if isinstance(text, Generated))
 
@@ -56,11 +56,11 @@ class Fused:
             tensor = tensors[operand.slot]
             return View(tensor._view((0,), operand.offset), operand.shape, operand.strides)
 
-        for operation, reads, sums, stored in passes:
+        for primitive, reads, sums, stored in passes:
             arguments = [
-                view_of(each) if isinstance(each, Operand) else found.number(each, operation.real)
+                view_of(each) if isinstance(each, Operand) else found.number(each, primitive.real)
                 for each in reads
             ]
-            perform(operation, arguments, [*(tensors[slot] for slot in sums), *map(view_of, stored)])
+            perform(primitive, arguments, [*(tensors[slot] for slot in sums), *map(view_of, stored)])
         results = (tensors[slot]._view(ref.shape) for slot, ref in zip(places, found.results, strict=True))
         return map_nested(lambda _: next(results), found.returned)

@@ -8,14 +8,16 @@ import numpy as np
 
 from ...errors import ArgumentError, DTypeError
 from ...opencl.dtypes import DType
-from ...opencl.recording import state
-from ...opencl.tensor import Storage, Tensor, on_storage
-from ...opencl.trace import Enqueue, Late, Program, Ref, Step, Trace
+from ...opencl.recording import intercepting
+from ...opencl.runtime import Dynamic
+from ...opencl.storage import Storage
+from ...opencl.tensor import Tensor, on_storage
+from ...opencl.trace import Ref, Step, Tape, Trace
 from ..cores.map import Elementwise
 from ..cores.sums import Sums
 from ..gemm.epilogue import Multiply
 from ..launch import refuse_recorded
-from ..launch.operation import pack_number
+from ..launch.primitive import pack_number
 
 
 class Captured(NamedTuple):
@@ -24,22 +26,22 @@ class Captured(NamedTuple):
     results: tuple[Ref, ...]
     returned: Any
     like: Tensor
-    program: Program
+    tape: Tape
     arguments: dict[int, Tensor]  # by slot
 
     def tensor(self, slot: int) -> Tensor:
         """An argument, or what the function found elsewhere."""
         if slot in self.arguments:
             return self.arguments[slot]
-        found = self.program.slots[slot]
+        found = self.tape.slots[slot]
         storage = found.storage() or Storage(found.memory, found.nbytes)
         reads = (ref for step in self.steps for ref in step.reads if isinstance(ref, Ref))
         dtype = next(ref.dtype for ref in reads if ref.slot == slot)
         return on_storage(self.like.driver, storage, found.base, (0,), dtype)
 
-    def number(self, packed: tuple[Late | bytes, DType], wanted: DType) -> bytes:
-        late, packed_as = packed
-        value = late if isinstance(late, bytes) else self.program.values[int(late.parts[0])]
+    def number(self, packed: tuple[Dynamic | bytes, DType], wanted: DType) -> bytes:
+        dynamic, packed_as = packed
+        value = dynamic if isinstance(dynamic, bytes) else self.tape.values[int(dynamic.parts[0])]
         return value if packed_as == wanted else pack_number(np.frombuffer(value, packed_as).item(), wanted)
 
 
@@ -53,7 +55,7 @@ def map_nested(function: Callable[[Tensor], Any], value: Any) -> Any:
 
 
 class _Capture(Trace):
-    _most_steps = math.inf
+    _most_steps, is_eager = math.inf, True
 
     def __init__(self, name: str, like: Tensor) -> None:
         super().__init__(like.driver, self._refuse_to_run)
@@ -66,24 +68,24 @@ class _Capture(Trace):
         )
 
     def add(self, step: Step, written: Any) -> None:
-        operation = step.operation
-        if not isinstance(operation, Elementwise | Sums) or not operation.expression.is_joinable:
-            raise ArgumentError(f"{self._name} uses {_name_of(operation)}, which cannot be fused")
+        primitive = step.primitive
+        if not isinstance(primitive, Elementwise | Sums) or not primitive.expression.is_joinable:
+            raise ArgumentError(f"{self._name} uses {_name_of(primitive)}, which cannot be fused")
         if any(tensor._storage.trace is not self for tensor in written):
             raise ArgumentError(f"{self._name} writes in place, which cannot be fused: return the new value")
         self._urgent = False  # nothing is deferred beyond the call
         super().add(step, written)
 
-    def add_launch(self, launch: Enqueue, arguments: Any, writes: Any) -> bool:
-        raise ArgumentError(f"{self._name} uses {launch.kernel.label}, which cannot be fused")
+    def launch(self, runtime: Any, kernel: Any, *others: Any, **named: Any) -> bool:
+        raise ArgumentError(f"{self._name} uses {kernel.label}, which cannot be fused")
 
 
-def _name_of(operation: Any) -> str:
-    if isinstance(operation, Multiply):
-        return "matmul" if hasattr(operation.multiplication, "product") else "conv"
-    if isinstance(operation, Elementwise):
-        return operation.expression.functions[0]
-    return str(type(operation).__module__.rpartition(".")[2])
+def _name_of(primitive: Any) -> str:
+    if isinstance(primitive, Multiply):
+        return "matmul" if hasattr(primitive.multiplication, "product") else "conv"
+    if isinstance(primitive, Elementwise):
+        return primitive.expression.functions[0]
+    return str(type(primitive).__module__.rpartition(".")[2])
 
 
 def capture(name: str, function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Captured:
@@ -95,14 +97,13 @@ def capture(name: str, function: Callable[..., Any], args: Any, kwargs: dict[str
     trace, arguments = _Capture(name, given[0]), {}
 
     def stand_in(tensor: Tensor) -> Tensor:
-        trace.driver._expect_own(tensor, name)
+        trace.driver.runtime.expect_own(tensor, name)
         storage = Storage(None, tensor.nbytes, trace)
         twin = on_storage(trace.driver, storage, 0, tensor.shape, tensor.dtype)
         arguments[trace.ref(twin).slot] = tensor
         return twin
 
-    outer, state.trace = state.trace, trace
-    try:
+    with intercepting(trace, instead_of=Trace):
         returned = function(*map_nested(stand_in, args), **map_nested(stand_in, kwargs))
         outputs: list[Tensor] = []
         map_nested(outputs.append, returned)
@@ -110,15 +111,11 @@ def capture(name: str, function: Callable[..., Any], args: Any, kwargs: dict[str
             raise DTypeError(f"{name} must return a Tensor or a tuple of them, got {type(returned).__name__}")
         refuse_recorded(name, outputs)  # it may have found a Parameter elsewhere
         # A result that was there before needs memory of its own.
-        written = {ref.slot for step in trace.program.steps for ref in step.writes if ref}
+        written = {ref.slot for step in trace.tape.steps for ref in step.writes if ref}
         results = tuple(trace.ref(y if trace.ref(y).slot in written else y.detach().copy()) for y in outputs)
-    finally:
-        state.trace = outer
-    program = trace.program
-    read = {ref.slot for step in program.steps for ref in step.reads if isinstance(ref, Ref)}
-    inputs = tuple(
-        sorted(slot for slot in read if slot in arguments or program.slots[slot].memory is not None)
-    )
-    if any(ref and ref.slot in arguments for step in program.steps for ref in step.writes):
+    tape = trace.tape
+    read = {ref.slot for step in tape.steps for ref in step.reads if isinstance(ref, Ref)}
+    inputs = tuple(sorted(slot for slot in read if slot in arguments or tape.slots[slot].memory is not None))
+    if any(ref and ref.slot in arguments for step in tape.steps for ref in step.writes):
         raise ArgumentError(f"{name} writes in place, which cannot be fused: return the new value")
-    return Captured(tuple(program.steps), inputs, results, returned, given[0], program, arguments)
+    return Captured(tuple(tape.steps), inputs, results, returned, given[0], tape, arguments)

@@ -4,17 +4,17 @@ from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
-from ...opencl.dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64, DType
+from ...opencl.dtypes import BFLOAT16, BOOL, FLOAT16, FLOAT32, FLOAT64, DType
 from ...opencl.shapes import Shape, pad_shape
 from ...opencl.trace import Ref, Step
 from ..cores import expression
 from ..cores.map import Elementwise
 from ..cores.sums import MOST_SUMS, Sums
 from ..launch import planned
-from ..launch.views import MOST_ARRAYS, Layout
+from ..launch.layouts import MOST_ARRAYS, Layout
 from .values import Use, Value, Values
 
-_ROUNDINGS = {FLOAT16: "to_half", FLOAT32: "to_single", BOOL: "to_bool"}
+_ROUNDINGS = {FLOAT16: "to_half", BFLOAT16: "to_bfloat16", FLOAT32: "to_single", BOOL: "to_bool"}
 
 # For each axis of a value, the axis of the pass that it runs along. None is for size 1.
 Axes: TypeAlias = tuple[int | None, ...]
@@ -28,7 +28,7 @@ class Operand(NamedTuple):
 
 
 class Pass(NamedTuple):
-    operation: Elementwise | Sums
+    primitive: Elementwise | Sums
     reads: tuple[Any, ...]  # Operands, and numbers with their types
     sums: tuple[int, ...]  # slots
     stored: tuple[Operand, ...]
@@ -51,7 +51,7 @@ def passes_for(
     for slot, value in enumerate(stored, start=max(inputs, default=0) + 1):
         value.slot = slot
 
-    reals = {value.operation.real for value in values}
+    reals = {value.primitive.real for value in values}
     real = FLOAT64 if FLOAT64 in reals else FLOAT32
     passes = tuple(_PassMaker(group, boundaries, real).make() for group in _groups(stored))
     slots: dict[Value, Any] = {value: value.slot for value in stored}
@@ -107,7 +107,7 @@ def _takes(group: list[Value], value: Value) -> bool:
 
 
 def _span(reduced: Value) -> tuple[tuple[int, ...], int | None]:
-    return reduced.operation.axes, reduced.operation.divisor
+    return reduced.primitive.axes, reduced.primitive.divisor
 
 
 class _PassMaker:
@@ -125,16 +125,16 @@ class _PassMaker:
         )
         if not reduced:
             return Pass(Elementwise(joined, self._real), tuple(reads), (), stored)
-        folds = tuple(each.operation.folds[each.index] for each in reduced)
-        operation = Sums(joined, self._real, folds, *_span(reduced[0]))
-        return Pass(operation, tuple(reads), tuple(each.slot or 0 for each in reduced), stored)
+        reducers = tuple(each.primitive.reducers[each.index] for each in reduced)
+        primitive = Sums(joined, self._real, reducers, *_span(reduced[0]))
+        return Pass(primitive, tuple(reads), tuple(each.slot or 0 for each in reduced), stored)
 
     def _compute(self, value: Value, axes: Axes) -> expression.Value:
         """Of a reduction, its terms."""
         if (value, axes) not in self._made:
-            is_tested = value.operation.expression.functions == ["is_finite"]
+            is_tested = value.primitive.expression.functions == ["is_finite"]
             arguments = [self._argument(each, axes, is_tested) for each in value.operands]
-            self._made[value, axes] = self._builder.inline(value.operation.expression, arguments)[value.index]
+            self._made[value, axes] = self._builder.inline(value.primitive.expression, arguments)[value.index]
         return self._made[value, axes]
 
     def _argument(self, operand: Any, axes: Axes, is_tested: bool) -> expression.Value:
@@ -149,7 +149,7 @@ class _PassMaker:
             moving = (axis for axis, size in zip(axes, pad_shape(shape, len(axes)), strict=True) if size != 1)
             result = self._compute(value, tuple(None if size == 1 else next(moving) for size in value.shape))
         # Other values keep the precision that they were computed in.
-        rounds = is_tested or value.operation.expression.functions == ["copy"]
+        rounds = is_tested or value.primitive.expression.functions == ["copy"]
         if rounds and value.dtype != self._real and value.dtype in _ROUNDINGS:
             return self._builder.call("pointwise/elementwise.cl", _ROUNDINGS[value.dtype], result)
         return result

@@ -37,19 +37,19 @@ class Use(NamedTuple):
 class Value:
     """One result of a Step."""
 
-    operation: Any
-    index: int  # among the operation's outputs
+    primitive: Any
+    index: int  # among the primitive's outputs
     operands: list[Use | Ref | tuple[Any, DType]]  # a number comes with the type that it is packed as
     shape: Shape
     dtype: DType
-    space: Shape  # the shape of the elements that its operation goes over
+    space: Shape  # the shape of the elements that its primitive goes over
     slot: int | None = None  # where it is stored, if it is
     level: int = 0  # the passes that must come before it
     arrays: frozenset[Any] = field(default_factory=frozenset)  # those in memory that it is computed from
 
     @property
     def is_reduced(self) -> bool:
-        return bool(self.index < self.operation.summed)
+        return bool(self.index < self.primitive.summed)
 
 
 def squeezed(shape: Shape) -> Shape:
@@ -63,19 +63,19 @@ class Values:
         self.all: list[Value] = []
 
     def add(self, step: Step) -> None:
-        operation = step.operation
+        primitive = step.primitive
         arrays = [each for each in step.reads if isinstance(each, Ref)]
-        if operation.real.kind != "f" and not _is_exact(operation, arrays, step.writes[0]):
-            what = "+".join(operation.expression.functions) or operation.folds[0]
-            self._refuse(f"{what} of {arrays[0].dtype if arrays else operation.real}", "use astype first")
-        operands = [self._operand(each, operation.real) for each in step.reads]
+        if primitive.real.kind != "f" and not _is_exact(primitive, arrays, step.writes[0]):
+            what = "+".join(primitive.expression.functions) or primitive.reducers[0]
+            self._refuse(f"{what} of {arrays[0].dtype if arrays else primitive.real}", "use astype first")
+        operands = [self._operand(each, primitive.real) for each in step.reads]
         for index, ref in enumerate(step.writes):
             assert ref is not None
             earlier = self._latest.get(ref.slot)
             if ref.offset or ref.strides or (earlier and math.prod(earlier.shape) != math.prod(ref.shape)):
                 self._refuse("concatenation or a write into a part of a Tensor")
-            space = arrays[0].shape if isinstance(operation, Sums) else ref.shape
-            self.all.append(Value(operation, index, operands, ref.shape, ref.dtype, space))
+            space = arrays[0].shape if isinstance(primitive, Sums) else ref.shape
+            self.all.append(Value(primitive, index, operands, ref.shape, ref.dtype, space))
             self._latest[ref.slot] = self.all[-1]
 
     def whole(self, ref: Ref) -> Value:
@@ -104,13 +104,13 @@ class Values:
 
 
 def _has_floats(value: Value) -> bool:
-    return bool(value.operation.real.kind == "f" or value.dtype.itemsize == 1)
+    return bool(value.primitive.real.kind == "f" or value.dtype.itemsize == 1)
 
 
-def _is_exact(operation: Any, arrays: list[Ref], out: Any) -> bool:
-    """Whether an operation on integers gives the same in floats."""
-    functions = set(operation.expression.functions)
+def _is_exact(primitive: Any, arrays: list[Ref], out: Any) -> bool:
+    """Whether an primitive on integers gives the same in floats."""
+    functions = set(primitive.expression.functions)
     if functions == {"copy"} and out.dtype.kind in "fb":
         return True
-    is_count = isinstance(operation, Sums) and "sum" in operation.folds
+    is_count = isinstance(primitive, Sums) and "sum" in primitive.reducers
     return all(ref.dtype.itemsize == 1 for ref in arrays) and functions <= _EXACT_ON_BYTES and not is_count

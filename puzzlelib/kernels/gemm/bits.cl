@@ -1,10 +1,10 @@
 // On the GPU schedule, loaders hand on what they read as it is stored. Converting a half at once would make
 // each load wait for its data, which should instead arrive during the step's arithmetic.
 
-#if T_IS_HALF
+#if T_IS_NARROW
 typedef ushort stored;
 typedef ushort4 stored4;
-INLINE real widen(stored bits) { return vload_half(0, (const half *)&bits); }
+INLINE real widen(stored bits) { return CAT(WIDEN_, T)(bits); }
 // One by one, or Mesa takes them through scratch memory.
 INLINE realv widen4(stored4 bits) {
     return (realv)(widen(bits.x), widen(bits.y), widen(bits.z), widen(bits.w));

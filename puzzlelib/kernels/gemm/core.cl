@@ -28,9 +28,9 @@ typedef struct {
 // Neighbouring tasks share their part of B, usually the larger operand.
 INLINE Task find_task(const Problem *problem, int index) {
     Task task;
-    task.row = take_digit(&index, problem->row_tiles) * problem->tile_rows;
-    task.column = take_digit(&index, problem->column_tiles) * problem->tile_columns;
-    task.split = take_digit(&index, problem->splits);
+    task.row = divmod(&index, problem->row_tiles) * problem->tile_rows;
+    task.column = divmod(&index, problem->column_tiles) * problem->tile_columns;
+    task.split = divmod(&index, problem->splits);
     task.batch = index;
     task.depth = task.split * problem->split_depth;
     task.depth_end = task.depth + MIN(problem->split_depth, problem->depth - task.depth);
@@ -40,7 +40,7 @@ INLINE Task find_task(const Problem *problem, int index) {
 INLINE __global realv *partial_at(__global real *partials, const Problem *problem, Task task) {
     const int row = task.batch * problem->partial_rows + task.row;
     return (__global realv *)partials + task.split * problem->split_vectors + row * problem->partial_vectors +
-           task.column / LANES;
+           task.column / VEC_SIZE;
 }
 
 // Where results go. A column is a number of COLUMN_DIGITS + 1 digits, such as (image, y, x), each with a
@@ -53,13 +53,13 @@ typedef struct {
 
 INLINE int column_offset(const Destination *d, int column) {
     int offset = 0;
-    UNROLL for (int i = 0; i < COLUMN_DIGITS; i++) offset += take_digit(&column, d->extent[i]) * d->stride[i];
+    UNROLL for (int i = 0; i < COLUMN_DIGITS; i++) offset += divmod(&column, d->extent[i]) * d->stride[i];
     return offset + column * d->stride[COLUMN_DIGITS];
 }
 
 INLINE bool is_contiguous(const Destination *d, const Problem *problem, int column) {
-    return column + LANES <= problem->columns &&
-           column_offset(d, column + LANES - 1) == column_offset(d, column) + LANES - 1;
+    return column + VEC_SIZE <= problem->columns &&
+           column_offset(d, column + VEC_SIZE - 1) == column_offset(d, column) + VEC_SIZE - 1;
 }
 
 typedef struct {
@@ -82,19 +82,19 @@ typedef struct {
 
 INLINE real row_bias(const Epilogue *e, int row) { return ROW_BIAS ? GET(e->bias + row) : 0; }
 
-INLINE realv column_bias(const Epilogue *e, int column, uint lanes) {
-    return COLUMN_BIAS ? LOAD(T, e->bias + column, 1, lanes) : ZERO;
+INLINE realv column_bias(const Epilogue *e, int column, uint mask) {
+    return COLUMN_BIAS ? LOAD(T, e->bias + column, 1, mask) : ZERO;
 }
 
 // alpha * sum + bias + beta * out, each part only if it is compiled in. So with beta 0 the output is not
-// read. `offset` is that of lane 0's column. The caller loads the bias, ahead of its
+// read. `offset` is that of component 0's column. The caller loads the bias, ahead of its
 // stores: behind one, a load would have to wait.
-INLINE void emit(const Epilogue *e, realv sum, realv bias, int row, int offset, int step, uint lanes) {
+INLINE void emit(const Epilogue *e, realv sum, realv bias, int row, int offset, int step, uint mask) {
     offset += row * e->row_stride;
     realv value = e->alpha * sum;
     if (ROW_BIAS || COLUMN_BIAS) value += bias;
-    if (ACCUMULATE) value += e->beta * LOAD(T, e->output.out + offset, step, lanes);
-    put(&e->output, value, offset, step, lanes);
+    if (ACCUMULATE) value += e->beta * LOAD(T, e->output.out + offset, step, mask);
+    put(&e->output, value, offset, step, mask);
 }
 
 typedef struct {

@@ -16,11 +16,11 @@ from ..launch import (
     divisor,
     group_size,
     groups_to_fill,
-    lanes_for,
     make_kernel,
-    pack,
+    pack_in_order,
     planned,
     round_up,
+    vec_size_for,
 )
 from . import cpu_schedule, gpu_schedule
 from .epilogue import Ending, Epilogue
@@ -43,14 +43,14 @@ def gemm(
     """The epilogue gets alpha · product + beta · out as its sum."""
     driver, real = out.driver, compute_dtype(out.dtype)
     features = beta != 0, epilogue.bias is not None, epilogue.ending
-    plan = _plan(driver._target, out.dtype, product, *features, _choose(driver, out.dtype, product))
-    driver._flops += product.flops
+    plan = _plan(driver.runtime.target, out.dtype, product, *features, _choose(driver, out.dtype, product))
+    driver.runtime.flops += product.flops
 
     output = epilogue.output(out, plan.parts)
     partials = out._new((plan.partials,), real) if plan.partials else None
     shared = *output.arguments, partials, real.type(alpha), real.type(beta)
     written = output.written if partials is None else (partials,)
-    if driver._target.is_gpu:
+    if driver.runtime.target.is_gpu:
         plan.multiply(a, b, *shared, writes=written)
     else:
         scratch = out._new((plan.scratch,), real)
@@ -69,14 +69,14 @@ def _tunable(target: Target, dtype: DType, product: Product) -> Tunable:
 
 
 def _choose(driver: Driver, dtype: DType, product: Product) -> Choice:
-    problem = _tunable(driver._target, dtype, product)
-    tuned = driver._tuning.get(problem)
+    problem = _tunable(driver.runtime.target, dtype, product)
+    tuned = driver.runtime.tuning.get(problem)
     choice = tuned or problem.candidates[0]
-    if not driver._target.is_gpu:
+    if not driver.runtime.target.is_gpu:
         return choice
     # Another tile is another program, so a smaller batch keeps the tile of the larger ones around it, until
     # it has become the rule. The splits remain its own, and they alone decide the rounding.
-    families = driver._memo.setdefault("tiles", {})
+    families = driver.runtime.memo.setdefault("tiles", {})
     family = product.label, product.a.depth_fast, product.b.depth_fast, product.family, dtype
     largest, kept, smaller_calls = families.get(family, (-1, None, 0))
     work = product.batch * product.rows * product.columns * max(product.depth, 1)
@@ -89,7 +89,7 @@ def _choose(driver: Driver, dtype: DType, product: Product) -> Choice:
 
 def forget_tiles(driver: Driver) -> None:
     """From now on, products take the tile that suits their own size."""
-    driver._memo.pop("tiles", None)
+    driver.runtime.memo.pop("tiles", None)
 
 
 class _Plan(NamedTuple):
@@ -110,7 +110,7 @@ def _plan(
     ending: Ending,
     choice: Choice,
 ) -> _Plan:
-    lanes = lanes_for(target, dtype, on_gpu=4)
+    vec_size = vec_size_for(target, dtype, on_gpu=4)
     if target.is_gpu:
         tile = Tile(*choice[:-1])
         cut, definitions = (
@@ -137,7 +137,7 @@ def _plan(
         (*ending.files, *(f"gemm/{name}.cl" for name in files)),
         "gemm",
         dtype,
-        lanes=lanes,
+        vec_size=vec_size,
         READS_AHEAD=False,
         group=group,
         label=ending.label(product.label),
@@ -161,10 +161,10 @@ def _plan(
     )
     splits = max(1, ceil_div(product.depth, cut.split_depth))
     tasks = product.batch * row_tiles * column_tiles * splits
-    partial_rows, vectors = round_up(product.rows, row_multiple), ceil_div(product.columns, lanes)
+    partial_rows, vectors = round_up(product.rows, row_multiple), ceil_div(product.columns, vec_size)
     split_vectors = product.batch * partial_rows * vectors
     parts = column_tiles if splits == 1 else vectors
-    shared = product.destination.packed() + pack(
+    shared = product.destination.packed() + pack_in_order(
         (product.rows, product.columns, product.depth, cut, tasks),
         (partial_rows, vectors, split_vectors),
         (product.batch * product.rows, parts * product.batch * product.rows * ending.tallies),
@@ -178,9 +178,9 @@ def _plan(
         Launch(
             Kernel(kernel.source, "add_splits", group_size(target), f"{product.label} (splits)"),
             ceil_div(results, slots),
-            shared + pack(divisor(vectors), divisor(product.rows), results, slots.bit_length() - 1),
+            shared + pack_in_order(divisor(vectors), divisor(product.rows), results, slots.bit_length() - 1),
         ),
-        splits * split_vectors * lanes if splits > 1 else 0,
+        splits * split_vectors * vec_size if splits > 1 else 0,
         0 if target.is_gpu else groups * blocking.scratch_elements,
         parts,
     )

@@ -8,18 +8,18 @@
 #define STRIP 3
 #include "gemm/block.cl"
 
-#define STRIP_COLUMNS (STRIP * LANES)
+#define STRIP_COLUMNS (STRIP * VEC_SIZE)
 #define CACHE_LINE (64 / (int)sizeof(real))
 // Pitches are a vector more than a power of two, to spread rows over the cache's sets.
-#define PANEL (BLOCK_DEPTH + 1)          // vectors in a panel: LANES lines, one vector for each depth
-#define LINE (BLOCK_DEPTH / LANES + 1)   // vectors in a line that is packed along the depth
+#define PANEL (BLOCK_DEPTH + 1)          // vectors in a panel: VEC_SIZE lines, one vector for each depth
+#define LINE (BLOCK_DEPTH / VEC_SIZE + 1)   // vectors in a line that is packed along the depth
 
 #if A_DEPTH_FAST
 #define A_ROWS(a, row) ((__global real *)((a) + (row) * LINE))
-#define A_STEPS ((Steps){LINE * LANES, 1})
+#define A_STEPS ((Steps){LINE * VEC_SIZE, 1})
 #else
-#define A_ROWS(a, row) ((__global real *)((a) + (row) / LANES * PANEL) + (row) % LANES)
-#define A_STEPS ((Steps){1, LANES})
+#define A_ROWS(a, row) ((__global real *)((a) + (row) / VEC_SIZE * PANEL) + (row) % VEC_SIZE)
+#define A_STEPS ((Steps){1, VEC_SIZE})
 #endif
 
 INLINE void add_block(const int vectors, const __global real *a, const __global realv *b, int depth,
@@ -32,13 +32,13 @@ INLINE void add_block(const int vectors, const __global real *a, const __global 
             if (v < vectors) c[i * pitch + v] = first ? sum[i][v] : c[i * pitch + v] + sum[i][v];
 }
 
-// Turns up to LANES lines that were packed along the depth into a panel.
+// Turns up to VEC_SIZE lines that were packed along the depth into a panel.
 INLINE void transpose(__global realv *panel, const __global realv *lines, int depth) {
-    NO_UNROLL for (int k = 0; k * LANES < depth; k++) {
-        realv square[LANES];
-        UNROLL for (int i = 0; i < LANES; i++) square[i] = lines[i * LINE + k];
+    NO_UNROLL for (int k = 0; k * VEC_SIZE < depth; k++) {
+        realv square[VEC_SIZE];
+        UNROLL for (int i = 0; i < VEC_SIZE; i++) square[i] = lines[i * LINE + k];
         transpose_square(square);
-        UNROLL for (int i = 0; i < LANES; i++) panel[k * LANES + i] = square[i];
+        UNROLL for (int i = 0; i < VEC_SIZE; i++) panel[k * VEC_SIZE + i] = square[i];
     }
 }
 
@@ -57,17 +57,17 @@ INLINE void write_tile(const Epilogue *epilogue, const Destination *d, Task task
     Run runs[MAX_TILE_COLUMNS];
     int count = 0;
     const int step = COLUMN_STEP;  // d->stride[0], as a constant
-    NO_UNROLL for (int v = 0; v * LANES < columns; v++) {
-        intv column = task.column + v * LANES + LANE, offsets = 0;
+    NO_UNROLL for (int v = 0; v * VEC_SIZE < columns; v++) {
+        intv column = task.column + v * VEC_SIZE + COMPONENT, offsets = 0;
         UNROLL for (int i = 0; i < COLUMN_DIGITS; i++)
-            offsets += take_digits(&column, d->extent[i]) * d->stride[i];
+            offsets += divmod_vector(&column, d->extent[i]) * d->stride[i];
         offsets += column * d->stride[COLUMN_DIGITS];
-        count = find_runs(runs, count, v, offsets, step, first_lanes(columns - v * LANES));
+        count = find_runs(runs, count, v, offsets, step, prefix_mask(columns - v * VEC_SIZE));
     }
     // Where a row is one stretch of memory, its whole vectors need neither the runs nor masks.
-    const bool is_stretch = step == 1 && count == CEIL_DIV(columns, LANES) &&
-                            runs[count - 1].offset == runs[0].offset + (count - 1) * LANES;
-    const int plain = is_stretch ? columns / LANES : 0;
+    const bool is_stretch = step == 1 && count == CEIL_DIV(columns, VEC_SIZE) &&
+                            runs[count - 1].offset == runs[0].offset + (count - 1) * VEC_SIZE;
+    const int plain = is_stretch ? columns / VEC_SIZE : 0;
     NO_UNROLL for (int row = 0; row < rows; row++) {
         const real own_bias = row_bias(epilogue, task.row + row);
         const int start = (task.row + row) * epilogue->row_stride + runs[0].offset;
@@ -76,13 +76,13 @@ INLINE void write_tile(const Epilogue *epilogue, const Destination *d, Task task
                           epilogue->bias, epilogue->alpha, epilogue->beta};
         EACH(i, TAIL_NUMBERS) moved.output.numbers.at[i] = output->numbers.at[i];
         NO_UNROLL for (int v = 0; v < plain; v++) {
-            const realv bias = own_bias + column_bias(epilogue, task.column + v * LANES, ALL_LANES);
-            emit(&moved, c[row * pitch + v], bias, 0, v * LANES, 1, ALL_LANES);
+            const realv bias = own_bias + column_bias(epilogue, task.column + v * VEC_SIZE, FULL_MASK);
+            emit(&moved, c[row * pitch + v], bias, 0, v * VEC_SIZE, 1, FULL_MASK);
         }
         NO_UNROLL for (int r = plain; r < count; r++) {
             const int v = runs[r].vector;
-            const realv bias = own_bias + column_bias(epilogue, task.column + v * LANES, runs[r].lanes);
-            emit(epilogue, c[row * pitch + v], bias, task.row + row, runs[r].offset, step, runs[r].lanes);
+            const realv bias = own_bias + column_bias(epilogue, task.column + v * VEC_SIZE, runs[r].mask);
+            emit(epilogue, c[row * pitch + v], bias, task.row + row, runs[r].offset, step, runs[r].mask);
         }
     }
 }
@@ -91,7 +91,7 @@ INLINE void write_tile(const Epilogue *epilogue, const Destination *d, Task task
 #define A_VECTORS (MAX_TILE_ROWS * LINE)
 #define B_VECTORS (MAX_TILE_COLUMNS * LINE)
 #define STRIP_VECTORS (STRIP * PANEL)
-#define C_VECTORS (MAX_TILE_ROWS * (MAX_TILE_COLUMNS / LANES + 1))
+#define C_VECTORS (MAX_TILE_ROWS * (MAX_TILE_COLUMNS / VEC_SIZE + 1))
 
 KERNEL gemm(TENSOR(T, a), TENSOR(T, b), EPILOGUE_PARAMETERS, TENSOR(real, scratch), TENSOR(int, ticket),
             const Product product) {
@@ -108,7 +108,7 @@ KERNEL gemm(TENSOR(T, a), TENSOR(T, b), EPILOGUE_PARAMETERS, TENSOR(real, scratc
         const int rows = MIN(problem->tile_rows, problem->rows - task.row);
         const int columns = MIN(problem->tile_columns, problem->columns - task.column);
         __global realv *c = split ? partial_at(partials, problem, task) : transposed + STRIP_VECTORS;
-        const int pitch = split ? problem->partial_vectors : problem->tile_columns / LANES + 1;
+        const int pitch = split ? problem->partial_vectors : problem->tile_columns / VEC_SIZE + 1;
 
         int k = task.depth;
 #ifdef STREAMS
@@ -128,12 +128,12 @@ KERNEL gemm(TENSOR(T, a), TENSOR(T, b), EPILOGUE_PARAMETERS, TENSOR(real, scratc
                 if (packed == 0) {
                     const int line = task.column + column, lines = MIN(B_COLUMNS, columns - column);
                     CAT(B_LOADER, _pack)(b + b_offset + task.batch * product.b.batch_stride, &product.b,
-                                         prepare_block(B_DEPTH_FAST, packed_b, line, lines, LANES, k, depth));
+                                         prepare_block(B_DEPTH_FAST, packed_b, line, lines, VEC_SIZE, k, depth));
                 }
-                const int vectors = MIN(STRIP, CEIL_DIV(columns - column, LANES));
-                const __global realv *strip = B_DEPTH_FAST ? transposed : packed_b + packed / LANES * PANEL;
+                const int vectors = MIN(STRIP, CEIL_DIV(columns - column, VEC_SIZE));
+                const __global realv *strip = B_DEPTH_FAST ? transposed : packed_b + packed / VEC_SIZE * PANEL;
                 NO_UNROLL for (int v = 0; B_DEPTH_FAST && v < vectors; v++)
-                    transpose(transposed + v * PANEL, packed_b + (packed + v * LANES) * LINE, depth);
+                    transpose(transposed + v * PANEL, packed_b + (packed + v * VEC_SIZE) * LINE, depth);
 
                 const __global T *results = out + out_offset + task.batch * destination.batch_stride +
                                             column_offset(&destination, task.column + column);
@@ -144,7 +144,7 @@ KERNEL gemm(TENSOR(T, a), TENSOR(T, b), EPILOGUE_PARAMETERS, TENSOR(real, scratc
                         EACH(line, CEIL_DIV(STRIP_COLUMNS * MIN(COLUMN_STEP, 2), CACHE_LINE))
                             PREFETCH(results + start + line * CACHE_LINE);
                     }
-                    __global realv *corner = c + row * pitch + column / LANES;
+                    __global realv *corner = c + row * pitch + column / VEC_SIZE;
                     const bool first = k == task.depth;
                     if (vectors == 3) add_block(3, A_ROWS(packed_a, row), strip, depth, corner, pitch, first);
                     if (vectors == 2) add_block(2, A_ROWS(packed_a, row), strip, depth, corner, pitch, first);
@@ -159,8 +159,8 @@ KERNEL gemm(TENSOR(T, a), TENSOR(T, b), EPILOGUE_PARAMETERS, TENSOR(real, scratc
             NO_UNROLL for (int row = 0; TALLIES && row < rows; row++) {
                 const real own_bias = row_bias(&epilogue, task.row + row);
                 Tally tally = NO_TALLY;
-                NO_UNROLL for (int v = 0; v * LANES < columns; v++)
-                    count_in(&tally, c[row * pitch + v] + own_bias, first_lanes(columns - v * LANES));
+                NO_UNROLL for (int v = 0; v * VEC_SIZE < columns; v++)
+                    count_in(&tally, c[row * pitch + v] + own_bias, prefix_mask(columns - v * VEC_SIZE));
                 const int part = task.column / problem->tile_columns;
                 PUT_TOTAL(problem, part, task.batch, task.row + row, total_of(tally));
             }

@@ -23,7 +23,7 @@ _WORKER_COST = 1 << 20  # less does not repay waking a core, or its scratch memo
 class Blocking(NamedTuple):
     """A strip of B stays in the first-level cache; the tile's A and sums stay in the second."""
 
-    lanes: int
+    vec_size: int
     micro_rows: int  # 8 × 3 sums fit the 32 registers of AVX-512, and 4 × 3 the 16 of AVX2
     depth: int = 128
     max_rows: int = 256
@@ -39,15 +39,17 @@ class Blocking(NamedTuple):
             "MAX_TILE_COLUMNS": self.max_columns,
             "WINDOW_STEP": product.b.step,
             "COLUMN_STEP": product.destination.strides[0],
-            "B_COLUMNS": _STRIP * self.lanes if by_strip else self.max_columns,
+            "B_COLUMNS": _STRIP * self.vec_size if by_strip else self.max_columns,
         }
 
     @property
     def scratch_elements(self) -> int:
         """For one worker: the parts that cpu.cl lists."""
-        packed = (self.max_rows + self.max_columns) * (self.depth + self.lanes)
+        packed = (self.max_rows + self.max_columns) * (self.depth + self.vec_size)
         return (
-            packed + _STRIP * (self.depth + 1) * self.lanes + self.max_rows * (self.max_columns + self.lanes)
+            packed
+            + _STRIP * (self.depth + 1) * self.vec_size
+            + self.max_rows * (self.max_columns + self.vec_size)
         )
 
 
@@ -58,7 +60,7 @@ def blocking_for(target: Target, real: DType) -> Blocking:
 def is_valid(target: Target, real: DType, choice: Choice) -> bool:
     """A choice is a Partition's fields."""
     blocking = blocking_for(target, real)
-    multiples = blocking.micro_rows, _STRIP * blocking.lanes, blocking.depth
+    multiples = blocking.micro_rows, _STRIP * blocking.vec_size, blocking.depth
     limits = zip(choice, multiples, (blocking.max_rows, blocking.max_columns, 2**31 - 1), strict=False)
     return len(choice) == 3 and all(
         0 < size <= most and size % multiple == 0 for size, multiple, most in limits
@@ -87,7 +89,7 @@ def candidates(target: Target, real: DType, product: Product) -> list[Choice]:
     def time(cut: Partition) -> float:
         splits = ceil_div(depth, cut.split_depth)
         tasks = product.batch * ceil_div(rows, cut.tile_rows) * ceil_div(columns, cut.tile_columns) * splits
-        area = cut.tile_rows * min(cut.tile_columns, round_up(columns, blocking.lanes))
+        area = cut.tile_rows * min(cut.tile_columns, round_up(columns, blocking.vec_size))
         packing = PACKING_COST * (cut.tile_rows + cut.tile_columns)
         task = (
             (area + packing) * min(cut.split_depth, depth) + _PARTIAL_COST * area * (splits > 1) + _TASK_COST
@@ -97,7 +99,7 @@ def candidates(target: Target, real: DType, product: Product) -> list[Choice]:
     cuts = (
         Partition(tile_rows, tile_columns, split_depth)
         for tile_rows in sizes(rows, blocking.max_rows, blocking.micro_rows)
-        for tile_columns in sizes(columns, blocking.max_columns, _STRIP * blocking.lanes)
+        for tile_columns in sizes(columns, blocking.max_columns, _STRIP * blocking.vec_size)
         for split_depth in sizes(depth, depth, blocking.depth)
     )
     return list(map(tuple, heapq.nsmallest(_CANDIDATES, cuts, key=time)))

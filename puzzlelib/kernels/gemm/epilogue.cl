@@ -21,16 +21,10 @@ typedef struct {
               numbers})
 #define NUMBER(i) ((realv)(output->numbers.at[i]))
 
-#if T_IS_HALF
-#define AS_STORED(value) rounded_to_half(value)
-#else
-#define AS_STORED(value) (value)
-#endif
-
-INLINE void put(const Output *output, realv value, int offset, int step, uint lanes) {
-    const realv side = HAS_SIDE ? LOAD(T, output->side + offset, step, lanes) : ZERO;
-    if (KEEPS_PLAIN) STORE(T, output->plain + offset, step, lanes, value);
-    STORE(T, output->out + offset, step, lanes, TAIL);
+INLINE void put(const Output *output, realv value, int offset, int step, uint mask) {
+    const realv side = HAS_SIDE ? LOAD(T, output->side + offset, step, mask) : ZERO;
+    if (KEEPS_PLAIN) STORE(T, output->plain + offset, step, mask, value);
+    STORE(T, output->out + offset, step, mask, TAIL);
 }
 
 // A tally sums some results of one channel, and their squares, relative to the first of them. That is close
@@ -48,20 +42,20 @@ typedef struct {
 
 #define NO_TALLY ((Tally){0, ZERO, ZERO, 0})
 
-// The first call that has any lanes must have lane 0.
-INLINE void count_in(Tally *tally, realv value, uint lanes) {
+// The first call that has any components must have component 0.
+INLINE void count_in(Tally *tally, realv value, uint mask) {
     value = AS_STORED(value);
-    real each[LANES];
+    real each[VEC_SIZE];
     VSTORE(value, each);
     if (tally->count == 0) tally->pivot = each[0];
-    const realv difference = is_in(lanes) ? value - tally->pivot : ZERO;
+    const realv difference = is_in(mask) ? value - tally->pivot : ZERO;
     tally->sum += difference;
     tally->squares += difference * difference;
-    tally->count += COUNT_BITS(lanes);
+    tally->count += COUNT_BITS(mask);
 }
 
 INLINE Total total_of(Tally tally) {
-    return (Total){tally.pivot, sum_of_lanes(tally.sum), sum_of_lanes(tally.squares), tally.count};
+    return (Total){tally.pivot, horizontal_sum(tally.sum), horizontal_sum(tally.squares), tally.count};
 }
 
 // Leaves the total of `team` neighbours, a power of two, with the first, who has results if any of them has.

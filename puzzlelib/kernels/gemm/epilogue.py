@@ -3,32 +3,32 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol
 
-from ...opencl.driver import Argument
 from ...opencl.dtypes import compute_dtype
+from ...opencl.runtime import Argument
 from ...opencl.tensor import Tensor
 from ..cores.expression import Expression
-from ..launch.operation import Packed, joined
+from ..launch.primitive import Packed, joined
 from ..reducing.moments import merge_tallies
 
 
 class Ending(NamedTuple):
     """The part of an Epilogue that is compiled in."""
 
-    tail: Expression | None = None
+    epilogue_op: Expression | None = None
     has_side: bool = False
     keeps_plain: bool = False
     tallies: bool = False
 
     @property
     def files(self) -> tuple[str, ...]:
-        return *(self.tail.sources("tail") if self.tail else ()), "gemm/epilogue.cl"
+        return *(self.epilogue_op.sources("tail") if self.epilogue_op else ()), "gemm/epilogue.cl"
 
     @property
     def definitions(self) -> dict[str, Any]:
-        numbers = self.tail.operands - 1 - self.has_side if self.tail else 0
+        numbers = self.epilogue_op.operands - 1 - self.has_side if self.epilogue_op else 0
         arguments = ["value", *["side"] * self.has_side, *(f"NUMBER({i})" for i in range(numbers))]
         return {
-            "TAIL": f"tail({', '.join(arguments)})" if self.tail else "value",
+            "TAIL": f"tail({', '.join(arguments)})" if self.epilogue_op else "value",
             "TAIL_NUMBERS": max(1, numbers),
             "HAS_SIDE": self.has_side,
             "KEEPS_PLAIN": self.keeps_plain,
@@ -36,14 +36,16 @@ class Ending(NamedTuple):
         }
 
     def label(self, name: str) -> str:
-        return "+".join([name, *(self.tail.functions if self.tail else ()), *["tally"] * self.tallies])
+        return "+".join(
+            [name, *(self.epilogue_op.functions if self.epilogue_op else ()), *["tally"] * self.tallies]
+        )
 
 
 class Epilogue(NamedTuple):
     """out = tail(sum + bias, side, *numbers). `side` and `plain` are laid out as `out` is."""
 
     bias: Tensor | None = None
-    tail: Expression | None = None
+    epilogue_op: Expression | None = None
     side: Tensor | None = None
     numbers: Sequence[Packed] = ()
     plain: Tensor | None = None  # gets sum + bias
@@ -51,7 +53,9 @@ class Epilogue(NamedTuple):
 
     @property
     def ending(self) -> Ending:
-        return Ending(self.tail, self.side is not None, self.plain is not None, self.moments is not None)
+        return Ending(
+            self.epilogue_op, self.side is not None, self.plain is not None, self.moments is not None
+        )
 
     def output(self, out: Tensor, parts: int = 0) -> "Output":
         """`parts` is the number of tallies that the kernels leave for each channel."""
@@ -85,15 +89,17 @@ class Multiplication(Protocol):
 
 
 class Multiply(NamedTuple):
-    """The Operation of a matrix product or a convolution.
+    """The Primitive of a matrix product or a convolution.
 
     It reads (x, weight, bias, side, *numbers) and writes (out, plain, relative mean, variance).
     """
 
     multiplication: Multiplication
-    tail: Expression | None = None
+    epilogue_op: Expression | None = None
 
     def run(self, reads: Sequence[Any], writes: Sequence[Any]) -> None:
         (x, weight, bias, side, *numbers), (out, plain, mean, variance) = reads, writes
         moments = None if mean is None else (mean, variance)
-        self.multiplication.launch(x, weight, out, Epilogue(bias, self.tail, side, numbers, plain, moments))
+        self.multiplication.launch(
+            x, weight, out, Epilogue(bias, self.epilogue_op, side, numbers, plain, moments)
+        )

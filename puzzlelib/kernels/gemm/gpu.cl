@@ -5,7 +5,7 @@
 #define EACH_ROW_INSIDE(i) EACH_ROW(i) if (ROW_OF(i) < rows)
 
 // Selected, since indexing registers would spill them.
-INLINE realv lane(realv four, int j) {
+INLINE realv component(realv four, int j) {
     return (realv)(j < 2 ? (j == 0 ? four.x : four.y) : (j == 2 ? four.z : four.w));
 }
 
@@ -40,8 +40,8 @@ KERNEL gemm(TENSOR(T, a), TENSOR(T, b), EPILOGUE_PARAMETERS, const Product produ
     EACH_ROW(i) {
         Tally tally = NO_TALLY;
         EACH_VECTOR(v) {
-            const uint lanes = first_lanes(problem->columns - task.column - VECTOR_OF(v) * 4);
-            count_in(&tally, sum[i][v] + row_biases[i], lanes);
+            const uint mask = prefix_mask(problem->columns - task.column - VECTOR_OF(v) * 4);
+            count_in(&tally, sum[i][v] + row_biases[i], mask);
         }
         const Total total = team_total(tally, ITEMS_ACROSS, totals);
         if (across == 0 && ROW_OF(i) < rows && problem->splits.value == 1)
@@ -56,18 +56,18 @@ KERNEL gemm(TENSOR(T, a), TENSOR(T, b), EPILOGUE_PARAMETERS, const Product produ
             EACH_ROW_INSIDE(i) partial[ROW_OF(i) * problem->partial_vectors] = sum[i][v];
             continue;
         }
-        const realv biases = column_bias(&epilogue, column, first_lanes(count));
+        const realv biases = column_bias(&epilogue, column, prefix_mask(count));
         if (is_contiguous(&destination, problem, column)) {
             const int offset = column_offset(&destination, column);
             EACH_ROW_INSIDE(i)
                 emit(&epilogue, sum[i][v], row_biases[i] + biases, task.row + ROW_OF(i), offset, 1,
-                     ALL_LANES);
+                     FULL_MASK);
             continue;
         }
         NO_UNROLL for (int j = 0; j < MIN(count, 4); j++) {
             const int offset = column_offset(&destination, column + j);
             EACH_ROW_INSIDE(i)
-                emit(&epilogue, lane(sum[i][v], j), row_biases[i] + lane(biases, j), task.row + ROW_OF(i),
+                emit(&epilogue, component(sum[i][v], j), row_biases[i] + component(biases, j), task.row + ROW_OF(i),
                      offset, 1, 1);
         }
     }

@@ -8,8 +8,8 @@ from ...opencl.shapes import Shape, broadcast_shapes
 from ...opencl.tensor import Tensor
 from ..cores.expression import Builder, Expression
 from ..launch import expect_floats, expect_shape, planned, unrecorded
-from ..launch.operation import perform
 from ..launch.outputs import output_for
+from ..launch.primitive import perform
 from ..pointwise.elementwise import assign
 from .core import gemm
 from .epilogue import Epilogue, Multiply
@@ -39,12 +39,12 @@ def matmul(
     expect_shape("bias", bias, shape[-1:])
     expect_shape("residual", residual, shape)
     out = output_for(out, shape, beta, a, b, bias, residual)
-    a, b, tail = _stacked(a, shape[:-2]), _stacked(b, shape[:-2]), _tail(residual is not None, relu)
+    a, b, epilogue_op = _stacked(a, shape[:-2]), _stacked(b, shape[:-2]), _tail(residual is not None, relu)
     if beta == 0:
-        operation = Multiply(MatrixProduct(product, float(alpha)), tail)
+        operation = Multiply(MatrixProduct(product, float(alpha)), epilogue_op)
         perform(operation, (a, b, bias, residual), (out, None, None, None))
     else:
-        gemm(product, a, b, out, Epilogue(bias, tail, residual), alpha, beta)
+        gemm(product, a, b, out, Epilogue(bias, epilogue_op, residual), alpha, beta)
     return out
 
 

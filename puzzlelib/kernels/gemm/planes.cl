@@ -13,7 +13,7 @@ INLINE void planes_set(int *to, int cursor) { *to = cursor; }
 
 INLINE planes_fast planes_locate_fast(const planes_layout *m, int index) {
     int image = index;
-    const int pixel = take_digit(&image, m->pixels);
+    const int pixel = divmod(&image, m->pixels);
     return index < m->fast_extent ? image * m->image_stride + pixel : -1;
 }
 
@@ -26,16 +26,16 @@ INLINE stored planes_fetch(const __global T *p, const planes_layout *m, planes_f
 }
 #else
 INLINE void planes_pack(const __global T *p, const planes_layout *m, Block block) {
-    NO_UNROLL for (int v = 0; v * LANES < block.fast_count; v++) {
-        intv image = block.fast + v * LANES + LANE;
-        const intv pixel = take_digits(&image, m->pixels);
-        Run runs[LANES];
-        const uint present = first_lanes(block.fast_count - v * LANES);
+    NO_UNROLL for (int v = 0; v * VEC_SIZE < block.fast_count; v++) {
+        intv image = block.fast + v * VEC_SIZE + COMPONENT;
+        const intv pixel = divmod_vector(&image, m->pixels);
+        Run runs[VEC_SIZE];
+        const uint present = prefix_mask(block.fast_count - v * VEC_SIZE);
         const int count = find_runs(runs, 0, v, image * m->image_stride + pixel, 1, present);
         NO_UNROLL for (int r = 0; r < count; r++)
             copy_run(block.to + v * block.vector_pitch, block.slow_pitch,
                      p + block.slow * m->pixels.value + runs[r].offset, m->pixels.value, block.slow_count, 1,
-                     runs[r].lanes, r == 0, block.ahead);
+                     runs[r].mask, r == 0, block.ahead);
     }
 }
 #endif

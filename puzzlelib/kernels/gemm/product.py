@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ..launch import divisor, pack
+from ..launch import divisor, pack_in_order
 
 
 class Loader(NamedTuple):
@@ -26,7 +26,7 @@ def strided(
 ) -> Loader:
     """A dense matrix. `pitch` is the stride of its slow axis, by default the length of the fast one."""
     fast, slow = (depth, lines) if depth_fast else (lines, depth)
-    layout = pack(batch_stride, fast, slow, fast if pitch is None else pitch)
+    layout = pack_in_order(batch_stride, fast, slow, fast if pitch is None else pitch)
     return Loader("strided", depth_fast, layout, width=1 if fast % 4 else 4)
 
 
@@ -34,7 +34,7 @@ def planes(images: int, groups: int, channels: int, pixels: int, *, depth_fast: 
     """An (images, groups, channels, pixels) tensor, with the group as the product's batch."""
     group = channels * pixels
     return Loader(
-        "planes", depth_fast, pack(group, images * pixels, channels, groups * group, divisor(pixels))
+        "planes", depth_fast, pack_in_order(group, images * pixels, channels, groups * group, divisor(pixels))
     )
 
 
@@ -60,7 +60,9 @@ def window(
         pixels *= axis.size
     positions, taps = math.prod(axis.positions for axis in axes), math.prod(axis.taps for axis in axes)
     group = channels * pixels
-    layout = pack(group, images * positions, channels * taps, groups * group, pixels, divisor(taps), fields)
+    layout = pack_in_order(
+        group, images * positions, channels * taps, groups * group, pixels, divisor(taps), fields
+    )
     return Loader("window", depth_fast, layout, rank=len(axes), step=axes[-1].stride)
 
 
@@ -77,7 +79,9 @@ class Destination(NamedTuple):
     def packed(self) -> bytes:
         unused = 3 - len(self.extents)
         extents, strides = self.extents + (1,) * unused, self.strides + (0,) * unused
-        return pack(self.batch_stride, self.row_stride, self.bias_stride, map(divisor, extents), strides)
+        return pack_in_order(
+            self.batch_stride, self.row_stride, self.bias_stride, map(divisor, extents), strides
+        )
 
 
 class Product(NamedTuple):

@@ -1,23 +1,23 @@
-// On the CPU schedule, a vector whose lanes are scattered over image rows is moved as a few runs: sets of
-// lanes that one masked access reaches, because their addresses are `step` apart.
+// On the CPU schedule, a vector whose components are scattered over image rows is moved as a few runs: sets of
+// components that one masked access reaches, because their addresses are `step` apart.
 
 typedef struct {
     int vector;
-    int offset;  // where lane 0 would be
-    uint lanes;
+    int offset;  // where component 0 would be
+    uint mask;
 } Run;
 
-// Appends the runs of one vector, given each lane's offset. Returns the new number of runs.
-INLINE int find_runs(Run *runs, int count, int vector, intv offsets, int step, uint lanes) {
-    const intv starts = offsets - LANE * step;
-    int each[LANES];
+// Appends the runs of one vector, given each component's offset. Returns the new number of runs.
+INLINE int find_runs(Run *runs, int count, int vector, intv offsets, int step, uint mask) {
+    const intv starts = offsets - COMPONENT * step;
+    int each[VEC_SIZE];
     VSTORE(starts, each);
-    // Counted, since Mesa 22 would let the idle lanes of its CPU device go round without end.
-    NO_UNROLL for (int turn = 0; turn < LANES && lanes; turn++) {
-        const int start = each[LOWEST_BIT(lanes)];
-        const uint members = lanes & lanes_where(starts == start);
-        runs[count].vector = vector, runs[count].offset = start, runs[count++].lanes = members;
-        lanes &= ~members;
+    // Counted, since Mesa 22 would let the idle components of its CPU device go round without end.
+    NO_UNROLL for (int turn = 0; turn < VEC_SIZE && mask; turn++) {
+        const int start = each[LOWEST_BIT(mask)];
+        const uint members = mask & mask_where(starts == start);
+        runs[count].vector = vector, runs[count].offset = start, runs[count++].mask = members;
+        mask &= ~members;
     }
     return count;
 }
@@ -31,16 +31,16 @@ typedef struct {
     int ahead;  // along the fast axis, to what is packed soon
 } Block;
 
-// Copies `count` rows of one run. The first run of a vector clears its other lanes.
+// Copies `count` rows of one run. The first run of a vector clears its other components.
 INLINE void copy_run(__global realv *to, int to_pitch, const __global T *from, int from_pitch, int count,
-                     int step, uint lanes, bool first, int ahead) {
+                     int step, uint mask, bool first, int ahead) {
     if (first) {
         NO_UNROLL for (int i = 0; i < count; i++, to += to_pitch, from += from_pitch) {
-            EACH(line, MIN(step, 2)) PREFETCH(from + ahead * step + line * LANES);
-            *to = LOAD(T, from, step, lanes);
+            EACH(line, MIN(step, 2)) PREFETCH(from + ahead * step + line * VEC_SIZE);
+            *to = LOAD(T, from, step, mask);
         }
-    } else if (lanes) {
+    } else if (mask) {
         NO_UNROLL for (int i = 0; i < count; i++, to += to_pitch, from += from_pitch)
-            *to += LOAD(T, from, step, lanes);
+            *to += LOAD(T, from, step, mask);
     }
 }

@@ -16,8 +16,8 @@ KERNEL_OF(SPLITS_GROUP) add_splits(EPILOGUE_PARAMETERS, const Splits splits) {
     int index = (GROUP_ID << slot_bits) + id - (member << slot_bits);
     const bool active = index < splits.count;
     Task at = {0};
-    at.column = take_digit(&index, splits.vectors) * LANES;
-    at.row = take_digit(&index, splits.rows);
+    at.column = divmod(&index, splits.vectors) * VEC_SIZE;
+    at.row = divmod(&index, splits.rows);
     at.batch = index;
 
     SEEK(partials);
@@ -36,21 +36,21 @@ KERNEL_OF(SPLITS_GROUP) add_splits(EPILOGUE_PARAMETERS, const Splits splits) {
     if (!active || member != 0) return;
 
     const Epilogue epilogue = EPILOGUE_OF(at.batch);
-    const uint lanes = first_lanes(splits.problem.columns - at.column);
-    const realv shift = row_bias(&epilogue, at.row) + column_bias(&epilogue, at.column, lanes);
+    const uint mask = prefix_mask(splits.problem.columns - at.column);
+    const realv shift = row_bias(&epilogue, at.row) + column_bias(&epilogue, at.column, mask);
     if (TALLIES) {
         Tally tally = NO_TALLY;
-        count_in(&tally, sum + shift, lanes);
-        PUT_TOTAL(&splits.problem, at.column / LANES, at.batch, at.row, total_of(tally));
+        count_in(&tally, sum + shift, mask);
+        PUT_TOTAL(&splits.problem, at.column / VEC_SIZE, at.batch, at.row, total_of(tally));
     }
     if (is_contiguous(&destination, &splits.problem, at.column)) {
-        emit(&epilogue, sum, shift, at.row, column_offset(&destination, at.column), 1, ALL_LANES);
+        emit(&epilogue, sum, shift, at.row, column_offset(&destination, at.column), 1, FULL_MASK);
         return;
     }
-    real sums[LANES], shifts[LANES];
+    real sums[VEC_SIZE], shifts[VEC_SIZE];
     VSTORE(sum, sums);
     VSTORE(shift, shifts);
-    EACH_LANE(i) if (lanes >> i & 1) {
+    EACH_COMPONENT(i) if (mask >> i & 1) {
         const int offset = column_offset(&destination, at.column + i);
         emit(&epilogue, (realv)(sums[i]), (realv)(shifts[i]), at.row, offset, 1, 1);
     }

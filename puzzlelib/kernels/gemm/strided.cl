@@ -29,14 +29,14 @@ INLINE stored4 strided_fetch4(const __global T *p, const strided_layout *m, stri
 }
 #else
 INLINE void strided_pack(const __global T *p, const strided_layout *m, Block block) {
-    const int whole_vectors = block.fast_count / LANES;
-    const uint rest = first_lanes(block.fast_count % LANES);
+    const int whole_vectors = block.fast_count / VEC_SIZE;
+    const uint rest = prefix_mask(block.fast_count % VEC_SIZE);
     NO_UNROLL for (int row = 0; row < block.slow_count; row++) {
         const __global T *from = p + (block.slow + row) * m->slow_stride + block.fast;
         __global realv *to = block.to + row * block.slow_pitch;
-        NO_UNROLL for (int v = 0; v < whole_vectors; v++, from += LANES, to += block.vector_pitch) {
+        NO_UNROLL for (int v = 0; v < whole_vectors; v++, from += VEC_SIZE, to += block.vector_pitch) {
             PREFETCH(from + 4L * m->slow_stride);
-            *to = LOAD(T, from, 1, ALL_LANES);
+            *to = LOAD(T, from, 1, FULL_MASK);
         }
         if (rest) *to = LOAD(T, from, 1, rest);
     }

@@ -3,7 +3,7 @@
 // memory, the next is fetched into registers and then written to the other buffer: one barrier a step.
 //
 // A work-item's rows and columns come in fours, interleaved with its neighbours', so that local reads are
-// 16 bytes wide and free of bank conflicts, and neighbours write neighbouring memory. LANES is 4.
+// 16 bytes wide and free of bank conflicts, and neighbours write neighbouring memory. VEC_SIZE is 4.
 
 #define SIDE(name) A_##name
 #define LOADER(name) CAT(A_LOADER, name)

@@ -27,7 +27,7 @@ INLINE window_slow window_locate_slow(const window_layout *m, int index) {
     const bool inside = index < m->slow_extent;
     window_slow slow = {0};
     EACH_AXIS(a) {
-        slow.at[a] = take_digit(&index, m->axis[a].taps) * m->axis[a].dilation;
+        slow.at[a] = divmod(&index, m->axis[a].taps) * m->axis[a].dilation;
         slow.offset += a == 0 ? slow.at[a] : slow.at[a] * m->axis[a].pitch;
     }
     slow.offset += (uint)index * m->channel_stride;
@@ -45,7 +45,7 @@ INLINE window_fast window_locate_fast(const window_layout *m, int index) {
     const bool inside = index < m->fast_extent;
     window_fast fast = {0};
     EACH_AXIS(a) {
-        fast.at[a] = take_digit(&index, m->axis[a].positions) * m->axis[a].stride + m->axis[a].origin;
+        fast.at[a] = divmod(&index, m->axis[a].positions) * m->axis[a].stride + m->axis[a].origin;
         fast.offset += a == 0 ? fast.at[a] : fast.at[a] * m->axis[a].pitch;
     }
     fast.offset += (uint)index * m->image_stride;
@@ -64,25 +64,25 @@ INLINE stored window_fetch(const __global T *p, const window_layout *m, window_f
 INLINE void window_pack(const __global T *p, const window_layout *m, Block block) {
     const int step = WINDOW_STEP, taps = m->taps.value;
     const int rounds = quotient(block.slow_count, m->taps), longer = block.slow_count - rounds * taps;
-    NO_UNROLL for (int v = 0; v * LANES < block.fast_count; v++) {
-        intv index = block.fast + v * LANES + LANE, offsets = 0, at[RANK];
+    NO_UNROLL for (int v = 0; v * VEC_SIZE < block.fast_count; v++) {
+        intv index = block.fast + v * VEC_SIZE + COMPONENT, offsets = 0, at[RANK];
         EACH_AXIS(a) {
-            at[a] = take_digits(&index, m->axis[a].positions) * m->axis[a].stride + m->axis[a].origin;
+            at[a] = divmod_vector(&index, m->axis[a].positions) * m->axis[a].stride + m->axis[a].origin;
             offsets += at[a] * m->axis[a].pitch;
         }
-        Run runs[LANES];
-        const uint present = first_lanes(block.fast_count - v * LANES);
+        Run runs[VEC_SIZE];
+        const uint present = prefix_mask(block.fast_count - v * VEC_SIZE);
         const int count = find_runs(runs, 0, v, offsets + index * m->image_stride, step, present);
 
         NO_UNROLL for (int row = 0; row < MIN(taps, block.slow_count); row++) {
             const window_slow slow = window_locate_slow(m, block.slow + row);
             intv inside = -1;
             EACH_AXIS(a) inside &= REINTERPRET(uint, at[a]) + slow.at[a] < (uint)m->axis[a].size;
-            const uint lanes = lanes_where(inside);
+            const uint mask = mask_where(inside);
             NO_UNROLL for (int r = 0; r < count; r++)
                 copy_run(block.to + v * block.vector_pitch + row * block.slow_pitch, taps * block.slow_pitch,
                          p + (int)slow.offset + runs[r].offset, m->channel_stride, rounds + (row < longer),
-                         step, runs[r].lanes & lanes, r == 0, block.ahead);
+                         step, runs[r].mask & mask, r == 0, block.ahead);
         }
     }
 }

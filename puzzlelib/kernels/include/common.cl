@@ -1,7 +1,7 @@
 // What every program starts with. The host defines:
-//   T      the storage type of the main operands
+//   T      the storage type of the main operands, T_IS_NARROW whether it is half or bf16
 //   real   the type that arithmetic runs in, REAL_BYTES its size, FLOATING whether it is a float type
-//   LANES  the elements in a vector
+//   VEC_SIZE  the elements in a vector
 //   GROUP  the work-items in a group
 //   GPU    1 on the GPU schedule, 0 on the CPU schedule
 
@@ -53,7 +53,7 @@
 
 typedef uchar flag;  // the storage of bool
 
-// A run-time divisor with the multiplier that replaces division by it. Made by divisor() in launch.py.
+// A run-time divisor with the multiplier that replaces division by it. Made by launch/structs.py.
 typedef struct {
     int value;
     uint magic;
@@ -66,7 +66,7 @@ INLINE int quotient(int n, Divisor d) {
 }
 
 // Takes the lowest digit, in base d, off n.
-INLINE int take_digit(int *n, Divisor d) {
+INLINE int divmod(int *n, Divisor d) {
     int rest = quotient(*n, d), digit = *n - rest * d.value;
     *n = rest;
     return digit;

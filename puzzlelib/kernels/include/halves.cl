@@ -1,7 +1,7 @@
-// Half is a storage type, which needs no extension.
+// half and bfloat16 are storage types, which need no extension.
 
 // x86 converts whole vectors. Only AVX-512 has masked access to them.
-#if NATIVE && defined(__F16C__) && defined(__AVX2__) && !GPU && REAL_BYTES == 4 && FLOATING && LANES >= 8
+#if NATIVE && defined(__F16C__) && defined(__AVX2__) && !GPU && REAL_BYTES == 4 && FLOATING && VEC_SIZE >= 8
 typedef VECTOR(ushort) __attribute__((aligned(2), may_alias)) halvesv;
 
 INLINE float8 widen_eight(ushort8 bits) {
@@ -12,7 +12,7 @@ INLINE float8 widen_eight(ushort8 bits) {
 
 INLINE ushort8 narrow_eight(float8 v) { return as_ushort8(__builtin_ia32_vcvtps2ph256(v, 0)); }
 
-#if LANES == 8
+#if VEC_SIZE == 8
 #define WIDENED widen_eight
 #define NARROWED narrow_eight
 #elif !defined(__AVX512F__)
@@ -27,51 +27,51 @@ INLINE float16 WIDENED(ushort16 bits) {
 #define NARROWED(v) as_ushort16(__builtin_ia32_vcvtps2ph512_mask(v, 0, (short16)(0), 0xffff))
 #endif
 
-INLINE realv read_half(const __global half *p, int step, uint lanes) {
+INLINE realv read_half(const __global half *p, int step, uint mask) {
     const __global ushort *bits = (const __global ushort *)p;
     STREAM_AHEAD(bits, step);
 #ifdef SHORT_MASKS
-    if (step == 1) return WIDENED(as_ushort16(__builtin_ia32_loaddquhi256_mask(ANY(p), (short16)(0), lanes)));
+    if (step == 1) return WIDENED(as_ushort16(__builtin_ia32_loaddquhi256_mask(ANY(p), (short16)(0), mask)));
 #endif
-    if (step == 1 && lanes == ALL_LANES) return WIDENED(*(const __global halvesv *)bits);
-    if (!lanes) return ZERO;
-    // A page that holds one of the lanes can be read as a whole. What else it holds is dropped.
+    if (step == 1 && mask == FULL_MASK) return WIDENED(*(const __global halvesv *)bits);
+    if (!mask) return ZERO;
+    // A page that holds one of the components can be read as a whole. What else it holds is dropped.
     if ((step == 1 || step == 2) && (size_t)p % 4096 <= 4096 - step * sizeof(halvesv)) {
         const __global halvesv *whole_vectors = (const __global halvesv *)bits;
         const realv low = WIDENED(whole_vectors[0]), high = WIDENED(whole_vectors[step - 1]);
-        return is_in(lanes) ? step == 1 ? low : (realv)(low.even, high.even) : ZERO;
+        return is_in(mask) ? step == 1 ? low : (realv)(low.even, high.even) : ZERO;
     }
-    ushort each[LANES];
-    EACH_LANE(i) each[i] = lanes >> i & 1 ? bits[i * step] : 0;
+    ushort each[VEC_SIZE];
+    EACH_COMPONENT(i) each[i] = mask >> i & 1 ? bits[i * step] : 0;
     return WIDENED(*(halvesv *)each);
 }
 
-INLINE void store_half(__global half *p, int step, uint lanes, realv v) {
+INLINE void store_half(__global half *p, int step, uint mask, realv v) {
     __global ushort *bits = (__global ushort *)p;
     STREAM_AHEAD(bits, step);
 #ifdef SHORT_MASKS
-    if (step == 1) return __builtin_ia32_storedquhi256_mask(ANY(p), as_short16(NARROWED(v)), lanes);
+    if (step == 1) return __builtin_ia32_storedquhi256_mask(ANY(p), as_short16(NARROWED(v)), mask);
 #endif
-    if (step == 1 && lanes == ALL_LANES) {
+    if (step == 1 && mask == FULL_MASK) {
         *(__global halvesv *)bits = NARROWED(v);
         return;
     }
-    ushort each[LANES];
+    ushort each[VEC_SIZE];
     *(halvesv *)each = NARROWED(v);
-    NO_UNROLL for (; lanes; lanes &= lanes - 1) bits[LOWEST_BIT(lanes) * step] = each[LOWEST_BIT(lanes)];
+    NO_UNROLL for (; mask; mask &= mask - 1) bits[LOWEST_BIT(mask) * step] = each[LOWEST_BIT(mask)];
 }
 
 INLINE realv rounded_to_half(realv v) { return WIDENED(NARROWED(v)); }
 
-#define GET_HALF(p) widen_eight((ushort8)(*(const __global ushort *)(p))).s0
+#define GET_half(p) widen_eight((ushort8)(*(const __global ushort *)(p))).s0
 #else
-INLINE VECTOR(float) read_half(const __global half *p, int step, uint lanes) {
+INLINE VECTOR(float) read_half(const __global half *p, int step, uint mask) {
     STREAM_AHEAD((const __global ushort *)p, step);
-#if LANES > 1
-    if (step == 1 && lanes == ALL_LANES) return CAT(vload_half, LANES)(0, p);
+#if VEC_SIZE > 1
+    if (step == 1 && mask == FULL_MASK) return CAT(vload_half, VEC_SIZE)(0, p);
 #endif
-    float each[LANES];
-    EACH_LANE(i) each[i] = lanes >> i & 1 ? vload_half(0, p + i * step) : 0;
+    float each[VEC_SIZE];
+    EACH_COMPONENT(i) each[i] = mask >> i & 1 ? vload_half(0, p + i * step) : 0;
     return VLOAD(each);
 }
 
@@ -81,24 +81,24 @@ INLINE VECTOR(float) read_half(const __global half *p, int step, uint lanes) {
 #define unrounded float
 #endif
 
-INLINE void store_half(__global half *p, int step, uint lanes, realv v) {
+INLINE void store_half(__global half *p, int step, uint mask, realv v) {
     STREAM_AHEAD((const __global ushort *)p, step);
-#if LANES > 1
-    if (step == 1 && lanes == ALL_LANES) {
-        CAT(vstore_half, LANES)(CONVERT(unrounded, v), 0, p);
+#if VEC_SIZE > 1
+    if (step == 1 && mask == FULL_MASK) {
+        CAT(vstore_half, VEC_SIZE)(CONVERT(unrounded, v), 0, p);
         return;
     }
 #endif
-    unrounded each[LANES];
+    unrounded each[VEC_SIZE];
     VSTORE(CONVERT(unrounded, v), each);
-    EACH_LANE(i) if (lanes >> i & 1) vstore_half(each[i], 0, p + i * step);
+    EACH_COMPONENT(i) if (mask >> i & 1) vstore_half(each[i], 0, p + i * step);
 }
 
 #if FLOATING
 INLINE realv rounded_to_half(realv v) {
-    real each[LANES];
+    real each[VEC_SIZE];
     VSTORE(v, each);
-    EACH_LANE(i) {
+    EACH_COMPONENT(i) {
         ushort bits;
         vstore_half(each[i], 0, (half *)&bits);
         bits |= UNSEEN_ZERO;  // or Mesa 26 cancels the two conversions
@@ -108,5 +108,17 @@ INLINE realv rounded_to_half(realv v) {
 }
 #endif
 
-#define GET_HALF(p) vload_half(0, p)
+#define GET_half(p) vload_half(0, p)
 #endif
+
+#define PUT_half(p, value) vstore_half(value, 0, p)
+#define WIDEN_half(bits) vload_half(0, (const half *)&(bits))
+
+// bfloat16 is the upper half of a float32. Ties go to even, and NaN stays NaN.
+INLINE uintv bf16_bits(VECTOR(float) v) {
+    const uintv bits = REINTERPRET(uint, v);
+    const uintv nearest = (bits + 0x7fffu + (bits >> 16 & 1u)) & 0xffff0000u;
+    return (bits & 0x7fffffffu) > 0x7f800000u ? (uintv)(0x7fc00000u) : nearest;
+}
+
+#define rounded_to_bf16(v) CONVERT(real, REINTERPRET(float, bf16_bits(CONVERT(float, v))))

@@ -7,7 +7,7 @@ INLINE realv power(realv a, realv b) {
     typedef VECTOR(double) doublev;
     const realv size = fabs(a);
     const intv usual = ((size >= FLT_MIN) | (size == ZERO)) & (size <= FLT_MAX) & (fabs(b) < 0x1p31f);
-    if (lanes_where(usual) != ALL_LANES) return pow(a, b);
+    if (mask_where(usual) != FULL_MASK) return pow(a, b);
 
     // size = mantissa · 2^twos, with the mantissa within a factor of sqrt(2) of 1.
     const intv bits = REINTERPRET(int, size), twos = (bits - as_int(M_SQRT1_2_F)) >> 23;
@@ -29,8 +29,8 @@ INLINE realv power(realv a, realv b) {
     result = (integral & ((count & 1) != 0) & (REINTERPRET(int, a) < 0)) ? -result : result;
     return ((a < ZERO) & (CONVERT(float, count) != b)) ? (realv)(NAN) : result;
 }
-#elif REAL_BYTES == 8 && LANES == 8
-// PoCL 3.0's pow of eight doubles lets a zero or an infinity in one lane spoil the others.
+#elif REAL_BYTES == 8 && VEC_SIZE == 8
+// PoCL 3.0's pow of eight doubles lets a zero or an infinity in one component spoil the others.
 INLINE realv power(realv a, realv b) { return (realv)(pow(a.lo, b.lo), pow(a.hi, b.hi)); }
 #else
 INLINE realv power(realv a, realv b) { return pow(a, b); }

@@ -15,7 +15,7 @@ INLINE State state_of(realv first, realv second, realv third) {
     return state;
 }
 
-// An operation that sums each slot. It only has to provide its lift.
+// An operation that sums each slot. It only has to provide its transform.
 #define DEFINE_SUMS(op)                                                                         \
     INLINE State op##_start(void) { return state_of(ZERO, ZERO, ZERO); }                        \
     INLINE State op##_merge(State a, State b) {                                                 \
@@ -23,47 +23,47 @@ INLINE State state_of(realv first, realv second, realv third) {
         EACH(s, SLOTS) both.slot[s] = a.slot[s] + b.slot[s];                                    \
         return both;                                                                            \
     }                                                                                           \
-    INLINE void op##_finish(State state, real divisor, realv *results, wholev *position) {      \
+    INLINE void op##_finish(State state, real divisor, realv *results, realintv *position) {      \
         UNROLL for (int s = 0; s < SLOTS; s++) results[s] = state.slot[s] / divisor;            \
     }
 
-#define WHOLE_MAX ((wholev)(REAL_BYTES == 8 ? (whole)LONG_MAX : (whole)INT_MAX))
+#define REALINT_MAX ((realintv)(REAL_BYTES == 8 ? (realint)LONG_MAX : (realint)INT_MAX))
 #if FLOATING
 #define HIGHEST ((realv)(INFINITY))
 #else
-#define HIGHEST WHOLE_MAX
+#define HIGHEST REALINT_MAX
 #endif
 
-enum { FOLD_SUM, FOLD_MEAN, FOLD_MAXIMUM, FOLD_MINIMUM, FOLD_ANY, FOLD_ALL };
+enum { REDUCE_SUM, REDUCE_MEAN, REDUCE_MAXIMUM, REDUCE_MINIMUM, REDUCE_ANY, REDUCE_ALL };
 
-INLINE realv start_fold(int fold) {
-    if (fold == FOLD_MAXIMUM) return -HIGHEST - ONE;
-    return fold == FOLD_MINIMUM ? HIGHEST : fold == FOLD_ALL ? ONE : ZERO;
+INLINE realv start_reducer(int reducer) {
+    if (reducer == REDUCE_MAXIMUM) return -HIGHEST - ONE;
+    return reducer == REDUCE_MINIMUM ? HIGHEST : reducer == REDUCE_ALL ? ONE : ZERO;
 }
 
 // NaN beats every number, and counts as true.
-INLINE realv merge_fold(int fold, realv a, realv b) {
-    if (fold == FOLD_MAXIMUM) return ((a > b) | IS_NAN(a)) ? a : b;
-    if (fold == FOLD_MINIMUM) return ((a < b) | IS_NAN(a)) ? a : b;
-    if (fold == FOLD_ANY) return a != ZERO ? a : b;
-    if (fold == FOLD_ALL) return a != ZERO ? b : a;
+INLINE realv merge_reducer(int reducer, realv a, realv b) {
+    if (reducer == REDUCE_MAXIMUM) return ((a > b) | IS_NAN(a)) ? a : b;
+    if (reducer == REDUCE_MINIMUM) return ((a < b) | IS_NAN(a)) ? a : b;
+    if (reducer == REDUCE_ANY) return a != ZERO ? a : b;
+    if (reducer == REDUCE_ALL) return a != ZERO ? b : a;
     return a + b;
 }
 
-// The same with a fold for each slot, which FOLDS lists.
-#define EACH_FOLD(s) const int folds[] = {FOLDS}; EACH(s, SLOTS)
-#define DEFINE_FOLDS(op)                                                                        \
+// The same with a fold for each slot, which REDUCERS lists.
+#define EACH_REDUCER(s) const int reducers[] = {REDUCERS}; EACH(s, SLOTS)
+#define DEFINE_REDUCERS(op)                                                                        \
     INLINE State op##_start(void) {                                                             \
         State state;                                                                            \
-        EACH_FOLD(s) state.slot[s] = start_fold(folds[s]);                                      \
+        EACH_REDUCER(s) state.slot[s] = start_reducer(reducers[s]);                                      \
         return state;                                                                           \
     }                                                                                           \
     INLINE State op##_merge(State a, State b) {                                                 \
         State both;                                                                             \
-        EACH_FOLD(s) both.slot[s] = merge_fold(folds[s], a.slot[s], b.slot[s]);                 \
+        EACH_REDUCER(s) both.slot[s] = merge_reducer(reducers[s], a.slot[s], b.slot[s]);                 \
         return both;                                                                            \
     }                                                                                           \
-    INLINE void op##_finish(State state, real count, realv *results, wholev *position) {        \
-        EACH_FOLD(s) results[s] =                                                               \
-            folds[s] == FOLD_MEAN ? rounded_divide(state.slot[s], (realv)(count)) : state.slot[s]; \
+    INLINE void op##_finish(State state, real count, realv *results, realintv *position) {        \
+        EACH_REDUCER(s) results[s] =                                                               \
+            reducers[s] == REDUCE_MEAN ? rounded_divide(state.slot[s], (realv)(count)) : state.slot[s]; \
     }

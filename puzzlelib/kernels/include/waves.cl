@@ -1,9 +1,9 @@
-// Replaces sin and cos. PoCL 3.0's vector forms let a huge argument spoil a tiny one in another lane.
+// Replaces sin and cos. PoCL 3.0's vector forms let a huge argument spoil a tiny one in another component.
 
-INLINE realv wave_by_lanes(realv x, bool is_cosine) {
-    real each[LANES];
+INLINE realv wave_by_components(realv x, bool is_cosine) {
+    real each[VEC_SIZE];
     VSTORE(x, each);
-    EACH_LANE(i) each[i] = is_cosine ? cos(each[i]) : sin(each[i]);
+    EACH_COMPONENT(i) each[i] = is_cosine ? cos(each[i]) : sin(each[i]);
     return VLOAD(each);
 }
 
@@ -11,7 +11,7 @@ INLINE realv wave_by_lanes(realv x, bool is_cosine) {
 // Doubles have the digits to take whole half turns off a float that is not huge.
 INLINE realv wave(realv x, bool is_cosine) {
     typedef VECTOR(double) doublev;
-    if (lanes_where(fabs(x) < 0x1p20f) != ALL_LANES) return wave_by_lanes(x, is_cosine);
+    if (mask_where(fabs(x) < 0x1p20f) != FULL_MASK) return wave_by_components(x, is_cosine);
     const double rounder = 0x1.8p52, phase = is_cosine ? 0.5 : 0;
     const doublev angle = CONVERT(double, x), rounded = (angle * M_1_PI + phase) + rounder;
     const doublev half_turns = (rounded - rounder) - phase;
@@ -22,7 +22,7 @@ INLINE realv wave(realv x, bool is_cosine) {
     return CONVERT(float, REINTERPRET(double, REINTERPRET(ulong, taylor * rest) ^ sign));
 }
 #else
-#define wave wave_by_lanes
+#define wave wave_by_components
 #endif
 
 #undef sin

@@ -21,7 +21,7 @@ class Entry:
 
 def entry_for(driver: Driver, cache: str, size: int, key: Hashable) -> Entry:
     """A new entry is empty, and evicts the one that was used longest ago if there are `size` already."""
-    if cache not in driver._memo:
-        driver._memo[cache] = functools.lru_cache(size)(lambda _: Entry())
-    entry: Entry = driver._memo[cache](key)
+    if cache not in driver.runtime.memo:
+        driver.runtime.memo[cache] = functools.lru_cache(size)(lambda _: Entry())
+    entry: Entry = driver.runtime.memo[cache](key)
     return entry

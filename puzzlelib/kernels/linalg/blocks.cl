@@ -1,5 +1,5 @@
 // Triangular matrices of up to 128 x 128, a group for each. Both kernels make one row after another, from the
-// rows before it. Lanes and work-items run along the row, and a matrix stays in the cache.
+// rows before it. Components and work-items run along the row, and a matrix stays in the cache.
 
 #include "include/fault.cl"
 
@@ -9,17 +9,17 @@ typedef struct {
 } Block;
 
 #define EACH_COLUMN(column, from, to) \
-    NO_UNROLL for (int column = (from) + get_local_id(0) * LANES; column < (to); column += GROUP * LANES)
+    NO_UNROLL for (int column = (from) + get_local_id(0) * VEC_SIZE; column < (to); column += GROUP * VEC_SIZE)
 
 // The sum over k of factors[k * step] * rows[k * size].
 INLINE realv combine(const __global real *factors, int step, const __global real *rows, int size, int begin,
-                     int end, uint lanes) {
+                     int end, uint mask) {
     realv sums[4];  // so that loads and additions overlap
     EACH(i, 4) sums[i] = ZERO;
     int k = begin;
     NO_UNROLL for (; k + 4 <= end; k += 4)
-        EACH(i, 4) sums[i] += factors[(k + i) * step] * LOAD(real, rows + (k + i) * size, 1, lanes);
-    NO_UNROLL for (; k < end; k++) sums[0] += factors[k * step] * LOAD(real, rows + k * size, 1, lanes);
+        EACH(i, 4) sums[i] += factors[(k + i) * step] * LOAD(real, rows + (k + i) * size, 1, mask);
+    NO_UNROLL for (; k < end; k++) sums[0] += factors[k * step] * LOAD(real, rows + k * size, 1, mask);
     return (sums[0] + sums[1]) + (sums[2] + sums[3]);
 }
 
@@ -30,10 +30,10 @@ KERNEL factor_block(TENSOR(real, a), TENSOR(real, u), __global Fault *fault, con
     a += a_offset + start, u += u_offset + start;
     NO_UNROLL for (int row = 0; row < n; row++) {
         EACH_COLUMN(column, row, n) {
-            const uint lanes = first_lanes(n - column);
-            const realv given = LOAD(real, a + row * n + column, 1, lanes);
-            STORE(real, u + row * n + column, 1, lanes,
-                  given - combine(u + row, n, u + column, n, 0, row, lanes));
+            const uint mask = prefix_mask(n - column);
+            const realv given = LOAD(real, a + row * n + column, 1, mask);
+            STORE(real, u + row * n + column, 1, mask,
+                  given - combine(u + row, n, u + column, n, 0, row, mask));
         }
         if (get_local_id(0) == 0) {
             const real square = u[row * n + row];
@@ -44,9 +44,9 @@ KERNEL factor_block(TENSOR(real, a), TENSOR(real, u), __global Fault *fault, con
         barrier(CLK_LOCAL_MEM_FENCE);
         EACH_COLUMN(column, row, n) {
             __global real *at = u + row * n + column;
-            STORE(real, at, 1, first_lanes(n - column), LOAD(real, at, 1, first_lanes(n - column)) / pivot);
+            STORE(real, at, 1, prefix_mask(n - column), LOAD(real, at, 1, prefix_mask(n - column)) / pivot);
         }
-        EACH_COLUMN(column, 0, row) STORE(real, u + row * n + column, 1, first_lanes(row - column), ZERO);
+        EACH_COLUMN(column, 0, row) STORE(real, u + row * n + column, 1, prefix_mask(row - column), ZERO);
         barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
     }
 }
@@ -57,15 +57,15 @@ KERNEL invert_block(TENSOR(real, t), TENSOR(real, x), const int down, const int 
     const int n = b.size, start = GROUP_ID * n * n;
     t += t_offset + start, x += x_offset + start;
     EACH_COLUMN(column, 0, n) {
-        const uint lanes = first_lanes(n - column);
+        const uint mask = prefix_mask(n - column);
         NO_UNROLL for (int row = 0; row < n; row++) {
             const __global real *factors = t + row * down;
             const realv rest =
-                combine(factors, across, x + column, n, GPU ? 0 : MIN(column, row), row, lanes);
-            const realv unit = CONVERT(whole, column + LANE == row) ? ONE : ZERO;
+                combine(factors, across, x + column, n, GPU ? 0 : MIN(column, row), row, mask);
+            const realv unit = CONVERT(realint, column + COMPONENT == row) ? ONE : ZERO;
             const realv value =
-                CONVERT(whole, column + LANE > row) ? ZERO : (unit - rest) / factors[row * across];
-            STORE(real, x + row * n + column, 1, lanes, value);
+                CONVERT(realint, column + COMPONENT > row) ? ZERO : (unit - rest) / factors[row * across];
+            STORE(real, x + row * n + column, 1, mask, value);
         }
     }
 }

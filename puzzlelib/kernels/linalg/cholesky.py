@@ -9,10 +9,19 @@ from ...opencl.faults import FAULTS
 from ...opencl.programs import Kernel
 from ...opencl.target import Target
 from ...opencl.tensor import Tensor
+from ...opencl.views import View
 from ...opencl.watchdog import work_of
 from ..gemm.matmul import matmul
-from ..launch import Launch, expect_floats, lanes_for, make_kernel, pack, planned, round_up, unrecorded
-from ..launch.views import View
+from ..launch import (
+    Launch,
+    expect_floats,
+    make_kernel,
+    pack_in_order,
+    planned,
+    round_up,
+    unrecorded,
+    vec_size_for,
+)
 from ..pointwise.elementwise import assign, convert
 from .diagonals import as_stack
 
@@ -108,16 +117,21 @@ def _invert_block(t: Tensor, is_transposed: bool) -> Tensor:
 
 
 def _over_blocks(function: str, blocks: Tensor, first_row: int) -> Launch:
-    kernel, size = _kernel(blocks.driver._target, blocks.dtype, function), blocks.shape[-1]
+    kernel, size = _kernel(blocks.driver.runtime.target, blocks.dtype, function), blocks.shape[-1]
     products = BLOCK * size * size // 2  # a short row takes as long as a full one
-    return Launch(kernel, len(blocks), pack(size, first_row), work_of(products, products, blocks.dtype))
+    return Launch(
+        kernel, len(blocks), pack_in_order(size, first_row), work_of(products, products, blocks.dtype)
+    )
 
 
 @planned
 def _kernel(target: Target, dtype: DType, function: str) -> Kernel:
-    group, lanes = min(BLOCK, target.max_group) if target.is_gpu else 1, lanes_for(target, dtype, on_gpu=1)
+    group, vec_size = (
+        min(BLOCK, target.max_group) if target.is_gpu else 1,
+        vec_size_for(target, dtype, on_gpu=1),
+    )
     return make_kernel(
-        target, ("linalg/blocks.cl",), function, dtype, lanes=lanes, group=group, READS_AHEAD=False
+        target, ("linalg/blocks.cl",), function, dtype, vec_size=vec_size, group=group, READS_AHEAD=False
     )
 
 

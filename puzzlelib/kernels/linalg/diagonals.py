@@ -5,9 +5,9 @@ import math
 from ...errors import ArgumentError
 from ...opencl.shapes import as_integers
 from ...opencl.tensor import Tensor
+from ...opencl.views import View
 from ..cores.sums import add_up
 from ..launch import expect_floats, unrecorded
-from ..launch.views import View
 from ..pointwise.elementwise import convert
 
 

@@ -28,7 +28,7 @@ INLINE Term logistic_term(realv x, realv target, realv positive_weight) {
 INLINE Term divergence_term(realv x, realv target, bool is_log) {
     const realv probability = is_log ? exp(target) : target, gap = (is_log ? target : log(target)) - x;
     const realv target_slope = is_log ? probability * (gap + ONE) : gap + ONE;
-    const wholev free = (probability == ZERO) & (x == x);
+    const realintv free = (probability == ZERO) & (x == x);
     return (Term){free ? ZERO : probability * gap, -probability, free ? ZERO : target_slope};
 }
 
@@ -67,7 +67,7 @@ INLINE Term term_of(int formula, real setting, realv x, realv target, realv labe
 }
 
 // `limit` is the number of classes, or else the label that is allowed beside 1.
-INLINE wholev is_valid(int formula, realv label, int limit) {
+INLINE realintv is_valid(int formula, realv label, int limit) {
     if (formula == ONE_VERSUS_REST) return (label >= ZERO) & (label < (real)limit);
     return (label == ONE) | (label == (real)limit);
 }

@@ -17,15 +17,15 @@ typedef struct {
     int formula, label_limit;
     int dloss_step;  // 0 if one gradient serves all terms
     int run;         // the consecutive slots of one work-item
-    Walk walk;
+    StridedView view;
 } Pass;
 
 DEFINE_GROUP_SUM(group_sum, real, GROUP)
 
-#define STEP(operand) p.walk.stride[0].of[operand]  // 0 or 1
+#define STEP(operand) p.view.stride[0].of[operand]  // 0 or 1
 #define PLACE(name, operand) (name + offset[operand] + along * STEP(operand))
 #define BROADCAST(type, name, operand)                                       \
-    (STEP(operand) ? LOAD(type, PLACE(name, operand), 1, lanes) : \
+    (STEP(operand) ? LOAD(type, PLACE(name, operand), 1, mask) : \
      LOAD_OPERAND(type, PLACE(name, operand), 0, 0, 0))
 
 KERNEL cost_pass(TENSOR(T, x), TENSOR(T, target), TENSOR(LABEL, labels), TENSOR(real, weight),
@@ -35,42 +35,42 @@ KERNEL cost_pass(TENSOR(T, x), TENSOR(T, target), TENSOR(LABEL, labels), TENSOR(
     __local real shared[GROUP];
     SEEK(x), SEEK(target), SEEK(labels), SEEK(weight), SEEK(positive_weight), SEEK(dloss);
     SEEK(terms), SEEK(sums), SEEK(dx), SEEK(dtarget);
-    const int first = get_global_id(0) * p.run, end = MIN(first + p.run, p.walk.slots);
-    const int hop = GPU ? p.walk.extent[0].value * LANES : LANES;
+    const int first = get_global_id(0) * p.run, end = MIN(first + p.run, p.view.slots);
+    const int hop = GPU ? p.view.extent[0].value * VEC_SIZE : VEC_SIZE;
     const real scale = (first < end && dloss && !p.dloss_step ? GET(dloss) : 1) / count;
     realv sum = ZERO;
     for (int slot = first; slot < end; slot++) {
         int offset[OPERANDS] = {0};
-        const int rest = p.walk.row_length - locate(&p.walk, slot, offset) * p.walk.width;
-        const int length = GPU ? rest : MIN(rest, p.walk.width);
+        const int rest = p.view.row_length - locate(&p.view, slot, offset) * p.view.width;
+        const int length = GPU ? rest : MIN(rest, p.view.width);
         realv label = ZERO;
-        wholev valid = ZERO == ZERO;
+        realintv valid = ZERO == ZERO;
         NO_UNROLL for (int along = 0; along < length; along += MIN(hop, length - along)) {
-            const uint lanes = first_lanes(length - along);
+            const uint mask = prefix_mask(length - along);
             const int at = offset[ELEMENT] + along;
             if (labels && (along == 0 || STEP(LABELS))) {
                 label = BROADCAST(LABEL, labels, LABELS);
                 valid = is_valid(p.formula, label, p.label_limit);
-                const uint bad = lanes & ~lanes_where(CONVERT(int, valid));
+                const uint bad = mask & ~mask_where(CONVERT(int, valid));
                 if (bad) {
-                    const int lane = 31 - clz(bad);
-                    const long value = READ(LABEL, PLACE(labels, LABELS) + lane * STEP(LABELS), 0, 1).s0;
+                    const int component = 31 - clz(bad);
+                    const long value = READ(LABEL, PLACE(labels, LABELS) + component * STEP(LABELS), 0, 1).s0;
                     report_fault(fault, p.formula == ONE_VERSUS_REST ? BAD_LABEL : BAD_BINARY_LABEL, value,
                                  p.label_limit);
                 }
             }
             const realv if_yes = positive_weight ? BROADCAST(real, positive_weight, POSITIVE_WEIGHT) : ONE;
-            const Term term = term_of(p.formula, setting, LOAD(T, x + at, 1, lanes),
-                                      target ? LOAD(T, target + at, 1, lanes) : ZERO, label, if_yes,
-                                      CONVERT(real, offset[CLASS] + (along + LANE) * STEP(CLASS)));
+            const Term term = term_of(p.formula, setting, LOAD(T, x + at, 1, mask),
+                                      target ? LOAD(T, target + at, 1, mask) : ZERO, label, if_yes,
+                                      CONVERT(real, offset[CLASS] + (along + COMPONENT) * STEP(CLASS)));
             const realv factor = valid ? (weight ? BROADCAST(real, weight, WEIGHT) : ONE) : ZERO;
-            const realv upstream = factor * (p.dloss_step ? LOAD(T, dloss + at, 1, lanes) : (realv)(scale));
-            sum += is_in(lanes) ? factor * term.loss : ZERO;
-            if (terms) STORE(T, terms + at, 1, lanes, factor * term.loss);
-            if (dx) STORE(T, dx + at, 1, lanes, upstream * term.slope);
-            if (dtarget) STORE(T, dtarget + at, 1, lanes, upstream * term.target_slope);
+            const realv upstream = factor * (p.dloss_step ? LOAD(T, dloss + at, 1, mask) : (realv)(scale));
+            sum += is_in(mask) ? factor * term.loss : ZERO;
+            if (terms) STORE(T, terms + at, 1, mask, factor * term.loss);
+            if (dx) STORE(T, dx + at, 1, mask, upstream * term.slope);
+            if (dtarget) STORE(T, dtarget + at, 1, mask, upstream * term.target_slope);
         }
     }
-    const real total = group_sum(sum_of_lanes(sum), shared);
+    const real total = group_sum(horizontal_sum(sum), shared);
     if (sums && get_local_id(0) == 0) sums[get_group_id(0)] = total;
 }

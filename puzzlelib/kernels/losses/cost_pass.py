@@ -19,13 +19,14 @@ from ..launch import (
     expect_shape,
     expect_tensor,
     groups_to_fill,
-    lanes_for,
     make_kernel,
     one_of,
     pack,
+    pack_in_order,
     planned,
+    vec_size_for,
 )
-from ..launch.views import Layout, capacity_for, make_walk, merge_axes
+from ..launch.layouts import Layout, capacity_for, merge_axes, strided_view
 from ..movement.indices import EXACT_IN_FLOAT
 from .arguments import REDUCTIONS, as_weight, expect_classes
 
@@ -88,7 +89,7 @@ def compare(
         _checked_weight("pos_weight", how.positive_weight, x),
     )
     launch = _plan(
-        x.driver._target,
+        x.driver.runtime.target,
         how.formula,
         Layout(x.dtype, x.shape, None),
         INT64 if how.labels is None else how.labels.dtype,
@@ -142,17 +143,17 @@ def _plan(
     broadcast: tuple[Shape, ...],
     dense_dloss: bool,
 ) -> Launch:
-    by_class, lanes = formula == Formula.ONE_VERSUS_REST, lanes_for(target, x.dtype, on_gpu=4)
+    by_class, vec_size = formula == Formula.ONE_VERSUS_REST, vec_size_for(target, x.dtype, on_gpu=4)
     strides = [x._replace(shape=shape).strides_in(x.shape) for shape in broadcast]
     counter = [int(by_class and axis == 1) for axis in range(len(x.shape))]
     axes = merge_axes(x.shape, [contiguous_strides(x.shape), *strides, counter])
-    capacity, vectors = capacity_for(axes), max(1, ceil_div(axes[0].size, lanes))
+    capacity, vectors = capacity_for(axes), max(1, ceil_div(axes[0].size, vec_size))
     kernel = make_kernel(
         target,
         ("losses/cost_pass.cl",),
         "cost_pass",
         x.dtype,
-        lanes=lanes,
+        vec_size=vec_size,
         group=None,
         label=formula.name.lower(),
         LABEL=C_NAMES[labels],
@@ -161,11 +162,11 @@ def _plan(
         **{each.name: each.value for each in Formula},
     )
     if target.is_gpu:  # as many hops as leave the accesses coalesced and the GPU full
-        spare = math.prod(x.shape) // (lanes * target.max_group * groups_to_fill(target))
+        spare = math.prod(x.shape) // (vec_size * target.max_group * groups_to_fill(target))
         hops = max(1, min(_MOST_HOPS, vectors // COALESCED_SLOTS, spare))
-        run, walk = 1, make_walk(axes, capacity, lanes, hops)
+        run, view = 1, strided_view(axes, vec_size, hops)
     else:
-        run, walk = max(1, _CPU_RUN // vectors), make_walk(axes, capacity, lanes * _CPU_RUN)
+        run, view = max(1, _CPU_RUN // vectors), strided_view(axes, vec_size * _CPU_RUN)
     label_limit = x.shape[1] if by_class else 0 if formula == Formula.L1_HINGE else -1
-    parameters = pack(formula, label_limit, dense_dloss, run) + walk.packed
-    return Launch(kernel, ceil_div(walk.slots, run * kernel.group_size), parameters)
+    parameters = pack_in_order(formula, label_limit, dense_dloss, run) + pack(kernel, "StridedView", view)
+    return Launch(kernel, ceil_div(view.slots, run * kernel.group_size), parameters)

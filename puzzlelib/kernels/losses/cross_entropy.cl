@@ -1,5 +1,5 @@
 // The parts of cross-entropy that look up a sample's label; cross_entropy_classes.cl has those that cover all
-// classes. Scores are (batch, classes, pixels), a sample is one (batch, pixel), and a lane has one sample.
+// classes. Scores are (batch, classes, pixels), a sample is one (batch, pixel), and a component has one sample.
 //
 // A sample's target is `kept` at its label plus `spread` at every class, each times the class's weight.
 // Without `labels` it is all spread. Without `peak` the scores are logarithms of probabilities already.
@@ -13,11 +13,11 @@ typedef struct {
     Divisor pixels;
 } Samples;
 
-#define OF_SAMPLES(name) LOAD(real, name + name##_offset + first, 1, lanes)
-#define SET_SAMPLES(name, values) STORE(real, name + name##_offset + first, 1, lanes, values)
+#define OF_SAMPLES(name) LOAD(real, name + name##_offset + first, 1, mask)
+#define SET_SAMPLES(name, values) STORE(real, name + name##_offset + first, 1, mask, values)
 
 INLINE int score_offset(const Samples *s, int sample, int label) {
-    const int pixel = take_digit(&sample, s->pixels);
+    const int pixel = divmod(&sample, s->pixels);
     return (sample * s->classes + label) * s->pixels.value + pixel;
 }
 
@@ -27,17 +27,17 @@ KERNEL cross_entropy(TENSOR(T, scores), TENSOR(LABEL, labels), TENSOR(real, clas
                      TENSOR(real, sum), TENSOR(real, shortfall), TENSOR(real, mass), TENSOR(real, loss),
                      TENSOR(real, weight), TENSOR(real, gain), TENSOR(real, share), const real kept,
                      const real spread, const long ignored, __global Fault *fault, const Samples s) {
-    const int first = get_global_id(0) * LANES;
+    const int first = get_global_id(0) * VEC_SIZE;
     if (first >= s.samples) return;
-    const uint lanes = first_lanes(s.samples - first);
+    const uint mask = prefix_mask(s.samples - first);
     SEEK(scores), SEEK(labels), SEEK(class_weight);
 
-    uint counted = lanes;
+    uint counted = mask;
     realv score = ZERO, label_weight = ONE;
     if (labels) {
-        real each_score[LANES], each_weight[LANES];
-        EACH_LANE(i) {
-            const long label = lanes >> i & 1 ? labels[first + i] : ignored;
+        real each_score[VEC_SIZE], each_weight[VEC_SIZE];
+        EACH_COMPONENT(i) {
+            const long label = mask >> i & 1 ? labels[first + i] : ignored;
             const bool counts = label != ignored && label >= 0 && label < s.classes;
             if (!counts && label != ignored) report_fault(fault, BAD_LABEL, label, s.classes);
             if (!counts) counted &= ~(1u << i);
@@ -69,22 +69,22 @@ KERNEL cross_entropy(TENSOR(T, scores), TENSOR(LABEL, labels), TENSOR(real, clas
 KERNEL mark_labels(TENSOR(T, scores), TENSOR(LABEL, labels), TENSOR(real, peak), TENSOR(real, weight),
                    TENSOR(real, gain), TENSOR(T, dloss), TENSOR(real, count), TENSOR(T, dscores),
                    const real at_label, const Samples s) {
-    const int first = get_global_id(0) * LANES;
+    const int first = get_global_id(0) * VEC_SIZE;
     if (first >= s.samples) return;
-    const uint lanes = first_lanes(s.samples - first);
+    const uint mask = prefix_mask(s.samples - first);
     SEEK(scores), SEEK(labels), SEEK(dloss), SEEK(count), SEEK(dscores);
 
-    int at[LANES];
-    real each[LANES];
+    int at[VEC_SIZE];
+    real each[VEC_SIZE];
     const realv weights = OF_SAMPLES(weight);
     VSTORE(weights, each);
-    EACH_LANE(i) {
+    EACH_COMPONENT(i) {
         const long label = each[i] != 0 ? labels[first + i] : -1;
         at[i] = label >= 0 && label < s.classes ? score_offset(&s, first + i, label) : -1;
         each[i] = peak && at[i] >= 0 ? GET(scores + at[i]) : 0;
     }
     const realv predicted = peak ? decay(VLOAD(each) - OF_SAMPLES(peak)) * OF_SAMPLES(gain) : ZERO;
-    const realv upstream = s.dloss_step ? LOAD(T, dloss + first, 1, lanes) : (realv)(GET(dloss));
+    const realv upstream = s.dloss_step ? LOAD(T, dloss + first, 1, mask) : (realv)(GET(dloss));
     VSTORE((predicted - at_label * weights) * (upstream / (count ? *GUARDED(count) : 1)), each);
-    EACH_LANE(i) if (at[i] >= 0) PUT(dscores + at[i], each[i]);
+    EACH_COMPONENT(i) if (at[i] >= 0) PUT(dscores + at[i], each[i]);
 }

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...errors import ArgumentError, DTypeError
-from ...opencl.dtypes import C_NAMES, INT64, DType, compute_dtype
+from ...opencl.dtypes import C_NAMES, INT64, DType, compute_dtype, is_float
 from ...opencl.faults import FAULTS
 from ...opencl.shapes import Shape
 from ...opencl.target import Target
@@ -20,11 +20,11 @@ from ..launch import (
     expect_floats,
     expect_shape,
     expect_tensor,
-    lanes_for,
     make_kernel,
-    pack,
+    pack_in_order,
     planned,
     unrecorded,
+    vec_size_for,
 )
 from ..pointwise.elementwise import assign, convert
 from ..pointwise.functions import float_function
@@ -145,7 +145,7 @@ def _class_numbers(scores: Tensor, labels: Tensor) -> Tensor | None:
     """The labels once they are checked, or None if they are probabilities."""
     expect_scores(scores)
     expect_tensor("labels", labels)
-    if labels.dtype.kind != "f":
+    if not is_float(labels.dtype):
         expect_classes(scores, labels)
         return labels
     if labels.shape != scores.shape:
@@ -204,7 +204,7 @@ def _look_up(
     gain, share = (None if needed is None else _per_sample(scores) for needed in (sums.peak, sums.mass))
     mix = (0, 1) if labels is None else (1 - smoothing, smoothing / max(scores.shape[1], 1))
     label_type = INT64 if labels is None else labels.dtype
-    _plan(driver._target, "cross_entropy", scores.dtype, label_type, scores.shape, False)(
+    _plan(driver.runtime.target, "cross_entropy", scores.dtype, label_type, scores.shape, False)(
         *(scores, labels, class_weight, *sums, losses, weight, gain, share),
         *(*map(real.type, mix), np.int64(ignore_index), FAULTS),
         writes=(losses, weight),
@@ -231,7 +231,9 @@ def _scale(dloss: Tensor, scores: Tensor, saved: Saved) -> tuple[Tensor, Operand
 def _mark_labels(dloss: Tensor, scores: Tensor | None, labels: Tensor, saved: Saved, dscores: Tensor) -> None:
     dtype, shape = dscores.dtype, dscores.shape
     at_label = compute_dtype(dtype).type(1 - saved.smoothing + saved.smoothing / max(shape[1], 1))
-    launch = _plan(dscores.driver._target, "mark_labels", dtype, labels.dtype, shape, saved.divisor is None)
+    launch = _plan(
+        dscores.driver.runtime.target, "mark_labels", dtype, labels.dtype, shape, saved.divisor is None
+    )
     statistics = saved.sums.peak, saved.weight, saved.gain
     launch(scores, labels, *statistics, dloss, saved.divisor, dscores, at_label, writes=(dscores,))
 
@@ -240,10 +242,10 @@ def _mark_labels(dloss: Tensor, scores: Tensor | None, labels: Tensor, saved: Sa
 def _plan(
     target: Target, function: str, dtype: DType, labels: DType, shape: Shape, per_sample: bool
 ) -> Launch:
-    lanes, pixels = lanes_for(target, dtype, on_gpu=1), math.prod(shape[2:])
+    vec_size, pixels = vec_size_for(target, dtype, on_gpu=1), math.prod(shape[2:])
     kernel = make_kernel(
-        target, ("losses/cross_entropy.cl",), function, dtype, lanes=lanes, LABEL=C_NAMES[labels]
+        target, ("losses/cross_entropy.cl",), function, dtype, vec_size=vec_size, LABEL=C_NAMES[labels]
     )
     samples = shape[0] * pixels
-    parameters = pack(samples, shape[1], per_sample, divisor(pixels))
-    return Launch(kernel, ceil_div(samples, lanes * kernel.group_size), parameters)
+    parameters = pack_in_order(samples, shape[1], per_sample, divisor(pixels))
+    return Launch(kernel, ceil_div(samples, vec_size * kernel.group_size), parameters)

@@ -35,12 +35,12 @@ INLINE State soft_sums(realv peak, realv sum, realv shortfall, realv mass) {
 }
 
 INLINE State soft_sums_start(void) { return soft_sums((realv)(-INFINITY), ZERO, ZERO, ZERO); }
-INLINE State soft_sums_lift(wholev position, realv x, realv target) {
+INLINE State soft_sums_transform(realintv position, realv x, realv target) {
     return soft_sums(x, ONE, ZERO, target);
 }
 
 INLINE State soft_sums_merge(State a, State b) {
-    const wholev a_higher = a.slot[PEAK] > b.slot[PEAK];
+    const realintv a_higher = a.slot[PEAK] > b.slot[PEAK];
 #define HIGH(s) (a_higher ? a.slot[s] : b.slot[s])
 #define LOW(s) (a_higher ? b.slot[s] : a.slot[s])
     const realv gap = LOW(PEAK) == HIGH(PEAK) ? ZERO : LOW(PEAK) - HIGH(PEAK);
@@ -50,7 +50,7 @@ INLINE State soft_sums_merge(State a, State b) {
                      a.slot[SHORTFALL] + b.slot[SHORTFALL] - further, a.slot[MASS] + b.slot[MASS]);
 }
 
-INLINE void soft_sums_finish(State state, real unused, realv *results, wholev *position) {
+INLINE void soft_sums_finish(State state, real unused, realv *results, realintv *position) {
     UNROLL for (int s = 0; s < SLOTS; s++) results[s] = state.slot[s];
     results[SUM] = IS_FINITE(state.slot[PEAK]) ? state.slot[SUM] : (realv)(NAN);
 }
@@ -60,11 +60,11 @@ INLINE void soft_sums_finish(State state, real unused, realv *results, wholev *p
 DEFINE_SUMS(both)
 #define weighted_loss_start both_start
 #define weighted_loss_merge both_merge
-INLINE State weighted_loss_lift(wholev position, realv loss, realv weight) {
+INLINE State weighted_loss_transform(realintv position, realv loss, realv weight) {
     return state_of(loss, weight, ZERO);
 }
 
-INLINE void weighted_loss_finish(State state, real averaged, realv *results, wholev *position) {
+INLINE void weighted_loss_finish(State state, real averaged, realv *results, realintv *position) {
     results[1] = averaged != 0 ? state.slot[1] : ONE;
     results[0] = state.slot[0] / results[1];
 }

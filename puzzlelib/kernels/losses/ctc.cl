@@ -41,10 +41,10 @@ INLINE Sample sample_of(const __global int *notes, int n) {
 #define LABEL_PART (2 * c.pairs)
 
 INLINE Wide emissions(const __global T *frame, intv classes) {
-    int each_class[LANES];
-    real each[LANES];
+    int each_class[VEC_SIZE];
+    real each[VEC_SIZE];
     VSTORE(classes, each_class);
-    UNROLL for (int i = 0; i < LANES; i++) each[i] = GET(frame + each_class[i]);
+    UNROLL for (int i = 0; i < VEC_SIZE; i++) each[i] = GET(frame + each_class[i]);
     return wide_exp(VLOAD(each));
 }
 
@@ -101,18 +101,18 @@ KERNEL ctc_paths(TENSOR(T, log_probs), TENSOR(int, notes), TENSOR(real, paths), 
 
     for (int done = 0; done <= s.frames; done++) {
         const int frame = backward ? s.frames - done : done - 1;
-        for (int i = get_local_id(0) * LANES; i <= s.labels; i += GROUP * LANES) {
-            const uint lanes = first_lanes(s.labels + 1 - i);
-            const uint after = first_lanes(s.labels - i), before = i == 0 ? lanes & ~1u : lanes;
+        for (int i = get_local_id(0) * VEC_SIZE; i <= s.labels; i += GROUP * VEC_SIZE) {
+            const uint mask = prefix_mask(s.labels + 1 - i);
+            const uint after = prefix_mask(s.labels - i), before = i == 0 ? mask & ~1u : mask;
             const uint ahead = backward ? before : after, behind = backward ? after : before;
             const int label_ahead = LABEL_PART + i - backward, label_behind = LABEL_PART + i - 1 + backward;
-            Wide blank = wide_choice(i + LANE == backward * s.labels, WIDE_ONE, WIDE_ZERO), label = WIDE_ZERO;
+            Wide blank = wide_choice(i + COMPONENT == backward * s.labels, WIDE_ONE, WIDE_ZERO), label = WIDE_ZERO;
             if (done > 0) {
                 const __global real *old = ROW(backward, done - 1);
                 const __global T *scores = log_probs + (frame * c.batch + n) * c.classes;
                 const intv class_after = READ(int, classes + i, 1, after);
                 const intv class_before = READ(int, classes + i - 1, 1, before);
-                const Wide old_blank = read_wide(old + i, c.pairs, lanes);
+                const Wide old_blank = read_wide(old + i, c.pairs, mask);
                 const Wide arrived = wide_sum(old_blank, read_wide(old + label_behind, c.pairs, behind));
                 // Between two equal labels the blank cannot be skipped.
                 const Wide entering = wide_choice(class_after == class_before, old_blank, arrived);
@@ -121,7 +121,7 @@ KERNEL ctc_paths(TENSOR(T, log_probs), TENSOR(int, notes), TENSOR(real, paths), 
                 set_wide(&label, wide_product(paths, emitted));
                 set_wide(&blank, wide_product(arrived, wide_exp((realv)(GET(scores + c.blank)))));
             }
-            write_wide(ROW(backward, done) + i, c.pairs, lanes, blank);
+            write_wide(ROW(backward, done) + i, c.pairs, mask, blank);
             write_wide(ROW(backward, done) + label_ahead, c.pairs, ahead, label);
         }
         barrier(CLK_GLOBAL_MEM_FENCE);
@@ -138,9 +138,9 @@ KERNEL ctc_paths(TENSOR(T, log_probs), TENSOR(int, notes), TENSOR(real, paths), 
 }
 
 // Both directions include the frame's own probability, which a path has only once.
-INLINE realv share_of(const __global real *from_start, const __global real *from_end, int pairs, uint lanes,
+INLINE realv share_of(const __global real *from_start, const __global real *from_end, int pairs, uint mask,
                       Wide emission, Wide likelihood) {
-    return wide_ratio(wide_product(read_wide(from_start, pairs, lanes), read_wide(from_end, pairs, lanes)),
+    return wide_ratio(wide_product(read_wide(from_start, pairs, mask), read_wide(from_end, pairs, mask)),
                       wide_product(emission, likelihood));
 }
 
@@ -159,22 +159,22 @@ KERNEL_OF(ROW_GROUP) ctc_gradient(TENSOR(T, dloss), TENSOR(T, log_probs), TENSOR
     log_probs += row * c.classes, gradient += row * c.classes, shares += frame * c.pairs + s.first;
 
     const bool undefined = within && !possible && !(c.zero_infinity && likelihoods[n] == 0);
-    for (int i = id * LANES; i < c.classes; i += ROW_GROUP * LANES) {
-        STORE(T, gradient + i, 1, first_lanes(c.classes - i), undefined ? (realv)(NAN) : ZERO);
+    for (int i = id * VEC_SIZE; i < c.classes; i += ROW_GROUP * VEC_SIZE) {
+        STORE(T, gradient + i, 1, prefix_mask(c.classes - i), undefined ? (realv)(NAN) : ZERO);
     }
     realv blanks = ZERO;
-    for (int i = id * LANES; i < pairs; i += ROW_GROUP * LANES) {
+    for (int i = id * VEC_SIZE; i < pairs; i += ROW_GROUP * VEC_SIZE) {
         const __global real *from_start = ROW(0, frame + 1) + i, *from_end = ROW(1, s.frames - frame) + i;
-        const uint lanes = first_lanes(pairs - i), labels = first_lanes(s.labels - i);
+        const uint mask = prefix_mask(pairs - i), labels = prefix_mask(s.labels - i);
         const Wide of_blank = wide_exp((realv)(GET(log_probs + c.blank)));
         const Wide of_label = emissions(log_probs, READ(int, CLASSES(notes) + s.first + i, 1, labels));
-        blanks += share_of(from_start, from_end, c.pairs, lanes, of_blank, likelihood);
+        blanks += share_of(from_start, from_end, c.pairs, mask, of_blank, likelihood);
         STORE(real, shares + i, 1, labels,
               share_of(from_start + LABEL_PART, from_end + LABEL_PART, c.pairs, labels, of_label,
                        likelihood));
     }
     barrier(CLK_GLOBAL_MEM_FENCE);
-    const real blank_share = sum_shares(sum_of_lanes(blanks), shared);
+    const real blank_share = sum_shares(horizontal_sum(blanks), shared);
 
     const real count = c.averaged ? (real)c.batch * MAX(s.labels, 1) : 1;
     const real scale = -(dloss ? GET(dloss + n * c.dloss_step) : 1) / count;

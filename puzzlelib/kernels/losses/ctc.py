@@ -16,12 +16,12 @@ from ..launch import (
     expect_floats,
     expect_shape,
     group_size,
-    lanes_for,
     make_kernel,
-    pack,
+    pack_in_order,
     planned,
     round_up,
     unrecorded,
+    vec_size_for,
 )
 from ..pointwise.elementwise import convert
 from .arguments import check_reduction, expect_integers
@@ -152,11 +152,13 @@ def _check(log_probs: Tensor, integers: dict[str, Tensor], blank: int) -> None:
 
 
 def _launch(function: str, log_probs: Tensor, groups: int, problem: _Ctc) -> Launch:
-    return Launch(_kernel(log_probs.driver._target, function, log_probs.dtype), groups, pack(problem))
+    return Launch(
+        _kernel(log_probs.driver.runtime.target, function, log_probs.dtype), groups, pack_in_order(problem)
+    )
 
 
 @planned
 def _kernel(target: Target, function: str, dtype: DType) -> Kernel:
-    row_group, lanes = min(group_size(target), _ROW_GROUP), lanes_for(target, dtype, on_gpu=1)
-    kernel = make_kernel(target, ("losses/ctc.cl",), function, dtype, lanes=lanes, ROW_GROUP=row_group)
+    row_group, vec_size = min(group_size(target), _ROW_GROUP), vec_size_for(target, dtype, on_gpu=1)
+    kernel = make_kernel(target, ("losses/ctc.cl",), function, dtype, vec_size=vec_size, ROW_GROUP=row_group)
     return kernel._replace(group_size=row_group) if function == "ctc_gradient" else kernel

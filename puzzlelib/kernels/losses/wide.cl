@@ -28,11 +28,11 @@ INLINE void set_wide(Wide *to, Wide a) { to->mantissa = a.mantissa, to->exponent
 // For a whole exponent up to BIAS. It is 0 for NaN, and where it would not be a normal number.
 INLINE realv two_to(realv exponent) {
     const intv biased = CONVERT(int, exponent > (real)-BIAS ? exponent + BIAS : ZERO);
-    return REINTERPRET(real, CONVERT(whole, biased) << FRACTION_BITS);
+    return REINTERPRET(real, CONVERT(realint, biased) << FRACTION_BITS);
 }
 
 INLINE Wide wide_choice(intv condition, Wide a, Wide b) {
-    const wholev chosen = CONVERT(whole, condition);
+    const realintv chosen = CONVERT(realint, condition);
     return (Wide){chosen ? a.mantissa : b.mantissa, chosen ? a.exponent : b.exponent};
 }
 
@@ -56,7 +56,7 @@ INLINE Wide wide_sum(Wide a, Wide b) {
 // The one operation that brings the mantissa back into [1, 2).
 INLINE Wide wide_product(Wide a, Wide b) {
     const realv mantissa = a.mantissa * b.mantissa;
-    const intv biased = CONVERT(int, REINTERPRET(whole, mantissa) >> FRACTION_BITS) & (2 * BIAS + 1);
+    const intv biased = CONVERT(int, REINTERPRET(realint, mantissa) >> FRACTION_BITS) & (2 * BIAS + 1);
     const realv excess = CONVERT(real, biased - BIAS), exponent = a.exponent + b.exponent + excess;
     return (Wide){mantissa * (exponent == NO_EXPONENT ? ZERO : two_to(-excess)), exponent};
 }
@@ -67,12 +67,12 @@ INLINE realv wide_ratio(Wide a, Wide b) {
     return a.mantissa == ZERO ? ZERO : a.mantissa / b.mantissa * two_to(gap > ONE ? ONE : gap);
 }
 
-// The exponents lie `apart` elements after the mantissas. Other lanes than `lanes` read as 0.
-INLINE Wide read_wide(const __global real *p, int apart, uint lanes) {
-    return (Wide){LOAD(real, p, 1, lanes), is_in(lanes) ? LOAD(real, p + apart, 1, lanes) : NO_EXPONENT};
+// The exponents lie `apart` elements after the mantissas. Other components than `mask` read as 0.
+INLINE Wide read_wide(const __global real *p, int apart, uint mask) {
+    return (Wide){LOAD(real, p, 1, mask), is_in(mask) ? LOAD(real, p + apart, 1, mask) : NO_EXPONENT};
 }
 
-INLINE void write_wide(__global real *p, int apart, uint lanes, Wide a) {
-    STORE(real, p, 1, lanes, a.mantissa);
-    STORE(real, p + apart, 1, lanes, a.exponent);
+INLINE void write_wide(__global real *p, int apart, uint mask, Wide a) {
+    STORE(real, p, 1, mask, a.mantissa);
+    STORE(real, p + apart, 1, mask, a.exponent);
 }

@@ -4,11 +4,12 @@ from numpy.typing import DTypeLike
 
 from ...errors import ArgumentError, DTypeError
 from ...opencl.dtypes import as_dtype
+from ...opencl.lazy_copies import view_of
 from ...opencl.shapes import Axes, contiguous_strides, resolve_axes, resolve_axis, swapped_axes
 from ...opencl.tensor import Tensor
+from ...opencl.views import Array, View
 from ..launch import expect_tensor, unrecorded
 from ..launch.outputs import output_for
-from ..launch.views import View
 from ..pointwise.elementwise import assign, convert
 
 
@@ -19,14 +20,18 @@ def axis_order(x: Tensor, axes: Axes) -> tuple[int, ...]:
     return order
 
 
+def permuted(x: Array, order: tuple[int, ...]) -> View:
+    tensor, shape, strides = x if isinstance(x, View) else (x, x.shape, contiguous_strides(x.shape))
+    return View(tensor, tuple(shape[axis] for axis in order), tuple(strides[axis] for axis in order))
+
+
 @unrecorded
 def transpose(
     x: Tensor, axes: Axes = None, out: Tensor | None = None, *, dtype: DTypeLike | None = None
 ) -> Tensor:
     """As numpy.transpose. With `dtype`, the result is converted in the same pass."""
     expect_tensor("x", x)
-    order, strides = axis_order(x, axes), contiguous_strides(x.shape)
-    source = View(x, tuple(x.shape[axis] for axis in order), tuple(strides[axis] for axis in order))
+    source = permuted(x if out is not None else view_of(x), axis_order(x, axes))
     result = x.dtype if dtype is None else as_dtype(dtype)
     if out is None:
         return convert(source, result)

@@ -4,7 +4,7 @@ KERNEL back_up(TENSOR(T, copies), MANY_TENSORS) {
     FIND_CHUNK;
     copies += chunk.entry->offset[1] + chunk.start;
     EACH_VECTOR(at, chunk.size) {
-        const uint lanes = first_lanes(chunk.size - at);
-        STORE(T, copies + at, 1, lanes, LOAD(T, chunk.own + at, 1, lanes));
+        const uint mask = prefix_mask(chunk.size - at);
+        STORE(T, copies + at, 1, mask, LOAD(T, chunk.own + at, 1, mask));
     }
 }

@@ -19,15 +19,15 @@ KERNEL take_rows(TENSOR(T, x), INDEX_PARAMETERS, TENSOR(T, y), const Gather g) {
         int first;
         const int row = find_row(&g.rows, task, &first);
         int outer = row;
-        const int index = read_index(&indices, take_digit(&outer, g.count));
+        const int index = read_index(&indices, divmod(&outer, g.count));
         const __global T *source = x + (outer * g.rule.size + index) * g.rows.width;
         const int next = !GPU && row + 2 < (outer + 1) * g.count.value ? row + 2 - outer * g.count.value : -1;
         const int ahead = next < 0 ? 0 : read_index(&indices, next) - index;
         NO_UNROLL EACH_HOP(g.rows, h, column, first) {
             PREFETCH(source + ahead * g.rows.width + column), PREFETCH(y + row * g.rows.width + column + 512);
-            const uint lanes = first_lanes(g.rows.width - column);
-            const realv values = index < 0 ? ZERO : LOAD(T, source + column, 1, lanes);
-            STORE(T, y + row * g.rows.width + column, 1, lanes, values);
+            const uint mask = prefix_mask(g.rows.width - column);
+            const realv values = index < 0 ? ZERO : LOAD(T, source + column, 1, mask);
+            STORE(T, y + row * g.rows.width + column, 1, mask, values);
         }
     }
 }
@@ -40,15 +40,15 @@ KERNEL gather_elements(TENSOR(T, x), INDEX_PARAMETERS, TENSOR(T, y), TENSOR(int,
         int first;
         const int outer = find_row(&g.rows, task, &first);
         NO_UNROLL EACH_HOP(g.rows, h, column, first) {
-            const uint lanes = first_lanes(g.rows.width - column);
-            const intv index = read_indices(&indices, outer * g.index_step + column, lanes);
-            intv place = outer * g.rule.size + index, columns = column + LANE;
-            if (g.inner.value > 1) place = place * g.inner.value + take_digits(&columns, g.inner);
+            const uint mask = prefix_mask(g.rows.width - column);
+            const intv index = read_indices(&indices, outer * g.index_step + column, mask);
+            intv place = outer * g.rule.size + index, columns = column + COMPONENT;
+            if (g.inner.value > 1) place = place * g.inner.value + divmod_vector(&columns, g.inner);
             place = index < 0 ? index : place;
             const int at = outer * g.rows.width + column;
             PREFETCH(x + x_offset + (outer + 1) * g.rule.size * g.inner.value + column);  // the next row's
-            if (x) STORE(T, y + y_offset + at, 1, lanes, look_up(x + x_offset, place));
-            else WRITE(int, places + places_offset + at, 1, lanes, place);
+            if (x) STORE(T, y + y_offset + at, 1, mask, look_up(x + x_offset, place));
+            else WRITE(int, places + places_offset + at, 1, mask, place);
         }
     }
 }

@@ -10,7 +10,7 @@ from ...opencl.target import Target
 from ...opencl.tensor import Tensor
 from ..cores.segments import scatter_sum, segment_sum
 from ..cores.tasks import cut_rows
-from ..launch import Launch, divisor, lanes_for, make_kernel, pack, planned
+from ..launch import Launch, divisor, make_kernel, pack_in_order, planned, vec_size_for
 from .axes import transpose
 from .indices import IndexRule
 
@@ -26,7 +26,7 @@ def take(x: Tensor, axis: int, indices: Tensor, rule: IndexRule) -> Tensor:
     """The slices of x that `indices` name along `axis`, which the indices' own axes replace."""
     outer, _, inner = around(x.shape, axis)
     y = x._new(x.shape[:axis] + indices.shape + x.shape[axis + 1 :])
-    launch = _plan(x.driver._target, x.dtype, indices.dtype, rule, (outer, indices.size, inner), True)
+    launch = _plan(x.driver.runtime.target, x.dtype, indices.dtype, rule, (outer, indices.size, inner), True)
     no_places = (None,) if inner == 1 else ()
     launch(x, indices, FAULTS, y, *no_places, writes=(y,))
     return y
@@ -43,7 +43,7 @@ def take_backward(dy: Tensor, axis: int, indices: Tensor, rule: IndexRule, shape
 def gather(x: Tensor, axis: int, indices: Tensor) -> Tensor:
     """The elements of x that `indices` name along `axis`. Their other axes are those of x."""
     y, rule = x._new(indices.shape), IndexRule(x.shape[axis])
-    launch = _plan(x.driver._target, x.dtype, indices.dtype, rule, around(indices.shape, axis), False)
+    launch = _plan(x.driver.runtime.target, x.dtype, indices.dtype, rule, around(indices.shape, axis), False)
     launch(x, indices, FAULTS, y, None, writes=(y,))
     return y
 
@@ -69,7 +69,7 @@ def resolve(indices: Tensor, rule: IndexRule) -> Tensor:
 
 def _places(indices: Tensor, rule: IndexRule, shape: tuple[int, int, int]) -> Tensor:
     places = indices._new(dtype=INT32)
-    launch = _plan(indices.driver._target, FLOAT32, indices.dtype, rule, shape, False)
+    launch = _plan(indices.driver.runtime.target, FLOAT32, indices.dtype, rule, shape, False)
     launch(None, indices, FAULTS, None, places, writes=(places,))
     return places
 
@@ -84,32 +84,41 @@ def _plan(
     target: Target, dtype: DType, index: DType, rule: IndexRule, shape: tuple[int, int, int], shared: bool
 ) -> Launch:
     """`shared` says that all outer and inner positions use the same indices."""
-    (outer, count, inner), lanes = shape, lanes_for(target, dtype, on_gpu=4)
+    (outer, count, inner), vec_size = shape, vec_size_for(target, dtype, on_gpu=4)
     if shared and inner != 1:
-        function, rows = "take_rows", cut_rows(target, outer * count, inner, lanes)
+        function, rows = "take_rows", cut_rows(target, outer * count, inner, vec_size)
     else:
-        function, rows = "gather_elements", cut_rows(target, outer, count * inner, lanes)
-    sizes = pack(0 if shared else count * inner, divisor(count), divisor(inner))
+        function, rows = "gather_elements", cut_rows(target, outer, count * inner, vec_size)
+    sizes = pack_in_order(0 if shared else count * inner, divisor(count), divisor(inner))
     kernel = make_kernel(
-        target, ("movement/gather.cl",), function, dtype, lanes=lanes, READS_AHEAD=function != "take_rows"
+        target,
+        ("movement/gather.cl",),
+        function,
+        dtype,
+        vec_size=vec_size,
+        READS_AHEAD=function != "take_rows",
     )
     return Launch(kernel, rows.groups, rule.packed(index) + sizes + rows.packed)
 
 
 def adds_in_rows(x: Tensor, count: int) -> bool:
     """Whether `scatter_rows` can add up rows of `count` such elements. It rounds after each one."""
-    return not x.driver._target.is_gpu and count <= _LONGEST_CHAIN and x.dtype != FLOAT16
+    return not x.driver.runtime.target.is_gpu and count <= _LONGEST_CHAIN and x.dtype != FLOAT16
 
 
 def scatter_rows(x: Tensor, indices: Tensor, y: Tensor, *, adds: bool) -> None:
     """CPU: fill each row of y from that of x. Of equal indices the last wins, or with `adds` all count."""
-    (rows, count), target = x.shape, x.driver._target
-    parameters = IndexRule(y.shape[1]).packed(indices.dtype) + pack(count, adds)
+    (rows, count), target = x.shape, x.driver.runtime.target
+    parameters = IndexRule(y.shape[1]).packed(indices.dtype) + pack_in_order(count, adds)
     Launch(_scatter_kernel(target, x.dtype), rows, parameters)(x, indices, FAULTS, y, writes=(y,))
 
 
 @planned
 def _scatter_kernel(target: Target, dtype: DType) -> Kernel:
     return make_kernel(
-        target, ("movement/scatter_rows.cl",), "scatter_rows", dtype, lanes=lanes_for(target, dtype, on_gpu=4)
+        target,
+        ("movement/scatter_rows.cl",),
+        "scatter_rows",
+        dtype,
+        vec_size=vec_size_for(target, dtype, on_gpu=4),
     )

@@ -27,7 +27,7 @@ typedef struct {
                                    : in->rule.type == CHAR_INDICES ? get(char) : get(uchar))
 #define ADDRESS(type) ((const __global type *)in->data + in->offset + at)
 #define ONE_INDEX(type) (long)*ADDRESS(type)
-#define SOME_INDICES(type) CONVERT(long, READ(type, ADDRESS(type), 1, lanes))
+#define SOME_INDICES(type) CONVERT(long, READ(type, ADDRESS(type), 1, mask))
 
 INLINE int read_index(const Indices *in, int at) {
     const long given = BY_TYPE(in, ONE_INDEX);
@@ -38,13 +38,13 @@ INLINE int read_index(const Indices *in, int at) {
     return -1;
 }
 
-// Those from `at` on, and -1 outside `lanes`. LANES is not 1.
-INLINE intv read_indices(const Indices *in, int at, uint lanes) {
+// Those from `at` on, and -1 outside `mask`. VEC_SIZE is not 1.
+INLINE intv read_indices(const Indices *in, int at, uint mask) {
     const VECTOR(long) given = BY_TYPE(in, SOME_INDICES);
     const VECTOR(long) index = given + (given >> 63 & (in->rule.wraps ? (long)in->rule.size : 0L));
     const intv ignored = in->rule.ignores ? CONVERT(int, given == (long)in->rule.ignored) : (intv)(0);
     const intv outside = CONVERT(int, REINTERPRET(ulong, index) >= (ulong)in->rule.size);
-    const uint bad = lanes & lanes_where(outside) & ~lanes_where(ignored);
+    const uint bad = mask & mask_where(outside) & ~mask_where(ignored);
     if (bad) read_index(in, at + 31 - clz(bad & -bad));  // which reports it
-    return CONVERT(int, index) | outside | ignored | (CONVERT(int, is_in(lanes)) == 0);
+    return CONVERT(int, index) | outside | ignored | (CONVERT(int, is_in(mask)) == 0);
 }

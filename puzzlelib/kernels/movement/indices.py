@@ -11,7 +11,7 @@ from ...opencl.driver import Driver
 from ...opencl.dtypes import INT8, INT32, INT64, UINT8, DType
 from ...opencl.shapes import as_integers
 from ...opencl.tensor import Tensor
-from ..launch import pack
+from ..launch import pack_in_order
 
 Indices: TypeAlias = Tensor | ArrayLike
 
@@ -27,7 +27,9 @@ class IndexRule(NamedTuple):
     ignored: int | None = None  # one that names nothing
 
     def packed(self, dtype: DType) -> bytes:
-        return pack(_TYPES.index(dtype), self.size, self.wraps, self.ignored is not None, self.ignored or 0)
+        return pack_in_order(
+            _TYPES.index(dtype), self.size, self.wraps, self.ignored is not None, self.ignored or 0
+        )
 
 
 def ignoring(size: int, ignore_index: int | None) -> IndexRule:

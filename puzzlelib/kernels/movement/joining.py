@@ -7,9 +7,9 @@ from ...errors import ArgumentError, DTypeError
 from ...opencl.dtypes import result_dtype
 from ...opencl.shapes import Shape, as_shape, contiguous_strides, pad_shape, resolve_axis
 from ...opencl.tensor import Tensor
+from ...opencl.views import View
 from ..launch import expect_tensor, unrecorded
 from ..launch.outputs import output_for
-from ..launch.views import View
 from ..pointwise.elementwise import assign, convert
 
 

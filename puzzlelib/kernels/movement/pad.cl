@@ -33,16 +33,16 @@ KERNEL pad(TENSOR(T, x), TENSOR(RESULT, y), const real value, const Padding p) {
     EACH_TASK(task, p.rows.tasks) {
         int first, plane = find_row(&p.rows, task, &first);
         __global RESULT *to = y + plane * along.padded;
-        const int row = source_of(p.axis[1], take_digit(&plane, p.height));
-        const int layer = source_of(p.axis[2], take_digit(&plane, p.depth));
+        const int row = source_of(p.axis[1], divmod(&plane, p.height));
+        const int layer = source_of(p.axis[2], divmod(&plane, p.depth));
         const __global T *from = x + ((plane * p.axis[2].size + layer) * p.axis[1].size + row) * along.size;
         const int end = row < 0 || layer < 0 ? 0 : MIN(along.before + along.size, along.padded);
         NO_UNROLL EACH_HOP(p.rows, h, column, first) {
-            const uint lanes = first_lanes(along.padded - column);
-            const uint copied = lanes_between(column, along.before, end);
-            const uint single = MODE == CONSTANT ? 0 : lanes & ~copied;
+            const uint mask = prefix_mask(along.padded - column);
+            const uint copied = range_mask(column, along.before, end);
+            const uint single = MODE == CONSTANT ? 0 : mask & ~copied;
             const realv values = LOAD(T, from + column - along.before, 1, copied);
-            STORE(RESULT, to + column, 1, lanes & ~single, is_in(copied) ? values : (realv)(value));
+            STORE(RESULT, to + column, 1, mask & ~single, is_in(copied) ? values : (realv)(value));
             EACH_BIT(i, single)
                 STORE(RESULT, to + column + i, 1, 1, (realv)(GET(from + source_of(along, column + i))));
         }
@@ -87,11 +87,11 @@ INLINE bool has_one_copy(Axis axis, int i) {
             NO_UNROLL for (int place = r.begin; place < r.end; place++)
 
 // What a row of dy gives the vector at `column`.
-INLINE realv fold_row(const __global T *row, Axis along, int column, uint lanes) {
+INLINE realv fold_row(const __global T *row, Axis along, int column, uint mask) {
     const Range once = shown_once(along);
-    const uint shown = lanes & lanes_between(column, -along.before, along.padded - along.before);
+    const uint shown = mask & range_mask(column, -along.before, along.padded - along.before);
     realv sum = LOAD(T, row + column + along.before, 1, shown);
-    EACH_BIT(i, lanes & ~lanes_between(column, once.begin, once.end)) {
+    EACH_BIT(i, mask & ~range_mask(column, once.begin, once.end)) {
         real borders = 0;
         UNROLL for (int side = -1; side <= 1; side += 2) {
             const Range border = copies_of(along, column + i, side);
@@ -102,9 +102,9 @@ INLINE realv fold_row(const __global T *row, Axis along, int column, uint lanes)
     return sum;
 }
 
-#define FOLD_ROW(z, y) \
+#define REDUCE_ROW(z, y) \
     fold_row(dy + ((plane * p.axis[2].padded + z) * p.axis[1].padded + y) * along.padded, along, column, \
-             lanes)
+             mask)
 
 KERNEL pad_backward(TENSOR(T, dy), TENSOR(T, dx), const Padding p) {
     SEEK(dy), SEEK(dx);
@@ -112,14 +112,14 @@ KERNEL pad_backward(TENSOR(T, dy), TENSOR(T, dx), const Padding p) {
     EACH_TASK(task, p.rows.tasks) {
         int first, plane = find_row(&p.rows, task, &first);
         __global T *to = dx + plane * along.size;
-        const int row = take_digit(&plane, p.height), layer = take_digit(&plane, p.depth);
+        const int row = divmod(&plane, p.height), layer = divmod(&plane, p.depth);
         const bool single = has_one_copy(p.axis[1], row) && has_one_copy(p.axis[2], layer);
         NO_UNROLL EACH_HOP(p.rows, h, column, first) {
-            const uint lanes = first_lanes(along.size - column);
+            const uint mask = prefix_mask(along.size - column);
             realv sum = ZERO;
-            if (single) sum = FOLD_ROW(layer + p.axis[2].before, row + p.axis[1].before);
-            else EACH_COPY(z, p.axis[2], layer) EACH_COPY(y, p.axis[1], row) sum += FOLD_ROW(z, y);
-            STORE(T, to + column, 1, lanes, sum);
+            if (single) sum = REDUCE_ROW(layer + p.axis[2].before, row + p.axis[1].before);
+            else EACH_COPY(z, p.axis[2], layer) EACH_COPY(y, p.axis[1], row) sum += REDUCE_ROW(z, y);
+            STORE(T, to + column, 1, mask, sum);
         }
     }
 }

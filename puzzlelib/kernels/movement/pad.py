@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from numpy.typing import DTypeLike
 
 from ...errors import ArgumentError, DTypeError
-from ...opencl.dtypes import BOOL, C_NAMES, DType, Number, as_dtype, compute_dtype
+from ...opencl.dtypes import BOOL, C_NAMES, DType, Number, as_dtype, compute_dtype, is_float
 from ...opencl.shapes import Shape, ShapeLike, as_integers, as_shape, pad_shape
 from ...opencl.target import Target
 from ...opencl.tensor import Tensor
@@ -17,12 +17,12 @@ from ..launch import (
     expect_floats,
     expect_shape,
     expect_tensor,
-    lanes_for,
     make_kernel,
     one_of,
-    pack,
+    pack_in_order,
     planned,
     unrecorded,
+    vec_size_for,
 )
 from ..pointwise.elementwise import check_range
 
@@ -52,9 +52,9 @@ def pad(
     if x.dtype.kind in "iu":
         check_range(value, x.dtype)
     result, widths = x.dtype if dtype is None else as_dtype(dtype), as_integers(padding, "padding")
-    if result != x.dtype and result.kind != "f":
+    if result != x.dtype and not is_float(result):
         raise DTypeError(f"pad converts only to a float type, got {result}")
-    shape, launch = _plan(x.driver._target, "pad", (x.dtype, result), x.shape, widths, mode)
+    shape, launch = _plan(x.driver.runtime.target, "pad", (x.dtype, result), x.shape, widths, mode)
     y = x._new(shape, result)
     launch(x, y, compute_dtype(x.dtype).type(bool(value) if x.dtype == BOOL else value), writes=(y,))
     return y
@@ -67,7 +67,7 @@ def pad_backward(
     """The gradient of `pad`."""
     expect_floats(dy=dy)
     dx, widths = dy._new(as_shape(input_shape)), as_integers(padding, "padding")
-    shape, launch = _plan(dy.driver._target, "pad_backward", (dy.dtype,) * 2, dx.shape, widths, mode)
+    shape, launch = _plan(dy.driver.runtime.target, "pad_backward", (dy.dtype,) * 2, dx.shape, widths, mode)
     expect_shape("dy", dy, shape)
     launch(dy, dx, writes=(dx,))
     return dx
@@ -102,18 +102,18 @@ def _plan(
     target: Target, function: str, dtypes: tuple[DType, ...], shape: Shape, padding: Shape, mode: str
 ) -> tuple[Shape, Launch]:
     dtype, result = dtypes
-    padded, lanes = _padded_shape(shape, padding, mode), lanes_for(target, dtype, on_gpu=4)
+    padded, vec_size = _padded_shape(shape, padding, mode), vec_size_for(target, dtype, on_gpu=4)
     given, wanted = (pad_shape(each, max(3, len(shape))) for each in (shape, padded))
     written = wanted if function == "pad" else given
-    rows = cut_rows(target, math.prod(written[:-1]), written[-1], lanes)
+    rows = cut_rows(target, math.prod(written[:-1]), written[-1], vec_size)
     axes = zip(given[:-4:-1], wanted[:-4:-1], (*padding[::2], 0, 0), strict=False)
-    parameters = pack(axes, divisor(written[-2]), divisor(written[-3])) + rows.packed
+    parameters = pack_in_order(axes, divisor(written[-2]), divisor(written[-3])) + rows.packed
     kernel = make_kernel(
         target,
         ("movement/pad.cl",),
         function,
         dtype,
-        lanes=lanes,
+        vec_size=vec_size,
         MODE=MODES.index(mode),
         RESULT=C_NAMES[result],
     )

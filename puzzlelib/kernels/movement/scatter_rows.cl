@@ -12,12 +12,12 @@ KERNEL scatter_rows(TENSOR(T, x), INDEX_PARAMETERS, TENSOR(T, y), const Scatter 
     const Indices indices = INDICES(s.rule);
     const int first = get_global_id(0) * s.count;
     x += x_offset + first, y += y_offset + get_global_id(0) * s.rule.size;
-    for (int at = 0; at < s.rule.size; at += LANES) STORE(T, y + at, 1, first_lanes(s.rule.size - at), ZERO);
-    for (int at = 0; at < s.count; at += LANES) {
-        int places[LANES];
-        VSTORE(read_indices(&indices, first + at, first_lanes(s.count - at)), places);
+    for (int at = 0; at < s.rule.size; at += VEC_SIZE) STORE(T, y + at, 1, prefix_mask(s.rule.size - at), ZERO);
+    for (int at = 0; at < s.count; at += VEC_SIZE) {
+        int places[VEC_SIZE];
+        VSTORE(read_indices(&indices, first + at, prefix_mask(s.count - at)), places);
         PREFETCH(x + at + 512);
-        UNROLL for (int i = 0; i < LANES; i++) {
+        UNROLL for (int i = 0; i < VEC_SIZE; i++) {
             if (places[i] >= 0)
                 PUT(y + places[i], s.adds ? GET(y + places[i]) + GET(x + at + i) : GET(x + at + i));
         }

@@ -28,13 +28,13 @@ typedef struct {
 
 typedef struct {
     Side across, down;
-    Walk others;
+    StridedView others;
 } Transposition;
 
 KERNEL transpose(TENSOR(SOURCE, source), TENSOR(RESULT, destination), const Transposition t) {
     int group = get_group_id(0), offset[OPERANDS] = {0};
-    const int left = take_digit(&group, t.across.tiles) * t.across.tile.value;
-    const int top = take_digit(&group, t.down.tiles) * t.down.tile.value;
+    const int left = divmod(&group, t.across.tiles) * t.across.tile.value;
+    const int top = divmod(&group, t.down.tiles) * t.down.tile.value;
     locate(&t.others, group, offset);
 #define INSIDE(i, x, y) (i < count && left + x < t.across.size && top + y < t.down.size)
 #define AT(operand, x, y) \
@@ -44,31 +44,31 @@ KERNEL transpose(TENSOR(SOURCE, source), TENSOR(RESULT, destination), const Tran
     __local CELL tile[TILE_ELEMENTS * 3 / 2];  // an odd pitch, against bank conflicts, adds at most half
     const int pitch = t.down.tile.value | 1, count = t.across.tile.value * t.down.tile.value;
     UNROLL for (int round = 0; round < TILE_ELEMENTS / GROUP; round++) {
-        int i = round * GROUP + get_local_id(0), x = i, y = take_digit(&x, t.down.tile);
+        int i = round * GROUP + get_local_id(0), x = i, y = divmod(&x, t.down.tile);
         if (INSIDE(i, x, y)) tile[x * pitch + y] = TAKE(source + source_offset + AT(0, x, y));
     }
     barrier(CLK_LOCAL_MEM_FENCE);
     UNROLL for (int round = 0; round < TILE_ELEMENTS / GROUP; round++) {
-        int i = round * GROUP + get_local_id(0), y = i, x = take_digit(&y, t.across.tile);
+        int i = round * GROUP + get_local_id(0), y = i, x = divmod(&y, t.across.tile);
         if (INSIDE(i, x, y)) GIVE(destination + destination_offset + AT(1, x, y), tile[x * pitch + y]);
     }
 #else
     SEEK(source), SEEK(destination);
     const int width = MIN(t.across.tile.value, t.across.size - left);
     const int height = MIN(t.down.tile.value, t.down.size - top);
-    for (int y = 0; y < height; y += LANES) {
-        for (int x = 0; x < width; x += LANES) {
-            realv square[LANES];
-            UNROLL for (int i = 0; i < LANES; i++) {
+    for (int y = 0; y < height; y += VEC_SIZE) {
+        for (int x = 0; x < width; x += VEC_SIZE) {
+            realv square[VEC_SIZE];
+            UNROLL for (int i = 0; i < VEC_SIZE; i++) {
                 square[i] = LOAD(SOURCE, source + AT(0, x + i, y), 1,
-                                 x + i < width ? first_lanes(height - y) : 0);
-                PREFETCH(source + AT(0, x + i, y + 2 * LANES));
+                                 x + i < width ? prefix_mask(height - y) : 0);
+                PREFETCH(source + AT(0, x + i, y + 2 * VEC_SIZE));
             }
             transpose_square(square);
-            UNROLL for (int i = 0; i < LANES; i++) {
-                STORE(RESULT, destination + AT(1, x, y + i), 1, y + i < height ? first_lanes(width - x) : 0,
+            UNROLL for (int i = 0; i < VEC_SIZE; i++) {
+                STORE(RESULT, destination + AT(1, x, y + i), 1, y + i < height ? prefix_mask(width - x) : 0,
                       square[i]);
-                PREFETCH(destination + AT(1, x, y + i + LANES));
+                PREFETCH(destination + AT(1, x, y + i + VEC_SIZE));
             }
         }
     }

@@ -1,11 +1,12 @@
 """The launcher of tiled_copy.cl."""
 
-from ...opencl.dtypes import C_NAMES, FLOAT16, FLOAT32, INT32, DType
+from ...opencl.dtypes import C_NAMES, FLOAT32, INT32, NARROW_FLOATS, DType
 from ...opencl.shapes import contiguous_strides
 from ...opencl.target import Target
 from ...opencl.tensor import Tensor
-from ..launch import Launch, ceil_div, divisor, lanes_for, make_kernel, pack, planned
-from ..launch.views import Axis, Layout, View, capacity_for, layout_of, make_walk, merge_axes
+from ...opencl.views import View
+from ..launch import Launch, ceil_div, divisor, make_kernel, pack, pack_in_order, planned, vec_size_for
+from ..launch.layouts import Axis, Layout, capacity_for, layout_of, merge_axes, strided_view
 
 _TILES = {"gpu": (1024, 32), "cpu": (16384, 256)}  # the elements, and the height if both axes are long
 _BITS = {1: "uchar", 2: "ushort", 4: "int", 8: "ulong"}
@@ -13,9 +14,9 @@ _BITS = {1: "uchar", 2: "ushort", 4: "int", 8: "ulong"}
 
 def try_transpose(source: View, destination: Tensor) -> bool:
     """Copy, if this is a copy whose reads would otherwise be far apart. Says whether it was."""
-    target = destination.driver._target
+    target = destination.driver.runtime.target
     dtypes = {source.tensor.dtype, destination.dtype}
-    suits = source.shape == destination.shape and (len(dtypes) == 1 or dtypes == {FLOAT16, FLOAT32})
+    suits = source.shape == destination.shape and (len(dtypes) == 1 or dtypes <= {*NARROW_FLOATS, FLOAT32})
     launch = _plan(target, layout_of(source), destination.dtype) if suits and destination.size else None
     if launch:
         launch(source.tensor, destination, writes=(destination,))
@@ -31,9 +32,9 @@ def _plan(target: Target, source: Layout, result: DType) -> Launch | None:
     if down is across:
         return None
     others.remove(down)
-    lanes = lanes_for(target, INT32, on_gpu=1)
+    vec_size = vec_size_for(target, INT32, on_gpu=1)
     # Bits move as they are, except that a CPU transposes only 4 bytes, and so takes halves as floats.
-    as_floats = source.dtype != result or (result == FLOAT16 and not target.is_gpu)
+    as_floats = source.dtype != result or (result in NARROW_FLOATS and not target.is_gpu)
     if not target.is_gpu and (down.strides[0] != 1 or not (as_floats or result.itemsize == 4)):
         return None
     source_type, result_type = (
@@ -44,17 +45,17 @@ def _plan(target: Target, source: Layout, result: DType) -> Launch | None:
     width = min(across.size, elements // height)
     columns, rows = ceil_div(across.size, width), ceil_div(down.size, height)
     capacity = capacity_for(others)
-    walk = make_walk(others or [Axis(1, (0, 0))], capacity, 1)
-    sides = pack(across, divisor(width), divisor(columns), down, divisor(height), divisor(rows))
+    view = strided_view(others or [Axis(1, (0, 0))], 1)
+    sides = pack_in_order(across, divisor(width), divisor(columns), down, divisor(height), divisor(rows))
     kernel = make_kernel(
         target,
         ("movement/tiled_copy.cl",),
         "transpose",
         FLOAT32 if as_floats else INT32,
-        lanes=lanes,
+        vec_size=vec_size,
         READS_AHEAD=False,
         MAX_AXES=capacity,
         SOURCE=source_type,
         RESULT=result_type,
     )
-    return Launch(kernel, columns * rows * walk.slots, sides + walk.packed)
+    return Launch(kernel, columns * rows * view.slots, sides + pack(kernel, "StridedView", view))

@@ -12,7 +12,7 @@ from ...opencl.tensor import Tensor
 from ..cores.map import Map
 from ..cores.sums import add_up_terms
 from ..launch import expect_floats, expect_shape, expect_tensor, unrecorded
-from ..launch.operation import pack_number, perform
+from ..launch.primitive import pack_number, perform
 from ..pointwise.elementwise import assign
 from .normalize import (
     FILE,

@@ -37,13 +37,13 @@ typedef struct {
     __global real *scale, *mean;
     real alpha, beta, k;
     Grid grid;
-    int row, column, at;  // of lane 0
-    uint lanes;
+    int row, column, at;  // of component 0
+    uint mask;
 } Place;
 
 #define ADDRESS(p, name) (PREFETCH((p).name + (p).at + (p).grid.ahead), (p).name + (p).at)
-#define LOAD_AT(type, p, name) LOAD(type, ADDRESS(p, name), 1, (p).lanes)
-#define STORE_AT(type, p, name, v) STORE(type, ADDRESS(p, name), 1, (p).lanes, v)
+#define LOAD_AT(type, p, name) LOAD(type, ADDRESS(p, name), 1, (p).mask)
+#define STORE_AT(type, p, name, v) STORE(type, ADDRESS(p, name), 1, (p).mask, v)
 
 // How much of an element's own window lies in the plane.
 #define TAPS_WITHIN(axis, position, size) \
@@ -52,7 +52,7 @@ typedef struct {
 INLINE real rows_within(Place p) { return TAPS_WITHIN(Y, p.row, p.grid.height); }
 
 INLINE realv count_within(Place p) {
-    const intv column = p.column + (intv)(LANE);
+    const intv column = p.column + (intv)(COMPONENT);
     return rows_within(p) * CONVERT(real, TAPS_WITHIN(X, column, p.grid.width));
 }
 
@@ -67,27 +67,27 @@ INLINE realv count_within(Place p) {
 KERNEL neighborhood(TENSOR(T, x), TENSOR(T, dy), TENSOR(real, scale), TENSOR(real, mean), TENSOR(T, result),
                     const real alpha, const real beta, const real k, const Grid grid) {
     // Two, which alternate, so that one barrier a row is enough.
-    __local real lines[2][SUMS][GROUP * VECTORS * LANES + TAPS_X - 1];
+    __local real lines[2][SUMS][GROUP * VECTORS * VEC_SIZE + TAPS_X - 1];
     SEEK(x), SEEK(dy), SEEK(scale), SEEK(mean), SEEK(result);
 
     // On a GPU, a group's span runs on through the following strips, each with its margins.
     const int id = get_local_id(0);
     int unit = GPU ? get_group_id(0) * grid.useful + id : get_group_id(0);
-    const int left = take_digit(&unit, grid.slots) * (GPU ? 1 : grid.useful) - BEFORE(X);
+    const int left = divmod(&unit, grid.slots) * (GPU ? 1 : grid.useful) - BEFORE(X);
     const bool active = unit < grid.units;
-    const int top = take_digit(&unit, grid.strips) * grid.strip, origin = active ? unit * grid.height : 0;
+    const int top = divmod(&unit, grid.strips) * grid.strip, origin = active ? unit * grid.height : 0;
     Place place = {x, dy, result, scale, mean, alpha, beta, k, grid};
 
 #define GO_TO(y, v, wanted)                                                              \
-    place.row = y, place.column = left + v * LANES;                                      \
-    place.lanes = active && (uint)place.row < grid.height ? wanted : 0;                  \
+    place.row = y, place.column = left + v * VEC_SIZE;                                      \
+    place.mask = active && (uint)place.row < grid.height ? wanted : 0;                  \
     place.at = (origin + MAX(place.row, 0)) * grid.width + place.column
 
     Kept columns[VECTORS][KEPT_ROWS];
     uint read[VECTORS], written[VECTORS];
     EACH_VECTOR(v) {
-        read[v] = lanes_between(left + v * LANES, 0, grid.width);
-        written[v] = read[v] & lanes_between((id + v) * LANES, BEFORE(X), BEFORE(X) + grid.useful);
+        read[v] = range_mask(left + v * VEC_SIZE, 0, grid.width);
+        written[v] = read[v] & range_mask((id + v) * VEC_SIZE, BEFORE(X), BEFORE(X) + grid.useful);
         EACH(i, KEPT_ROWS) EACH(s, KEPT) columns[v][i].of[s] = ZERO;
     }
 
@@ -101,7 +101,7 @@ KERNEL neighborhood(TENSOR(T, x), TENSOR(T, dy), TENSOR(real, scale), TENSOR(rea
             EACH(i, TAPS_Y) set_kept(&column[i], columns[v][ROW(step, i)]);
             place.row = top + step;
             const Sums sums = CAT(OP, _column)(place, column);
-            EACH(s, SUMS) VSTORE(sums.of[s], &lines[step & 1][s][(id + v) * LANES + BEFORE(X)]);
+            EACH(s, SUMS) VSTORE(sums.of[s], &lines[step & 1][s][(id + v) * VEC_SIZE + BEFORE(X)]);
         }
 #if GPU && TAPS_X > 1
         barrier(CLK_LOCAL_MEM_FENCE);
@@ -109,10 +109,10 @@ KERNEL neighborhood(TENSOR(T, x), TENSOR(T, dy), TENSOR(real, scale), TENSOR(rea
         EACH_VECTOR(v) {
             const int done = step - LAG;
             GO_TO(top + done, v, written[v]);
-            if (done >= 0 && place.lanes) {
+            if (done >= 0 && place.mask) {
                 Sums window[TAPS_X];
                 EACH(i, TAPS_X) EACH(s, SUMS) window[i].of[s] =
-                    VLOAD(&lines[done & 1][s][(id + v) * LANES + i]);
+                    VLOAD(&lines[done & 1][s][(id + v) * VEC_SIZE + i]);
                 CAT(OP, _write)(place, columns[v][ROW(done, BEFORE(Y))], window);
             }
         }

@@ -7,13 +7,22 @@ from ...errors import ArgumentError
 from ...opencl.dtypes import DType
 from ...opencl.shapes import Shape, as_integers
 from ...opencl.target import Target
-from ..launch import Launch, ceil_div, divisor, groups_to_fill, lanes_for, make_kernel, pack, planned
+from ..launch import (
+    Launch,
+    ceil_div,
+    divisor,
+    groups_to_fill,
+    make_kernel,
+    pack_in_order,
+    planned,
+    vec_size_for,
+)
 
 _CPU_SPAN = 256  # the columns of one work-item
 _LARGEST_WINDOW = 127
 
 
-class Operation(NamedTuple):
+class Primitive(NamedTuple):
     name: str
     kept: int  # vectors for each element
     sums: int  # and for each column
@@ -55,15 +64,15 @@ def window_over(
 
 
 @planned
-def plan_neighborhood(target: Target, operation: Operation, dtype: DType, window: Window) -> Launch:
+def plan_neighborhood(target: Target, operation: Primitive, dtype: DType, window: Window) -> Launch:
     (planes, height, width), (taps_y, taps_x) = window.shape, window.taps
-    lanes, margins = lanes_for(target, dtype, on_gpu=1), taps_x - 1
+    vec_size, margins = vec_size_for(target, dtype, on_gpu=1), taps_x - 1
     kernel = make_kernel(
         target,
         ("norms/neighborhood.cl",),
         "neighborhood",
         dtype,
-        lanes=lanes,
+        vec_size=vec_size,
         label=operation.name,
         OP=operation.name,
         KEPT=operation.kept,
@@ -75,10 +84,10 @@ def plan_neighborhood(target: Target, operation: Operation, dtype: DType, window
         KEPT_ROWS=taps_y if target.is_gpu else 1 << taps_y.bit_length(),
         LEAD_Y=window.lead[0],
         LEAD_X=window.lead[1],
-        VECTORS=1 if target.is_gpu else _CPU_SPAN // lanes,
+        VECTORS=1 if target.is_gpu else _CPU_SPAN // vec_size,
     )
-    vectors = 1 if target.is_gpu else ceil_div(min(max(width, 1) + margins, _CPU_SPAN), lanes)
-    useful = kernel.group_size * vectors * lanes - margins
+    vectors = 1 if target.is_gpu else ceil_div(min(max(width, 1) + margins, _CPU_SPAN), vec_size)
+    useful = kernel.group_size * vectors * vec_size - margins
     if useful < 1:
         raise ArgumentError(f"this device's windows are at most {kernel.group_size} wide, got {taps_x}")
     slots = width + margins if target.is_gpu else ceil_div(width, useful)
@@ -90,7 +99,7 @@ def plan_neighborhood(target: Target, operation: Operation, dtype: DType, window
     units = planes * strips if width else 0
     if units * slots + kernel.group_size >= 1 << 31:
         raise ArgumentError(f"{planes} maps of {height}×{width} are too many for one call: split the batch")
-    ahead = ceil_div(2 * _CPU_SPAN, vectors * lanes) * width
+    ahead = ceil_div(2 * _CPU_SPAN, vectors * vec_size) * width
     fields = (
         height,
         width,
@@ -103,4 +112,4 @@ def plan_neighborhood(target: Target, operation: Operation, dtype: DType, window
         divisor(slots),
         divisor(strips),
     )
-    return Launch(kernel, ceil_div(units * slots, useful if target.is_gpu else 1), pack(fields))
+    return Launch(kernel, ceil_div(units * slots, useful if target.is_gpu else 1), pack_in_order(fields))

@@ -13,7 +13,7 @@ INLINE realv finish_statistics(realv relative_mean, realv first, realv variance,
 INLINE realv running_statistics(realv running_mean, realv running_var, realv mean, realv variance,
                                 realv momentum, realv correction, realv *new_var) {
     const realv unbiased = variance * correction;
-    const wholev is_finite = IS_FINITE(mean) & IS_FINITE(unbiased);
+    const realintv is_finite = IS_FINITE(mean) & IS_FINITE(unbiased);
     *new_var = is_finite ? (ONE - momentum) * running_var + momentum * unbiased : running_var;
     return is_finite ? (ONE - momentum) * running_mean + momentum * mean : running_mean;
 }

@@ -7,11 +7,11 @@ from ...errors import ArgumentError, DTypeError
 from ...opencl.dtypes import compute_dtype
 from ...opencl.shapes import Shape
 from ...opencl.tensor import Tensor
+from ...opencl.views import Array
 from ..cores.map import Map
 from ..cores.sums import add_up_terms
 from ..launch import expect_floats, expect_tensor
-from ..launch.operation import Packed, perform
-from ..launch.views import Array
+from ..launch.primitive import Packed, perform
 from ..reducing.moments import Moments, first_values
 from ..reducing.reductions import reduced_shape
 

@@ -46,7 +46,7 @@ INLINE void write_normalized(Place p, realv x, realv squares) {
 
 // Keeps the gradient of the sum of squares, doubled, then x, and the gradient through the numerator.
 INLINE Kept read_gradients(Place p, int first_unsummed) {
-    const realv x = LOAD_AT(T, p, x), scale = is_in(p.lanes) ? LOAD_AT(real, p, scale) : ONE;
+    const realv x = LOAD_AT(T, p, x), scale = is_in(p.mask) ? LOAD_AT(real, p, scale) : ONE;
     const realv direct = LOAD_AT(T, p, dy) / raised(scale, p.beta);
     Kept kept;
     KEEP(kept, 0) = -2 * p.alpha * p.beta * direct * x / scale;
@@ -89,7 +89,7 @@ INLINE void subtract_mean_write(Place p, Kept own, const Sums *window) {
 INLINE Kept subtract_mean_backward_read(Place p) {
     const realv dy = LOAD_AT(T, p, dy);
     Kept kept;
-    KEEP(kept, 0) = is_in(p.lanes) ? dy / average_count(p) : ZERO, KEEP(kept, 1) = dy;
+    KEEP(kept, 0) = is_in(p.mask) ? dy / average_count(p) : ZERO, KEEP(kept, 1) = dy;
     return kept;
 }
 
@@ -122,7 +122,7 @@ INLINE Sums lcn_column(Place p, const Kept *column) {
 INLINE void lcn_write(Place p, Kept own, const Sums *window) {
     const realv x = own.of[0], count = average_count(p);
     realv means[TAPS_X], sum = ZERO, between = ZERO;
-#define IF_WITHIN(i, v) (is_in(lanes_between(p.column - BEFORE(X) + i, 0, p.grid.width)) ? v : ZERO)
+#define IF_WITHIN(i, v) (is_in(range_mask(p.column - BEFORE(X) + i, 0, p.grid.width)) ? v : ZERO)
     EACH(i, TAPS_X) {
         means[i] = IF_WITHIN(i, SUM(window[i], 0) - x + SUM(window[i], 1));
         sum += means[i];
@@ -137,7 +137,7 @@ INLINE void lcn_write(Place p, Kept own, const Sums *window) {
 INLINE Kept lcn_backward_read(Place p) {
     Kept kept = read_gradients(p, 2);
     const realv center = LOAD_AT(real, p, mean) * (2 - count_within(p) / average_count(p));
-    KEEP(kept, 1) = is_in(p.lanes) ? KEEP(kept, 0) * center : ZERO;
+    KEEP(kept, 1) = is_in(p.mask) ? KEEP(kept, 0) * center : ZERO;
     return kept;
 }
 

@@ -11,17 +11,17 @@ typedef struct {
 INLINE realv spread_parameter(const __global real *values, Channels channels, Row row, Team team, int j) {
     const int column = column_of(team, j), pixels = channels.pixels.value;
     int number = row.number;
-    values += take_digit(&number, channels.groups) * channels.per_group;
-    if (pixels == 1) return LOAD(real, values + column, 1, lanes_of(row, team, j));
-    const int end = MIN(column + LANES, row.length);
+    values += divmod(&number, channels.groups) * channels.per_group;
+    if (pixels == 1) return LOAD(real, values + column, 1, mask_of(row, team, j));
+    const int end = MIN(column + VEC_SIZE, row.length);
 #if GPU
-    real each[LANES];
-    EACH_LANE(i) each[i] = column + i < end ? values[quotient(column + i, channels.pixels)] : 0;
+    real each[VEC_SIZE];
+    EACH_COMPONENT(i) each[i] = column + i < end ? values[quotient(column + i, channels.pixels)] : 0;
     return VLOAD(each);
 #else
     realv result = ZERO;
     for (int channel = quotient(column, channels.pixels); channel * pixels < end; channel++)
-        result = CONVERT(whole, column + LANE >= channel * pixels) ? (realv)(values[channel]) : result;
+        result = CONVERT(realint, column + COMPONENT >= channel * pixels) ? (realv)(values[channel]) : result;
     return result;
 #endif
 }
@@ -53,7 +53,7 @@ KERNEL normalize_rows(TENSOR(T, x), TENSOR(real, weight), TENSOR(real, bias), TE
         // The deviations' own mean is what rounding took from the first. Nothing large cancels.
         sum = ZERO;
         EACH_HELD(rows, j) {
-            value[j] = is_in(lanes_of(row, team, j)) ? value[j] - center : ZERO;
+            value[j] = is_in(mask_of(row, team, j)) ? value[j] - center : ZERO;
             sum += value[j], squares += value[j] * value[j];
         }
         const pair moments = team_sums(sum, squares, team, shared) * share;
@@ -80,7 +80,7 @@ INLINE void put_column_sums(__global real *sums, realv own, const Rows *rows, Te
 #endif
     if (id == team.member && sums) {
         for (int other = id + (1 << team.bits); other < GROUP; other += 1 << team.bits) own += shared[other];
-        STORE(real, sums + get_group_id(0) * rows->length + column, 1, first_lanes(rows->length - column),
+        STORE(real, sums + get_group_id(0) * rows->length + column, 1, prefix_mask(rows->length - column),
               own);
     }
 }
@@ -108,7 +108,7 @@ KERNEL normalize_rows_backward(TENSOR(T, dy), TENSOR(T, x), TENSOR(real, mean), 
 
         realv along_value = ZERO, sum = ZERO;
         EACH_HELD(rows, j) {
-            value[j] = is_in(lanes_of(row, team, j)) ? (value[j] - center) * scale : ZERO;
+            value[j] = is_in(mask_of(row, team, j)) ? (value[j] - center) * scale : ZERO;
             dweight[j] += gradient[j] * value[j], dbias[j] += gradient[j];
             gradient[j] *= gain[j];
             along_value += gradient[j] * value[j], sum += gradient[j];

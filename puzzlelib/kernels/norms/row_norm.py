@@ -15,7 +15,7 @@ from ...opencl.shapes import Shape
 from ...opencl.tensor import Tensor
 from ..cores.map import Map
 from ..cores.rows import longest_row, plan_rows
-from ..launch import Launch, divisor, expect_floats, expect_shape, expect_tensor, pack
+from ..launch import Launch, divisor, expect_floats, expect_shape, expect_tensor, pack_in_order
 from ..reducing.reductions import total
 from .normalize import FILE, expect_per_channel, expect_wide, standardize, statistics, two_sums, viewed
 
@@ -63,7 +63,7 @@ def row_norm(
     if not eps >= 0:
         raise ArgumentError(f"eps must be 0 or more, got {eps}")
     shape, real = grouping.statistics, compute_dtype(x.dtype)
-    if grouping.row_length > longest_row(x.driver._target):
+    if grouping.row_length > longest_row(x.driver.runtime.target):
         rows, column = x._view(grouping.shape), grouping.per_channel
         found = statistics(rows, _ROW, eps, centered)
         y = standardize(rows, found, viewed(weight, column), viewed(bias, column))._view(x.shape)
@@ -96,7 +96,7 @@ def row_norm_backward(
         return None, None, None
     # One launch can sum the parameters' gradients only if each belongs to one column.
     by_column = grouping.shape[1] == grouping.shape[3] == 1
-    short = grouping.row_length <= longest_row(x.driver._target)
+    short = grouping.row_length <= longest_row(x.driver.runtime.target)
     method = _in_one_pass if short and (by_column or not any(needs[1:])) else _in_two_passes
     dx, dweight, dbias = method(dy, x, grouping, mean, inverse_std, weight, needs)
     return viewed(dx, x.shape), viewed(dweight, grouping.parameters), viewed(dbias, grouping.parameters)
@@ -180,7 +180,7 @@ def _plan(function: str, x: Tensor, grouping: Grouping, has_parameters: bool) ->
     samples, groups, per_group, pixels = grouping.shape
     period = max(groups, 1) if has_parameters else 1
     launch = plan_rows(
-        x.driver._target,
+        x.driver.runtime.target,
         "norms/row_norm.cl",
         function,
         x.dtype,
@@ -188,7 +188,7 @@ def _plan(function: str, x: Tensor, grouping: Grouping, has_parameters: bool) ->
         grouping.row_length,
         period,
     )
-    return launch, pack(divisor(period), divisor(pixels), per_group)
+    return launch, pack_in_order(divisor(period), divisor(pixels), per_group)
 
 
 def _present(tensors: Sequence[Tensor | None]) -> tuple[Tensor, ...]:

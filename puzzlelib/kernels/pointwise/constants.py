@@ -9,7 +9,7 @@ from numpy.typing import DTypeLike
 
 from ...errors import ArgumentError
 from ...opencl import Driver, Tensor, default_driver, empty, to_device, zeros
-from ...opencl.dtypes import FLOAT32, Number, as_dtype
+from ...opencl.dtypes import FLOAT32, Number, as_dtype, is_number
 from ...opencl.shapes import ShapeLike, as_shape
 from ...opencl.trace import if_work_fails
 from ..launch.lru import entry_for
@@ -30,7 +30,7 @@ def constant(
     Callers share its memory. If one writes into it, the next gets a new one.
     """
     shape, dtype, values = as_shape(shape), as_dtype(dtype), np.asarray(value)
-    if values.shape not in ((), shape[:1]) or values.dtype.kind not in "fiub":
+    if values.shape not in ((), shape[:1]) or not is_number(values.dtype):
         raise ArgumentError(f"expected one number, or one for each row of shape {shape}, got {value!r}")
     key = shape, dtype, values.dtype, values.shape, values.tobytes()
     entry = entry_for(driver or default_driver(), "constants", _KEPT, key)
@@ -47,7 +47,7 @@ def constant(
 
 def clear_constants(driver: Driver | None = None) -> None:
     """Return the memory of the cached constants to the pool."""
-    (driver or default_driver())._memo.pop("constants", None)
+    (driver or default_driver()).runtime.memo.pop("constants", None)
 
 
 def shared_array(

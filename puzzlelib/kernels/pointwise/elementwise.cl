@@ -34,6 +34,7 @@ INLINE realv divisor_backward(realv dy, realv a, realv b) { return -dy * (a / b 
 
 // What storing a value and loading it again would give.
 INLINE realv to_half(realv x) { return rounded_to_half(x); }
+INLINE realv to_bfloat16(realv x) { return rounded_to_bf16(x); }
 INLINE realv to_single(realv x) { return CONVERT(real, CONVERT(float, x)); }
 INLINE realv to_bool(realv x) { return TRUTH(x != ZERO); }
 

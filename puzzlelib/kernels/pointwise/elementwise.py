@@ -5,12 +5,13 @@ import functools
 import numpy as np
 
 from ...errors import ArgumentError, DTypeError
-from ...opencl.dtypes import BOOL, FLOAT32, DType, Number, result_dtype
+from ...opencl.dtypes import BOOL, FLOAT32, DType, Number, is_float, result_dtype
 from ...opencl.shapes import broadcast_shapes
 from ...opencl.tensor import Operand, Tensor
+from ...opencl.views import Array, View, tensor_of
 from ..cores.map import Map
 from ..launch import expect_floats, expect_shape, unrecorded
-from ..launch.views import Array, View, tensor_of
+from ..launch.layouts import in_place_of_copies
 from ..movement.tiled_copy import try_transpose
 
 _FILE = "pointwise/elementwise.cl"
@@ -23,7 +24,7 @@ def elementwise(function: str, *operands: Operand, out: Tensor | None = None) ->
     tensors = [operand for operand in operands if isinstance(operand, Tensor)]
     numbers = [operand for operand in operands if not isinstance(operand, Tensor)]
     dtype = result_dtype([tensor.dtype for tensor in tensors], numbers)
-    if function == "divide" and dtype.kind != "f":
+    if function == "divide" and not is_float(dtype):
         dtype = FLOAT32
     elif function in ("subtract", "negative") and dtype == BOOL:
         raise DTypeError(f"{function} is not defined for bool Tensors: convert them with astype")
@@ -33,12 +34,16 @@ def elementwise(function: str, *operands: Operand, out: Tensor | None = None) ->
     if out is None:
         shape = broadcast_shapes(*(tensor.shape for tensor in tensors))
         out = tensors[0]._new(shape, BOOL if function in COMPARISONS else dtype)
-    elif dtype != out.dtype and not np.can_cast(dtype, out.dtype, "same_kind"):
+    elif dtype != out.dtype and not _can_store(dtype, out.dtype):
         raise DTypeError(f"{function} gives {dtype}, which cannot be stored in place as {out.dtype}")
     else:
         operands = tuple(apart_from(out, each) if isinstance(each, Tensor) else each for each in operands)
     Map(_FILE, function)(operands, out, dtype=dtype)
     return out
+
+
+def _can_store(dtype: DType, out: DType) -> bool:
+    return is_float(out) or (not is_float(dtype) and np.can_cast(dtype, out, "same_kind"))
 
 
 @functools.cache
@@ -72,12 +77,12 @@ def assign(destination: Array, source: Array | Number) -> None:
     """Copy with broadcasting and conversion."""
     dtype = tensor_of(destination).dtype
     if isinstance(source, Tensor):
-        source = apart_from(destination, source)
+        (source,) = in_place_of_copies([apart_from(destination, source)], [destination])
     if isinstance(source, Tensor | View):
         dtype = tensor_of(source).dtype
     elif dtype == BOOL:
         source = bool(source)
-    elif dtype.kind != "f":
+    elif not is_float(dtype):
         check_range(source, dtype)
     if not (
         isinstance(source, View) and isinstance(destination, Tensor) and try_transpose(source, destination)

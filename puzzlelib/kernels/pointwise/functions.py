@@ -1,6 +1,6 @@
 """The launcher of functions.cl."""
 
-from ...opencl.dtypes import FLOAT32, result_dtype
+from ...opencl.dtypes import FLOAT32, is_float, result_dtype
 from ...opencl.shapes import broadcast_shapes
 from ...opencl.tensor import Operand, Tensor
 from ..cores.map import Map
@@ -11,7 +11,7 @@ def float_function(name: str, *operands: Operand) -> Tensor:
     tensors = [operand for operand in operands if isinstance(operand, Tensor)]
     dtype = result_dtype(tensor.dtype for tensor in tensors)
     out = tensors[0]._new(
-        broadcast_shapes(*(x.shape for x in tensors)), dtype if dtype.kind == "f" else FLOAT32
+        broadcast_shapes(*(x.shape for x in tensors)), dtype if is_float(dtype) else FLOAT32
     )
     Map("pointwise/functions.cl", name)(operands, out)
     return out

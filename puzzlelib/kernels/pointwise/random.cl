@@ -8,7 +8,7 @@ typedef struct {
     int size;
 } Draw;
 
-// The four words of the counter (low, high, stream). They stay in the low halves of 64-bit lanes, where
+// The four words of the counter (low, high, stream). They stay in the low halves of 64-bit components, where
 // a CPU multiplies them, so no round shuffles.
 INLINE void philox(uintv *word, intv low, intv high, const uint *stream, const uint *seed) {
     VECTOR(ulong) wide[4];
@@ -48,15 +48,15 @@ INLINE realv dropout(const uintv *word, int w, real probability, real scale) {
 // y = the random value, times x if there is one.
 KERNEL draw(TENSOR(T, x), TENSOR(T, y), const real a, const real b, const Draw d) {
     NO_UNROLL for (int turn = 0; turn < DRAW_RUN; turn++) {
-        const int n = (get_global_id(0) * DRAW_RUN + turn) * LANES, first = n / 16 * 64 + n % 16;
+        const int n = (get_global_id(0) * DRAW_RUN + turn) * VEC_SIZE, first = n / 16 * 64 + n % 16;
         if (first >= d.size) return;
         uintv word[4];
-        philox(word, n + LANE, (intv)(0), d.stream, d.seed);
+        philox(word, n + COMPONENT, (intv)(0), d.stream, d.seed);
         UNROLL for (int w = 0; w < 4; w++) {
             const int at = first + 16 * w;
-            const uint lanes = first_lanes(d.size - at);
+            const uint mask = prefix_mask(d.size - at);
             const realv value = DISTRIBUTION(word, w, a, b);
-            STORE(T, y + y_offset + at, 1, lanes, x ? value * LOAD(T, x + x_offset + at, 1, lanes) : value);
+            STORE(T, y + y_offset + at, 1, mask, x ? value * LOAD(T, x + x_offset + at, 1, mask) : value);
         }
     }
 }

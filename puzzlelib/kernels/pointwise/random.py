@@ -14,7 +14,16 @@ from ...opencl.shapes import as_integers
 from ...opencl.target import Target
 from ...opencl.tensor import Tensor
 from ...opencl.unwinding import ensuring
-from ..launch import Launch, ceil_div, expect_floats, lanes_for, make_kernel, pack, planned, unrecorded
+from ..launch import (
+    Launch,
+    ceil_div,
+    expect_floats,
+    make_kernel,
+    pack_in_order,
+    planned,
+    unrecorded,
+    vec_size_for,
+)
 
 
 class Stream(NamedTuple):
@@ -107,9 +116,9 @@ def dropout_backward(dy: Tensor, p: float, stream: Stream) -> Tensor:
 
 
 def _draw(distribution: str, x: Tensor | None, out: Tensor, a: float, b: float, stream: Stream) -> Tensor:
-    kernel, per_group = _kernel(out.driver._target, out.dtype, distribution)
+    kernel, per_group = _kernel(out.driver.runtime.target, out.dtype, distribution)
     words = stream.seed, stream.seed >> 32, stream.number, stream.number >> 32
-    launch = Launch(kernel, ceil_div(16 * ceil_div(out.size, 64), per_group), pack(words, out.size))
+    launch = Launch(kernel, ceil_div(16 * ceil_div(out.size, 64), per_group), pack_in_order(words, out.size))
     real = compute_dtype(out.dtype).type
     launch(x, out, real(a), real(b), writes=(out,))
     return out
@@ -118,14 +127,14 @@ def _draw(distribution: str, x: Tensor | None, out: Tensor, a: float, b: float, 
 @planned
 def _kernel(target: Target, dtype: DType, distribution: str) -> tuple[Kernel, int]:
     """The kernel, and the counters that one group uses."""
-    lanes = lanes_for(target, dtype, on_gpu=1)
+    vec_size = vec_size_for(target, dtype, on_gpu=1)
     kernel = make_kernel(
         target,
         ("pointwise/random.cl",),
         "draw",
         dtype,
-        lanes=lanes,
+        vec_size=vec_size,
         label=distribution,
         DISTRIBUTION=distribution,
     )
-    return kernel, lanes * kernel.group_size * (1 if target.is_gpu else _CPU_RUN)
+    return kernel, vec_size * kernel.group_size * (1 if target.is_gpu else _CPU_RUN)

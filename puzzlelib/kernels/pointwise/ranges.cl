@@ -7,8 +7,8 @@ KERNEL arange(TENSOR(T, y), const real start, const real step, const Rows rows) 
         int first;
         find_row(&rows, task, &first);
         NO_UNROLL EACH_HOP(rows, h, column, first) {
-            const realv values = start + CONVERT(real, column + LANE) * step;
-            STORE(T, y + y_offset + column, 1, first_lanes(rows.width - column), values);
+            const realv values = start + CONVERT(real, column + COMPONENT) * step;
+            STORE(T, y + y_offset + column, 1, prefix_mask(rows.width - column), values);
         }
     }
 }

@@ -8,13 +8,22 @@ from numpy.typing import DTypeLike
 from ...errors import ArgumentError, DTypeError
 from ...opencl.creation import empty
 from ...opencl.driver import Driver, default_driver
-from ...opencl.dtypes import FLOAT32, INT32, INT64, DType, Number, as_dtype, compute_dtype
+from ...opencl.dtypes import (
+    FLOAT32,
+    INT32,
+    INT64,
+    DType,
+    Number,
+    as_dtype,
+    compute_dtype,
+    is_float,
+)
 from ...opencl.shapes import as_shape, resolve_axis
 from ...opencl.target import Target
 from ...opencl.tensor import Tensor
 from ..cores.map import Map
 from ..cores.tasks import cut_rows
-from ..launch import Launch, lanes_for, make_kernel, planned
+from ..launch import Launch, make_kernel, planned, vec_size_for
 from ..movement.gather import resolve
 from ..movement.indices import EXACT_IN_FLOAT, Indices, ignoring, on_device
 from .elementwise import check_range
@@ -39,17 +48,19 @@ def arange(
         raise ArgumentError(f"arange needs finite bounds and a step that is not 0, got {given}")
     whole = all(isinstance(each, Integral) for each in given)
     dtype = as_dtype((INT64 if whole else FLOAT32) if dtype is None else dtype)
-    if dtype.kind == "b" or (dtype.kind != "f" and not whole):
+    if dtype.kind == "b" or (not is_float(dtype) and not whole):
         raise DTypeError(f"arange{given} cannot be stored as {dtype}")
     start, stop, step = map(int if whole else float, given)
     size = max(0, int(-((start - stop) // step)) if whole else math.ceil((stop - start) / step))
     y = empty(size, dtype, driver=driver)
     if size:
-        if dtype.kind != "f":
+        if not is_float(dtype):
             check_range(start, dtype)
             check_range(start + (size - 1) * step, dtype)
         real = compute_dtype(dtype).type
-        _plan(y.driver._target, dtype, size)(y, real(start), real(step if size > 1 else 0), writes=(y,))
+        _plan(y.driver.runtime.target, dtype, size)(
+            y, real(start), real(step if size > 1 else 0), writes=(y,)
+        )
     return y
 
 
@@ -74,7 +85,7 @@ def one_hot(
     if classes > EXACT_IN_FLOAT:
         raise ArgumentError(f"there can be at most {EXACT_IN_FLOAT:,} classes, got {classes:,}")
     for value in on_value, off_value:
-        if not isinstance(value, Real) or (dtype.kind != "f" and not float(value).is_integer()):
+        if not isinstance(value, Real) or (not is_float(dtype) and not float(value).is_integer()):
             raise DTypeError(f"on_value and off_value must be numbers that {dtype} holds, got {value!r}")
         if dtype.kind in "iu":
             check_range(value, dtype)
@@ -93,8 +104,10 @@ def one_hot(
 
 @planned
 def _plan(target: Target, dtype: DType, size: int) -> Launch:
-    lanes = lanes_for(target, dtype, on_gpu=4)
-    rows = cut_rows(target, 1, size, lanes)
+    vec_size = vec_size_for(target, dtype, on_gpu=4)
+    rows = cut_rows(target, 1, size, vec_size)
     return Launch(
-        make_kernel(target, ("pointwise/ranges.cl",), "arange", dtype, lanes=lanes), rows.groups, rows.packed
+        make_kernel(target, ("pointwise/ranges.cl",), "arange", dtype, vec_size=vec_size),
+        rows.groups,
+        rows.packed,
     )

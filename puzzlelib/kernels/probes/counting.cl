@@ -3,7 +3,7 @@
 // The turns that it takes to count up to x, or 0 if that is not finite.
 INLINE realv count_up_to(realv x) {
     realv count = ZERO;
-    for (wholev below; lanes_where(CONVERT(int, below = IS_FINITE(x) & (count < x)));)
+    for (realintv below; mask_where(CONVERT(int, below = IS_FINITE(x) & (count < x)));)
         count += below ? ONE : ZERO;
     return count;
 }

@@ -12,7 +12,7 @@ from ...errors import ArgumentError
 from ...opencl import Driver, Tensor, default_driver, empty, no_grad, zeros
 from ...opencl.dtypes import FLOAT32
 from ...opencl.profiler import recording_launches
-from ..launch import Launch, groups_to_fill, lanes_for, make_kernel, pack
+from ..launch import Launch, groups_to_fill, make_kernel, pack_in_order, vec_size_for
 from ..pointwise.elementwise import assign
 
 CHAINS, STEPS = 12, 8  # as in peaks.cl
@@ -63,10 +63,10 @@ def time_kernel(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> T
         )
     inputs = [each for each in (*args, *kwargs.values()) if isinstance(each, Tensor)]
     driver = inputs[0].driver if inputs else default_driver()
-    before, versions = driver._flops, [tensor._storage.version for tensor in inputs]
+    before, versions = driver.runtime.flops, [tensor._storage.version for tensor in inputs]
     with no_grad():
         result = function(*args, **kwargs)
-    flops = driver._flops - before
+    flops = driver.runtime.flops - before
     written = {
         each for each in (result if isinstance(result, tuple) else (result,)) if isinstance(each, Tensor)
     }
@@ -98,30 +98,30 @@ def wall_seconds(driver: Driver, call: Callable[[], object]) -> float:
 
 def peaks_of(driver: Driver) -> Peaks:
     """Measured once for each Driver."""
-    if "peaks" not in driver._memo:
-        driver._memo["peaks"] = Peaks(_peak_flops(driver), _peak_bandwidth(driver))
-    peaks: Peaks = driver._memo["peaks"]
+    if "peaks" not in driver.runtime.memo:
+        driver.runtime.memo["peaks"] = Peaks(_peak_flops(driver), _peak_bandwidth(driver))
+    peaks: Peaks = driver.runtime.memo["peaks"]
     return peaks
 
 
 def multiply_adds(x: Tensor, rounds: int) -> Tensor:
     """For each element, the sum over c < CHAINS of c · (1 + x) ** (STEPS · rounds)."""
-    target, y = x.driver._target, x._new()
-    lanes = lanes_for(target, x.dtype, on_gpu=1)
+    target, y = x.driver.runtime.target, x._new()
+    vec_size = vec_size_for(target, x.dtype, on_gpu=1)
     kernel = make_kernel(
-        target, ("probes/peaks.cl",), "multiply_adds", x.dtype, lanes=lanes, CHAINS=CHAINS, STEPS=STEPS
+        target, ("probes/peaks.cl",), "multiply_adds", x.dtype, vec_size=vec_size, CHAINS=CHAINS, STEPS=STEPS
     )
-    groups, rest = divmod(x.size, lanes * kernel.group_size)
+    groups, rest = divmod(x.size, vec_size * kernel.group_size)
     if rest:
         raise ArgumentError(
-            f"multiply_adds takes a multiple of {lanes * kernel.group_size} elements, got {x.size}"
+            f"multiply_adds takes a multiple of {vec_size * kernel.group_size} elements, got {x.size}"
         )
-    Launch(kernel, groups, pack(rounds))(x, y, writes=(y,))
+    Launch(kernel, groups, pack_in_order(rounds))(x, y, writes=(y,))
     return y
 
 
 def _peak_flops(driver: Driver) -> float:
-    x, rounds = zeros(4 * groups_to_fill(driver._target) * 256, FLOAT32, driver=driver), 1
+    x, rounds = zeros(4 * groups_to_fill(driver.runtime.target) * 256, FLOAT32, driver=driver), 1
     multiply_adds(x, rounds)
     # Long enough to time, and far from the seconds after which a display's driver resets the GPU. This
     # goes by the host's clock, which cannot be stuck.
@@ -133,8 +133,8 @@ def _peak_flops(driver: Driver) -> float:
 
 def _peak_bandwidth(driver: Driver) -> float:
     pool = driver.pool
-    room = min(each for each in (pool.limit, pool._memory, math.inf) if each) - pool.live
-    size = int(min(_COPY_BYTES, pool._largest // 2, room / 4)) // 4
+    room = min(each for each in (pool.limit, driver.device.global_mem_size, math.inf) if each) - pool.live
+    size = int(min(_COPY_BYTES, driver.runtime.largest_buffer // 2, room / 4)) // 4
     source, copy = zeros(size, FLOAT32, driver=driver), empty(size, FLOAT32, driver=driver)
     seconds = min(device_seconds(driver, partial(assign, copy, source)) for _ in range(3))
     bandwidth = 2 * source.nbytes / seconds

@@ -7,7 +7,7 @@
 // A panel is [hidden + 1][TILE_UNITS], the bias last, with zeros for units that do not exist.
 // Panels lie as [direction][tile][gate].
 
-#define TILE_VECTORS (TILE_UNITS / LANES)
+#define TILE_VECTORS (TILE_UNITS / VEC_SIZE)
 #define EACH_ROW(i) UNROLL for (int i = 0; i < TILE_ROWS; i++)
 
 typedef struct {
@@ -21,14 +21,14 @@ KERNEL pack_panels(TENSOR(T, weight), TENSOR(T, bias), TENSOR(real, panels), con
     if ((int)get_global_id(0) >= packing.count) return;
     const int hidden = packing.hidden, vector = get_global_id(0) % TILE_VECTORS;
     int panel = get_global_id(0) / TILE_VECTORS;
-    const int first = take_digit(&panel, packing.runs) * PACK_RUN;
+    const int first = divmod(&panel, packing.runs) * PACK_RUN;
     __global realv *to = (__global realv *)panels + panel * (hidden + 1) * TILE_VECTORS + vector;
-    const int gate = take_digit(&panel, packing.gates), unit = panel * TILE_UNITS + vector * LANES;
-    const uint lanes = first_lanes(hidden - unit);
+    const int gate = divmod(&panel, packing.gates), unit = panel * TILE_UNITS + vector * VEC_SIZE;
+    const uint mask = prefix_mask(hidden - unit);
     weight += gate * hidden * hidden + unit * packing.unit_stride;
     NO_UNROLL for (int k = first; k < MIN(first + PACK_RUN, hidden); k++)
-        to[k * TILE_VECTORS] = LOAD(T, weight + k * packing.depth_stride, packing.unit_stride, lanes);
-    if (first == 0) to[hidden * TILE_VECTORS] = bias ? LOAD(T, bias + gate * hidden + unit, 1, lanes) : ZERO;
+        to[k * TILE_VECTORS] = LOAD(T, weight + k * packing.depth_stride, packing.unit_stride, mask);
+    if (first == 0) to[hidden * TILE_VECTORS] = bias ? LOAD(T, bias + gate * hidden + unit, 1, mask) : ZERO;
 }
 
 // The left operand. Rows beyond `count` repeat the last, and their sums are dropped.
@@ -56,7 +56,7 @@ INLINE void multiply(Tile tile, Rows rows, const __global real *panels, int gate
                      Divisor share) {
     const int id = get_local_id(0);
     int gate = id / SLOTS;
-    const int turn = take_digit(&gate, share);
+    const int turn = divmod(&gate, share);
     if (gate >= gates) return;
     const __global real4 *panel = (const __global real4 *)panels + gate * (hidden + 1) * SLOTS + id % SLOTS;
     const real4 bias = turn == 0 ? panel[hidden * SLOTS] : (real4)(0);

@@ -25,8 +25,8 @@ typedef struct {
 // Neighbouring groups share their weights.
 INLINE Task find_task(const Sweep *s) {
     int index = GROUP_ID;
-    const int row = take_digit(&index, s->row_tasks) * s->task_rows;
-    const int tile = take_digit(&index, s->tile_tasks) * s->task_tiles;
+    const int row = divmod(&index, s->row_tasks) * s->task_rows;
+    const int tile = divmod(&index, s->tile_tasks) * s->task_tiles;
     return (Task){index, {row, MIN(row + s->task_rows, s->batch)}, {tile, tile + s->task_tiles}};
 }
 
@@ -36,13 +36,13 @@ INLINE Task find_task(const Sweep *s) {
 
 // A vector of units of one sample at one time, as offsets into each kind of Tensor.
 typedef struct {
-    uint lanes;
+    uint mask;
     int state, kept, gates, y, active;
 } Place;
 
 INLINE Place find_place(const Sweep *s, int direction, int time, int row, int unit) {
     const int sample = time * s->batch + row, line = direction * s->times * s->batch + sample;
-    return (Place){first_lanes(s->hidden - unit),
+    return (Place){prefix_mask(s->hidden - unit),
                    (direction * s->batch + row) * s->hidden + unit,
                    line * s->hidden + unit, line * s->gates * s->hidden + unit,
                    (sample * s->directions + direction) * s->hidden + unit,
@@ -54,14 +54,14 @@ INLINE const __global real *find_panels(const __global real *panels, const Sweep
     return panels + (direction * s->tiles + tile) * s->gates * (s->hidden + 1) * TILE_UNITS;
 }
 
-INLINE Gates load_gates(const __global T *p, const Sweep *s, uint lanes) {
+INLINE Gates load_gates(const __global T *p, const Sweep *s, uint mask) {
     Gates gates = no_gates();
-    EACH_GATE(g, s->gates) gates.at[g] = LOAD(T, p + g * s->hidden, 1, lanes);
+    EACH_GATE(g, s->gates) gates.at[g] = LOAD(T, p + g * s->hidden, 1, mask);
     return gates;
 }
 
-INLINE void store_gates(__global T *p, const Sweep *s, uint lanes, Gates gates) {
-    EACH_GATE(g, s->gates) STORE(T, p + g * s->hidden, 1, lanes, gates.at[g]);
+INLINE void store_gates(__global T *p, const Sweep *s, uint mask, Gates gates) {
+    EACH_GATE(g, s->gates) STORE(T, p + g * s->hidden, 1, mask, gates.at[g]);
 }
 
 // h goes back and forth between `even` and `odd`, since all of it is read while parts are written.
@@ -83,31 +83,31 @@ KERNEL sweep_forward(TENSOR(real, panels), TENSOR(T, products), TENSOR(flag, act
 
         EACH_CELL(i, count) {
             const int down = i / TILE_VECTORS, across = i % TILE_VECTORS,
-                unit = tile * TILE_UNITS + across * LANES;
+                unit = tile * TILE_UNITS + across * VEC_SIZE;
             const Place at = find_place(&s, task.direction, time, row + down, unit);
-            if (!at.lanes) continue;
-            const realv h = LOAD(T, from + at.state, 1, at.lanes);
+            if (!at.mask) continue;
+            const realv h = LOAD(T, from + at.state, 1, at.mask);
             const bool inside = !active || active[at.active];
             realv next = h;
             if (inside) {
-                Gates recurrent = no_gates(), own = load_gates(gates + at.gates, &s, at.lanes);
+                Gates recurrent = no_gates(), own = load_gates(gates + at.gates, &s, at.mask);
                 if (products) {
                     set_gates(&recurrent,
-                              load_gates(products + (at.state - unit) * s.gates + unit, &s, at.lanes));
+                              load_gates(products + (at.state - unit) * s.gates + unit, &s, at.mask));
                 } else {
 // Mesa would not unroll a loop around these, which have loops inside.
 #define SUM_GATE(g) if (g < s.gates) recurrent.at[g] = tile_sum(sums, g, down, across, s.share);
                     SUM_GATE(0) SUM_GATE(1) SUM_GATE(2) SUM_GATE(3)
                 }
-                realv c = cells ? LOAD(real, cells + at.state, 1, at.lanes) : ZERO, more = ZERO;
+                realv c = cells ? LOAD(real, cells + at.state, 1, at.mask) : ZERO, more = ZERO;
                 next = advance(s.cell, &own, recurrent, h, &c, &more);
-                if (cells) STORE(real, cells + at.state, 1, at.lanes, c);
-                if (keep) store_gates(gates + at.gates, &s, at.lanes, own);
-                if (extra) STORE(T, extra + at.kept, 1, at.lanes, more);
+                if (cells) STORE(real, cells + at.state, 1, at.mask, c);
+                if (keep) store_gates(gates + at.gates, &s, at.mask, own);
+                if (extra) STORE(T, extra + at.kept, 1, at.mask, more);
             }
-            STORE(T, to + at.state, 1, at.lanes, next);
-            STORE(T, y + at.y, 1, at.lanes, inside ? next : ZERO);
-            if (earlier) STORE(T, earlier + at.kept, 1, at.lanes, inside ? h : ZERO);
+            STORE(T, to + at.state, 1, at.mask, next);
+            STORE(T, y + at.y, 1, at.mask, inside ? next : ZERO);
+            if (earlier) STORE(T, earlier + at.kept, 1, at.mask, inside ? h : ZERO);
         }
         SYNCHRONIZE(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
     }
@@ -135,27 +135,27 @@ KERNEL sweep_backward(TENSOR(real, panels), TENSOR(T, products), TENSOR(flag, ac
 
         EACH_CELL(i, count) {
             const int down = i / TILE_VECTORS, across = i % TILE_VECTORS,
-                unit = tile * TILE_UNITS + across * LANES;
+                unit = tile * TILE_UNITS + across * VEC_SIZE;
             const Place at = find_place(&s, task.direction, n < s.times ? time : 0, row + down, unit);
-            if (!at.lanes) continue;
-            realv dh = LOAD(real, dhidden + at.state, 1, at.lanes);
-            if (products && n > 0) dh += LOAD(T, products + at.state, 1, at.lanes);
+            if (!at.mask) continue;
+            realv dh = LOAD(real, dhidden + at.state, 1, at.mask);
+            if (products && n > 0) dh += LOAD(T, products + at.state, 1, at.mask);
             if (panels && n > 0) EACH_GATE(g, s.gates) dh += tile_sum(sums, g, down, across, s.share);
             Gates d = no_gates(), own = no_gates();
             if (n < s.times && (!active || active[at.active])) {
-                set_gates(&own, load_gates(gates + at.gates, &s, at.lanes));
-                const realv h = s.cell == GRU_CELL ? LOAD(T, earlier + at.kept, 1, at.lanes) : ZERO;
-                const realv more = extra ? LOAD(T, extra + at.kept, 1, at.lanes) : ZERO;
-                realv dc = dcells ? LOAD(real, dcells + at.state, 1, at.lanes) : ZERO;
-                dh += LOAD(T, dy + at.y, 1, at.lanes);
+                set_gates(&own, load_gates(gates + at.gates, &s, at.mask));
+                const realv h = s.cell == GRU_CELL ? LOAD(T, earlier + at.kept, 1, at.mask) : ZERO;
+                const realv more = extra ? LOAD(T, extra + at.kept, 1, at.mask) : ZERO;
+                realv dc = dcells ? LOAD(real, dcells + at.state, 1, at.mask) : ZERO;
+                dh += LOAD(T, dy + at.y, 1, at.mask);
                 set_gates(&d, retreat(s.cell, own, h, more, &dh, &dc));
-                if (dcells) STORE(real, dcells + at.state, 1, at.lanes, dc);
+                if (dcells) STORE(real, dcells + at.state, 1, at.mask, dc);
             }
-            STORE(real, dhidden + at.state, 1, at.lanes, dh);
+            STORE(real, dhidden + at.state, 1, at.mask, dh);
             if (n == s.times) continue;
-            store_gates(dinputs + at.gates, &s, at.lanes, d);
+            store_gates(dinputs + at.gates, &s, at.mask, d);
             d.at[NEW] *= own.at[RESET];
-            if (s.cell == GRU_CELL) store_gates(drecurrent + at.gates, &s, at.lanes, d);
+            if (s.cell == GRU_CELL) store_gates(drecurrent + at.gates, &s, at.mask, d);
         }
         SYNCHRONIZE(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
     }
@@ -172,7 +172,7 @@ KERNEL mark_active(TENSOR(long, lengths), TENSOR(flag, active), __global Fault *
     const int index = get_global_id(0);
     if (index >= marking.count) return;
     int time = index;
-    const long length = lengths[lengths_offset + take_digit(&time, marking.batch)];
+    const long length = lengths[lengths_offset + divmod(&time, marking.batch)];
     if (time == 0 && (length < 0 || length > marking.times))
         report_fault(fault, BAD_LENGTH, length, marking.times);
     active[active_offset + index] = time < length;

@@ -12,7 +12,17 @@ from ...opencl.target import Target
 from ...opencl.tensor import Tensor
 from ...opencl.watchdog import most_group_work, work_of
 from ..gemm.matmul import matmul
-from ..launch import Launch, ceil_div, divisor, group_size, lanes_for, make_kernel, pack, planned, round_up
+from ..launch import (
+    Launch,
+    ceil_div,
+    divisor,
+    group_size,
+    make_kernel,
+    pack_in_order,
+    planned,
+    round_up,
+    vec_size_for,
+)
 from ..pointwise.elementwise import assign
 
 GATES = {"tanh": 1, "relu": 1, "gru": 3, "lstm": 4}  # in the order of the cells in cells.cl
@@ -38,8 +48,8 @@ class Trace(NamedTuple):
 def mark_active(lengths: Tensor, steps: int, dtype: DType) -> Tensor:
     """(steps, batch, 1) bool, from int64 lengths. `dtype` only picks a program that is built anyway."""
     active = lengths._new((steps, lengths.size, 1), BOOL)
-    kernel = _kernel(lengths.driver._target, dtype, "mark_active")
-    marking = pack(steps, active.size, divisor(lengths.size))
+    kernel = _kernel(lengths.driver.runtime.target, dtype, "mark_active")
+    marking = pack_in_order(steps, active.size, divisor(lengths.size))
     launch = Launch(kernel, ceil_div(active.size, kernel.group_size), marking)
     launch(lengths, active, FAULTS, writes=(active,))
     return active
@@ -62,7 +72,7 @@ def sweep(
     """
     directions, steps, batch, width = gates.shape
     sizes = _Sizes(directions, steps, batch, h.shape[-1])
-    plan = _plan(gates.driver._target, gates.dtype, "sweep_forward", mode, sizes)
+    plan = _plan(gates.driver.runtime.target, gates.dtype, "sweep_forward", mode, sizes)
     y, spare, kept = h._new((steps, batch, directions * sizes.hidden)), h._new(), tuple(sizes)
     earlier = h._new(kept) if keep_earlier or (keep and mode == "gru") else None
     trace = Trace(gates, earlier, h._new(kept) if keep and mode in ("gru", "lstm") else None)
@@ -75,7 +85,7 @@ def sweep(
             for index, (weight, bias) in enumerate(zip(weights, biases, strict=True)):
                 state = part(spare if first % 2 else h, index)
                 matmul(state, weight, transpose_b=True, bias=bias, out=part(products, index))
-        plan.launch(*arguments, pack(first, min(first + plan.steps, steps)), writes=writes)
+        plan.launch(*arguments, pack_in_order(first, min(first + plan.steps, steps)), writes=writes)
     if steps % 2:
         assign(h, spare)
     return y, trace
@@ -97,7 +107,7 @@ def sweep_backward(
     """
     directions, steps, batch, _ = trace.gates.shape
     sizes = _Sizes(directions, steps, batch, dh.shape[-1])
-    plan = _plan(dy.driver._target, dy.dtype, "sweep_backward", mode, sizes)
+    plan = _plan(dy.driver.runtime.target, dy.dtype, "sweep_backward", mode, sizes)
     dinputs = trace.gates._new()
     drecurrent = dinputs._new() if mode == "gru" else dinputs
     panels = _pack_panels(weights, [None] * directions, transposed=False) if plan.multiplies else None
@@ -109,7 +119,7 @@ def sweep_backward(
             for index, weight in enumerate(weights):
                 done = part(part(drecurrent, index), first - 1 if index else steps - first)
                 matmul(done, weight, out=part(products, index))
-        plan.launch(*arguments, pack(first, min(first + plan.steps, end)), writes=writes)
+        plan.launch(*arguments, pack_in_order(first, min(first + plan.steps, end)), writes=writes)
     return dinputs, drecurrent
 
 
@@ -120,7 +130,7 @@ def part(x: Tensor, index: int) -> Tensor:
 
 def _pack_panels(weights: Sequence[Tensor], biases: Sequence[Tensor | None], transposed: bool) -> Tensor:
     first, (width, hidden) = weights[0], weights[0].shape
-    launch, size = _plan_packing(first.driver._target, first.dtype, width, hidden, transposed)
+    launch, size = _plan_packing(first.driver.runtime.target, first.dtype, width, hidden, transposed)
     panels = first._new((len(weights), size), compute_dtype(first.dtype))
     for index, (weight, bias) in enumerate(zip(weights, biases, strict=True)):
         launch(weight, bias, part(panels, index), writes=(panels,))
@@ -130,15 +140,15 @@ def _pack_panels(weights: Sequence[Tensor], biases: Sequence[Tensor | None], tra
 class _Tile(NamedTuple):
     rows: int
     units: int
-    lanes: int
+    vec_size: int
     pack_run: int
 
 
 def _tile(target: Target, dtype: DType) -> _Tile:
     if target.is_gpu:
         return _Tile(4, 16, 1, 4)
-    lanes = lanes_for(target, dtype, on_gpu=1)
-    return _Tile(8 if target.vector_bytes == 64 else 4, 2 * lanes, lanes, 64)  # half of the registers
+    vec_size = vec_size_for(target, dtype, on_gpu=1)
+    return _Tile(8 if target.vector_bytes == 64 else 4, 2 * vec_size, vec_size, 64)  # half of the registers
 
 
 @planned
@@ -148,7 +158,7 @@ def _kernel(target: Target, dtype: DType, function: str) -> Kernel:
     group = min(group_size(target), _GROUP_BYTES // compute_dtype(dtype).itemsize)
     definitions = {"TILE_ROWS": tile.rows, "TILE_UNITS": tile.units, "PACK_RUN": tile.pack_run}
     return make_kernel(
-        target, _FILES, function, dtype, lanes=tile.lanes, group=group, label=None, **definitions
+        target, _FILES, function, dtype, vec_size=tile.vec_size, group=group, label=None, **definitions
     )
 
 
@@ -159,8 +169,8 @@ def _plan_packing(
     """Also the elements of one direction's panels."""
     tile, kernel, gates = _tile(target, dtype), _kernel(target, dtype, "pack_panels"), width // hidden
     columns, runs = gates * round_up(hidden, tile.units), ceil_div(hidden, tile.pack_run)
-    count, strides = columns // tile.lanes * runs, (hidden, 1) if transposed else (1, hidden)
-    packing = pack(hidden, strides, count, divisor(runs), divisor(gates))
+    count, strides = columns // tile.vec_size * runs, (hidden, 1) if transposed else (1, hidden)
+    packing = pack_in_order(hidden, strides, count, divisor(runs), divisor(gates))
     return Launch(kernel, ceil_div(count, kernel.group_size), packing), columns * (hidden + 1)
 
 
@@ -210,7 +220,7 @@ def _plan(target: Target, dtype: DType, function: str, mode: str, sizes: _Sizes)
         tile = tile._replace(rows=max(tile.rows, kernel.group_size // tile.units))
     task_rows, task_tiles, tasks = _cut(target, tile, sizes, whole)
     tiles, share = ceil_div(sizes.hidden, tile.units), kernel.group_size // (tile.units // 4) // gates
-    parameters = pack(
+    parameters = pack_in_order(
         (list(GATES).index(mode), gates, sizes, tiles),
         (tile.rows, task_rows, task_tiles),
         map(divisor, (ceil_div(sizes.batch, task_rows), tiles // task_tiles, share)),

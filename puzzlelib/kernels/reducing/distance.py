@@ -7,10 +7,11 @@ from ...opencl.creation import to_device
 from ...opencl.dtypes import compute_dtype
 from ...opencl.shapes import broadcast_shapes
 from ...opencl.tensor import Tensor
+from ...opencl.views import View
 from ..cores.map import Map
 from ..cores.reduce import Reduction
 from ..launch import expect_floats
-from ..launch.views import View, layout_of
+from ..launch.layouts import layout_of
 
 _FILE = "reducing/distance.cl"
 

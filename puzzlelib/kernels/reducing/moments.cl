@@ -3,7 +3,7 @@
 // The state is (mean, sum of squared deviations, count), merged by Chan's rule. E[x²] − mean² would
 // cancel. Values are taken relative to the first, so that the mean keeps its low digits too.
 INLINE State moments_start(void) { return state_of(ZERO, ZERO, ZERO); }
-INLINE State moments_lift(wholev position, realv x, realv first) { return state_of(x - first, ZERO, ONE); }
+INLINE State moments_transform(realintv position, realv x, realv first) { return state_of(x - first, ZERO, ONE); }
 
 INLINE State moments_merge(State a, State b) {
     const realv count = a.slot[2] + b.slot[2], difference = b.slot[0] - a.slot[0];
@@ -11,7 +11,7 @@ INLINE State moments_merge(State a, State b) {
     return state_of(a.slot[0] + shift, a.slot[1] + b.slot[1] + a.slot[2] * shift * difference, count);
 }
 
-INLINE void moments_finish(State state, real count, realv *results, wholev *position) {
+INLINE void moments_finish(State state, real count, realv *results, realintv *position) {
     results[0] = state.slot[0];
     results[1] = state.slot[1] / count;
 }
@@ -20,7 +20,7 @@ INLINE void moments_finish(State state, real count, realv *results, wholev *posi
 #define tallies_start moments_start
 #define tallies_merge moments_merge
 #define tallies_finish moments_finish
-INLINE State tallies_lift(wholev position, realv pivot, realv sum, realv squares, realv count, realv first) {
+INLINE State tallies_transform(realintv position, realv pivot, realv sum, realv squares, realv count, realv first) {
     const realv mean = sum / (count == ZERO ? ONE : count), deviations = squares - sum * mean;
     return state_of((pivot - first) + mean, deviations < ZERO ? ZERO : deviations, count);
 }

@@ -6,15 +6,15 @@ from typing import NamedTuple
 
 from ...opencl.shapes import contiguous_strides
 from ...opencl.tensor import Tensor
+from ...opencl.views import View
 from ..cores.reduce import Reduction
-from ..launch.views import View
 from .reductions import reduced_shape
 
 _FILE = "reducing/moments.cl"
 
 
 class Moments(NamedTuple):
-    """The Operation that reads x and writes its relative mean and its variance over `axes`."""
+    """The Primitive that reads x and writes its relative mean and its variance over `axes`."""
 
     axes: tuple[int, ...]
 

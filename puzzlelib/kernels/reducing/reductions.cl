@@ -1,46 +1,46 @@
 // Sums of products, and the positions of extremes, for reduce.cl.
 
 DEFINE_SUMS(product_sum)
-INLINE State product_sum_lift(wholev position, realv x, realv y) { return state_of(x * y, ZERO, ZERO); }
+INLINE State product_sum_transform(realintv position, realv x, realv y) { return state_of(x * y, ZERO, ZERO); }
 
 #if FLOATING
 DEFINE_SUMS(square_sum)
-INLINE State square_sum_lift(wholev position, realv x) { return state_of(x * x, ZERO, ZERO); }
+INLINE State square_sum_transform(realintv position, realv x) { return state_of(x * x, ZERO, ZERO); }
 
 DEFINE_SUMS(absolute_sum)
-INLINE State absolute_sum_lift(wholev position, realv x) { return state_of(fabs(x), ZERO, ZERO); }
+INLINE State absolute_sum_transform(realintv position, realv x) { return state_of(fabs(x), ZERO, ZERO); }
 
 DEFINE_SUMS(slope_sum)  // of PReLU
-INLINE State slope_sum_lift(wholev position, realv dy, realv x) {
+INLINE State slope_sum_transform(realintv position, realv dy, realv x) {
     return state_of(x > ZERO ? ZERO : dy * x, ZERO, ZERO);
 }
 #endif
 
 // Puts the bits of negative floats in order. Doing it again restores them.
-INLINE wholev ordered(wholev bits) {
-    return FLOATING ? bits ^ ((bits >> (8 * REAL_BYTES - 1)) & WHOLE_MAX) : bits;
+INLINE realintv ordered(realintv bits) {
+    return FLOATING ? bits ^ ((bits >> (8 * REAL_BYTES - 1)) & REALINT_MAX) : bits;
 }
 
 // An integer that is higher for a better value, and highest for NaN. `flip` is all ones for a minimum.
-INLINE wholev rank_of(realv x, whole flip) {
-    const wholev bits = REINTERPRET(whole, x == ZERO ? ZERO : x);  // -0 equals 0
-    return IS_NAN(x) ? WHOLE_MAX : ordered(bits) ^ flip;
+INLINE realintv rank_of(realv x, realint flip) {
+    const realintv bits = REINTERPRET(realint, x == ZERO ? ZERO : x);  // -0 equals 0
+    return IS_NAN(x) ? REALINT_MAX : ordered(bits) ^ flip;
 }
 
 // The state is the bits of the best rank and of its position. Of equals, the first wins.
-#define RANK(state) REINTERPRET(whole, state.slot[0])
-#define POSITION(state) REINTERPRET(whole, state.slot[SLOTS - 1])
+#define RANK(state) REINTERPRET(realint, state.slot[0])
+#define POSITION(state) REINTERPRET(realint, state.slot[SLOTS - 1])
 #define RANKED(rank, position) state_of(REINTERPRET(real, rank), REINTERPRET(real, position), ZERO)
 #define DEFINE_POSITION(op, flip)                                                                      \
-    INLINE State op##_start(void) { return RANKED(~WHOLE_MAX, WHOLE_MAX); }                            \
-    INLINE State op##_lift(wholev position, realv x) { return RANKED(rank_of(x, flip), position); }    \
+    INLINE State op##_start(void) { return RANKED(~REALINT_MAX, REALINT_MAX); }                            \
+    INLINE State op##_transform(realintv position, realv x) { return RANKED(rank_of(x, flip), position); }    \
     INLINE State op##_merge(State a, State b) {                                                        \
-        const wholev keep = (RANK(a) > RANK(b)) | ((RANK(a) == RANK(b)) & (POSITION(a) < POSITION(b))); \
+        const realintv keep = (RANK(a) > RANK(b)) | ((RANK(a) == RANK(b)) & (POSITION(a) < POSITION(b))); \
         return RANKED(MAX(RANK(a), RANK(b)), keep ? POSITION(a) : POSITION(b));                        \
     }                                                                                                  \
-    INLINE void op##_finish(State state, real unused, realv *results, wholev *position) {              \
+    INLINE void op##_finish(State state, real unused, realv *results, realintv *position) {              \
         *position = POSITION(state);                                                                   \
-        results[SLOTS - 1] = REINTERPRET(real, ordered(RANK(state) ^ (whole)(flip)));                  \
+        results[SLOTS - 1] = REINTERPRET(real, ordered(RANK(state) ^ (realint)(flip)));                  \
     }
 
 DEFINE_POSITION(argmax, 0)
@@ -50,8 +50,8 @@ DEFINE_POSITION(argmin, -1)
 #define next_largest_start argmax_start
 #define next_largest_merge argmax_merge
 #define next_largest_finish argmax_finish
-INLINE State next_largest_lift(wholev position, realv x, realv earlier_position, realv earlier) {
-    const wholev rank = rank_of(x, 0), limit = rank_of(earlier, 0);
-    const wholev after = (rank < limit) | ((rank == limit) & (position > CONVERT(whole, earlier_position)));
-    return RANKED(after ? rank : ~WHOLE_MAX, position);
+INLINE State next_largest_transform(realintv position, realv x, realv earlier_position, realv earlier) {
+    const realintv rank = rank_of(x, 0), limit = rank_of(earlier, 0);
+    const realintv after = (rank < limit) | ((rank == limit) & (position > CONVERT(realint, earlier_position)));
+    return RANKED(after ? rank : ~REALINT_MAX, position);
 }

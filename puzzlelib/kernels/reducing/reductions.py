@@ -3,7 +3,7 @@
 from typing import Any
 
 from ...errors import ArgumentError
-from ...opencl.dtypes import BOOL, FLOAT32, INT64, DType
+from ...opencl.dtypes import BOOL, FLOAT32, INT64, DType, is_float
 from ...opencl.shapes import Axes, Shape, resolve_axes
 from ...opencl.tensor import Tensor
 from ..cores.reduce import Reduction
@@ -23,7 +23,7 @@ def total(x: Tensor, axis: Axes = None, keepdims: bool = False, dtype: DType | N
     """The sum. Integers and bool sum to int64."""
     axes = resolve_axes(axis, x.shape)
     if dtype is None:
-        dtype = x.dtype if x.dtype.kind == "f" else INT64
+        dtype = x.dtype if is_float(x.dtype) else INT64
     result = x._new(reduced_shape(x.shape, axes, keepdims), dtype)
     add_up(x, axes, result, dtype)
     return result
@@ -31,7 +31,7 @@ def total(x: Tensor, axis: Axes = None, keepdims: bool = False, dtype: DType | N
 
 def mean(x: Tensor, axis: Axes = None, keepdims: bool = False) -> Tensor:
     axes = resolve_axes(axis, x.shape)
-    result = x._new(reduced_shape(x.shape, axes, keepdims), x.dtype if x.dtype.kind == "f" else FLOAT32)
+    result = x._new(reduced_shape(x.shape, axes, keepdims), x.dtype if is_float(x.dtype) else FLOAT32)
     add_up(x, axes, result, result.dtype, "mean")
     return result
 

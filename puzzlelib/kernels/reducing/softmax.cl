@@ -5,23 +5,23 @@
 
 // The state is the peak so far and the sum of exp(x − peak), so one pass finds both and nothing overflows.
 INLINE State exp_sum_start(void) { return state_of((realv)(-INFINITY), ZERO, ZERO); }
-INLINE State exp_sum_lift(wholev position, realv x) { return state_of(x, ONE, ZERO); }
+INLINE State exp_sum_transform(realintv position, realv x) { return state_of(x, ONE, ZERO); }
 
 INLINE State exp_sum_merge(State a, State b) {
-    const wholev a_higher = a.slot[0] > b.slot[0];
+    const realintv a_higher = a.slot[0] > b.slot[0];
     const realv high = a_higher ? a.slot[0] : b.slot[0], low = a_higher ? b.slot[0] : a.slot[0];
     const realv factor = low == high ? ONE : decay(low - high);  // infinities too
     const realv sum_a = a.slot[SLOTS - 1], sum_b = b.slot[SLOTS - 1];
     return state_of(high, (a_higher ? sum_a : sum_b) + (a_higher ? sum_b : sum_a) * factor, ZERO);
 }
 
-INLINE void exp_sum_finish(State state, real unused, realv *results, wholev *position) {
+INLINE void exp_sum_finish(State state, real unused, realv *results, realintv *position) {
     results[0] = state.slot[0];
     results[SLOTS - 1] = IS_FINITE(state.slot[0]) ? state.slot[SLOTS - 1] : (realv)(NAN);
 }
 
 DEFINE_SUMS(products)
-INLINE State products_lift(wholev position, realv a, realv b) { return state_of(a * b, ZERO, ZERO); }
+INLINE State products_transform(realintv position, realv a, realv b) { return state_of(a * b, ZERO, ZERO); }
 
 #else
 INLINE realv softmax(realv x, realv peak, realv sum) { return exp(x - peak) / sum; }

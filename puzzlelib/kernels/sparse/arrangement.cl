@@ -24,7 +24,7 @@ KERNEL permute_table(TENSOR(int, table), TENSOR(int, order), TENSOR(int, ranks),
     SEEK(table), SEEK(ranks), SEEK(sources), SEEK(rows);
     EACH_TASK(entry, t.taps * t.count) {
         int tap = entry;
-        const int slot = take_digit(&tap, t.voxels), rank = ranks[slot];
+        const int slot = divmod(&tap, t.voxels), rank = ranks[slot];
         sources[entry] = table[tap * t.count + rank];
         if (tap == 0) rows[slot] = ROW_OF(rank);
     }

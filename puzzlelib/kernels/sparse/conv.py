@@ -3,7 +3,7 @@
 import math
 
 from ...errors import ArgumentError, DTypeError
-from ...opencl.dtypes import INT8, compute_dtype
+from ...opencl.dtypes import INT8, compute_dtype, is_float
 from ...opencl.shapes import Shape
 from ...opencl.target import Target
 from ...opencl.tensor import Tensor
@@ -54,7 +54,7 @@ def sparse_conv_backward_weights(
     expect_floats(dy=dy, features=x)
     layer = _layer("sparse_conv_backward_weights", x, shape, rules, groups)
     expect_shape("dy", dy, (rules.outputs.voxels, shape[0]))
-    schedule, dweight = gpu if x.driver._target.is_gpu else cpu, x._new((layer.weights,))
+    schedule, dweight = gpu if x.driver.runtime.target.is_gpu else cpu, x._new((layer.weights,))
     add_up(schedule.correlate(layer, dy, x, rules.neighbors()), (0,), dweight, x.dtype)
     return dweight._view(shape)
 
@@ -74,13 +74,13 @@ def _convolve(
     layer: Layer, x: Tensor, weight: Tensor, bias: Tensor | None, rules: Rulebook, algo: ConvAlgo | None
 ) -> Tensor:
     if algo is None:
-        problem = _tunable(x.driver._target, layer, rules.window.kind)
-        algo = ConvAlgo((x.driver._tuning.get(problem) or problem.candidates[0])[0])
+        problem = _tunable(x.driver.runtime.target, layer, rules.window.kind)
+        algo = ConvAlgo((x.driver.runtime.tuning.get(problem) or problem.candidates[0])[0])
     neighbors, real = rules.neighbors(), compute_dtype(x.dtype)
-    parts, result = parts_for(neighbors, algo), x.dtype if x.dtype.kind == "f" else real
+    parts, result = parts_for(neighbors, algo), x.dtype if is_float(x.dtype) else real
     is_whole = len(parts) == 1 and layer.taps > 1  # else sums pass through the output, which must not round
     y = x._new((rules.outputs.voxels, layer.groups * layer.filters), result if is_whole else real)
-    (gpu if x.driver._target.is_gpu else cpu).convolve(
+    (gpu if x.driver.runtime.target.is_gpu else cpu).convolve(
         layer, x, weight, bias, parts, neighbors.is_mirrored, y
     )
     return y if y.dtype == result else convert(y, result)

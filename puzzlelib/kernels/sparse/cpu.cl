@@ -4,7 +4,7 @@
 
 #include "cores/workers.cl"
 
-#define WIDTH (STRIP * LANES)
+#define WIDTH (STRIP * VEC_SIZE)
 #define BATCH (8 * MICRO_ROWS)
 #define PADDED(count, multiple) (CEIL_DIV(count, multiple) * (multiple))
 #define HALF_ROWS (MICRO_ROWS / 2)
@@ -37,12 +37,12 @@ INLINE Pairs list_tile(__global int *lists, const __global int *table, int count
 INLINE void gather_row(__global real *to, const __global T *from, const __global T *later, const int width) {
     for (int i = 0; i < width; i += LINE_ELEMENTS) PREFETCH(later + i);
     int i = 0;
-    for (; i + LANES <= width; i += LANES) *(__global realv *)(to + i) = LOAD(T, from + i, 1, ALL_LANES);
-    if (width % LANES) *(__global realv *)(to + i) = LOAD(T, from + i, 1, first_lanes(width % LANES));
+    for (; i + VEC_SIZE <= width; i += VEC_SIZE) *(__global realv *)(to + i) = LOAD(T, from + i, 1, FULL_MASK);
+    if (width % VEC_SIZE) *(__global realv *)(to + i) = LOAD(T, from + i, 1, prefix_mask(width % VEC_SIZE));
 }
 
 INLINE void clear(__global real *p, int count) {
-    for (int i = 0; i < count; i += LANES) STORE(real, p + i, 1, first_lanes(count - i), ZERO);
+    for (int i = 0; i < count; i += VEC_SIZE) STORE(real, p + i, 1, prefix_mask(count - i), ZERO);
 }
 
 #define ROW_AT(slot) (rows ? rows[rows_offset + (slot)] : (slot))
@@ -50,7 +50,7 @@ INLINE void clear(__global real *p, int count) {
 
 #if !FOR_WEIGHTS
 #define STRIPS CEIL_DIV(FILTERS, WIDTH)
-#define X_PITCH PADDED(CHANNELS, LANES)
+#define X_PITCH PADDED(CHANNELS, VEC_SIZE)
 #define BLOCK_DEPTH 128
 
 // `packed` is [group][tap][strip][channel][WIDTH].
@@ -61,8 +61,8 @@ KERNEL pack_weights(TENSOR(T, weight), TENSOR(real, packed), const int unused) {
     weight += weight_offset + group * TAPS * FILTERS * CHANNELS + tap * inner;
     __global realv *to = (__global realv *)(packed + packed_offset) + index * CHANNELS * STRIP;
     NO_UNROLL for (int channel = 0; channel < CHANNELS; channel++) NO_UNROLL for (int v = 0; v < STRIP; v++) {
-        const int filter = index % STRIPS * WIDTH + v * LANES;
-        *to++ = LOAD(T, weight + channel * down + filter * across, across, first_lanes(FILTERS - filter));
+        const int filter = index % STRIPS * WIDTH + v * VEC_SIZE;
+        *to++ = LOAD(T, weight + channel * down + filter * across, across, prefix_mask(FILTERS - filter));
     }
 }
 
@@ -108,10 +108,10 @@ KERNEL convolve_rows(PART_PARAMETERS, TENSOR(real, packed), TENSOR(real, scratch
             __global RESULT *to = y + ROW_AT(first + slot) * (GROUPS * FILTERS) + group * FILTERS;
             const __global RESULT *later = y + ROW_AT(first + MIN(slot + 8, slots - 1)) * (GROUPS * FILTERS);
             __global realv *row = sums + slot * (STRIPS * STRIP);
-            for (int v = 0; v < CEIL_DIV(FILTERS, LANES); v++) {
-                PREFETCH(later + group * FILTERS + v * LANES);
-                finish(to + v * LANES, bias ? bias + bias_offset + group * FILTERS + v * LANES : 0, p.adds,
-                       first_lanes(FILTERS - v * LANES), row[v]);
+            for (int v = 0; v < CEIL_DIV(FILTERS, VEC_SIZE); v++) {
+                PREFETCH(later + group * FILTERS + v * VEC_SIZE);
+                finish(to + v * VEC_SIZE, bias ? bias + bias_offset + group * FILTERS + v * VEC_SIZE : 0, p.adds,
+                       prefix_mask(FILTERS - v * VEC_SIZE), row[v]);
                 row[v] = ZERO;
             }
         }
@@ -119,16 +119,16 @@ KERNEL convolve_rows(PART_PARAMETERS, TENSOR(real, packed), TENSOR(real, scratch
 }
 #else
 #define X_PITCH PADDED(CHANNELS, WIDTH)
-#define DY_PITCH PADDED(PADDED(FILTERS, MICRO_ROWS), LANES)
+#define DY_PITCH PADDED(PADDED(FILTERS, MICRO_ROWS), VEC_SIZE)
 
 INLINE void add_filters(const int count, const __global real *a, const __global realv *b, int depth,
                         __global real *partial, int filters, int channels) {
     realv sum[MICRO_ROWS][STRIP];
-    multiply_block(sum, count, STRIP, (Steps){1, DY_PITCH}, a, (Steps){1, X_PITCH / LANES}, b, depth);
+    multiply_block(sum, count, STRIP, (Steps){1, DY_PITCH}, a, (Steps){1, X_PITCH / VEC_SIZE}, b, depth);
     EACH(i, count) if (i < filters) EACH(v, STRIP) {
-        __global real *at = partial + i * TAPS * CHANNELS + v * LANES;
-        const uint lanes = CHANNELS % WIDTH ? first_lanes(channels - v * LANES) : ALL_LANES;
-        STORE(real, at, 1, lanes, LOAD(real, at, 1, lanes) + sum[i][v]);
+        __global real *at = partial + i * TAPS * CHANNELS + v * VEC_SIZE;
+        const uint mask = CHANNELS % WIDTH ? prefix_mask(channels - v * VEC_SIZE) : FULL_MASK;
+        STORE(real, at, 1, mask, LOAD(real, at, 1, mask) + sum[i][v]);
     }
 }
 

@@ -70,7 +70,7 @@ KERNEL convolve_rows(PART_PARAMETERS, TENSOR(T, weight), const Part p) {
             const int column = filter + VECTOR_OF(v) * 4, place = group * FILTERS + column;
             if (row >= 0 && column < FILTERS)
                 finish(y + y_offset + row * (GROUPS * FILTERS) + place, bias ? bias + bias_offset + place : 0,
-                       p.adds, FILTERS % 4 ? first_lanes(FILTERS - column) : ALL_LANES, sum[i][v]);
+                       p.adds, FILTERS % 4 ? prefix_mask(FILTERS - column) : FULL_MASK, sum[i][v]);
         }
     }
 }
@@ -109,7 +109,7 @@ KERNEL correlate_rows(TENSOR(T, dy), TENSOR(T, x), TENSOR(int, sources), TENSOR(
         const int row = filter + ROW_OF(i), column = channel + VECTOR_OF(v) * 4;
         if (row < FILTERS && column < CHANNELS)
             STORE(real, partials + partials_offset + PARTIAL(split, group, row, tap_of(&p, tap)) + column, 1,
-                  CHANNELS % 4 ? first_lanes(CHANNELS - column) : ALL_LANES, sum[i][v]);
+                  CHANNELS % 4 ? prefix_mask(CHANNELS - column) : FULL_MASK, sum[i][v]);
     }
 }
 #endif

@@ -7,7 +7,7 @@ from ...opencl.programs import Kernel
 from ...opencl.target import Target
 from ...opencl.tensor import Tensor
 from ..gemm.gpu_schedule import Tile
-from ..launch import Launch, ceil_div, groups_to_fill, pack, planned, round_up
+from ..launch import Launch, ceil_div, groups_to_fill, pack_in_order, planned, round_up
 from ..pointwise.elementwise import assign
 from .arrangement import ConvAlgo, Part, pairs_of
 from .layer import Layer
@@ -40,14 +40,14 @@ def convolve(
     y: Tensor,
 ) -> None:
     tile = _tile(layer.dtype, layer.filters)
-    kernel = _kernel(x.driver._target, layer, "convolve_rows", tile, y.dtype)
+    kernel = _kernel(x.driver.runtime.target, layer, "convolve_rows", tile, y.dtype)
     groups = ceil_div(len(y), tile.rows) * layer.groups * ceil_div(layer.filters, tile.columns)
     adds = len(parts[0].sources) == 1  # a part of one tap may leave rows out
     depth = round_up(layer.channels, tile.step_depth)  # of a tap
     if adds:
         assign(y, 0 if bias is None else bias)
     for first_tap, sources, rows in parts:
-        parameters = pack(len(y), first_tap, len(sources), is_mirrored, adds, 0, 0, 0)
+        parameters = pack_in_order(len(y), first_tap, len(sources), is_mirrored, adds, 0, 0, 0)
         launch = Launch(kernel, groups, parameters, tile.work(len(sources) * depth, layer.dtype))
         launch(x, sources, rows, None if adds else bias, y, weight, writes=(y,))
         adds = True
@@ -55,7 +55,7 @@ def convolve(
 
 def correlate(layer: Layer, dy: Tensor, x: Tensor, neighbors: Neighbors) -> Tensor:
     """The partial sums of the weight's gradient."""
-    target, tile = x.driver._target, _tile(layer.dtype, min(layer.filters, layer.channels, 64))
+    target, tile = x.driver.runtime.target, _tile(layer.dtype, min(layer.filters, layer.channels, 64))
     tiles = (
         layer.groups
         * layer.taps
@@ -67,7 +67,7 @@ def correlate(layer: Layer, dy: Tensor, x: Tensor, neighbors: Neighbors) -> Tens
     splits = max(2, min(wanted, _MOST_PARTIALS // layer.weights))
     pairs, partials = pairs_of(neighbors), x._new((splits, layer.weights), compute_dtype(x.dtype))
     kernel = _kernel(target, layer, "correlate_rows", tile, partials.dtype)
-    parameters = pack(len(dy), 0, layer.taps, neighbors.is_mirrored, 0, splits, 0, 0)
+    parameters = pack_in_order(len(dy), 0, layer.taps, neighbors.is_mirrored, 0, splits, 0, 0)
     launch = Launch(kernel, tiles * splits, parameters, tile.work(ceil_div(len(dy), splits), layer.dtype))
     launch(dy, x, pairs, pairs._view((0,), pairs.size // 2), partials, writes=(partials,))
     return partials

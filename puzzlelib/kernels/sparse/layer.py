@@ -6,7 +6,7 @@ from typing import NamedTuple
 from ...opencl.dtypes import C_NAMES, DType
 from ...opencl.programs import Kernel
 from ...opencl.target import Target
-from ..launch import lanes_for, make_kernel
+from ..launch import make_kernel, vec_size_for
 
 
 class Layer(NamedTuple):
@@ -39,7 +39,7 @@ class Layer(NamedTuple):
             (*files, "sparse/product.cl", f"sparse/{target.schedule}.cl"),
             function,
             self.dtype,
-            lanes=lanes_for(target, self.dtype, on_gpu=4),
+            vec_size=vec_size_for(target, self.dtype, on_gpu=4),
             group=group,
             label=self.label,
             READS_AHEAD=False,

@@ -6,8 +6,8 @@ from ...errors import ArgumentError, DTypeError
 from ...opencl.dtypes import INT32
 from ...opencl.shapes import Shape, as_integers
 from ...opencl.tensor import Tensor
+from ...opencl.views import View
 from ..launch import expect_tensor
-from ..launch.views import View
 from ..pointwise.elementwise import assign, elementwise
 from ..reducing.reductions import total
 from ..spatial.windows import Sizes

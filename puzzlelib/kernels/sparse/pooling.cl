@@ -18,7 +18,7 @@ KERNEL pool_rows(TENSOR(T, x), TENSOR(int, table), TENSOR(int, order), TENSOR(in
         int first;
         const int rank = find_row(&p.rows, task, &first), row = order ? order[order_offset + rank] : rank;
         realv result[MOST_HOPS];
-        wholev best[MOST_HOPS];
+        realintv best[MOST_HOPS];
         EACH(h, MOST_HOPS) result[h] = ZERO, best[h] = -1;
         int terms = 0;
         NO_UNROLL for (int tap = 0; tap < p.taps; tap++) {
@@ -26,14 +26,14 @@ KERNEL pool_rows(TENSOR(T, x), TENSOR(int, table), TENSOR(int, order), TENSOR(in
             if (source < 0) continue;
             const real share = MODE == SHARED ? (real)1 / notes[source] : 1;
             UNROLL EACH_HOP(p.rows, h, column, first) {
-                const uint lanes = first_lanes(width - column);
-                const realv value = LOAD(T, x + source * width + column, 1, lanes);
+                const uint mask = prefix_mask(width - column);
+                const realv value = LOAD(T, x + source * width + column, 1, mask);
                 if (MODE == MAXIMUM) {
-                    const wholev wins = (best[h] < 0) | (value > result[h]) | IS_NAN(value);
-                    result[h] = wins ? value : result[h], best[h] = wins ? (wholev)(source) : best[h];
+                    const realintv wins = (best[h] < 0) | (value > result[h]) | IS_NAN(value);
+                    result[h] = wins ? value : result[h], best[h] = wins ? (realintv)(source) : best[h];
                 } else if (MODE == CHOSEN) {
-                    const intv winner = READ(int, notes + source * width + column, 1, lanes);
-                    result[h] += CONVERT(whole, winner) == row ? value : ZERO;
+                    const intv winner = READ(int, notes + source * width + column, 1, mask);
+                    result[h] += CONVERT(realint, winner) == row ? value : ZERO;
                 } else {
                     result[h] += value * share;
                 }
@@ -42,9 +42,9 @@ KERNEL pool_rows(TENSOR(T, x), TENSOR(int, table), TENSOR(int, order), TENSOR(in
         }
         if (MODE == MEAN && first == 0) notes[row] = terms;
         UNROLL EACH_HOP(p.rows, h, column, first) {
-            const uint lanes = first_lanes(width - column);
-            STORE(T, y + row * width + column, 1, lanes, MODE == MEAN ? result[h] / terms : result[h]);
-            if (MODE == MAXIMUM) WRITE(int, notes + row * width + column, 1, lanes, CONVERT(int, best[h]));
+            const uint mask = prefix_mask(width - column);
+            STORE(T, y + row * width + column, 1, mask, MODE == MEAN ? result[h] / terms : result[h]);
+            if (MODE == MAXIMUM) WRITE(int, notes + row * width + column, 1, mask, CONVERT(int, best[h]));
         }
     }
 }

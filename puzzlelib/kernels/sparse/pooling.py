@@ -5,7 +5,7 @@ from ...opencl.programs import Kernel
 from ...opencl.target import Target
 from ...opencl.tensor import Tensor
 from ..cores.tasks import cut_rows
-from ..launch import Launch, expect_floats, lanes_for, make_kernel, pack, planned
+from ..launch import Launch, expect_floats, make_kernel, pack_in_order, planned, vec_size_for
 from .rulebook import Neighbors
 
 
@@ -25,16 +25,16 @@ def sparse_pool_backward(dy: Tensor, outputs: Neighbors, notes: Tensor) -> Tenso
 
 
 def _launch(y: Tensor, neighbors: Neighbors, mode: str) -> Launch:
-    target = y.driver._target
-    rows = cut_rows(target, len(y), y.shape[1], lanes_for(target, y.dtype, on_gpu=4))
+    target = y.driver.runtime.target
+    rows = cut_rows(target, len(y), y.shape[1], vec_size_for(target, y.dtype, on_gpu=4))
     return Launch(
-        _kernel(target, y.dtype, mode), rows.groups, pack(len(y), len(neighbors.table)) + rows.packed
+        _kernel(target, y.dtype, mode), rows.groups, pack_in_order(len(y), len(neighbors.table)) + rows.packed
     )
 
 
 @planned
 def _kernel(target: Target, dtype: DType, mode: str) -> Kernel:
-    lanes = lanes_for(target, dtype, on_gpu=4)
+    vec_size = vec_size_for(target, dtype, on_gpu=4)
     return make_kernel(
-        target, ("sparse/pooling.cl",), "pool_rows", dtype, lanes=lanes, READS_AHEAD=False, MODE=mode
+        target, ("sparse/pooling.cl",), "pool_rows", dtype, vec_size=vec_size, READS_AHEAD=False, MODE=mode
     )

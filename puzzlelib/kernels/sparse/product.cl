@@ -17,10 +17,10 @@ INLINE int tap_of(const Part *p, int own) {
     return p->is_mirrored ? TAPS - 1 - p->first_tap - own : p->first_tap + own;
 }
 
-INLINE void finish(__global RESULT *to, const __global T *bias, bool adds, uint lanes, realv sum) {
-    if (adds) sum += LOAD(RESULT, to, 1, lanes);
-    if (bias) sum += LOAD(T, bias, 1, lanes);
-    STORE(RESULT, to, 1, lanes, sum);
+INLINE void finish(__global RESULT *to, const __global T *bias, bool adds, uint mask, realv sum) {
+    if (adds) sum += LOAD(RESULT, to, 1, mask);
+    if (bias) sum += LOAD(T, bias, 1, mask);
+    STORE(RESULT, to, 1, mask, sum);
 }
 
 // The weight's gradient is the sum of an array of its shape for each split of the pairs.

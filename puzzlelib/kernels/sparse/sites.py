@@ -17,7 +17,7 @@ from ...opencl.trace import untraced
 from ..cores.scan import exclusive_scan
 from ..cores.sort import sort_keys
 from ..cores.tasks import groups_for
-from ..launch import Launch, make_kernel, pack, planned
+from ..launch import Launch, make_kernel, pack_in_order, planned
 from ..movement.indices import Indices
 from ..pointwise.elementwise import assign, convert
 
@@ -38,7 +38,7 @@ class Sites(NamedTuple):
 def as_coordinates(indices: Indices, driver: Driver) -> Tensor:
     """Host integers are uploaded without losing bits, so that a huge one is refused too."""
     if isinstance(indices, Tensor):
-        driver._expect_own(indices, "a look-up")
+        driver.runtime.expect_own(indices, "a look-up")
         return indices
     host = np.asarray(indices)
     if host.dtype.kind not in "iu":
@@ -52,7 +52,7 @@ def sites_at(indices: Tensor, grid: Shape) -> Sites:
     keys, order = sort_keys(keys_of(indices, grid, "batch_size and spatial_shape"), math.prod(grid))
     repeat = _filled(keys, len(keys))
     for_each(len(keys), "find_repeat", keys, order, repeat)
-    if (row := keys.driver._read_count(repeat, len(keys))) < len(keys):
+    if (row := keys.driver.runtime.read_count(repeat, len(keys))) < len(keys):
         raise ArgumentError(
             f"voxel {_coordinates(indices, row)} in row {row} of the indices is a duplicate: "
             "merge their features first, as PointToVoxel does"
@@ -69,7 +69,7 @@ def keys_of(indices: Tensor, grid: Shape, bounds: str) -> Tensor:
     count = len(indices)
     keys, stray = indices._new((count,), INT64), _filled(indices, count)
     _on_grid("encode_keys", indices, grid)(indices, keys, stray, writes=(keys, stray))
-    if (row := keys.driver._read_count(stray, count)) < count:
+    if (row := keys.driver.runtime.read_count(stray, count)) < count:
         raise OutOfRangeError(
             f"row {row} of the indices is {_coordinates(indices, row)}, which is outside the {bounds} {grid}"
         )
@@ -115,33 +115,39 @@ def first_flags(keys: Tensor, order: Tensor | None = None) -> Tensor:
 def counted(flags: Tensor) -> tuple[Tensor, int]:
     """The scan of the flags, and their number, which it waits for."""
     places = exclusive_scan(flags)
-    return places, flags.driver._read_count(places._view((), flags.size), flags.size)
+    return places, flags.driver.runtime.read_count(places._view((), flags.size), flags.size)
 
 
 def ranks_of(sites: Sites, keys: Tensor) -> Tensor:
     """For each key, the number of voxels before it."""
     ranks = keys._new(dtype=INT32)
-    for_each(keys.size, "rank_keys", sites.keys, keys, ranks, parameters=pack(sites.voxels, keys.size))
+    for_each(
+        keys.size, "rank_keys", sites.keys, keys, ranks, parameters=pack_in_order(sites.voxels, keys.size)
+    )
     return ranks
 
 
 def for_each(count: int, function: str, *tensors: Any, parameters: bytes | None = None) -> None:
     """The kernel writes its last Tensor."""
-    target = tensors[-1].driver._target
-    launch = Launch(_kernel(target, function, INT32, 1), groups_for(target, count), parameters or pack(count))
+    target = tensors[-1].driver.runtime.target
+    launch = Launch(
+        _kernel(target, function, INT32, 1), groups_for(target, count), parameters or pack_in_order(count)
+    )
     launch(*tensors, writes=tensors[-1:])
 
 
 def _on_grid(function: str, indices: Tensor, grid: Shape) -> Launch:
-    target, count = indices.driver._target, len(indices)
+    target, count = indices.driver.runtime.target, len(indices)
     return Launch(
-        _kernel(target, function, indices.dtype, len(grid)), groups_for(target, count), pack(count, grid)
+        _kernel(target, function, indices.dtype, len(grid)),
+        groups_for(target, count),
+        pack_in_order(count, grid),
     )
 
 
 @planned
 def _kernel(target: Target, function: str, dtype: DType, axes: int) -> Kernel:
-    return make_kernel(target, ("sparse/sites.cl",), function, dtype, lanes=1, AXES=axes)
+    return make_kernel(target, ("sparse/sites.cl",), function, dtype, vec_size=1, AXES=axes)
 
 
 def _filled(like: Tensor, value: int) -> Tensor:

@@ -12,7 +12,7 @@ from ...opencl.tensor import Tensor
 from ...opencl.trace import untraced
 from ..cores.sort import sort_keys
 from ..cores.tasks import groups_for
-from ..launch import Launch, make_kernel, pack, planned
+from ..launch import Launch, make_kernel, pack_in_order, planned
 from ..pointwise.elementwise import assign
 from .sites import counted, first_flags
 
@@ -33,11 +33,11 @@ def voxelize(
 
     Voxels are in the order of their first points. It waits for their number.
     """
-    target, (count, features), axes = points.driver._target, points.shape, len(cells.sizes)
+    target, (count, features), axes = points.driver.runtime.target, points.shape, len(cells.sizes)
 
     def launch(function: str, voxels: int) -> Launch:
         places = struct.pack(f"={2 * axes}f", *cells.lowest, *cells.sides)
-        parameters = pack(count, cells.sizes, features, voxels, room) + places
+        parameters = pack_in_order(count, cells.sizes, features, voxels, room) + places
         return Launch(_kernel(target, function, axes), groups_for(target, count), parameters)
 
     keys = points._new((count,), INT64)
@@ -54,4 +54,4 @@ def voxelize(
 
 @planned
 def _kernel(target: Target, function: str, axes: int) -> Kernel:
-    return make_kernel(target, ("sparse/voxels.cl",), function, FLOAT32, lanes=1, AXES=axes)
+    return make_kernel(target, ("sparse/voxels.cl",), function, FLOAT32, vec_size=1, AXES=axes)

@@ -1,4 +1,4 @@
-// Bilinear samples of images on an affine grid, with zeros outside. Lanes are neighbouring pixels of the
+// Bilinear samples of images on an affine grid, with zeros outside. Components are neighbouring pixels of the
 // result, and a work-item finds their corners once for a block of channels.
 
 #include "include/lookup.cl"
@@ -19,31 +19,31 @@ typedef struct {
 
 typedef struct {
     int image, block, first;
-    uint lanes;
+    uint mask;
     realv grid[2], fraction[2];
     intv corner[4];  // within a plane, or -1
 } Samples;
 
 INLINE Samples find_samples(const __global T *theta, const Grid *g, const Sampling *p) {
     Samples s = {.image = get_global_id(0)};
-    s.first = take_digit(&s.image, p->vectors) * LANES;
-    s.block = take_digit(&s.image, p->blocks);
-    s.lanes = first_lanes(p->pixels - s.first);
-    intv row = s.first + LANE, below[2];
-    s.grid[0] = g->first[0] + CONVERT(real, take_digits(&row, p->columns)) * g->step[0];
+    s.first = divmod(&s.image, p->vectors) * VEC_SIZE;
+    s.block = divmod(&s.image, p->blocks);
+    s.mask = prefix_mask(p->pixels - s.first);
+    intv row = s.first + COMPONENT, below[2];
+    s.grid[0] = g->first[0] + CONVERT(real, divmod_vector(&row, p->columns)) * g->step[0];
     s.grid[1] = g->first[1] + CONVERT(real, row) * g->step[1];
     UNROLL for (int axis = 0; axis < 2; axis++) {
         const __global T *map = theta + s.image * 6 + axis * 3;
         const realv moved = GET(map) * s.grid[0] + GET(map + 1) * s.grid[1] + GET(map + 2);
         const realv place = g->centre[axis] + moved * g->radius[axis], whole_place = floor(place);
-        const wholev near = (place > -2) & (place < (real)(axis ? p->height : p->width));
+        const realintv near = (place > -2) & (place < (real)(axis ? p->height : p->width));
         s.fraction[axis] = place - whole_place;  // hands on NaN
         below[axis] = CONVERT(int, near ? whole_place : (realv)(-2));
     }
     EACH_CORNER(k) {
         const intv x = below[0] + k % 2, y = below[1] + k / 2;
         const intv inside =
-            (x >= 0) & (x < p->width) & (y >= 0) & (y < p->height) & (LANE < p->pixels - s.first);
+            (x >= 0) & (x < p->width) & (y >= 0) & (y < p->height) & (COMPONENT < p->pixels - s.first);
         s.corner[k] = inside ? y * p->width + x : (intv)(-1);
     }
     return s;
@@ -67,7 +67,7 @@ KERNEL affine_sample(TENSOR(T, x), TENSOR(T, theta), TENSOR(T, y), const Grid g,
         FETCH_NEXT_BLOCK(plane);
         realv sum = ZERO;
         EACH_CORNER(k) sum += weight_of(&s, k) * CORNER(plane, k);
-        STORE(T, y + plane * p.pixels + s.first, 1, s.lanes, sum);
+        STORE(T, y + plane * p.pixels + s.first, 1, s.mask, sum);
     }
 }
 
@@ -81,7 +81,7 @@ KERNEL affine_slopes(TENSOR(T, dy), TENSOR(T, x), TENSOR(T, theta), TENSOR(real,
     EACH_CORNER(k) sum[k] = ZERO;
     EACH_PLANE(plane) {
         FETCH_NEXT_BLOCK(plane);
-        const realv upstream = LOAD(T, dy + plane * p.pixels + s.first, 1, s.lanes);
+        const realv upstream = LOAD(T, dy + plane * p.pixels + s.first, 1, s.mask);
         EACH_CORNER(k) sum[k] += upstream * CORNER(plane, k);
     }
     UNROLL for (int axis = 0; axis < 2; axis++) {
@@ -90,7 +90,7 @@ KERNEL affine_slopes(TENSOR(T, dy), TENSOR(T, x), TENSOR(T, theta), TENSOR(real,
         const realv slope = (near + across * (far - near)) * g.radius[axis];
         UNROLL for (int i = 0; i < 3; i++) {
             const int line = (s.image * 6 + axis * 3 + i) * p.blocks.value + s.block;
-            STORE(real, terms + line * p.pixels + s.first, 1, s.lanes, i < 2 ? slope * s.grid[i % 2] : slope);
+            STORE(real, terms + line * p.pixels + s.first, 1, s.mask, i < 2 ? slope * s.grid[i % 2] : slope);
         }
     }
 }
@@ -104,7 +104,7 @@ KERNEL affine_corners(TENSOR(T, theta), TENSOR(int, keys), TENSOR(real, weights)
     const int at = (s.image * p.pixels + s.first) * 4;
     EACH_CORNER(k) {
         const intv key = s.corner[k] < 0 ? s.corner[k] : s.image * p.height * p.width + s.corner[k];
-        WRITE(int, keys + at + k, 4, s.lanes, key);
-        STORE(real, weights + at + k, 4, s.lanes, weight_of(&s, k));
+        WRITE(int, keys + at + k, 4, s.mask, key);
+        STORE(real, weights + at + k, 4, s.mask, weight_of(&s, k));
     }
 }

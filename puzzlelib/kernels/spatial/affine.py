@@ -18,10 +18,10 @@ from ..launch import (
     divisor,
     expect_floats,
     expect_shape,
-    lanes_for,
     make_kernel,
-    pack,
+    pack_in_order,
     planned,
+    vec_size_for,
 )
 from ..movement.axes import transpose
 
@@ -35,7 +35,7 @@ def affine_sample(x: Tensor, theta: Tensor, size: Shape, align_corners: bool) ->
         raise ArgumentError(f"expected a (batch, channels, height, width) input, got shape {x.shape}")
     expect_shape("theta", theta, (len(x), 2, 3))
     y = x._new(x.shape[:2] + size)
-    plan = _plan(x.driver._target, "affine_sample", x.dtype, x.shape, size, align_corners)
+    plan = _plan(x.driver.runtime.target, "affine_sample", x.dtype, x.shape, size, align_corners)
     plan.launch(x, theta, y, plan.grid, writes=(y,))
     return y
 
@@ -43,7 +43,7 @@ def affine_sample(x: Tensor, theta: Tensor, size: Shape, align_corners: bool) ->
 def affine_backward_theta(dy: Tensor, x: Tensor, theta: Tensor, align_corners: bool) -> Tensor:
     real, terms_each = compute_dtype(x.dtype), ceil_div(x.shape[1], _CHANNELS) * math.prod(dy.shape[2:])
     terms, dtheta = x._new((theta.size, terms_each), real), theta._new()
-    plan = _plan(x.driver._target, "affine_slopes", x.dtype, x.shape, dy.shape[2:], align_corners)
+    plan = _plan(x.driver.runtime.target, "affine_slopes", x.dtype, x.shape, dy.shape[2:], align_corners)
     plan.launch(dy, x, theta, terms, plan.grid, writes=(terms,))
     add_up(terms, (1,), dtheta, real)
     return dtheta
@@ -55,7 +55,7 @@ def affine_backward_data(dy: Tensor, theta: Tensor, shape: Shape, align_corners:
     samples = batch * math.prod(size)
     keys, weights = dy._new((4 * samples,), INT32), dy._new((4 * samples,), compute_dtype(dy.dtype))
     plan = _plan(
-        dy.driver._target, "affine_corners", dy.dtype, (batch, 1, height, width), size, align_corners
+        dy.driver.runtime.target, "affine_corners", dy.dtype, (batch, 1, height, width), size, align_corners
     )
     plan.launch(theta, keys, weights, plan.grid, writes=(keys, weights))
     rows = transpose(dy, (0, 2, 3, 1))._view((samples, channels))
@@ -70,11 +70,13 @@ class _Plan(NamedTuple):
 
 @planned
 def _plan(target: Target, function: str, dtype: DType, shape: Shape, size: Shape, aligned: bool) -> _Plan:
-    (batch, channels, height, width), lanes = shape, lanes_for(target, dtype, on_gpu=4)
-    kernel = make_kernel(target, ("spatial/affine.cl",), function, dtype, lanes=lanes)
-    vectors, blocks = ceil_div(math.prod(size), lanes), ceil_div(channels, _CHANNELS)
+    (batch, channels, height, width), vec_size = shape, vec_size_for(target, dtype, on_gpu=4)
+    kernel = make_kernel(target, ("spatial/affine.cl",), function, dtype, vec_size=vec_size)
+    vectors, blocks = ceil_div(math.prod(size), vec_size), ceil_div(channels, _CHANNELS)
     items = batch * blocks * vectors
-    sampling = pack(items, channels, height, width, math.prod(size), map(divisor, (vectors, blocks, size[1])))
+    sampling = pack_in_order(
+        items, channels, height, width, math.prod(size), map(divisor, (vectors, blocks, size[1]))
+    )
     steps = [2 / max(count - aligned, 1) for count in size[::-1]]
     firsts = [-step * (count - 1) / 2 for step, count in zip(steps, size[::-1], strict=True)]
     centres, radii = ([(count - less) / 2 for count in (width, height)] for less in (1, aligned))

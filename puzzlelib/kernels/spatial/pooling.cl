@@ -1,5 +1,5 @@
 // Max (MAXIMUM) and average pooling over three spatial axes; an image with fewer has outer axes of size 1.
-// Axis 0 is the innermost, and lanes run along it. A work-item does the same place in PLANES planes,
+// Axis 0 is the innermost, and components run along it. A work-item does the same place in PLANES planes,
 // which share its index arithmetic. They lie far apart, so that each goes through memory in order, and the
 // last may be done twice. The backward pass gathers, so it needs no atomics.
 
@@ -32,15 +32,15 @@ typedef struct {
 
 typedef struct {
     int phase, y, z, plane[PLANES];
-    int x;  // of lane 0
+    int x;  // of component 0
 } Item;
 
 INLINE Item find_item(const Pooling *p, int index) {
     Item item;
-    item.phase = take_digit(&index, p->extent[0]);
-    item.x = take_digit(&index, p->extent[1]) * LANES;
-    item.y = take_digit(&index, p->extent[2]);
-    item.z = take_digit(&index, p->extent[3]);
+    item.phase = divmod(&index, p->extent[0]);
+    item.x = divmod(&index, p->extent[1]) * VEC_SIZE;
+    item.y = divmod(&index, p->extent[2]);
+    item.z = divmod(&index, p->extent[3]);
     EACH_PLANE(c) item.plane[c] = MIN(index + c * CEIL_DIV(p->planes, PLANES), p->planes - 1);
     return item;
 }
@@ -61,35 +61,35 @@ INLINE realv window_count(const Pooling *p, intv x, int y, int z) {
     return CONVERT(real, COUNTED(AXIS(*p, 0), x) * (COUNTED(AXIS(*p, 1), y) * COUNTED(AXIS(*p, 2), z)));
 }
 
-INLINE uint lanes_below(intv values, int limit) {
-    return lanes_where(REINTERPRET(uint, values) < (uint)limit);
+INLINE uint mask_below(intv values, int limit) {
+    return mask_where(REINTERPRET(uint, values) < (uint)limit);
 }
 
 INLINE void pool_item(const __global T *x, __global T *y, __global CHOICE *chosen, const Pooling p,
                       Item item) {
     const Axis ax = AXIS(p, 0), ay = AXIS(p, 1), az = AXIS(p, 2);
-    const uint present = first_lanes(ax.outputs - item.x);
+    const uint present = prefix_mask(ax.outputs - item.x);
 
     realv result[PLANES];
-    wholev best[PLANES];
+    realintv best[PLANES];
     EACH_PLANE(c) result[c] = MAXIMUM ? (realv)(-INFINITY) : ZERO, best[c] = -1;
 
     for (int tz = 0, iz = START(az, item.z); tz < az.taps; tz++, iz += az.dilation) {
         for (int ty = 0, iy = START(ay, item.y); ty < ay.taps; ty++, iy += ay.dilation) {
             if ((uint)iz >= az.size || (uint)iy >= ay.size) continue;
             for (int tx = 0, ix = START(ax, item.x); tx < ax.taps; tx++, ix += ax.dilation) {
-                const uint lanes = present & lanes_below(ix + LANE * ax.stride, ax.size);
+                const uint valid = present & mask_below(ix + COMPONENT * ax.stride, ax.size);
                 const int pixel = (iz * ay.size + iy) * ax.size + ix;
                 const int within = IN_WINDOW(tz * az.dilation, ty * ay.dilation, tx * ax.dilation);
-                const intv place = IS_BYTE ? (intv)(within) : pixel + LANE * ax.stride;
+                const intv place = IS_BYTE ? (intv)(within) : pixel + COMPONENT * ax.stride;
                 EACH_PLANE(c) {
-                    const realv value = LOAD(T, x + item.plane[c] * p.pixels + pixel, ax.stride, lanes);
+                    const realv value = LOAD(T, x + item.plane[c] * p.pixels + pixel, ax.stride, valid);
 #if MAXIMUM
                     // NaN wins. So does the first value, so that a window of -inf has a valid position.
-                    const wholev wins =
-                        is_in(lanes) & ((value > result[c]) | (value != value) | (best[c] < 0));
+                    const realintv wins =
+                        is_in(valid) & ((value > result[c]) | (value != value) | (best[c] < 0));
                     result[c] = wins ? value : result[c];
-                    best[c] = wins ? CONVERT(whole, place) : best[c];
+                    best[c] = wins ? CONVERT(realint, place) : best[c];
 #else
                     result[c] += value;
 #endif
@@ -98,7 +98,7 @@ INLINE void pool_item(const __global T *x, __global T *y, __global CHOICE *chose
         }
     }
 
-    const realv count = MAXIMUM ? ONE : window_count(&p, item.x + LANE, item.y, item.z);
+    const realv count = MAXIMUM ? ONE : window_count(&p, item.x + COMPONENT, item.y, item.z);
     EACH_PLANE(c) {
         const int at = item.plane[c] * p.positions + (item.z * ay.outputs + item.y) * ax.outputs + item.x;
         STORE(T, y + at, 1, present, result[c] / count);
@@ -118,7 +118,7 @@ INLINE void pool_item(const __global T *x, __global T *y, __global CHOICE *chose
 #define CELL(axis) ((axis).stride == 2 ? 2 : 1)
 #define EACH_IN_CELL(axis, i) UNROLL for (int i = 0; i < 2; i++) if (i < CELL(axis))
 
-// Lanes are pixels one stride apart, so that their windows are neighbours.
+// Components are pixels one stride apart, so that their windows are neighbours.
 INLINE void gather_item(const __global T *dy, const __global CHOICE *chosen, __global T *dx, const Pooling p,
                         Item item) {
     const Axis ax = AXIS(p, 0), ay = AXIS(p, 1), az = AXIS(p, 2);
@@ -134,21 +134,21 @@ INLINE void gather_item(const __global T *dy, const __global CHOICE *chosen, __g
         EACH_WINDOW(ay, padded_y, oy, distance_y) {
             if ((uint)oz >= az.outputs || (uint)oy >= ay.outputs) continue;
             EACH_WINDOW(ax, padded_x, ox, distance_x) {
-                const uint lanes = lanes_below(ox + LANE, ax.outputs);
+                const uint valid = mask_below(ox + COMPONENT, ax.outputs);
                 const int position = (oz * ay.outputs + oy) * ax.outputs + ox;
                 EACH_PLANE(c) {
                     const int at = item.plane[c] * p.positions + position;
-                    const realv gradient = LOAD(T, dy + at, 1, lanes);
+                    const realv gradient = LOAD(T, dy + at, 1, valid);
 #if MAXIMUM
                     const intv own = IS_BYTE ? (intv)(IN_WINDOW(distance_z, distance_y, distance_x))
-                                             : corner + LANE * ax.stride;
-                    const intv winner = CONVERT(int, READ(CHOICE, chosen + at, 1, lanes)) - own;
+                                             : corner + COMPONENT * ax.stride;
+                    const intv winner = CONVERT(int, READ(CHOICE, chosen + at, 1, valid)) - own;
                     const int pitch = IS_BYTE ? SPAN(ax) : ax.size;
                     EACH_IN_CELL(ay, j) EACH_IN_CELL(ax, i)
                         if (!IS_BYTE || (distance_y + j < SPAN(ay) && distance_x + i < SPAN(ax)))
-                            sum[c][j][i] += CONVERT(whole, winner == j * pitch + i) ? gradient : ZERO;
+                            sum[c][j][i] += CONVERT(realint, winner == j * pitch + i) ? gradient : ZERO;
 #else
-                    const realv share = is_in(lanes) ? gradient / window_count(&p, ox + LANE, oy, oz) : ZERO;
+                    const realv share = is_in(valid) ? gradient / window_count(&p, ox + COMPONENT, oy, oz) : ZERO;
                     EACH_IN_CELL(ay, j) EACH_IN_CELL(ax, i)
                         if (distance_y + j < ay.taps && distance_x + i < ax.taps) sum[c][j][i] += share;
 #endif
@@ -159,16 +159,16 @@ INLINE void gather_item(const __global T *dy, const __global CHOICE *chosen, __g
 
     EACH_IN_CELL(ay, j) EACH_IN_CELL(ax, i) {
         // Two phases are woven into two stretches, which need no mask within the image.
-        const bool weaves = LANES > 1 && CELL(ax) == 2;
-        const int first = weaves ? i * LANES : i, step = weaves ? 1 : ax.stride;
-        const uint lanes = (uint)(iy + j) < ay.size ? lanes_below(ix + first + LANE * step, ax.size) : 0;
-        if (lanes) EACH_PLANE(c) {
+        const bool weaves = VEC_SIZE > 1 && CELL(ax) == 2;
+        const int first = weaves ? i * VEC_SIZE : i, step = weaves ? 1 : ax.stride;
+        const uint valid = (uint)(iy + j) < ay.size ? mask_below(ix + first + COMPONENT * step, ax.size) : 0;
+        if (valid) EACH_PLANE(c) {
             realv value = sum[c][j][i];
-#if LANES > 1
+#if VEC_SIZE > 1
             if (weaves) value.even = i ? sum[c][j][0].hi : sum[c][j][0].lo;
             if (weaves) value.odd = i ? sum[c][j][1].hi : sum[c][j][1].lo;
 #endif
-            STORE(T, dx + item.plane[c] * p.pixels + corner + j * ax.size + first, step, lanes, value);
+            STORE(T, dx + item.plane[c] * p.pixels + corner + j * ax.size + first, step, valid, value);
         }
     }
 }

@@ -16,11 +16,11 @@ from ..launch import (
     expect_floats,
     expect_shape,
     expect_tensor,
-    lanes_for,
     make_kernel,
-    pack,
+    pack_in_order,
     planned,
     unrecorded,
+    vec_size_for,
 )
 from .windows import Axis, Sizes, hashable, per_axis, slide, spatial_rank
 
@@ -151,7 +151,7 @@ def _plan_for(
     average: _Average | None = None,
     choice: DType = INT32,
 ) -> _Plan:
-    return _plan(like.driver._target, like.dtype, shape, hashable(window), ceil_mode, average, choice)
+    return _plan(like.driver.runtime.target, like.dtype, shape, hashable(window), ceil_mode, average, choice)
 
 
 def pooling_axes(shape: Shape, window: Window, ceil_mode: bool) -> tuple[Axis, ...]:
@@ -186,7 +186,7 @@ def _plan(
     constants: dict[str, Any] = {
         f"WINDOW_{i}": f"{a.taps}, {a.stride}, {a.dilation}" for i, a in enumerate((x, y, z))
     }
-    planes, lanes = shape[0] * shape[1], lanes_for(target, dtype, on_gpu=1)
+    planes, vec_size = shape[0] * shape[1], vec_size_for(target, dtype, on_gpu=1)
 
     def launch(function: str, grid: tuple[int, ...]) -> Launch:
         label = f"{'avg' if average else 'max'}_{function}"
@@ -195,7 +195,7 @@ def _plan(
             ("spatial/pooling.cl",),
             function,
             dtype,
-            lanes=lanes,
+            vec_size=vec_size,
             label=label,
             MAXIMUM=not average,
             CHOICE=C_NAMES[choice],
@@ -203,16 +203,18 @@ def _plan(
         )
         items = math.prod(grid) * ceil_div(planes, _PLANES)
         counts = planes, math.prod(shape[2:]), math.prod(outputs), items
-        parameters = pack(fields, counts, (average and average.divisor_override) or 0, map(divisor, grid))
+        parameters = pack_in_order(
+            fields, counts, (average and average.divisor_override) or 0, map(divisor, grid)
+        )
         return Launch(kernel, groups_for(target, items), parameters)
 
     rows = ceil_div(y.before + y.size, _cell(y))
     return _Plan(
         shape[:2] + outputs,
-        launch("pool", (1, ceil_div(x.outputs, lanes), y.outputs, z.outputs)),
+        launch("pool", (1, ceil_div(x.outputs, vec_size), y.outputs, z.outputs)),
         launch(
             "pool_backward",
-            (x.stride // _cell(x), ceil_div(x.before + x.size, x.stride * lanes), rows, z.size),
+            (x.stride // _cell(x), ceil_div(x.before + x.size, x.stride * vec_size), rows, z.size),
         ),
     )
 

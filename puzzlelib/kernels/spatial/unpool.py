@@ -15,7 +15,7 @@ from ..launch import (
     expect_floats,
     expect_shape,
     make_kernel,
-    pack,
+    pack_in_order,
     planned,
     unrecorded,
 )
@@ -24,7 +24,7 @@ from ..movement.indices import IndexRule, Indices, on_device
 from ..pointwise.elementwise import assign
 from .windows import Sizes, as_planes, per_axis, spatial_rank
 
-_LANES = 4
+_VEC_SIZE = 4
 
 
 @unrecorded
@@ -35,18 +35,20 @@ def max_unpool(x: Tensor, indices: Indices, output_size: Sizes) -> Tensor:
     """
     expect_floats(x=x)
     y = x._new(x.shape[:2] + per_axis("output_size", output_size, spatial_rank(x.shape)))
-    rule, target = IndexRule(math.prod(y.shape[2:])), x.driver._target
+    rule, target = IndexRule(math.prod(y.shape[2:])), x.driver.runtime.target
     indices = on_device(indices, rule, x.driver)
     expect_shape("indices", indices, x.shape)
     if not target.is_gpu:
         scatter_rows(as_planes(x), indices, as_planes(y), adds=False)
         return y
-    unpooling = rule.packed(indices.dtype) + pack(x.size, divisor(math.prod(x.shape[2:])))
+    unpooling = rule.packed(indices.dtype) + pack_in_order(x.size, divisor(math.prod(x.shape[2:])))
     owners = y._new(dtype=INT32)
     assign(owners, -1)
     claim, fill = (_kernel(target, name, x.dtype) for name in ("claim_pixels", "fill_pixels"))
     Launch(claim, ceil_div(x.size, claim.group_size), unpooling)(indices, FAULTS, owners, writes=(owners,))
-    Launch(fill, ceil_div(y.size, fill.group_size * _LANES), pack(y.size))(x, owners, y, writes=(y,))
+    Launch(fill, ceil_div(y.size, fill.group_size * _VEC_SIZE), pack_in_order(y.size))(
+        x, owners, y, writes=(y,)
+    )
     return y
 
 
@@ -63,4 +65,4 @@ def max_unpool_backward(dy: Tensor, indices: Indices) -> Tensor:
 
 @planned
 def _kernel(target: Target, function: str, dtype: DType) -> Kernel:
-    return make_kernel(target, ("spatial/unpool.cl",), function, dtype, lanes=_LANES)
+    return make_kernel(target, ("spatial/unpool.cl",), function, dtype, vec_size=_VEC_SIZE)

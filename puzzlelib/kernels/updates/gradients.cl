@@ -11,10 +11,10 @@ INLINE realv raised(realv x, real order) {
 
 // Work-item 0 gets the result. Every work-item of the group must call it.
 INLINE real merge_group(realv vector, real order, __local real *shared) {
-    real each[LANES];
+    real each[VEC_SIZE];
     VSTORE(vector, each);
     real result = each[0];
-    UNROLL for (int i = 1; i < LANES; i++) result = MERGED(result, each[i], order);
+    UNROLL for (int i = 1; i < VEC_SIZE; i++) result = MERGED(result, each[i], order);
 #if GPU
     const int id = get_local_id(0);
     for (int distance = GROUP / 2; distance > 0; distance /= 2) {
@@ -32,7 +32,7 @@ KERNEL norm_chunks(TENSOR(real, partials), const real order, MANY_TENSORS) {
     FIND_CHUNK;
     realv sum = ZERO;
     EACH_VECTOR(at, chunk.size) {
-        const realv term = raised(LOAD(T, chunk.own + at, 1, first_lanes(chunk.size - at)), order);
+        const realv term = raised(LOAD(T, chunk.own + at, 1, prefix_mask(chunk.size - at)), order);
         sum = MERGED(sum, term, order);
     }
     const real partial = merge_group(sum, order, shared);
@@ -44,7 +44,7 @@ KERNEL norm_finish(TENSOR(real, partials), TENSOR(real, norm), const real order,
     __local real shared[GROUP];
     realv sum = ZERO;
     EACH_VECTOR(at, count) {
-        const realv term = LOAD(real, partials + partials_offset + at, 1, first_lanes(count - at));
+        const realv term = LOAD(real, partials + partials_offset + at, 1, prefix_mask(count - at));
         sum = MERGED(sum, term, order);
     }
     const real total = merge_group(sum, order, shared);
@@ -59,14 +59,14 @@ KERNEL clip(TENSOR(real, norm), const real limit, MANY_TENSORS) {
     if (factor >= 1) return;
     FIND_CHUNK;
     EACH_VECTOR(at, chunk.size) {
-        const uint lanes = first_lanes(chunk.size - at);
-        const realv x = LOAD(T, chunk.own + at, 1, lanes), bound = (realv)(limit);
-        STORE(T, chunk.own + at, 1, lanes,
+        const uint mask = prefix_mask(chunk.size - at);
+        const realv x = LOAD(T, chunk.own + at, 1, mask), bound = (realv)(limit);
+        STORE(T, chunk.own + at, 1, mask,
               norm ? x * factor : x > bound ? bound : x < -bound ? -bound : x);
     }
 }
 
 KERNEL clear(MANY_TENSORS) {
     FIND_CHUNK;
-    EACH_VECTOR(at, chunk.size) STORE(T, chunk.own + at, 1, first_lanes(chunk.size - at), ZERO);
+    EACH_VECTOR(at, chunk.size) STORE(T, chunk.own + at, 1, prefix_mask(chunk.size - at), ZERO);
 }

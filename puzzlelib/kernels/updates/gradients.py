@@ -9,10 +9,10 @@ import numpy as np
 from ...errors import ArgumentError, DTypeError, GradientError
 from ...opencl.creation import to_device, zeros
 from ...opencl.driver import Driver
-from ...opencl.dtypes import FLOAT32, DType, compute_dtype, result_dtype
+from ...opencl.dtypes import FLOAT32, DType, compute_dtype, is_float, result_dtype
 from ...opencl.tensor import Tensor
 from ..cores.multi_tensor import Batch, MultiTensor
-from ..launch import Launch, expect_floats, pack
+from ..launch import Launch, expect_floats, pack_in_order
 
 _GRADIENTS = MultiTensor("updates/gradients.cl")
 
@@ -45,7 +45,9 @@ def _norm_of_alike(batches: list[Batch], norm_type: float) -> Tensor:
     for batch in batches:
         batch.launch("norm_chunks", partials._view((batch.groups,), start), order, writes=(partials,))
         start += batch.groups
-    Launch(_GRADIENTS.kernel(like, "norm_finish"), 1, pack(start))(partials, norm, order, writes=(norm,))
+    Launch(_GRADIENTS.kernel(like, "norm_finish"), 1, pack_in_order(start))(
+        partials, norm, order, writes=(norm,)
+    )
     return norm
 
 
@@ -82,7 +84,7 @@ def clear(gradients: Sequence[Tensor]) -> None:
 
 def _batches(gradients: Sequence[Tensor]) -> list[Batch]:
     for gradient in gradients:
-        if not isinstance(gradient, Tensor) or gradient.dtype.kind != "f":
+        if not isinstance(gradient, Tensor) or not is_float(gradient.dtype):
             expect_floats(gradient=gradient)
     return _GRADIENTS.batches([((gradient,), (), ()) for gradient in gradients])
 

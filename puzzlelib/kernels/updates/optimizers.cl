@@ -109,11 +109,11 @@ INLINE void discount(real *numbers, int rule, real skips) {
 
 #define EACH_PART(i) UNROLL for (int i = 0; i < SHARED; i++)
 
-#define LOAD_ALL(lanes)                                                                         \
+#define LOAD_ALL(mask)                                                                         \
     {                                                                                           \
-        weight = LOAD(T, chunk.own + at, 1, lanes);                                             \
-        gradient = LOAD(PARTNER, chunk.partner + at, 1, lanes);                                  \
-        EACH_PART(i) state.part[i] = state.has[i] ? LOAD(real, parts[i] + at, 1, lanes) : ZERO; \
+        weight = LOAD(T, chunk.own + at, 1, mask);                                             \
+        gradient = LOAD(PARTNER, chunk.partner + at, 1, mask);                                  \
+        EACH_PART(i) state.part[i] = state.has[i] ? LOAD(real, parts[i] + at, 1, mask) : ZERO; \
     }
 
 // The offsets of the state are in the table. A part that is not kept is NULL, as is `scaling` without
@@ -138,14 +138,14 @@ KERNEL update(TENSOR(real, part0), TENSOR(real, part1), TENSOR(real, part2), TEN
     const real rate = numbers[0], gradient_factor = numbers[1], decay = numbers[2], shrink = numbers[3];
 
     EACH_VECTOR(at, chunk.size) {
-        const uint lanes = first_lanes(chunk.size - at);
+        const uint mask = prefix_mask(chunk.size - at);
         realv weight, gradient;
         // One branch for all loads, so that a GPU has them in flight together.
-        if (GPU && lanes == ALL_LANES) LOAD_ALL(ALL_LANES) else LOAD_ALL(lanes)
+        if (GPU && mask == FULL_MASK) LOAD_ALL(FULL_MASK) else LOAD_ALL(mask)
         gradient *= gradient_factor;
         if (decay != 0) gradient += decay * weight;  // without decay, an infinite weight must not make a NaN
         weight = shrink * weight - rate * direction(gradient, &state, rule, numbers + 4);
-        STORE(T, chunk.own + at, 1, lanes, weight);
-        EACH_PART(i) if (state.has[i]) STORE(real, parts[i] + at, 1, lanes, state.part[i]);
+        STORE(T, chunk.own + at, 1, mask, weight);
+        EACH_PART(i) if (state.has[i]) STORE(real, parts[i] + at, 1, mask, state.part[i]);
     }
 }

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ...errors import ArgumentError, DTypeError
-from ...opencl.dtypes import FLOAT16, FLOAT32, compute_dtype
+from ...opencl.dtypes import FLOAT16, FLOAT32, compute_dtype, is_float
 from ...opencl.shapes import as_integers
 from ...opencl.tensor import Tensor
 from ..cores.multi_tensor import Member, MultiTensor
@@ -39,7 +39,7 @@ def update_many(rule: rules.Rule, members: Sequence[Member], scale: LossScale | 
 def check_gradient(weight: Tensor, gradient: Tensor) -> None:
     """A float32 weight may have a half one."""
     is_narrow = weight.dtype == FLOAT32 and _fits(gradient, weight, FLOAT16)
-    if not (is_narrow or _fits(gradient, weight, weight.dtype)) or weight.dtype.kind != "f":
+    if not (is_narrow or _fits(gradient, weight, weight.dtype)) or not is_float(weight.dtype):
         expect_floats(gradient=gradient, weight=weight)
         _check_partner("gradient", gradient, weight)
 

@@ -4,10 +4,10 @@
 
 KERNEL find_overflow(TENSOR(float, scaling), MANY_TENSORS) {
     FIND_CHUNK;
-    wholev overflowed = 0;
+    realintv overflowed = 0;
     EACH_VECTOR(at, chunk.size)
-        overflowed |= !IS_FINITE(LOAD(T, chunk.own + at, 1, first_lanes(chunk.size - at)));
-    if (lanes_where(CONVERT(int, overflowed))) atomic_xchg(scaling + scaling_offset + OVERFLOWED, 1.f);
+        overflowed |= !IS_FINITE(LOAD(T, chunk.own + at, 1, prefix_mask(chunk.size - at)));
+    if (mask_where(CONVERT(int, overflowed))) atomic_xchg(scaling + scaling_offset + OVERFLOWED, 1.f);
 }
 
 typedef struct {

@@ -52,7 +52,7 @@ class SparseConvTensor(WithFeatures):
         expect_tensor("features", features)
         if features.ndim != 2 or len(features) != sites.voxels:
             raise ArgumentError(f"features must have shape ({sites.voxels}, channels), got {features.shape}")
-        sites.keys.driver._expect_own(features, "a sparse tensor")
+        sites.keys.driver.runtime.expect_own(features, "a sparse tensor")
         self._features, self._voxels, self._rulebooks = features, sites, rulebooks
 
     @property

@@ -14,7 +14,7 @@ from ...autograd.functions import unary
 from ...kernels.pointwise.functions import float_function
 from ...modules.activation import Rectify
 from ...opencl import Tensor
-from ...opencl.dtypes import BOOL, FLOAT16, FLOAT32
+from ...opencl.dtypes import BOOL, FLOAT16, FLOAT32, is_float
 from ..reading import dtype_of
 from .node import Node, Run, Value, number, operator, refuse_if
 
@@ -68,7 +68,7 @@ def _folding(function: Run) -> Run:
 
 
 def _host_divide(a: Any, b: Any) -> Any:
-    return a / b if a.dtype.kind == "f" else (a - np.fmod(a, b)) // b
+    return a / b if is_float(a.dtype) else (a - np.fmod(a, b)) // b
 
 
 def _hard_sigmoid(x: Tensor, alpha: float, beta: float) -> Tensor:
@@ -180,7 +180,7 @@ def clip(node: Node) -> Run:
         low, high = number(low, lowest), number(high, highest)
         if low is None and high is None:
             return x
-        if isinstance(x, Tensor) and x.dtype.kind == "f" and None not in (low, high) and low < high:
+        if isinstance(x, Tensor) and is_float(x.dtype) and None not in (low, high) and low < high:
             return unary("hardtanh", x, low, high)
         return x.clip(low, high)
 

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from ...autograd.functions import where
 from ...opencl import Tensor
-from ...opencl.dtypes import DType, compute_dtype
+from ...opencl.dtypes import DType, compute_dtype, is_float
 from ..reading import Unsupported
 
 Run: TypeAlias = Callable[..., Any]
@@ -48,7 +48,7 @@ class Node:
     def expect_floats(self, *indices: int) -> None:
         """On the host, every type will do."""
         for dtype in (self.inputs[index] for index in indices or (0,) if self.has(index)):
-            refuse_if(not self.on_host and dtype is not None and dtype.kind != "f", f"{dtype} inputs")
+            refuse_if(not self.on_host and dtype is not None and not is_float(dtype), f"{dtype} inputs")
 
 
 class Operator(NamedTuple):

@@ -12,7 +12,7 @@ from ...kernels.pointwise.ranges import one_hot
 from ...kernels.reducing.reductions import reduced_shape
 from ...modules.softmax import ToLogShares, ToShares
 from ...opencl import Tensor
-from ...opencl.dtypes import BOOL, INT64
+from ...opencl.dtypes import BOOL, INT64, is_float
 from ...opencl.shapes import resolve_axes, resolve_axis
 from .node import Node, Run, Value, along, ints, operator, root
 from .shapes import as_matrix
@@ -25,7 +25,7 @@ def _extreme(name: str) -> Run:
         if x.size:
             return getattr(x, name)(axes, keepdims=keepdims)
         lowest, highest = (
-            (-math.inf, math.inf) if x.dtype.kind == "f" else (np.iinfo(x.dtype).min, np.iinfo(x.dtype).max)
+            (-math.inf, math.inf) if is_float(x.dtype) else (np.iinfo(x.dtype).min, np.iinfo(x.dtype).max)
         )
         return x.sum(axes, keepdims=keepdims) + (lowest if name == "max" else highest)
 

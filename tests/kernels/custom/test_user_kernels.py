@@ -89,7 +89,7 @@ def test_each_place_in_a_log_is_found_in_its_own_part():
     places = [lines.index(text) + 1 for text in ("c", "int f();", "#ifndef REDUCING")]
     log = "\n".join(f"<kernel>:{line}:1: note: here" for line in (*places, 2, len(lines) + 9))
     assert [line.removesuffix(":1: note: here") for line in located(log, source).split("\n")] == [
-        *("reduce_expr:2", "preamble:3", "user.cl:5"),
+        *("reduce_expr:2", "preamble:3", "custom/user.cl:5"),
         *("<kernel>:2", f"<kernel>:{len(lines) + 9}"),
     ]
 

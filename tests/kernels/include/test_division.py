@@ -43,8 +43,8 @@ def loosened(source):
 @functools.cache
 def loose_driver():
     driver = pz.Driver(schedule="gpu", debug=True)
-    obtain = driver._programs._obtain
-    driver._programs._obtain = lambda kernel: obtain(kernel._replace(source=loosened(kernel.source)))
+    obtain = driver.runtime.programs._obtain
+    driver.runtime.programs._obtain = lambda kernel: obtain(kernel._replace(source=loosened(kernel.source)))
     return driver
 
 

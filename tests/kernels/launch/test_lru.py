@@ -6,7 +6,7 @@ from puzzlelib.kernels.launch.lru import entry_for
 
 class Owner:
     def __init__(self):
-        self._memo = {}
+        self.runtime, self.memo = self, {}
 
 
 def test_the_entry_that_was_used_longest_ago_is_evicted_at_once():

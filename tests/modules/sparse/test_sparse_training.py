@@ -62,7 +62,7 @@ def test_new_voxel_counts_build_no_program_and_grow_no_memory(driver, monkeypatc
     def after(steps):
         for _ in range(steps):
             step(trainer, int(next(counts)))
-        return len(driver._programs), driver.pool.live + driver.pool.held
+        return len(driver.runtime.programs), driver.pool.live + driver.pool.held
 
     (programs, _), (_, memory), (final_programs, final_memory) = after(2), after(30), after(20)
     assert final_programs == programs
@@ -79,7 +79,7 @@ def test_the_tuner_picks_among_the_algorithms(monkeypatch, tmp_path):
         ("sparse_conv", 3),
         ("sparse_conv_backward_data", 3),
     ]
-    pz.default_driver()._tuning.store(
+    pz.default_driver().runtime.tuning.store(
         next(each.problem for each in report.results if "data" not in each.problem), (2,)
     )
     with pz.profile() as profile:

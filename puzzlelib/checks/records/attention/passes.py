@@ -11,7 +11,7 @@ from ....kernels.pointwise.random import manual_seed
 from ....opencl import Tensor
 from ....opencl.dtypes import BOOL, INT32
 from ....opencl.shapes import Shape
-from ...record import Array, Bad, Case, Check, Host, normal, whole
+from ...record import Array, Bad, Case, Check, Host, integers, normal
 from ..pointwise.random import philox
 
 _SEED_WORDS = 0x1357_9BDF, 0x2468_ACE0
@@ -139,7 +139,7 @@ _BAD = [
     ),
     Bad(_case((1, 2), 3, 5, 4, 4, attn_mask=normal(5, 3)), ArgumentError, "scores' shape (1, 2, 3, 5)"),
     Bad(_case((1, 2), 3, 5, 4, 4, key_padding_mask=normal(5)), ArgumentError, "must have shape (1, 5)"),
-    Bad(_case((1, 2), 3, 5, 4, 4, attn_mask=whole(3, 5, dtype=INT32)), DTypeError, "bool or float"),
+    Bad(_case((1, 2), 3, 5, 4, 4, attn_mask=integers(3, 5, dtype=INT32)), DTypeError, "bool or float"),
     Bad(_case((1, 2), 3, 5, 4, 4, dropout_p=1.5), ArgumentError, "1.5"),
 ]
 

@@ -12,7 +12,7 @@ from ....kernels.conv.choice import Algorithm
 from ....kernels.conv.problem import Problem, problem_of
 from ....kernels.cores.expression import Call, Expression
 from ....kernels.gemm.epilogue import Epilogue
-from ....kernels.launch.operation import pack_number
+from ....kernels.launch.primitive import pack_number
 from ....kernels.spatial.windows import hashable
 from ....opencl import Tensor
 from ....opencl.dtypes import FLOAT16, FLOAT32

@@ -10,7 +10,7 @@ import numpy as np
 from .... import kernels
 from ....errors import ArgumentError, DTypeError
 from ....opencl.shapes import Shape
-from ...record import Array, Bad, Case, Check, Host, normal, whole
+from ...record import Array, Bad, Case, Check, Host, integers, normal
 from ...windows import Windows
 
 
@@ -165,7 +165,7 @@ CHECKS = [
             Bad(Case(_X, _WEIGHT, padding=-1), ArgumentError, "padding"),
             Bad(Case(_X, _WEIGHT, groups=4), ArgumentError, "groups=4"),
             Bad(Case(_X, _WEIGHT, normal(4)), ArgumentError, "bias"),
-            Bad(Case(whole(1, 4, 5, 5, dtype=np.float64), _WEIGHT), DTypeError, "astype(np.float32)"),
+            Bad(Case(integers(1, 4, 5, 5, dtype=np.float64), _WEIGHT), DTypeError, "astype(np.float32)"),
         ],
     ),
     _check(

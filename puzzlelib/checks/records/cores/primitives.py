@@ -7,7 +7,7 @@ from ....kernels.cores.scan import exclusive_scan
 from ....kernels.cores.segments import scatter_sum
 from ....kernels.cores.sort import sort_keys
 from ....opencl.dtypes import FLOAT32, INT32, INT64, DType
-from ...record import Array, Bad, Case, Check, Host, Reads, normal, whole, wide
+from ...record import Array, Bad, Case, Check, Host, Reads, integers, normal, wide
 
 UPPER_CHUNKS = {"sum_upper_chunks": "it adds the sums of long segments, a thirty-second of the rows at most"}
 
@@ -36,7 +36,7 @@ def _sort(keys: Host, limit: int | None = None, positions: Host | None = None) -
 
 
 def _keys(size: int, high: int, low: int = 0, dtype: DType = INT32) -> Array:
-    return whole(size, low=low, high=high, dtype=dtype)
+    return integers(size, low=low, high=high, dtype=dtype)
 
 
 CHECKS = [
@@ -44,8 +44,8 @@ CHECKS = [
         "exclusive_scan",
         exclusive_scan,
         lambda counts: np.cumsum(np.append(0, counts)),
-        samples=[Case(whole(size, dtype=INT32)) for size in (1031, 0, 1, 17001)],
-        scaled=lambda n: Case(whole(n, n, 64, 64, low=0, high=2, dtype=INT32)),
+        samples=[Case(integers(size, dtype=INT32)) for size in (1031, 0, 1, 17001)],
+        scaled=lambda n: Case(integers(n, n, 64, 64, low=0, high=2, dtype=INT32)),
         bad=[Bad(Case(normal(3)), DTypeError, "a scan takes int32")],
         dtypes=(FLOAT32,),
         reads=Reads.TWICE,

@@ -8,7 +8,7 @@ from .... import kernels
 from ....errors import ArgumentError, DTypeError
 from ....opencl import Tensor
 from ....opencl.dtypes import FLOAT32, INT32
-from ...record import Bad, Case, Check, Host, normal, whole
+from ...record import Bad, Case, Check, Host, integers, normal
 
 _AXPY = kernels.ElementwiseKernel("float *y, const float *x, float a", "y[i] += a * x[i]", "axpy")
 _DISTANCE = kernels.ReductionKernel(
@@ -39,7 +39,7 @@ CHECKS = [
         lambda n: Case(normal(n, n, 56, 56), normal(n, n, 56, 56), 0.5),
         [
             Bad(Case(normal(5), normal(3), 1), ArgumentError, "would use x[4], and x has 3"),
-            Bad(Case(normal(5), whole(5, dtype=INT32), 1), DTypeError, "x is declared as float *"),
+            Bad(Case(normal(5), integers(5, dtype=INT32), 1), DTypeError, "x is declared as float *"),
             Bad(Case(normal(5), normal(5), normal()), DTypeError, "a is declared as float,"),
             Bad(Case(normal(5), normal(5), 1, (0, 1, 5)), ArgumentError, "must be a slice"),
         ],

@@ -7,7 +7,7 @@ import numpy as np
 
 from .... import kernels
 from ....errors import ArgumentError, DTypeError
-from ...record import Array, Bad, Case, Check, Host, given, normal, whole
+from ...record import Array, Bad, Case, Check, Host, given, integers, normal
 
 
 def _matmul(
@@ -64,7 +64,7 @@ CHECKS = [
         bad=[
             Bad(Case(normal(2, 3), normal(4, 5)), ArgumentError, "2×3 by 4×5"),
             Bad(Case(normal(3), normal(3, 5)), ArgumentError, "two axes"),
-            Bad(Case(normal(2, 3), whole(3, 5, dtype=np.int32)), DTypeError, "int32"),
+            Bad(Case(normal(2, 3), integers(3, 5, dtype=np.int32)), DTypeError, "int32"),
             Bad(Case(normal(2, 3), normal(3, 5), bias=normal(2)), ArgumentError, "bias must have shape (5,)"),
             Bad(Case(normal(2, 3), normal(3, 5), beta=1), ArgumentError, "no `out`"),
         ],

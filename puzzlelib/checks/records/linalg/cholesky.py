@@ -7,7 +7,7 @@ import numpy as np
 
 from .... import kernels
 from ....errors import ArgumentError, DTypeError
-from ...record import Array, Bad, Case, Check, Host, normal, whole
+from ...record import Array, Bad, Case, Check, Host, integers, normal
 
 _STACKS = [((3,), 19), ((), 1), ((2, 1), 5), ((0,), 3), ((2,), 0), ((), 131)]
 
@@ -49,7 +49,7 @@ def _cubic(share: float) -> Callable[..., int]:
 
 
 _NOT_SQUARE = Bad(Case(normal(2, 3)), ArgumentError, "square in its last two axes")
-_INTEGERS = Bad(Case(whole(2, 2, dtype=np.int32)), DTypeError, "float Tensor")
+_INTEGERS = Bad(Case(integers(2, 2, dtype=np.int32)), DTypeError, "float Tensor")
 _MATRICES = [Case(_definite(*each)) for each in _STACKS]
 
 CHECKS = [
@@ -88,7 +88,7 @@ CHECKS = [
         "trace",
         kernels.trace,
         lambda a: np.trace(a, axis1=-2, axis2=-1),
-        [Case(whole(*stack, size, size)) for stack, size in _STACKS],
+        [Case(integers(*stack, size, size)) for stack, size in _STACKS],
         None,
         [_NOT_SQUARE],
     ),
@@ -96,7 +96,7 @@ CHECKS = [
         "diagonal_blocks",
         kernels.diagonal_blocks,
         _diagonal_blocks,
-        [Case(whole(2, 23, 23), 5), Case(whole(38, 38), 19), Case(whole(3, 3), 4)],
+        [Case(integers(2, 23, 23), 5), Case(integers(38, 38), 19), Case(integers(3, 3), 4)],
         None,
         [Bad(Case(normal(3, 3), 0), ArgumentError, "block_size must be 1 or more")],
     ),

@@ -11,7 +11,7 @@ from ....kernels.losses.cost_pass import Comparison, Formula, compare
 from ....kernels.reducing.distance import distance, distance_backward
 from ....opencl import Tensor
 from ....opencl.dtypes import FLOAT16, FLOAT32, FLOAT64
-from ...record import Array, Bad, Case, Check, Host, Reads, given, normal, uniform, whole, wide
+from ...record import Array, Bad, Case, Check, Host, Reads, given, integers, normal, uniform, wide
 from .cross_entropy import classified, one_hot
 
 
@@ -102,7 +102,7 @@ def _signs(*shape: int, dtype: type = np.int64) -> Array:
 
 
 def _bits(*shape: int) -> Array:
-    return whole(*shape, low=0, high=2, dtype=np.int64)
+    return integers(*shape, low=0, high=2, dtype=np.int64)
 
 
 def _fractions(*shape: int) -> Array:
@@ -134,8 +134,8 @@ def _against(name: str, terms: Callable[..., Any], target: Callable[..., Array],
 _DISTANCES = [
     Case(normal(7, 151), normal(7, 151), 2, 1e-3),
     Case(normal(2, 3, 5), normal(2, 1, 5), 2, squared=True),
-    Case(whole(9, 2, low=0, high=2), whole(9, 2, low=0, high=2), 2),
-    Case(whole(9, 2, low=0, high=2), whole(9, 2, low=0, high=2), 1),
+    Case(integers(9, 2, low=0, high=2), integers(9, 2, low=0, high=2), 2),
+    Case(integers(9, 2, low=0, high=2), integers(9, 2, low=0, high=2), 1),
     Case(normal(3, 1031), normal(3, 1031), 3),
     Case(normal(0, 3), normal(0, 3), 2),
 ]
@@ -149,7 +149,7 @@ CHECKS = [
             classified(37, 10),
             classified(2, 4099, mode="l2", reduction="sum"),
             classified(2, 5, 3, 7, mode="l2"),
-            Case(whole(6, 3), _bits(6), reduction="none"),
+            Case(integers(6, 3), _bits(6), reduction="none"),
             classified(0, 3, reduction="sum"),
         ],
         scaled=lambda n: classified(4 * n * n, 1000),
@@ -159,14 +159,14 @@ CHECKS = [
             Bad(classified(2, 3, reduction="batchmean"), ArgumentError, "'batchmean'"),
         ],
     ),
-    _against("hinge", _hinge, _signs, Case(whole(5, 7), _signs(5, 7, dtype=np.float32))),
+    _against("hinge", _hinge, _signs, Case(integers(5, 7), _signs(5, 7, dtype=np.float32))),
     Check(
         "l1_hinge",
         costs.l1_hinge,
         _reduced(_l1_hinge),
         samples=[
             _pairs(7, 151),
-            Case(whole(5, 3, 2), whole(5, 3, 2), _bits(5), reduction="none"),
+            Case(integers(5, 3, 2), integers(5, 3, 2), _bits(5), reduction="none"),
             _pairs(19),
             _pairs(0, 3, reduction="sum"),
         ],
@@ -177,8 +177,8 @@ CHECKS = [
     _against(
         "bce", _bce, _fractions, Case(given([0, 100, -100, 1e4]), given([1, 0, 1, 1]), reduction="none")
     ),
-    _against("l1", lambda x, t: (abs(x - t), np.sign(x - t)), normal, Case(whole(40), whole(40))),
-    _against("smooth_l1", _smooth_l1, normal, Case(whole(40), whole(40), 2.0)),
+    _against("l1", lambda x, t: (abs(x - t), np.sign(x - t)), normal, Case(integers(40), integers(40))),
+    _against("smooth_l1", _smooth_l1, normal, Case(integers(40), integers(40), 2.0)),
     _against(
         "kl_divergence",
         _divergence,
@@ -193,7 +193,7 @@ CHECKS = [
         _backward,
         samples=[
             Case(normal(7, 151), normal(7, 151), normal(7, 151), Formula.SQUARE),
-            Case(normal(), whole(40), None, Formula.EMBEDDING, setting=2, labels=_signs(40)),
+            Case(normal(), integers(40), None, Formula.EMBEDDING, setting=2, labels=_signs(40)),
             Case(normal(), normal(5, 9), uniform(5, 9), Formula.DIVERGENCE),
             Case(
                 *(normal(), normal(3, 5, 19), _fractions(3, 5, 19), Formula.LOGISTIC),
@@ -239,7 +239,7 @@ CHECKS = [
         "bce_mistakes",
         mistakes.bce_mistakes,
         lambda scores, labels: np.where(labels == 1, scores <= 0, scores > 0).sum(),
-        samples=[Case(whole(7, 19), _bits(7, 19)), Case(normal(0), _bits(0))],
+        samples=[Case(integers(7, 19), _bits(7, 19)), Case(normal(0), _bits(0))],
         scaled=None,
         bad=[Bad(Case(normal(2, 1), _bits(2)), ArgumentError, "must have shape (2, 1)")],
         dtypes=(FLOAT32,),
@@ -249,7 +249,7 @@ CHECKS = [
         mistakes.l1_hinge_mistakes,
         lambda x1, x2, labels: ((abs(x1 - x2).sum((1, 2)) <= np.prod(x1.shape[1:])) != labels).sum(),
         samples=[
-            Case(whole(37, 2, 2, low=0, high=4), whole(37, 2, 2, low=0, high=3), _bits(37)),
+            Case(integers(37, 2, 2, low=0, high=4), integers(37, 2, 2, low=0, high=3), _bits(37)),
             _pairs(0, 2, 2),
         ],
         scaled=None,

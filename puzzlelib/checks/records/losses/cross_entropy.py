@@ -8,9 +8,9 @@ from .... import kernels
 from ....errors import ArgumentError, DTypeError
 from ....kernels.losses.cross_entropy import nll, nll_backward, probabilities_backward
 from ....opencl import Tensor
-from ....opencl.dtypes import FLOAT16, FLOAT32
+from ....opencl.dtypes import FLOAT16, FLOAT32, is_float
 from ....opencl.shapes import Shape
-from ...record import Array, Bad, Case, Check, Host, Reads, given, normal, uniform, whole, wide
+from ...record import Array, Bad, Case, Check, Host, Reads, given, integers, normal, uniform, wide
 from ..reducing.softmax import EXTREME, log_softmax
 
 
@@ -20,7 +20,7 @@ def one_hot(scores: Host, labels: Host) -> Any:
 
 def classified(*shape: int, **options: Any) -> Case:
     """Scores and class numbers."""
-    labels = whole(shape[0], *shape[2:], low=0, high=shape[1], dtype=np.int64)
+    labels = integers(shape[0], *shape[2:], low=0, high=shape[1], dtype=np.int64)
     return Case(normal(*shape, std=3), labels, **options)
 
 
@@ -37,7 +37,7 @@ def _target(
     label_smoothing: float = 0,
 ) -> Any:
     """The factor of each −log softmax in the loss."""
-    weights, soft = _per_class(scores, weight), labels.dtype.kind == "f"
+    weights, soft = _per_class(scores, weight), is_float(labels.dtype)
     counts = 1 if soft else (labels != ignore_index)[:, None]
     wanted = labels if soft else one_hot(scores, labels) * counts
     count = scores.size / scores.shape[1] if soft else (wanted * weights).sum()
@@ -134,7 +134,7 @@ CHECKS = [
         narrow={"cross_entropy": _LOOK_UP},
         bad=[
             Bad(Case(normal(2, 3), normal(2)), DTypeError, "integer"),
-            Bad(Case(normal(2, 3), whole(3, dtype=np.int64)), ArgumentError, "must have shape (2,)"),
+            Bad(Case(normal(2, 3), integers(3, dtype=np.int64)), ArgumentError, "must have shape (2,)"),
             Bad(classified(2, 3, reduction="average"), ArgumentError, "'average'"),
             Bad(classified(2, 3, weight=uniform(2)), ArgumentError, "must have shape (3,)"),
         ],

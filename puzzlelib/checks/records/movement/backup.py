@@ -5,7 +5,7 @@ from typing import Any
 from ....kernels.cores.multi_tensor import CHUNK, POINTERS
 from ....kernels.movement.backup import WORD, Backup
 from ....opencl import Tensor
-from ...record import Case, Check, whole
+from ...record import Case, Check, integers
 from ..updates.optimizers import layer_sizes
 
 
@@ -16,7 +16,7 @@ def _run(*tensors: Tensor) -> Any:
 
 
 def _words(*sizes: int) -> Case:
-    return Case(*(whole(size, low=-(2**31), high=2**31) for size in sizes))
+    return Case(*(integers(size, low=-(2**31), high=2**31) for size in sizes))
 
 
 CHECKS = [

@@ -8,7 +8,7 @@ from .... import kernels
 from ....errors import ArgumentError, DTypeError
 from ....opencl.dtypes import FLOAT16, FLOAT32, FLOAT64, INT8, INT32
 from ....opencl.shapes import Shape
-from ...record import Bad, Case, Check, Host, normal, whole
+from ...record import Bad, Case, Check, Host, integers, normal
 
 _ONE = (FLOAT32,)  # all of these run the copy that `astype` and `transpose` check in each dtype
 
@@ -31,32 +31,32 @@ CHECKS = [
         kernels.transpose,
         lambda x, axes, out=None, dtype=None: np.transpose(x, axes).astype(dtype or x.dtype),
         [
-            Case(whole(37, 67), None, whole(67, 37)),
-            Case(whole(2, 3, 19, 23), (0, 2, 3, 1)),
-            Case(whole(2, 19, 23, 3), (0, 3, 1, 2)),
-            Case(whole(3, 4, 5, 6), (2, 0, 1, 3)),
-            Case(whole(3, 4, 5, 6), (3, 1, 0, 2)),
-            Case(whole(0, 3), (1, 0)),
-            Case(whole(2, 3, 19, 23), (0, 2, 3, 1), dtype=FLOAT16),
-            Case(whole(2, 19, 23, 3), (0, 3, 1, 2), dtype=FLOAT32),
+            Case(integers(37, 67), None, integers(67, 37)),
+            Case(integers(2, 3, 19, 23), (0, 2, 3, 1)),
+            Case(integers(2, 19, 23, 3), (0, 3, 1, 2)),
+            Case(integers(3, 4, 5, 6), (2, 0, 1, 3)),
+            Case(integers(3, 4, 5, 6), (3, 1, 0, 2)),
+            Case(integers(0, 3), (1, 0)),
+            Case(integers(2, 3, 19, 23), (0, 2, 3, 1), dtype=FLOAT16),
+            Case(integers(2, 19, 23, 3), (0, 3, 1, 2), dtype=FLOAT32),
         ],
         lambda n: Case(normal(n, n, 56, 56), (0, 2, 3, 1)),
         [
             Bad(Case(normal(2, 3, 4), (0, 1)), ArgumentError, "all 3 axes"),
-            Bad(Case(normal(2, 3), None, whole(3, 2, dtype=INT32)), DTypeError, "out must be float32"),
+            Bad(Case(normal(2, 3), None, integers(3, 2, dtype=INT32)), DTypeError, "out must be float32"),
         ],
         (FLOAT32, FLOAT16, FLOAT64, INT8),
     ),
-    Check("moveaxis", kernels.moveaxis, np.moveaxis, [Case(whole(3, 4, 5, 6), 0, -2)], None, dtypes=_ONE),
-    Check("swapaxes", kernels.swapaxes, np.swapaxes, [Case(whole(3, 4, 5, 6), 0, -2)], None, dtypes=_ONE),
+    Check("moveaxis", kernels.moveaxis, np.moveaxis, [Case(integers(3, 4, 5, 6), 0, -2)], None, dtypes=_ONE),
+    Check("swapaxes", kernels.swapaxes, np.swapaxes, [Case(integers(3, 4, 5, 6), 0, -2)], None, dtypes=_ONE),
     Check(
         "concatenate",
         lambda a, b, axis: kernels.concatenate([a, b], axis),
         lambda a, b, axis: np.concatenate([a, b], axis),
         [
-            Case(whole(3, 2, 19), whole(3, 5, 19), 1),
-            Case(whole(7, 1), whole(7, 2), -1),
-            Case(whole(0, 3), whole(2, 3), 0),
+            Case(integers(3, 2, 19), integers(3, 5, 19), 1),
+            Case(integers(7, 1), integers(7, 2), -1),
+            Case(integers(0, 3), integers(2, 3), 0),
         ],
         lambda n: Case(normal(n, n, 56, 56), normal(n, n, 56, 56), 1),
         [Bad(Case(normal(2, 3), normal(3, 3), 1), ArgumentError, "differ outside axis 1")],
@@ -66,7 +66,7 @@ CHECKS = [
         "split",
         kernels.split,
         lambda x, sizes, axis: tuple(np.split(x, np.cumsum(sizes)[:-1], axis)),
-        [Case(whole(3, 7, 19), (2, 0, 5), 1), Case(whole(7, 3), (1, 2), -1)],
+        [Case(integers(3, 7, 19), (2, 0, 5), 1), Case(integers(7, 3), (1, 2), -1)],
         lambda n: Case(normal(n, 2 * n, 56, 56), (n, n), 1),
         [Bad(Case(normal(2, 5), (2, 4), 1), ArgumentError, "(2, 4) do not add up")],
         _ONE,
@@ -75,7 +75,7 @@ CHECKS = [
         "tile",
         kernels.tile,
         lambda x, repeats, axis: np.concatenate([x] * repeats, axis),
-        [Case(whole(3, 5, 19), 3, 1), Case(whole(5, 19), 2, -1), Case(whole(5, 1), 19, 1)],
+        [Case(integers(3, 5, 19), 3, 1), Case(integers(5, 19), 2, -1), Case(integers(5, 1), 19, 1)],
         lambda n: Case(normal(n, n, 56, 56), 2, 1),
         [Bad(Case(normal(2), -1, 0), ArgumentError, "negative")],
         _ONE,
@@ -85,8 +85,8 @@ CHECKS = [
         lambda *parts: kernels.depth_concat(parts),
         _depth_concat,
         [
-            Case(whole(2, 3, 7, 19), whole(2, 1, 4, 22), whole(2, 2, 7, 22)),
-            Case(whole(0, 3, 5), whole(0, 1, 2)),
+            Case(integers(2, 3, 7, 19), integers(2, 1, 4, 22), integers(2, 2, 7, 22)),
+            Case(integers(0, 3, 5), integers(0, 1, 2)),
         ],
         lambda n: Case(normal(n, n, 56, 56), normal(n, n // 2, 56, 56)),
         [Bad(Case(normal(2, 3, 4), normal(3, 3, 4)), ArgumentError, "one batch size")],
@@ -96,7 +96,7 @@ CHECKS = [
         "depth_split",
         kernels.depth_split,
         _depth_split,
-        [Case(whole(n, 4, 7, 22), [(n, 3, 7, 19), (n, 1, 4, 22)]) for n in (2, 0)],
+        [Case(integers(n, 4, 7, 22), [(n, 3, 7, 19), (n, 1, 4, 22)]) for n in (2, 0)],
         lambda n: Case(normal(n, 2 * n, 56, 56), [(n, n, 56, 56), (n, n, 54, 54)]),
         [Bad(Case(normal(2, 4, 7), [(2, 3, 7)]), ArgumentError, "do not join")],
         _ONE,

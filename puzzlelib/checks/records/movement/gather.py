@@ -10,12 +10,12 @@ from ....kernels.movement.gather import gather, gather_backward, take, take_back
 from ....kernels.movement.indices import IndexRule
 from ....opencl.dtypes import FLOAT32, INT8, INT32, INT64, UINT8, DType
 from ....opencl.shapes import Shape
-from ...record import Array, Bad, Case, Check, Host, Reads, normal, whole
+from ...record import Array, Bad, Case, Check, Host, Reads, integers, normal
 from ..cores.primitives import UPPER_CHUNKS, add_rows, tokens
 
 
 def indices(*shape: int, size: int, low: int = 0, dtype: DType = INT64) -> Array:
-    return whole(*shape, low=low, high=size, dtype=dtype)
+    return integers(*shape, low=low, high=size, dtype=dtype)
 
 
 def _embed(weight: Host, chosen: Any, ignore_index: int | None = None) -> Host:

@@ -9,7 +9,7 @@ from .... import kernels
 from ....errors import ArgumentError, DTypeError
 from ....opencl.dtypes import FLOAT16, FLOAT32, FLOAT64, INT64, UINT8
 from ....opencl.shapes import Shape
-from ...record import Bad, Case, Check, Host, normal, whole
+from ...record import Bad, Case, Check, Host, integers, normal
 
 _NUMPY_MODES = {"reflect": "reflect", "replicate": "edge", "circular": "wrap"}
 
@@ -55,9 +55,9 @@ CHECKS = [
         kernels.pad,
         _pad,
         [
-            *(Case(whole(*shape, low=0, high=99), *settings) for shape, *settings in _SAMPLES),
-            Case(whole(3, 5, low=0), (1, 2, 2, 0), value=7),
-            Case(whole(2, 5, 37, low=0), (2, 1, 0, 3), "reflect", dtype=FLOAT16),
+            *(Case(integers(*shape, low=0, high=99), *settings) for shape, *settings in _SAMPLES),
+            Case(integers(3, 5, low=0), (1, 2, 2, 0), value=7),
+            Case(integers(2, 5, 37, low=0), (2, 1, 0, 3), "reflect", dtype=FLOAT16),
         ],
         lambda n: Case(normal(n, n, 56, 56), (1, 1, 1, 1), "reflect"),
         [

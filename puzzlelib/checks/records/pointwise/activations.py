@@ -8,7 +8,7 @@ from .... import kernels
 from ....errors import ArgumentError
 from ....kernels.pointwise.random import Stream
 from ....opencl.dtypes import FLOAT16, FLOAT32
-from ...record import Bad, Case, Check, Host, normal, uniform, whole
+from ...record import Bad, Case, Check, Host, integers, normal, uniform
 from .random import SEED, dropped, seeded
 
 _ONE = (FLOAT32,)
@@ -86,7 +86,7 @@ CHECKS = [
         _dropped_maps,
         [Case(normal(3, 7, 5, 9), 0.25), Case(normal(0, 7, 19), 0.25)],
         lambda n: Case(normal(n, n, 56, 56), 0.25),
-        [Bad(Case(whole(3, 7), 0.5), ArgumentError, "spatial axes")],
+        [Bad(Case(integers(3, 7), 0.5), ArgumentError, "spatial axes")],
         (FLOAT32, FLOAT16),
     ),
     Check(

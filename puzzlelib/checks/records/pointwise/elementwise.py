@@ -10,8 +10,8 @@ from .... import kernels
 from ....errors import ArgumentError, DTypeError
 from ....kernels.pointwise.elementwise import elementwise
 from ....opencl import Tensor
-from ....opencl.dtypes import C_NAMES, FLOAT16, FLOAT32, FLOAT64, INT8, INT32, INT64, UINT8
-from ...record import Array, Bad, Case, Check, Reads, given, normal, pointwise, uniform, whole
+from ....opencl.dtypes import BFLOAT16, C_NAMES, FLOAT16, FLOAT32, FLOAT64, INT8, INT32, INT64, UINT8
+from ...record import Array, Bad, Case, Check, Reads, given, integers, normal, pointwise, uniform
 
 _FLOATS = FLOAT32, FLOAT16, FLOAT64
 _SIGNED = *_FLOATS, INT8, INT32, INT64
@@ -26,7 +26,7 @@ def _assign(x: Tensor, index: Any, value: Any) -> Tensor:
 
 
 def _counts(*shape: int) -> Array:
-    return whole(*shape, low=0, high=4)
+    return integers(*shape, low=0, high=4)
 
 
 def _some_infinite(*shape: int) -> Array:
@@ -39,39 +39,40 @@ CHECKS = [
         operator.add,
         operator.add,
         samples=[
-            Case(whole(257), whole(257)),
-            Case(whole(), whole()),
-            Case(whole(0, 3), whole(3)),
-            Case(whole(3, 5, 19), whole(19)),
-            Case(whole(2, 1, 3, 1, 5), whole(4, 1, 2, 5)),  # more axes than the usual program has
-            Case(whole(3, 2, 1031), whole(2, 1)),
-            Case(whole(7, 9), 3),
+            Case(integers(257), integers(257)),
+            Case(integers(), integers()),
+            Case(integers(0, 3), integers(3)),
+            Case(integers(3, 5, 19), integers(19)),
+            Case(integers(2, 1, 3, 1, 5), integers(4, 1, 2, 5)),  # more axes than the usual program has
+            Case(integers(3, 2, 1031), integers(2, 1)),
+            Case(integers(7, 9), 3),
         ],
-        scaled=lambda n: Case(whole(n, n, 56, 56), whole(n, 1, 1)),
+        scaled=lambda n: Case(integers(n, n, 56, 56), integers(n, 1, 1)),
         bad=[
             Bad(Case(normal(2, 3), normal(2)), ArgumentError, "(2, 3) and (2,)"),
             Bad(Case(normal(2), "1"), DTypeError, "str"),
         ],
         dtypes=(*_SIGNED, UINT8),
     ),
-    _function("subtract", operator.sub, whole, whole, dtypes=(FLOAT32, INT64)),
-    _function("multiply", operator.mul, whole, whole, dtypes=(FLOAT32, INT64)),
-    _function("negative", operator.neg, whole, dtypes=(FLOAT32, INT8)),
-    _function("absolute", abs, whole, dtypes=(FLOAT32, INT32)),
-    _function("less", operator.lt, whole, whole, dtypes=(FLOAT32, INT64)),
-    _function("less_equal", operator.le, whole, whole),
-    _function("equal", operator.eq, whole, whole, dtypes=(FLOAT32, INT64)),
-    _function("not_equal", operator.ne, whole, whole),
+    _function("subtract", operator.sub, integers, integers, dtypes=(FLOAT32, INT64)),
+    _function("multiply", operator.mul, integers, integers, dtypes=(FLOAT32, INT64)),
+    _function("negative", operator.neg, integers, dtypes=(FLOAT32, INT8)),
+    _function("absolute", abs, integers, dtypes=(FLOAT32, INT32)),
+    _function("less", operator.lt, integers, integers, dtypes=(FLOAT32, INT64)),
+    _function("less_equal", operator.le, integers, integers),
+    _function("equal", operator.eq, integers, integers, dtypes=(FLOAT32, INT64)),
+    _function("not_equal", operator.ne, integers, integers),
     _function("divide", operator.truediv, normal, uniform, dtypes=_FLOATS),
-    _function("power", operator.pow, whole, _counts, dtypes=(*_FLOATS, INT32, INT64)),
-    _function("absolute_backward", lambda dy, x: dy * np.sign(x), normal, whole),
+    _function("power", operator.pow, integers, _counts, dtypes=(*_FLOATS, INT32, INT64)),
+    _function("absolute_backward", lambda dy, x: dy * np.sign(x), normal, integers),
     _function("divisor_backward", lambda dy, a, b: -dy * a / b**2, normal, normal, uniform),
     _function("base_backward", lambda dy, a, b: dy * b * a ** (b - 1), normal, uniform, normal),
     _function("exponent_backward", lambda dy, a, b: dy * a**b * np.log(a), normal, uniform, normal),
-    _function("where", np.where, _counts, whole, whole, dtypes=(FLOAT32, INT64)),
-    _function("larger", np.maximum, whole, whole, dtypes=(FLOAT32, INT64)),
-    _function("smaller", np.minimum, whole, whole),
-    _function("larger_backward", lambda dy, a, b: dy * (np.sign(a - b) + 1) / 2, normal, whole, whole),
+    _function("where", np.where, _counts, integers, integers, dtypes=(FLOAT32, INT64)),
+    _function("larger", np.maximum, integers, integers, dtypes=(FLOAT32, INT64)),
+    _function("smaller", np.minimum, integers, integers),
+    _function("larger_backward", lambda dy, a, b: dy * (np.sign(a - b) + 1) / 2, normal, integers, integers),
+    _function("to_bfloat16", lambda x: x.astype(BFLOAT16).astype(x.dtype), normal),
     _function("to_half", lambda x: x.astype(np.float16).astype(x.dtype), normal),
     _function("to_single", lambda x: x.astype(np.float32).astype(x.dtype), normal, dtypes=(FLOAT32, FLOAT64)),
     Check(
@@ -81,8 +82,8 @@ CHECKS = [
         [Case(given(np.resize([1, np.inf, 0, -np.inf, np.nan, 6e4, -2], (3, 37)))), Case(normal(0, 3))],
         lambda n: Case(_some_infinite(n, n, 56, 56)),
     ),
-    _function("to_bool", lambda x: 1.0 * (x != 0), whole),
-    _function("is_extreme", lambda x, extreme: 1.0 * (x == extreme), whole, whole),
+    _function("to_bool", lambda x: 1.0 * (x != 0), integers),
+    _function("is_extreme", lambda x, extreme: 1.0 * (x == extreme), integers, integers),
     _function("extreme_backward", lambda dy, chosen, count: dy * chosen / count, normal, _counts, uniform),
     Check(
         "relu",
@@ -90,13 +91,13 @@ CHECKS = [
         lambda x: np.maximum(x, 0),
         [Case(normal(7, 151)), Case(normal(0, 3))],
         lambda n: Case(normal(n, n, 56, 56)),
-        [Bad(Case(whole(3, dtype=INT32)), DTypeError, "float")],
+        [Bad(Case(integers(3, dtype=INT32)), DTypeError, "float")],
     ),
     Check(
         "relu_backward",
         kernels.relu_backward,
         lambda dy, y: dy * (y > 0),
-        [Case(normal(7, 151), whole(7, 151))],
+        [Case(normal(7, 151), integers(7, 151))],
         lambda n: Case(normal(n, n, 56, 56), normal(n, n, 56, 56)),
         [Bad(Case(normal(3), normal(1)), ArgumentError, "dy must have shape (1,)")],
     ),
@@ -114,9 +115,12 @@ CHECKS = [
     ),
     Check(
         "slice",
+        lambda x, index: x[index].copy(),  # which a lazy copy would leave undone
         operator.getitem,
-        operator.getitem,
-        [Case(whole(5, 7, 41), index) for index in (np.s_[1:, ::2, 3:], np.s_[..., ::-3], np.s_[:, 2, ::2])],
+        [
+            Case(integers(5, 7, 41), index)
+            for index in (np.s_[1:, ::2, 3:], np.s_[..., ::-3], np.s_[:, 2, ::2])
+        ],
         lambda n: Case(normal(n, 2 * n, 56, 56), np.s_[:, :n]),
         [Bad(Case(normal(2, 3), np.s_[:, 3]), IndexError, "index 3")],
         reads=Reads.IN_PART,  # half of it is read, and as much written
@@ -126,9 +130,9 @@ CHECKS = [
         _assign,
         _assign,
         [
-            Case(whole(5, 7, 41), np.s_[:, 1:], whole(6, 41)),
-            Case(whole(5, 41), np.s_[:, ::-2], whole(21)),
-            Case(whole(5, 41), np.s_[1:3], 7),
+            Case(integers(5, 7, 41), np.s_[:, 1:], integers(6, 41)),
+            Case(integers(5, 41), np.s_[:, ::-2], integers(21)),
+            Case(integers(5, 41), np.s_[1:3], 7),
         ],
         lambda n: Case(normal(n, n, 56, 56), ..., 7),
         [Bad(Case(normal(2, 3), 0, normal(2)), ArgumentError, "broadcast")],

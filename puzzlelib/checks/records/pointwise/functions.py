@@ -9,7 +9,7 @@ import numpy as np
 from .... import kernels
 from ....kernels.pointwise.functions import float_function
 from ....opencl.dtypes import FLOAT32, FLOAT64
-from ...record import Array, Check, normal, pointwise, uniform, whole
+from ...record import Array, Check, integers, normal, pointwise, uniform
 
 _check = functools.partial(pointwise, float_function)
 # These lean on built-ins, whose vector forms for doubles are separate code in a driver.
@@ -81,11 +81,13 @@ CHECKS = [
     ),
     _check("leaky_relu", lambda x, slope: np.maximum(x, slope * x), _scores, 0.25),
     _check("leaky_relu_backward", lambda dy, x, slope: dy * np.where(x > 0, 1, slope), normal, _scores, 0.25),
-    _public(kernels.add_sign, lambda x, of, factor: x + factor * np.sign(of), normal, whole, 0.25),
-    _public(kernels.mul_sign, lambda x, of: x * np.sign(of), normal, whole),
-    _public(kernels.sample_sigmoid, lambda x, draw: 1.0 * (draw < _sigmoid(x)), whole, _hundredths),
-    _check("hardtanh", np.clip, whole, -1, 3),
-    _check("hardtanh_backward", lambda dy, x, low, high: dy * ((low < x) & (x < high)), normal, whole, -1, 3),
+    _public(kernels.add_sign, lambda x, of, factor: x + factor * np.sign(of), normal, integers, 0.25),
+    _public(kernels.mul_sign, lambda x, of: x * np.sign(of), normal, integers),
+    _public(kernels.sample_sigmoid, lambda x, draw: 1.0 * (draw < _sigmoid(x)), integers, _hundredths),
+    _check("hardtanh", np.clip, integers, -1, 3),
+    _check(
+        "hardtanh_backward", lambda dy, x, low, high: dy * ((low < x) & (x < high)), normal, integers, -1, 3
+    ),
     _both("elu", lambda x, alpha: np.where(x > 0, x, alpha * np.expm1(x)), _scores, 1.5),
     _check(
         "elu_backward", lambda dy, x, alpha: dy * np.where(x > 0, 1, alpha * np.exp(x)), normal, _scores, 1.5

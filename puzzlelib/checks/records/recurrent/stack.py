@@ -11,7 +11,7 @@ from ....kernels.recurrent.stack import stored_as
 from ....kernels.recurrent.sweep import GATES, Trace, mark_active, sweep, sweep_backward
 from ....opencl import Tensor, to_device
 from ....opencl.dtypes import FLOAT32
-from ...record import Array, Bad, Case, Check, Host, normal, uniform, whole, wide
+from ...record import Array, Bad, Case, Check, Host, integers, normal, uniform, wide
 
 
 def _sigmoid(x: Host) -> Host:
@@ -237,7 +237,7 @@ def _replacing(case: Case, index: int, argument: Any) -> Case:
 
 _STACKS = [
     stack_case("lstm", 2, 2, 3, 3, [2, 3, 1]),
-    stack_case("gru", 2, 2, 3, 3, whole(3, low=0, high=4, dtype=np.int64)),
+    stack_case("gru", 2, 2, 3, 3, integers(3, low=0, high=4, dtype=np.int64)),
     stack_case("tanh", 2, 1, 4, 2, full=False),
     stack_case("relu", 1, 1, 1, 3),
     stack_case("lstm", 1, 1, 2, 0),

@@ -10,7 +10,7 @@ from ....errors import ArgumentError
 from ....opencl import Tensor
 from ....opencl.dtypes import FLOAT16, FLOAT32, FLOAT64, INT8, INT32, INT64
 from ....opencl.shapes import Shape
-from ...record import Array, Bad, Case, Check, given, normal, whole
+from ...record import Array, Bad, Case, Check, given, integers, normal
 
 _ALL = FLOAT32, FLOAT16, FLOAT64, INT8, INT32, INT64
 _ONE_AXIS: list[tuple[Shape, Any]] = [
@@ -28,7 +28,7 @@ _EXTREMES = [
     Case(given([2, 7, 7, 1, 1])),
     Case(given(np.arange(64))),
     Case(given(-np.arange(64))),
-    *(Case(whole(*shape, low=-100, high=100), axis) for shape, axis in _ONE_AXIS),
+    *(Case(integers(*shape, low=-100, high=100), axis) for shape, axis in _ONE_AXIS),
 ]
 _NOTHING = Bad(Case(normal(0, 3), 0), ArgumentError, "no elements")
 
@@ -53,7 +53,7 @@ def _of_truths(name: str, rare: int) -> Check:
 
 
 def _one_row(n: int) -> Case:
-    return Case(whole(4096 * n * n, low=-1, high=3))
+    return Case(integers(4096 * n * n, low=-1, high=3))
 
 
 def _rows(n: int) -> Case:
@@ -84,7 +84,10 @@ CHECKS = [
         "sum",
         Tensor.sum,
         np.sum,
-        [Case(whole(*shape, low=-2, high=4), axis) for shape, axis in [*_AXES, ((0, 3), 0), ((0, 3), None)]],
+        [
+            Case(integers(*shape, low=-2, high=4), axis)
+            for shape, axis in [*_AXES, ((0, 3), 0), ((0, 3), None)]
+        ],
         _one_row,
         [
             Bad(Case(normal(2, 3), (0, -2)), ArgumentError, "repeated"),

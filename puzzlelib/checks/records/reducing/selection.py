@@ -12,7 +12,7 @@ from ....kernels.reducing.top_k import top_k
 from ....opencl import Tensor
 from ....opencl.dtypes import FLOAT16, FLOAT32, FLOAT64, INT8, INT32, INT64
 from ....opencl.shapes import Shape
-from ...record import Array, Bad, Case, Check, Host, given, normal, whole
+from ...record import Array, Bad, Case, Check, Host, given, integers, normal
 from ..movement.gather import indices
 
 
@@ -66,7 +66,7 @@ def _run_one_hot(like: Tensor, *args: Any, **options: Any) -> Tensor:
     return one_hot(*args, **options)
 
 
-_LIKE = whole(0)  # stands for the dtype and the Driver
+_LIKE = integers(0)  # stands for the dtype and the Driver
 
 CHECKS = [
     Check(
@@ -95,8 +95,8 @@ CHECKS = [
         top_k,
         _top_k,
         [
-            Case(whole(3, 151), 5, 1),
-            Case(whole(2, 4, 19), 4, -2),
+            Case(integers(3, 151), 5, 1),
+            Case(integers(2, 4, 19), 4, -2),
             Case(given([-np.inf, 2, -np.inf, np.inf]), 4, 0),
             Case(normal(0, 3), 2, 1),
         ],

@@ -13,7 +13,7 @@ from ....kernels.sparse.rulebook import Neighbors
 from ....opencl import Tensor
 from ....opencl.dtypes import FLOAT32, INT8, INT32
 from ....opencl.shapes import Shape
-from ...record import Array, Bad, Case, Check, Host, normal, whole
+from ...record import Array, Bad, Case, Check, Host, integers, normal
 from ...scenes import Scene, scene
 
 
@@ -70,7 +70,7 @@ def _forward(scene: Scene, channels: int, filters: int, groups: int = 1, algo: A
 
 
 def _in_int8(case: Case) -> Case:
-    x, weight = (whole(*each.shape, low=-128, high=128, dtype=INT8) for each in case.args[:2])
+    x, weight = (integers(*each.shape, low=-128, high=128, dtype=INT8) for each in case.args[:2])
     return Case(x, weight, None, *case.args[3:])
 
 
@@ -179,8 +179,8 @@ CHECKS = [
         _run_pools,
         _pools,
         [
-            Case(whole(21, 37), normal(_outputs(_STRIDED), 37), _STRIDED),
-            Case(whole(0, 3), normal(0, 3), _EMPTY),
+            Case(integers(21, 37), normal(_outputs(_STRIDED), 37), _STRIDED),
+            Case(integers(0, 3), normal(0, 3), _EMPTY),
         ],
         None,
     ),

@@ -10,7 +10,7 @@ from ....kernels.sparse.sites import ranks_of, sites_among
 from ....kernels.sparse.voxels import Cells, voxelize
 from ....opencl import Tensor
 from ....opencl.dtypes import FLOAT32, INT32, INT64
-from ...record import Array, Bad, Case, Check, Host, whole
+from ...record import Array, Bad, Case, Check, Host, integers
 from ...scenes import Scene, scene
 
 
@@ -107,7 +107,7 @@ CHECKS = [
         "union_of_voxels",
         _run_union,
         _union,
-        [Case(whole(count, low=-1, high=35, dtype=INT64)) for count in (41, 0)],
+        [Case(integers(count, low=-1, high=35, dtype=INT64)) for count in (41, 0)],
         None,
         dtypes=(FLOAT32,),
     ),

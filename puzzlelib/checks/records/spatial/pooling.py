@@ -13,7 +13,7 @@ from ....kernels.spatial.adaptive_pooling import adaptive_max_pool, adaptive_max
 from ....kernels.spatial.pooling import max_pool_for_backward
 from ....opencl.dtypes import FLOAT16, INT32
 from ....opencl.shapes import Shape
-from ...record import Array, Bad, Case, Check, Host, given, normal, whole
+from ...record import Array, Bad, Case, Check, Host, given, integers, normal
 from ...windows import Windows
 
 
@@ -123,7 +123,7 @@ def _with_bytes(x: Host, dy: Host, *window: Any) -> Any:
 
 
 def _both_passes(shape: Shape, *window: Any) -> Case:
-    return Case(whole(*shape), max_backward_case(shape, *window).args[0], *(*window, 1, False)[:5])
+    return Case(integers(*shape), max_backward_case(shape, *window).args[0], *(*window, 1, False)[:5])
 
 
 def avg_backward_case(shape: Shape, *window: Any) -> Case:
@@ -166,7 +166,7 @@ CHECKS = [
         kernels.max_pool,
         _max_pool,
         samples=[
-            *(Case(whole(*shape), *window) for shape, *window in _MAX),
+            *(Case(integers(*shape), *window) for shape, *window in _MAX),
             Case(given(np.full((1, 1, 5, 5), -np.inf)), 3, 2, 1),
         ],
         scaled=lambda n: Case(normal(n, n, 56, 56), 2, 2, 0),
@@ -183,7 +183,7 @@ CHECKS = [
         samples=[max_backward_case(*each) for each in _MAX],
         scaled=lambda n: max_backward_case((n, n, 56, 56), 2, 2, 0),
         bad=[
-            Bad(Case(_X, whole(1, 1, 4, 4, dtype=INT32), _X.shape, 2), ArgumentError, "(1, 1, 2, 2)"),
+            Bad(Case(_X, integers(1, 1, 4, 4, dtype=INT32), _X.shape, 2), ArgumentError, "(1, 1, 2, 2)"),
             Bad(Case(_X, _X, (1, 1, 8, 8), 2), DTypeError, "int32"),
         ],
     ),
@@ -232,7 +232,7 @@ CHECKS = [
         adaptive_max_pool,
         _adaptive_max,
         samples=[
-            *(Case(whole(*shape), outputs) for shape, outputs in _ADAPTIVE),
+            *(Case(integers(*shape), outputs) for shape, outputs in _ADAPTIVE),
             *(Case(given(np.full((1, 1, 5, 40), -np.inf)), outputs) for outputs in ((2, 2), (3, 17))),
         ],
         scaled=lambda n: Case(normal(n, 2 * n, 28, 28), (7, 7)),
@@ -248,7 +248,7 @@ CHECKS = [
         samples=[adaptive_max_backward_case(*each) for each in _ADAPTIVE],
         scaled=lambda n: adaptive_max_backward_case((n, 2 * n, 28, 28), (1, 1)),
         bad=[
-            Bad(Case(_X, whole(1, 1, 2, 2, dtype=INT32), (1, 1, 8, 8)), ArgumentError, "(1, 1, 4, 4)"),
+            Bad(Case(_X, integers(1, 1, 2, 2, dtype=INT32), (1, 1, 8, 8)), ArgumentError, "(1, 1, 4, 4)"),
             Bad(Case(_X, _X, (1, 1, 8, 8)), DTypeError, "int32"),
         ],
     ),

@@ -7,7 +7,7 @@ import numpy as np
 from ....kernels.spatial.taps import comparable, places_of_taps, taps_of_places
 from ....kernels.spatial.windows import Axis, slide
 from ....opencl.dtypes import FLOAT32, INT32
-from ...record import Case, Check, Host, given, normal, whole
+from ...record import Case, Check, Host, given, integers, normal
 
 _LARGEST = np.finfo(np.float32).max
 
@@ -28,7 +28,7 @@ def _taps(places: Host, rows: Axis, columns: Axis) -> Any:
 
 def _case(planes: int, *sizes: int) -> Case:
     axes = slide(sizes, (3, 2), (2, 1), (1, 0), 1)
-    return Case(whole(planes, *(axis.outputs for axis in axes), low=0, high=6, dtype=INT32), *axes)
+    return Case(integers(planes, *(axis.outputs for axis in axes), low=0, high=6, dtype=INT32), *axes)
 
 
 _CASES = [_case(3, 7, 37), _case(0, 7, 37)]

@@ -10,7 +10,7 @@ from ....kernels.cores.multi_tensor import CHUNK, POINTERS
 from ....kernels.updates import gradients
 from ....opencl import Tensor
 from ....opencl.dtypes import FLOAT32
-from ...record import Bad, Case, Check, Host, Reads, given, normal, whole
+from ...record import Bad, Case, Check, Host, Reads, given, integers, normal
 from .optimizers import layer_sizes
 
 _ODD = [normal(7, 151), normal(0, 3), normal(), normal(CHUNK + 5), normal(3)]
@@ -57,7 +57,7 @@ CHECKS = [
         scaled=_layers,
         bad=[
             Bad(Case(normal(3), norm_type=0), ArgumentError, "norm_type must be above 0"),
-            Bad(Case(normal(3), whole(3, dtype=np.int32)), DTypeError, "gradient must be a float Tensor"),
+            Bad(Case(normal(3), integers(3, dtype=np.int32)), DTypeError, "gradient must be a float Tensor"),
         ],
     ),
     Check(

@@ -14,7 +14,7 @@ from ....kernels.updates import update_rules
 from ....kernels.updates.loss_scale import OVERFLOWED, SCALE, UNSETTLED_SKIPS, LossScale
 from ....opencl import Tensor
 from ....opencl.dtypes import FLOAT16, FLOAT32, FLOAT64, DType
-from ...record import Array, Bad, Case, Check, Host, given, normal, uniform, whole, wide
+from ...record import Array, Bad, Case, Check, Host, given, integers, normal, uniform, wide
 
 _ALL_FLOATS = FLOAT32, FLOAT16, FLOAT64
 
@@ -266,7 +266,7 @@ CHECKS = [
         bad=[
             Bad(Case(normal(3), normal(4), lr=1), ArgumentError, "gradient must have shape (3,)"),
             Bad(Case(normal(3), normal(3), normal(4), lr=1), ArgumentError, "velocity must have shape (3,)"),
-            Bad(Case(*[whole(3, dtype=np.int32)] * 2, lr=1), DTypeError, "must be a float Tensor"),
+            Bad(Case(*[integers(3, dtype=np.int32)] * 2, lr=1), DTypeError, "must be a float Tensor"),
             Bad(_case((3,), momentum=0.9), ArgumentError, "needs a velocity"),
         ],
     ),
@@ -279,7 +279,9 @@ CHECKS = [
         bad=[
             Bad(_case((3,), normal, uniform, 0), ArgumentError, "from 1"),
             Bad(_case((3,), normal, None, 1), DTypeError, "exp_avg_sq must be a Tensor"),
-            Bad(_case((3,), normal, whole(3, dtype=np.int32), 1), DTypeError, "exp_avg_sq must be float32"),
+            Bad(
+                _case((3,), normal, integers(3, dtype=np.int32), 1), DTypeError, "exp_avg_sq must be float32"
+            ),
         ],
     ),
     _check(

@@ -35,5 +35,5 @@ def backward_weights(p: Problem, dy: Tensor, x: Tensor, dweight: Tensor) -> None
 
 def _start(p: Problem, like: Tensor) -> ModuleType:
     """Counts the pass, and gives its launchers."""
-    like.driver._flops += p.flops
-    return staged if staged.suits(like.driver._target, like.dtype, p) else tiled
+    like.driver.runtime.flops += p.flops
+    return staged if staged.suits(like.driver.runtime.target, like.dtype, p) else tiled

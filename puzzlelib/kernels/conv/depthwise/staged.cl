@@ -1,4 +1,4 @@
-// CPU: 2-D depthwise convolution with channels as the lanes, so that no width or stride needs a mask. A task
+// CPU: 2-D depthwise convolution with channels as the components, so that no width or stride needs a mask. A task
 // has a vector of channels and a run of bands, which are whole rows of one image.
 //
 // All passes walk a `target` plane and read windows of a `source` plane. In backward-data these are dx and
@@ -32,7 +32,7 @@ INLINE Task start_worker(const Problem *p, __global real *scratch) {
 
 // Returns its share of the bands.
 INLINE int start_task(const Problem *p, Task *task, int index) {
-    task->channel = take_digit(&index, p->vectors) * LANES, task->lines = p->channels - task->channel;
+    task->channel = divmod(&index, p->vectors) * VEC_SIZE, task->lines = p->channels - task->channel;
     task->first_band = index * p->task_bands;
     task->end_band = MIN(task->first_band + p->task_bands, p->bands);
     return index;
@@ -45,7 +45,7 @@ typedef struct {
 } Band;
 
 INLINE Band stage_band(const Problem *p, const Task *task, const __global T *sources, int index) {
-    const int y = take_digit(&index, p->down) * p->band_rows, rows = MIN(p->band_rows, p->height - y);
+    const int y = divmod(&index, p->down) * p->band_rows, rows = MIN(p->band_rows, p->height - y);
     const int low = y * SCALE_Y + p->origin_y + MIN(0, (TAPS_Y - 1) * STEP_Y);
     const int high = (y + rows - 1) * SCALE_Y + p->origin_y + MAX(0, (TAPS_Y - 1) * STEP_Y);
     const int top = MAX(low, 0) / DIVISOR_Y, bottom = MIN(high / DIVISOR_Y + 1, p->source_height);
@@ -104,7 +104,7 @@ KERNEL staged_gather(TENSOR(T, sources), TENSOR(T, weight), OUTPUT_PARAMETERS, T
     Task task = start_worker(&p, scratch);
     EACH_DRAWN(index, ticket, p.tasks) {
         start_task(&p, &task, index);
-        const uint present = first_lanes(task.lines);
+        const uint present = prefix_mask(task.lines);
         const realv shift = bias ? LOAD(T, bias + bias_offset + task.channel, 1, present) : ZERO;
         stage_lines(task.target, weight + task.channel * TAPS, TAPS, task.lines, TAPS, 0);
         realv taps[TAPS];

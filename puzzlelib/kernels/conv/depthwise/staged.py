@@ -9,7 +9,7 @@ from ....opencl.tensor import Tensor
 from ...cores.sums import add_up
 from ...cores.workers import ticket
 from ...gemm.epilogue import Ending, Epilogue
-from ...launch import Launch, ceil_div, divisor, lanes_for, make_kernel, pack, planned, round_up
+from ...launch import Launch, ceil_div, divisor, make_kernel, pack_in_order, planned, round_up, vec_size_for
 from ...spatial.windows import Axis
 from ..problem import Pass, Problem
 from ..registers import evenly
@@ -24,7 +24,7 @@ _PLAIN = Ending()
 def suits(target: Target, dtype: DType, p: Problem) -> bool:
     if target.is_gpu or compute_dtype(dtype) != FLOAT32 or len(p.axes) != 2 or p.filters != 1:
         return False
-    fills_lanes = 2 * p.groups > round_up(p.groups, lanes_for(target, dtype, on_gpu=1))
+    fills_lanes = 2 * p.groups > round_up(p.groups, vec_size_for(target, dtype, on_gpu=1))
     return fills_lanes and all(a.taps <= _MOST_TAPS and a.stride <= _MOST_STRIDE for a in p.axes)
 
 
@@ -37,14 +37,14 @@ def backward_data(p: Problem, dy: Tensor, weight: Tensor, dx: Tensor) -> None:
 
 
 def backward_weights(p: Problem, dy: Tensor, x: Tensor, dweight: Tensor) -> None:
-    plan = _plan(x.driver._target, x.dtype, p, "conv_backward_weights", _PLAIN)
+    plan = _plan(x.driver.runtime.target, x.dtype, p, "conv_backward_weights", _PLAIN)
     partials, scratch = x._new((plan.shares, dweight.size), FLOAT32), x._new((plan.scratch,), FLOAT32)
     plan.launch(dy, x, partials, scratch, ticket(x.driver), writes=(partials, scratch))
     add_up(partials, (0,), dweight, FLOAT32)
 
 
 def _gather(p: Problem, which: Pass, x: Tensor, weight: Tensor, y: Tensor, epilogue: Epilogue) -> None:
-    plan = _plan(x.driver._target, x.dtype, p, which, epilogue.ending)
+    plan = _plan(x.driver.runtime.target, x.dtype, p, which, epilogue.ending)
     output, scratch = epilogue.output(y, plan.bands), x._new((plan.scratch,), FLOAT32)
     plan.launch(x, weight, *output.arguments, scratch, ticket(x.driver), writes=(*output.written, scratch))
     output.finish()
@@ -91,14 +91,14 @@ class _Plan(NamedTuple):
 
 @planned
 def _plan(target: Target, dtype: DType, p: Problem, which: Pass, ending: Ending) -> _Plan:
-    for_weights, lanes = which == "conv_backward_weights", lanes_for(target, dtype, on_gpu=1)
+    for_weights, vec_size = which == "conv_backward_weights", vec_size_for(target, dtype, on_gpu=1)
     y, x = (_walk(axis, which == "conv_backward_data") for axis in p.axes)
     kernel = make_kernel(
         target,
         (*ending.files, "conv/depthwise/staged.cl"),
         "staged_weights" if for_weights else "staged_gather",
         dtype,
-        lanes=lanes,
+        vec_size=vec_size,
         label=ending.label(which.replace("conv", "depthwise")),
         READS_AHEAD=False,
         WEIGHTS=for_weights,
@@ -109,17 +109,17 @@ def _plan(target: Target, dtype: DType, p: Problem, which: Pass, ending: Ending)
 
     row_bytes = max(1, x.size, x.source_size * y.scale) * target.vector_bytes
     rows = evenly(y.size, max(1, _BAND_BYTES // row_bytes))
-    down, vectors = ceil_div(y.size, rows), ceil_div(p.groups, lanes)
+    down, vectors = ceil_div(y.size, rows), ceil_div(p.groups, vec_size)
     bands, wanted = p.images * down, ceil_div(_TASKS_PER_CORE * target.compute_units, vectors)
     task_bands = evenly(bands, max(1, min(_MOST_BANDS, ceil_div(bands, wanted))))
     shares = ceil_div(bands, task_bands)
 
     source_rows = min(y.source_size, (rows * y.scale + (y.taps - 1) * abs(y.step)) // y.divisor + 2)
-    source = source_rows * x.source_size + lanes
-    scratch = source + x.source_size + max(rows * x.size, math.prod(p.kernel)) + lanes
-    parameters = pack(
+    source = source_rows * x.source_size + vec_size
+    scratch = source + x.source_size + max(rows * x.size, math.prod(p.kernel)) + vec_size
+    parameters = pack_in_order(
         (p.groups, y.size, x.size, y.source_size, x.source_size, y.origin, x.row()),
         (rows, bands, task_bands, shares * vectors, divisor(down), divisor(vectors), source, scratch),
     )
     workers = min(shares * vectors, target.compute_units)
-    return _Plan(Launch(kernel, workers, parameters), workers * scratch * lanes, bands, shares)
+    return _Plan(Launch(kernel, workers, parameters), workers * scratch * vec_size, bands, shares)

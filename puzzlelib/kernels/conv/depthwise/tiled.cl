@@ -1,4 +1,4 @@
-// Depthwise convolution with pixels as the lanes. There are three spatial axes, of which the outer may have
+// Depthwise convolution with pixels as the components. There are three spatial axes, of which the outer may have
 // size 1.
 //
 // A tile is ROWS rows of one vector in one plane. Each row that it reads serves all rows that it overlaps.
@@ -35,7 +35,7 @@ typedef struct {
 #define IS_TAP(axis, taps, distance) \
     (IS_BELOW(distance, SPAN(axis, taps)) && (distance) % (axis).dilation == 0)
 
-INLINE uint lanes_inside(intv x, int size) { return lanes_where(REINTERPRET(uint, x) < (uint)size); }
+INLINE uint mask_inside(intv x, int size) { return mask_where(REINTERPRET(uint, x) < (uint)size); }
 
 typedef struct {
     int x, y, z, plane;
@@ -43,9 +43,9 @@ typedef struct {
 
 INLINE Tile find_tile(const Depthwise *p, int index) {
     Tile tile;
-    tile.x = take_digit(&index, p->grid[0]) * LANES;
-    tile.y = take_digit(&index, p->grid[1]) * ROWS;
-    tile.z = take_digit(&index, p->grid[2]);
+    tile.x = divmod(&index, p->grid[0]) * VEC_SIZE;
+    tile.y = divmod(&index, p->grid[1]) * ROWS;
+    tile.z = divmod(&index, p->grid[2]);
     tile.plane = index;
     return tile;
 }
@@ -67,7 +67,7 @@ KERNEL depthwise(TENSOR(T, x), TENSOR(T, weight), OUTPUT_PARAMETERS, const Depth
     Tally tally = NO_TALLY;
 #if TALLIES
     int split = GROUP_ID;
-    const int own_filter = take_digit(&split, p.filters);
+    const int own_filter = divmod(&split, p.filters);
     EACH_TILE_OF_SPLIT(index, split) {
         Tile tile = find_tile(&p, index);
         tile.plane = tile.plane * p.filters.value + own_filter;
@@ -76,7 +76,7 @@ KERNEL depthwise(TENSOR(T, x), TENSOR(T, weight), OUTPUT_PARAMETERS, const Depth
         const Tile tile = find_tile(&p, index);
 #endif
         int image = tile.plane;
-        const int filter = take_digit(&image, p.filters), plane = quotient(tile.plane, p.multiplier);
+        const int filter = divmod(&image, p.filters), plane = quotient(tile.plane, p.multiplier);
         const int left = tile.x * ax.stride - ax.before, top = tile.y * ay.stride - ay.before;
         realv sum[ROWS];
         EACH_ROW(r) sum[r] = (realv)(has_bias ? GET(bias + filter) : 0);
@@ -87,10 +87,10 @@ KERNEL depthwise(TENSOR(T, x), TENSOR(T, weight), OUTPUT_PARAMETERS, const Depth
             const __global T *taps = weight + (filter * az.taps + tz) * ay.taps * ax.taps;
             const __global T *corner = x + plane * p.pixels + (z * ay.size + top) * ax.size + left;
             WINDOW_LOOP (int tx = 0; tx < ax.taps; tx++) {
-                const uint lanes = lanes_inside(left + tx * ax.dilation + LANE * ax.stride, ax.size);
+                const uint mask = mask_inside(left + tx * ax.dilation + COMPONENT * ax.stride, ax.size);
                 WINDOW_LOOP (int j = 0; j < (ROWS - 1) * ay.stride + SPAN(ay, ay.taps); j++) {
                     const __global T *row = corner + j * ax.size + tx * ax.dilation;
-                    const realv value = LOAD(T, row, ax.stride, IS_BELOW(top + j, ay.size) ? lanes : 0);
+                    const realv value = LOAD(T, row, ax.stride, IS_BELOW(top + j, ay.size) ? mask : 0);
                     EACH_ROW(r) if (IS_TAP(ay, ay.taps, j - r * ay.stride))
                         sum[r] += value * GET(taps + (j - r * ay.stride) / ay.dilation * ax.taps + tx);
                 }
@@ -99,8 +99,8 @@ KERNEL depthwise(TENSOR(T, x), TENSOR(T, weight), OUTPUT_PARAMETERS, const Depth
 
         const int at = tile.plane * p.positions + (tile.z * ay.outputs + tile.y) * ax.outputs + tile.x;
         EACH_ROW(r) if (tile.y + r < ay.outputs) {
-            put(&output, sum[r], at + r * ax.outputs, 1, first_lanes(ax.outputs - tile.x));
-            if (TALLIES) count_in(&tally, sum[r], first_lanes(ax.outputs - tile.x));
+            put(&output, sum[r], at + r * ax.outputs, 1, prefix_mask(ax.outputs - tile.x));
+            if (TALLIES) count_in(&tally, sum[r], prefix_mask(ax.outputs - tile.x));
         }
     }
 #if TALLIES
@@ -111,7 +111,7 @@ KERNEL depthwise(TENSOR(T, x), TENSOR(T, weight), OUTPUT_PARAMETERS, const Depth
 #endif
 }
 
-// A gather. Tiles cover the padded image, and lanes are pixels one stride apart, which the same taps reach
+// A gather. Tiles cover the padded image, and components are pixels one stride apart, which the same taps reach
 // from neighbouring outputs. A tile does each remainder by that stride in turn.
 KERNEL depthwise_backward_data(TENSOR(T, dy), TENSOR(T, weight), TENSOR(T, dx), const Depthwise p) {
     SEEK(dy), SEEK(weight), SEEK(dx);
@@ -119,7 +119,7 @@ KERNEL depthwise_backward_data(TENSOR(T, dy), TENSOR(T, weight), TENSOR(T, dx), 
     EACH_OWN_TILE(index) {
         const Tile tile = find_tile(&p, index);
         int image = tile.plane;
-        const int channel = take_digit(&image, p.channels);
+        const int channel = divmod(&image, p.channels);
         // `column` and `last` are the last outputs whose windows start at or before the tile's corner.
         const int column = tile.x + ax.before / ax.stride, last = tile.y / ay.stride + ay.before / ay.stride;
         const int phase_y = ROWS % ay.stride ? tile.y % ay.stride : 0, top = tile.y - ay.before % ay.stride;
@@ -138,11 +138,11 @@ KERNEL depthwise_backward_data(TENSOR(T, dy), TENSOR(T, weight), TENSOR(T, dx), 
                 WINDOW_LOOP (int tx = 0; tx < ax.taps; tx++) {
                     if (tx * ax.dilation % ax.stride != phase_x) continue;
                     const int back = tx * ax.dilation / ax.stride;
-                    const uint lanes = lanes_inside(column - back + LANE, ax.outputs);
+                    const uint mask = mask_inside(column - back + COMPONENT, ax.outputs);
                     const int highest = (SPAN(ay, ay.taps) - 1) / ay.stride;
                     WINDOW_LOOP (int j = -highest; j <= CEIL_DIV(ROWS - 1, ay.stride); j++) {
                         const __global T *row = corner + j * ax.outputs - back;
-                        const realv value = LOAD(T, row, 1, IS_BELOW(last + j, ay.outputs) ? lanes : 0);
+                        const realv value = LOAD(T, row, 1, IS_BELOW(last + j, ay.outputs) ? mask : 0);
                         EACH_ROW(r) {
                             const int distance = phase_y + r - j * ay.stride;
                             if (IS_TAP(ay, ay.taps, distance))
@@ -152,9 +152,9 @@ KERNEL depthwise_backward_data(TENSOR(T, dy), TENSOR(T, weight), TENSOR(T, dx), 
                 }
             }
             const int left = column * ax.stride + phase_x - ax.before;
-            const uint lanes = lanes_inside(left + LANE * ax.stride, ax.size);
+            const uint mask = mask_inside(left + COMPONENT * ax.stride, ax.size);
             __global T *out = dx + tile.plane * p.pixels + (tile.z * ay.size + top) * ax.size + left;
-            EACH_ROW(r) if (IS_BELOW(top + r, ay.size)) STORE(T, out + r * ax.size, ax.stride, lanes, sum[r]);
+            EACH_ROW(r) if (IS_BELOW(top + r, ay.size)) STORE(T, out + r * ax.size, ax.stride, mask, sum[r]);
         }
     }
 }
@@ -166,8 +166,8 @@ KERNEL depthwise_backward_weights(TENSOR(T, dy), TENSOR(T, x), TENSOR(real, part
     const Axis ax = AXIS(0), ay = AXIS(1), az = AXIS(2);
     const int id = get_local_id(0);
     int split = GROUP_ID;
-    const int tx = take_digit(&split, p.blocks[0]) * BLOCK_X, ty = take_digit(&split, p.blocks[1]) * BLOCK_Y;
-    const int tz = take_digit(&split, p.blocks[2]), filter = take_digit(&split, p.filters);
+    const int tx = divmod(&split, p.blocks[0]) * BLOCK_X, ty = divmod(&split, p.blocks[1]) * BLOCK_Y;
+    const int tz = divmod(&split, p.blocks[2]), filter = divmod(&split, p.filters);
     const int channel = quotient(filter, p.multiplier);
     realv sum[BLOCK_Y][BLOCK_X];
     EACH(b, BLOCK_Y) EACH(a, BLOCK_X) sum[b][a] = ZERO;
@@ -178,7 +178,7 @@ KERNEL depthwise_backward_weights(TENSOR(T, dy), TENSOR(T, x), TENSOR(real, part
         if (!IS_BELOW(z, az.size)) continue;
         const int left = tile.x * ax.stride - ax.before + tx * ax.dilation;
         const int top = tile.y * ay.stride - ay.before + ty * ay.dilation;
-        const uint present = first_lanes(ax.outputs - tile.x);
+        const uint present = prefix_mask(ax.outputs - tile.x);
         const __global T *from = dy + (tile.plane * p.filters.value + filter) * p.positions +
                                  (tile.z * ay.outputs + tile.y) * ax.outputs + tile.x;
         const __global T *corner =
@@ -187,10 +187,10 @@ KERNEL depthwise_backward_weights(TENSOR(T, dy), TENSOR(T, x), TENSOR(real, part
         EACH_ROW(r) gradient[r] = LOAD(T, from + r * ax.outputs, 1, tile.y + r < ay.outputs ? present : 0);
 
         EACH(a, BLOCK_X) {
-            const uint lanes = present & lanes_inside(left + a * ax.dilation + LANE * ax.stride, ax.size);
+            const uint mask = present & mask_inside(left + a * ax.dilation + COMPONENT * ax.stride, ax.size);
             WINDOW_LOOP (int j = 0; j < (ROWS - 1) * ay.stride + SPAN(ay, BLOCK_Y); j++) {
                 const __global T *row = corner + j * ax.size + a * ax.dilation;
-                const realv value = LOAD(T, row, ax.stride, IS_BELOW(top + j, ay.size) ? lanes : 0);
+                const realv value = LOAD(T, row, ax.stride, IS_BELOW(top + j, ay.size) ? mask : 0);
                 // An absent row is skipped, since its zeros would turn an infinite value into NaN.
                 EACH_ROW(r) EACH(b, BLOCK_Y)
                     if (j == r * ay.stride + b * ay.dilation && tile.y + r < ay.outputs)
@@ -213,6 +213,6 @@ KERNEL depthwise_backward_weights(TENSOR(T, dy), TENSOR(T, x), TENSOR(real, part
     }
 #else
     EACH(b, BLOCK_Y) EACH(a, BLOCK_X)
-        if (ty + b < ay.taps && tx + a < ax.taps) out[b * ax.taps + a] = sum_of_lanes(sum[b][a]);
+        if (ty + b < ay.taps && tx + a < ax.taps) out[b * ax.taps + a] = horizontal_sum(sum[b][a]);
 #endif
 }

@@ -15,11 +15,11 @@ from ...launch import (
     ceil_div,
     divisor,
     groups_to_fill,
-    lanes_for,
     make_kernel,
-    pack,
+    pack_in_order,
     planned,
     round_up,
+    vec_size_for,
 )
 from ...spatial.windows import Axis
 from ..problem import Problem
@@ -38,18 +38,18 @@ _PLAIN = Ending()
 
 
 def forward(p: Problem, x: Tensor, weight: Tensor, y: Tensor, epilogue: Epilogue) -> None:
-    launch, parts = _plan_forward(y.driver._target, y.dtype, p, epilogue.ending)
+    launch, parts = _plan_forward(y.driver.runtime.target, y.dtype, p, epilogue.ending)
     output = epilogue.output(y, parts)
     launch(x, weight, *output.arguments, writes=output.written)
     output.finish()
 
 
 def backward_data(p: Problem, dy: Tensor, weight: Tensor, dx: Tensor) -> None:
-    _plan_backward_data(dx.driver._target, dx.dtype, p)(dy, weight, dx, writes=(dx,))
+    _plan_backward_data(dx.driver.runtime.target, dx.dtype, p)(dy, weight, dx, writes=(dx,))
 
 
 def backward_weights(p: Problem, dy: Tensor, x: Tensor, dweight: Tensor) -> None:
-    launch, splits = _plan_backward_weights(dy.driver._target, dy.dtype, p)
+    launch, splits = _plan_backward_weights(dy.driver.runtime.target, dy.dtype, p)
     partials = dy._new((splits, dweight.size), compute_dtype(dy.dtype))
     launch(dy, x, partials, writes=(partials,))
     add_up(partials, (0,), dweight, dy.dtype)
@@ -82,7 +82,7 @@ def _kernel(
         (*ending.files, "conv/depthwise/tiled.cl"),
         function,
         dtype,
-        lanes=lanes_for(target, dtype, on_gpu=1),
+        vec_size=vec_size_for(target, dtype, on_gpu=1),
         group=group,
         label=ending.label(function),
         **ending.definitions,
@@ -107,12 +107,12 @@ def _blocks(problem: Problem) -> Shape:
 
 def _grid(target: Target, dtype: DType, problem: Problem, extents: Shape) -> Shape:
     width, height, depth = extents
-    return ceil_div(width, lanes_for(target, dtype, on_gpu=1)), ceil_div(height, _rows(problem)), depth
+    return ceil_div(width, vec_size_for(target, dtype, on_gpu=1)), ceil_div(height, _rows(problem)), depth
 
 
 def _parameters(problem: Problem, grid: Shape, tiles: int, split_tiles: int = 0) -> bytes:
     axes = _xyz(problem)
-    return pack(
+    return pack_in_order(
         ((axis.size, axis.outputs, axis.before) for axis in axes),
         (math.prod(axis.size for axis in axes), math.prod(axis.outputs for axis in axes), tiles),
         map(divisor, (*grid, problem.groups, problem.filters, *_blocks(problem), _all_filters(problem))),

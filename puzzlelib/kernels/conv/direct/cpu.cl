@@ -21,7 +21,7 @@ typedef struct {
     int at[DEPTH + MOST_ROWS];  // the place of each weight's pixel in the copy
 } Worker;
 
-#define WEIGHT_PITCH (DEPTH + LANES + 1)
+#define WEIGHT_PITCH (DEPTH + VEC_SIZE + 1)
 
 INLINE void start_worker(Worker *worker, const Problem *p, __global real *scratch) {
     worker->weights = (__global realv *)scratch + get_global_id(0) * p->scratch;
@@ -34,7 +34,7 @@ INLINE void start_worker(Worker *worker, const Problem *p, __global real *scratc
 }
 
 INLINE Rectangle find_block(const Problem *p, int *index) {
-    const int x = take_digit(index, p->across) * p->columns, y = take_digit(index, p->down) * p->rows;
+    const int x = divmod(index, p->across) * p->columns, y = divmod(index, p->down) * p->rows;
     return (Rectangle){y, x, MIN(p->rows, p->w.y.outputs - y), MIN(p->columns, p->w.x.outputs - x)};
 }
 
@@ -47,10 +47,10 @@ INLINE void copy_pixels(const Problem *p, const __global T *images, int image, R
             const __global T *from =
                 images + ((long)(image * p->w.channels + channel) * height + row) * width;
             const int end = (uint)row < height ? width : 0;
-            NO_UNROLL for (int column = 0; column < p->copy_pitch; column += LANES) {
+            NO_UNROLL for (int column = 0; column < p->copy_pitch; column += VEC_SIZE) {
                 PREFETCH(from + left + column + ahead);
                 *(__global realv *)(to + column) =
-                    LOAD(T, from + left + column, 1, lanes_between(left + column, 0, end));
+                    LOAD(T, from + left + column, 1, range_mask(left + column, 0, end));
             }
         }
     }
@@ -80,12 +80,12 @@ KERNEL direct_forward(TENSOR(T, images), TENSOR(T, weight), OUTPUT_PARAMETERS, T
     start_worker(&worker, &p, scratch);
 
     for (int share; (share = next_task(ticket, p.tasks)) >= 0;) {
-        const int filter = take_digit(&share, p.groups) * GROUP_FILTERS;
+        const int filter = divmod(&share, p.groups) * GROUP_FILTERS;
         realv shift[VECTORS];
-        NO_UNROLL for (int v = 0, own = filter; v < VECTORS; v++, own += LANES) {
+        NO_UNROLL for (int v = 0, own = filter; v < VECTORS; v++, own += VEC_SIZE) {
             stage_lines(worker.weights + v * WEIGHT_PITCH, weight + own * DEPTH, DEPTH, filters - own,
                         DEPTH, 0);
-            shift[v] = bias ? LOAD(T, bias + bias_offset + own, 1, first_lanes(filters - own)) : ZERO;
+            shift[v] = bias ? LOAD(T, bias + bias_offset + own, 1, prefix_mask(filters - own)) : ZERO;
         }
         EACH_BLOCK_OF(share, index) {
             int image = index;
@@ -100,13 +100,13 @@ KERNEL direct_forward(TENSOR(T, images), TENSOR(T, weight), OUTPUT_PARAMETERS, T
         convolve_pixels(pixels, &worker, line + x * STRIDE, shift, to + x, p.stage_pitch);
                 IN_RUNS_OF(MOST_ROWS) IN_RUNS_OF(4) IN_RUNS_OF(1)
             }
-            NO_UNROLL for (int v = 0, own = filter; v < VECTORS && own < filters; v++, own += LANES) {
+            NO_UNROLL for (int v = 0, own = filter; v < VECTORS && own < filters; v++, own += VEC_SIZE) {
                 const Output output = OUTPUT_FROM((image * filters + own) * height * width);
                 const __global realv *stage = worker.stage + v * p.stage_pitch;
                 unstage_results(&output, stage, height, width, filters - own, r, r.height * r.width);
                 if (TALLIES)
                     tally_results(tallies + index * filters + own, p.blocks * filters, stage,
-                                  r.height * r.width, first_lanes(filters - own));
+                                  r.height * r.width, prefix_mask(filters - own));
             }
         }
     }
@@ -121,13 +121,13 @@ KERNEL direct_weights(TENSOR(T, dy), TENSOR(T, images), TENSOR(real, partials), 
     start_worker(&worker, &p, scratch);
 
     for (int share; (share = next_task(ticket, p.tasks)) >= 0;) {
-        const int filter = take_digit(&share, p.groups) * GROUP_FILTERS;
+        const int filter = divmod(&share, p.groups) * GROUP_FILTERS;
         NO_UNROLL for (int i = 0; i < VECTORS * WEIGHT_PITCH; i++) worker.weights[i] = ZERO;
         EACH_BLOCK_OF(share, index) {
             int image = index;
             const Rectangle r = find_block(&p, &image);
             copy_pixels(&p, images, image, r, worker.copy);
-            NO_UNROLL for (int v = 0, own = filter; v < VECTORS; v++, own += LANES)
+            NO_UNROLL for (int v = 0, own = filter; v < VECTORS; v++, own += VEC_SIZE)
                 stage_rectangle(worker.stage + v * p.stage_pitch,
                                 dy + (image * filters + own) * height * width,
                                 height, width, filters - own, r, r.height * r.width);
@@ -146,7 +146,7 @@ KERNEL direct_weights(TENSOR(T, dy), TENSOR(T, images), TENSOR(real, partials), 
                 EACH_SUM(MOST_ROWS, i, v) worker.weights[v * WEIGHT_PITCH + d + i] += sums.of[i][v];
             }
         }
-        NO_UNROLL for (int v = 0, own = filter; v < VECTORS; v++, own += LANES)
+        NO_UNROLL for (int v = 0, own = filter; v < VECTORS; v++, own += VEC_SIZE)
             unstage_lines(partials + (share * filters + own) * DEPTH, DEPTH,
                           worker.weights + v * WEIGHT_PITCH, filters - own, DEPTH, true, 0);
     }

@@ -19,7 +19,7 @@ typedef struct {
 INLINE void find_position(Position *at, const Problem *p, int index) {
     at->exists = index < p->positions;
     at->image = at->exists ? index : 0;
-    const int x = take_digit(&at->image, p->across), y = take_digit(&at->image, p->down);
+    const int x = divmod(&at->image, p->across), y = divmod(&at->image, p->down);
     at->offset = y * p->w.x.outputs + x;
     at->y = y * p->w.y.stride - p->w.y.before, at->x = x * p->w.x.stride - p->w.x.before;
 }
@@ -37,7 +37,7 @@ KERNEL direct_forward(TENSOR(T, images), TENSOR(T, weight), OUTPUT_PARAMETERS, c
     SEEK(images), SEEK(weight);
     const int id = get_local_id(0), filters = p.w.filters, plane = p.w.y.outputs * p.w.x.outputs;
     int part = GROUP_ID;
-    const int filter = take_digit(&part, p.filter_blocks) * FILTERS;
+    const int filter = divmod(&part, p.filter_blocks) * FILTERS;
     for (int i = id; i < FILTERS * DEPTH; i += GROUP)
         weights[i % DEPTH][i / DEPTH] = filter + i / DEPTH < filters ? GET(weight + filter * DEPTH + i) : 0;
     barrier(CLK_LOCAL_MEM_FENCE);
@@ -82,8 +82,8 @@ KERNEL direct_weights(TENSOR(T, dy), TENSOR(T, images), TENSOR(real, partials), 
     SEEK(dy), SEEK(images), SEEK(partials);
     const int id = get_local_id(0), filters = p.w.filters, plane = p.w.y.outputs * p.w.x.outputs;
     int part = GROUP_ID;
-    const int first = take_digit(&part, p.weight_blocks) * WEIGHTS;
-    const int filter = take_digit(&part, p.filter_blocks) * FILTERS;
+    const int first = divmod(&part, p.weight_blocks) * WEIGHTS;
+    const int filter = divmod(&part, p.filter_blocks) * FILTERS;
     Tap taps[WEIGHTS];
     real sum[FILTERS][WEIGHTS];
     EACH(d, WEIGHTS) {

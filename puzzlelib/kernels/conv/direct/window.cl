@@ -17,6 +17,6 @@ typedef struct {
 } Tap;
 
 INLINE Tap find_tap(const Window *w, int index) {
-    const int x = take_digit(&index, w->x.taps), y = take_digit(&index, w->y.taps);
+    const int x = divmod(&index, w->x.taps), y = divmod(&index, w->y.taps);
     return (Tap){index, y * w->y.dilation, x * w->x.dilation};
 }

@@ -25,15 +25,17 @@ def cost(target: Target, p: Problem, which: Pass) -> float:
 
 
 def forward(p: Problem, x: Tensor, weight: Tensor, y: Tensor, epilogue: Epilogue) -> None:
-    _schedule(x.driver._target).correlate(geometry_of(p), x, weight, y, epilogue, flipped=False)
+    _schedule(x.driver.runtime.target).correlate(geometry_of(p), x, weight, y, epilogue, flipped=False)
 
 
 def backward_data(p: Problem, dy: Tensor, weight: Tensor, dx: Tensor) -> None:
-    _schedule(dy.driver._target).correlate(geometry_of(p, True), dy, weight, dx, Epilogue(), flipped=True)
+    _schedule(dy.driver.runtime.target).correlate(
+        geometry_of(p, True), dy, weight, dx, Epilogue(), flipped=True
+    )
 
 
 def backward_weights(p: Problem, dy: Tensor, x: Tensor, dweight: Tensor) -> None:
-    _schedule(x.driver._target).backward_weights(geometry_of(p), dy, x, dweight)
+    _schedule(x.driver.runtime.target).backward_weights(geometry_of(p), dy, x, dweight)
 
 
 def _schedule(target: Target) -> ModuleType:

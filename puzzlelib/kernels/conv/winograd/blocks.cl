@@ -19,8 +19,8 @@ typedef struct {
 } Block;
 
 INLINE Block find_block(const Geometry *g, const Blocks *blocks, int index) {
-    const int x = 4 * take_digit(&index, blocks->across) * blocks->columns;
-    const int y = 4 * take_digit(&index, blocks->down) * blocks->rows;
+    const int x = 4 * divmod(&index, blocks->across) * blocks->columns;
+    const int y = 4 * divmod(&index, blocks->down) * blocks->rows;
     const int height = MIN(4 * blocks->rows, g->out_height - y);
     const int width = MIN(4 * blocks->columns, g->out_width - x);
     const int image = index * blocks->images, images = MIN(blocks->images, g->images - image);
@@ -51,12 +51,12 @@ INLINE Block find_block(const Geometry *g, const Blocks *blocks, int index) {
 INLINE void transform_patches(const Geometry *g, Block b, const __global T *images, __global realv *stage,
                               __global realv *v) {
     NO_UNROLL for (int n = 0; n < b.images; n++) {
-        NO_UNROLL for (int channel = 0; channel < g->channels; channel += LANES) {
+        NO_UNROLL for (int channel = 0; channel < g->channels; channel += VEC_SIZE) {
             const __global T *planes =
                 images + ((b.image + n) * g->channels + channel) * g->height * g->width;
             stage_rectangle(stage, planes, g->height, g->width, g->channels - channel, b.patches,
-                            LANES * g->height * g->width);
-            __global realv *to = v + (channel / LANES * b.tiles + n * b.rows * b.columns) * SLAB;
+                            VEC_SIZE * g->height * g->width);
+            __global realv *to = v + (channel / VEC_SIZE * b.tiles + n * b.rows * b.columns) * SLAB;
             EACH_TILE(b, y, x) {
                 LOCATE_SQUARE(6, b.patches, y - g->top, x - g->left)
                 TRANSFORM(patch, 6, 6, STAGED, to[POINT] = value)

@@ -9,7 +9,7 @@ from ....opencl.tensor import Tensor
 from ...cores.sums import add_up
 from ...cores.workers import ticket
 from ...gemm.epilogue import Ending, Epilogue
-from ...launch import Launch, ceil_div, divisor, make_kernel, pack, planned, round_up
+from ...launch import Launch, ceil_div, divisor, make_kernel, pack_in_order, planned, round_up
 from ..registers import evenly, registers_for
 from .geometry import POINTS, Geometry
 
@@ -27,26 +27,26 @@ _FILTER_COST = 600  # transforming or fetching a filter of one channel, for a bl
 
 def cost(target: Target, g: Geometry) -> float:
     registers = registers_for(target, g.filters)
-    channels, filters = round_up(g.channels, registers.lanes), round_up(g.filters, registers.filters)
+    channels, filters = round_up(g.channels, registers.vec_size), round_up(g.filters, registers.filters)
     blocks = ceil_div(g.tiles, _MOST_TILES)
     products = g.channels * filters * (POINTS * g.tiles + _FILTER_COST * blocks)
     return products + _TILE_COST * g.tiles * (channels + filters)
 
 
 def correlate(g: Geometry, x: Tensor, weight: Tensor, y: Tensor, epilogue: Epilogue, flipped: bool) -> None:
-    plan = _plan(x.driver._target, x.dtype, g, epilogue.ending, flipped)
+    plan = _plan(x.driver.runtime.target, x.dtype, g, epilogue.ending, flipped)
     output, scratch = epilogue.output(y, plan.parts), x._new((plan.scratch,), FLOAT32)
-    x.driver._flops += 2 * POINTS * g.tiles * g.channels * g.filters
+    x.driver.runtime.flops += 2 * POINTS * g.tiles * g.channels * g.filters
     plan.launch(x, weight, *output.arguments, scratch, ticket(x.driver), writes=(*output.written, scratch))
     output.finish()
 
 
 def backward_weights(g: Geometry, dy: Tensor, x: Tensor, dweight: Tensor) -> None:
-    plan = _plan(x.driver._target, x.dtype, g, None, False)
+    plan = _plan(x.driver.runtime.target, x.dtype, g, None, False)
     is_final = plan.parts == 1 and x.dtype == FLOAT32
     partials = dweight if is_final else x._new((plan.parts, dweight.size), FLOAT32)
     scratch = x._new((plan.scratch,), FLOAT32)
-    x.driver._flops += 2 * POINTS * g.tiles * g.channels * g.filters
+    x.driver.runtime.flops += 2 * POINTS * g.tiles * g.channels * g.filters
     plan.launch(dy, x, partials, scratch, ticket(x.driver), writes=(partials, scratch))
     if not is_final:
         add_up(partials, (0,), dweight, FLOAT32)
@@ -71,16 +71,16 @@ def _block(g: Geometry) -> tuple[int, int, int]:
 def _plan(target: Target, dtype: DType, g: Geometry, ending: Ending | None, flipped: bool) -> _Plan:
     """Without an ending, of backward-weights."""
     for_weights, ending = ending is None, ending or _PLAIN
-    lanes, vectors, most_rows = registers_for(target, g.filters)
+    vec_size, vectors, most_rows = registers_for(target, g.filters)
     if for_weights:  # rows are channels, and must not straddle a vector of them
-        most_rows = 1 << (min(most_rows, lanes).bit_length() - 1)
+        most_rows = 1 << (min(most_rows, vec_size).bit_length() - 1)
     depth, function = (32, "weights") if for_weights else (64, "forward")
     kernel = make_kernel(
         target,
         (*ending.files, f"conv/winograd/cpu_{function}.cl"),
         f"winograd_{function}",
         dtype,
-        lanes=lanes,
+        vec_size=vec_size,
         label=ending.label("winograd_weights" if for_weights else "winograd"),
         READS_AHEAD=False,
         FLIPPED=flipped,
@@ -92,7 +92,7 @@ def _plan(target: Target, dtype: DType, g: Geometry, ending: Ending | None, flip
 
     images, rows, columns = _block(g)
     grid, tiles = (ceil_div(g.across, columns), ceil_div(g.down, rows)), images * rows * columns
-    blocks, groups = ceil_div(g.images, images) * math.prod(grid), ceil_div(g.filters, vectors * lanes)
+    blocks, groups = ceil_div(g.images, images) * math.prod(grid), ceil_div(g.filters, vectors * vec_size)
     wanted = _TASKS_PER_CORE * target.compute_units
     task_blocks = max(1, ceil_div(blocks, wanted)) if for_weights else 1
     shares = ceil_div(blocks, task_blocks)
@@ -104,16 +104,16 @@ def _plan(target: Target, dtype: DType, g: Geometry, ending: Ending | None, flip
     panels = task_groups * ceil_div(g.channels, depth)
     is_reused = task_blocks > 1 if for_weights else blocks > target.compute_units
     keeps = is_reused and panels * panel * target.vector_bytes <= _KEPT_BYTES
-    second = max((4 * rows + 2) * (4 * columns + 2), 9 * max(vectors * lanes, depth)) + lanes
-    third = second + ceil_div(g.channels, lanes) * tiles * _SLAB
+    second = max((4 * rows + 2) * (4 * columns + 2), 9 * max(vectors * vec_size, depth)) + vec_size
+    third = second + ceil_div(g.channels, vec_size) * tiles * _SLAB
     fourth = third + tiles * vectors * _SLAB
     scratch = fourth + panel * (panels if keeps else 1)
 
-    parameters = pack(
+    parameters = pack_in_order(
         g,
         (images, rows, columns, map(divisor, grid)),
-        (blocks, task_blocks, task_groups * vectors * lanes, tasks, divisor(shares)),
+        (blocks, task_blocks, task_groups * vectors * vec_size, tasks, divisor(shares)),
         (keeps, second, third, fourth, scratch),
     )
     workers, parts = min(tasks, target.compute_units), shares if for_weights else g.images * math.prod(grid)
-    return _Plan(Launch(kernel, workers, parameters), workers * scratch * lanes, parts)
+    return _Plan(Launch(kernel, workers, parameters), workers * scratch * vec_size, parts)

@@ -8,22 +8,22 @@
 
 INLINE void transform_filters(const Geometry *g, const __global T *weight, int filter, int channel, int depth,
                               __global realv *stage, __global realv *u) {
-    NO_UNROLL for (int first = 0; first < depth; first += LANES) {
-        const int count = MIN(LANES, depth - first);
+    NO_UNROLL for (int first = 0; first < depth; first += VEC_SIZE) {
+        const int count = MIN(VEC_SIZE, depth - first);
         NO_UNROLL for (int v = 0; v < VECTORS; v++) {
-            const int own = filter + v * LANES, lines = g->filters - own;
+            const int own = filter + v * VEC_SIZE, lines = g->filters - own;
 #if FLIPPED
             NO_UNROLL for (int c = 0; c < count; c++) {
                 const __global T *taps = weight + ((channel + first + c) * g->filters + own) * 9;
-                stage_lines(stage + (v * LANES + c) * 9, taps, 9, lines, 9, 9 * LANES * g->filters);
+                stage_lines(stage + (v * VEC_SIZE + c) * 9, taps, 9, lines, 9, 9 * VEC_SIZE * g->filters);
             }
 #else
             const __global T *taps = weight + (own * g->channels + channel + first) * 9;
-            stage_lines(stage + v * LANES * 9, taps, 9 * g->channels, lines, 9 * count, 9 * LANES);
+            stage_lines(stage + v * VEC_SIZE * 9, taps, 9 * g->channels, lines, 9 * count, 9 * VEC_SIZE);
 #endif
         }
         NO_UNROLL for (int pair = 0; pair < count * VECTORS; pair++) {
-            const __global realv *taps = stage + (pair % VECTORS * LANES + pair / VECTORS) * 9;
+            const __global realv *taps = stage + (pair % VECTORS * VEC_SIZE + pair / VECTORS) * 9;
             __global realv *to = u + first * VECTORS + pair;
             TRANSFORM(filter, 3, 6, taps[TAP], to[POINT * PANEL] = value)
         }
@@ -36,10 +36,10 @@ INLINE void multiply_tiles(const int rows, const __global realv *v, int v_pitch,
     Sums sums;
     EACH_SUM(rows, i, w) sums.of[i][w] = ZERO;
     EACH_SUM(rows, i, w) PREFETCH(m + (i * VECTORS + w) * SLAB);
-    NO_UNROLL for (int k = 0; k < depth; k += LANES, v += v_pitch, later += LANES) {
+    NO_UNROLL for (int k = 0; k < depth; k += VEC_SIZE, v += v_pitch, later += VEC_SIZE) {
         EACH(i, MOST_ROWS) if (i < rows) PREFETCH(v + (i + rows) * SLAB);
-        add_products(&sums, rows, (const __global real *)v, SLAB * LANES, 1, u + k * VECTORS, 1, VECTORS,
-                     MIN(LANES, depth - k), later, 1);
+        add_products(&sums, rows, (const __global real *)v, SLAB * VEC_SIZE, 1, u + k * VECTORS, 1, VECTORS,
+                     MIN(VEC_SIZE, depth - k), later, 1);
     }
     if (!first) EACH_SUM(rows, i, w) sums.of[i][w] += m[(i * VECTORS + w) * SLAB];
     EACH_SUM(rows, i, w) m[(i * VECTORS + w) * SLAB] = sums.of[i][w];
@@ -68,7 +68,7 @@ KERNEL winograd_forward(TENSOR(T, images), TENSOR(T, weight), OUTPUT_PARAMETERS,
 
     EACH_DRAWN(task, ticket, p.tasks) {
         int range = task;
-        const int index = take_digit(&range, p.shares);
+        const int index = divmod(&range, p.shares);
         const Block b = find_block(g, &p.blocks, index);
         if (index != held_block) transform_patches(g, b, images, stage, v);
         held_block = index;
@@ -80,16 +80,16 @@ KERNEL winograd_forward(TENSOR(T, images), TENSOR(T, weight), OUTPUT_PARAMETERS,
                 const int depth = MIN(DEPTH, g->channels - channel);
                 if (!p.keeps_filters || range != held_range)
                     transform_filters(g, weight, filter, channel, depth, stage, u);
-                multiply_points(v + channel / LANES * b.tiles * SLAB, u, m, b.tiles, depth, channel == 0);
+                multiply_points(v + channel / VEC_SIZE * b.tiles * SLAB, u, m, b.tiles, depth, channel == 0);
                 if (p.keeps_filters) u += POINTS * PANEL;
             }
 
             NO_UNROLL for (int n = 0; n < b.images; n++) {
-                NO_UNROLL for (int own = filter; own < MIN(filter + GROUP_FILTERS, end); own += LANES) {
-                    const uint present = first_lanes(end - own);
+                NO_UNROLL for (int own = filter; own < MIN(filter + GROUP_FILTERS, end); own += VEC_SIZE) {
+                    const uint present = prefix_mask(end - own);
                     const realv shift = bias ? LOAD(T, bias + bias_offset + own, 1, present) : ZERO;
                     const __global realv *from =
-                        m + (n * b.rows * b.columns * VECTORS + (own - filter) / LANES) * SLAB;
+                        m + (n * b.rows * b.columns * VECTORS + (own - filter) / VEC_SIZE) * SLAB;
                     EACH_TILE(b, y, x) {
                         LOCATE_SQUARE(4, b.results, y, x)
                         TRANSFORM(result, 6, 4, from[POINT], STAGED = value + shift)
@@ -98,7 +98,7 @@ KERNEL winograd_forward(TENSOR(T, images), TENSOR(T, weight), OUTPUT_PARAMETERS,
                     const int plane = (b.image + n) * g->filters + own;
                     const Output output = OUTPUT_FROM(plane * g->out_height * g->out_width);
                     unstage_results(&output, stage, g->out_height, g->out_width, end - own, b.results,
-                                    LANES * g->out_height * g->out_width);
+                                    VEC_SIZE * g->out_height * g->out_width);
                     const int part = (b.image + n) * per_image + index % per_image;
                     if (TALLIES)
                         tally_results(tallies + part * g->filters + own, g->images * per_image * g->filters,

@@ -8,9 +8,9 @@ INLINE void transform_gradients(const Geometry *g, Block b, const __global T *dy
                                 __global realv *stage, __global realv *z) {
     NO_UNROLL for (int n = 0; n < b.images; n++) {
         NO_UNROLL for (int v = 0; v < VECTORS; v++) {
-            const int own = filter + v * LANES, plane = (b.image + n) * g->filters + own;
+            const int own = filter + v * VEC_SIZE, plane = (b.image + n) * g->filters + own;
             stage_rectangle(stage, dy + plane * g->out_height * g->out_width, g->out_height, g->out_width,
-                            g->filters - own, b.results, LANES * g->out_height * g->out_width);
+                            g->filters - own, b.results, VEC_SIZE * g->out_height * g->out_width);
             __global realv *to = z + (n * b.rows * b.columns * VECTORS + v) * SLAB;
             EACH_TILE(b, y, x) {
                 LOCATE_SQUARE(4, b.results, y, x)
@@ -26,7 +26,7 @@ INLINE void multiply_channels(const __global realv *v, const __global realv *z, 
                               int channels, bool first) {
     NO_UNROLL for (int point = 0; point < POINTS; point++, v++, z++, du++) {
         NO_UNROLL for (int c = 0; c < channels; c += MOST_ROWS) {
-            const __global real *a = (const __global real *)(v + c / LANES * tiles * SLAB) + c % LANES;
+            const __global real *a = (const __global real *)(v + c / VEC_SIZE * tiles * SLAB) + c % VEC_SIZE;
             __global realv *corner = du + c * VECTORS * SLAB;
             Sums sums;
             EACH_SUM(MOST_ROWS, i, w) sums.of[i][w] = ZERO;
@@ -35,7 +35,7 @@ INLINE void multiply_channels(const __global realv *v, const __global realv *z, 
             const int turn = c / MOST_ROWS;
             const __global realv *later =
                 turn < VECTORS ? z + turn * SLAB : v + (turn - VECTORS) * tiles * SLAB;
-            add_products(&sums, MOST_ROWS, a, 1, SLAB * LANES, z, SLAB, VECTORS * SLAB, tiles, later + 1,
+            add_products(&sums, MOST_ROWS, a, 1, SLAB * VEC_SIZE, z, SLAB, VECTORS * SLAB, tiles, later + 1,
                          turn < VECTORS ? VECTORS * SLAB : SLAB);
             if (!first) EACH_SUM(MOST_ROWS, i, w) sums.of[i][w] += corner[(i * VECTORS + w) * SLAB];
             EACH_SUM(MOST_ROWS, i, w) corner[(i * VECTORS + w) * SLAB] = sums.of[i][w];
@@ -60,7 +60,7 @@ KERNEL winograd_weights(TENSOR(T, dy), TENSOR(T, images), TENSOR(real, partials)
     int held_block = -1;
 
     for (int range; (range = next_task(ticket, p.tasks)) >= 0;) {
-        const int share = take_digit(&range, p.shares);
+        const int share = divmod(&range, p.shares);
         const int first = share * p.task_blocks, last = MIN(first + p.task_blocks, p.block_count) - 1;
         const int end = MIN((range + 1) * p.task_filters, g->filters);
         NO_UNROLL for (int index = first; index <= last; index++) {
@@ -75,10 +75,10 @@ KERNEL winograd_weights(TENSOR(T, dy), TENSOR(T, images), TENSOR(real, partials)
                 transform_gradients(g, b, dy, filter, stage, z);
                 NO_UNROLL for (int channel = 0; channel < g->channels; channel += DEPTH) {
                     const int channels = MIN(DEPTH, g->channels - channel);
-                    multiply_channels(v + channel / LANES * b.tiles * SLAB, z, du, b.tiles, channels, starts);
+                    multiply_channels(v + channel / VEC_SIZE * b.tiles * SLAB, z, du, b.tiles, channels, starts);
                     NO_UNROLL for (int own = filter; ends && own < MIN(filter + GROUP_FILTERS, end);
-                                   own += LANES)
-                        put_taps(du + (own - filter) / LANES * SLAB, stage,
+                                   own += VEC_SIZE)
+                        put_taps(du + (own - filter) / VEC_SIZE * SLAB, stage,
                                  partials + ((share * g->filters + own) * g->channels + channel) * 9,
                                  9 * g->channels, end - own, channels, index == first || p.keeps_filters);
                     if (p.keeps_filters) du += DEPTH * VECTORS * SLAB;

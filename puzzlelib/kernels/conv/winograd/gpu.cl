@@ -21,12 +21,12 @@ typedef struct {
 
 INLINE Tile find_tile(const Round *r) {
     Tile tile = {get_group_id(0)};
-    tile.span = take_digit(&tile.plane, r->spans);
+    tile.span = divmod(&tile.plane, r->spans);
     tile.index = tile.span * GROUP + get_local_id(0);
     tile.exists = tile.index < r->count;
     tile.image = r->first + (tile.exists ? tile.index : 0);
-    tile.x = 4 * take_digit(&tile.image, r->across);
-    tile.y = 4 * take_digit(&tile.image, r->down);
+    tile.x = 4 * divmod(&tile.image, r->across);
+    tile.y = 4 * divmod(&tile.image, r->down);
     return tile;
 }
 
@@ -58,7 +58,7 @@ KERNEL winograd_gradients(TENSOR(T, dy), TENSOR(real, z), const Round r) {
               TRANSFORMED(z, g.filters) = value)
 }
 
-// LANES is 4: a row of a tile.
+// VEC_SIZE is 4: a row of a tile.
 KERNEL winograd_results(TENSOR(real, m), OUTPUT_PARAMETERS, const Round r) {
     const Geometry g = r.g;
     const Tile tile = find_tile(&r);
@@ -67,13 +67,13 @@ KERNEL winograd_results(TENSOR(real, m), OUTPUT_PARAMETERS, const Round r) {
     if (tile.exists) {
         SEEK(m);
         const real shift = bias ? GET(bias + bias_offset + tile.plane) : 0;
-        const uint lanes = first_lanes(g.out_width - tile.x);
+        const uint mask = prefix_mask(g.out_width - tile.x);
         real y[4][4];
         TRANSFORM(result, 6, 4, TRANSFORMED(m, g.filters), y[i][j] = value + shift)
         EACH(i, 4) if (tile.y + i < g.out_height) {
             const realv row = (realv)(y[i][0], y[i][1], y[i][2], y[i][3]);
-            put(&output, row, (tile.y + i) * g.out_width + tile.x, 1, lanes);
-            if (TALLIES) count_in(&tally, row, lanes);
+            put(&output, row, (tile.y + i) * g.out_width + tile.x, 1, mask);
+            if (TALLIES) count_in(&tally, row, mask);
         }
     }
 #if TALLIES

@@ -9,7 +9,7 @@ from ....opencl.target import Target
 from ....opencl.tensor import Tensor
 from ...gemm import Destination, Product, gemm, strided
 from ...gemm.epilogue import Ending, Epilogue
-from ...launch import Launch, ceil_div, divisor, make_kernel, pack, planned, round_up
+from ...launch import Launch, ceil_div, divisor, make_kernel, pack_in_order, planned, round_up
 from .geometry import POINTS, Geometry
 
 _GROUP = 64  # a plane may have no more tiles than that
@@ -25,7 +25,7 @@ def cost(target: Target, g: Geometry) -> float:
 
 
 def correlate(g: Geometry, x: Tensor, weight: Tensor, y: Tensor, epilogue: Epilogue, flipped: bool) -> None:
-    target, pairs = x.driver._target, g.channels * g.filters
+    target, pairs = x.driver.runtime.target, g.channels * g.filters
     output = epilogue.output(y, ceil_div(g.tiles, _group(target)))
     u = x._new((POINTS, pairs), FLOAT32)
     _over_pairs(target, x.dtype, "winograd_filters", pairs, flipped)(weight, u, writes=(u,))
@@ -44,7 +44,9 @@ def backward_weights(g: Geometry, dy: Tensor, x: Tensor, dweight: Tensor) -> Non
     for tiles in _rounds(g):
         v, z = _transformed(g, tiles, "winograd_patches", x), _transformed(g, tiles, "winograd_gradients", dy)
         gemm(_weights_product(g, v.shape[-1]), z, v, du, beta=float(tiles.start > 0))
-    _over_pairs(x.driver._target, x.dtype, "winograd_taps", pairs, False)(du, dweight, writes=(dweight,))
+    _over_pairs(x.driver.runtime.target, x.dtype, "winograd_taps", pairs, False)(
+        du, dweight, writes=(dweight,)
+    )
 
 
 def _rounds(g: Geometry) -> Iterator[range]:
@@ -57,7 +59,7 @@ def _rounds(g: Geometry) -> Iterator[range]:
 def _transformed(g: Geometry, tiles: range, function: str, images: Tensor) -> Tensor:
     planes = images.shape[1]
     result = images._new((POINTS, planes, _pitch(tiles)), FLOAT32)
-    _over_tiles(images.driver._target, images.dtype, function, g, tiles, planes)(
+    _over_tiles(images.driver.runtime.target, images.dtype, function, g, tiles, planes)(
         images, result, writes=(result,)
     )
     return result
@@ -78,7 +80,7 @@ def _kernel(target: Target, dtype: DType, function: str, ending: Ending, flipped
         (*ending.files, "conv/winograd/gpu.cl"),
         function,
         dtype,
-        lanes=4,
+        vec_size=4,
         group=_group(target),
         label=ending.label(function),
         FLIPPED=flipped,
@@ -99,13 +101,15 @@ def _over_tiles(
     spans, parts = ceil_div(_pitch(tiles), _group(target)), ceil_div(g.tiles, _group(target))
     fields = divisor(g.across), divisor(g.down), tiles.start, len(tiles), _pitch(tiles), divisor(spans)
     kernel = _kernel(target, dtype, function, ending, flipped=False)
-    return Launch(kernel, planes * spans, pack(g, fields, parts * g.filters))
+    return Launch(kernel, planes * spans, pack_in_order(g, fields, parts * g.filters))
 
 
 @planned
 def _over_pairs(target: Target, dtype: DType, function: str, pairs: int, flipped: bool) -> Launch:
     return Launch(
-        _kernel(target, dtype, function, _PLAIN, flipped), ceil_div(pairs, _group(target)), pack(pairs)
+        _kernel(target, dtype, function, _PLAIN, flipped),
+        ceil_div(pairs, _group(target)),
+        pack_in_order(pairs),
     )
 
 

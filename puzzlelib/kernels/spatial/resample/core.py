@@ -14,10 +14,10 @@ from ...launch import (
     ceil_div,
     divisor,
     groups_to_fill,
-    lanes_for,
     make_kernel,
-    pack,
+    pack_in_order,
     planned,
+    vec_size_for,
 )
 from .rules import Kind, Rule, innermost_first
 
@@ -33,7 +33,9 @@ def resample(
     label: str, rule: Rule, source: Tensor, result: Tensor, chosen: Tensor | None = None, *, backward: bool
 ) -> None:
     """Fill `result` from `source`, both (batch, channels, *sizes). A maximum's pixels are in `chosen`."""
-    plan = _plan(source.driver._target, source.dtype, label, rule, source.shape, result.shape, backward)
+    plan = _plan(
+        source.driver.runtime.target, source.dtype, label, rule, source.shape, result.shape, backward
+    )
     writes = (result,) if backward or chosen is None else (result, chosen)
     partials = source._new((plan.partials,), compute_dtype(source.dtype)) if plan.merge else None
     plan.first(source, result, chosen, partials, plan.grid, plan.rule, writes=writes)
@@ -53,13 +55,13 @@ class _Plan(NamedTuple):
 def _plan(
     target: Target, dtype: DType, label: str, rule: Rule, source: Shape, result: Shape, backward: bool
 ) -> _Plan:
-    lanes, scatters = lanes_for(target, dtype, on_gpu=4), rule.maximum and backward
+    vec_size, scatters = vec_size_for(target, dtype, on_gpu=4), rule.maximum and backward
     kernel = make_kernel(
         target,
         _FILES,
         "resample_rows",
         dtype,
-        lanes=lanes,
+        vec_size=vec_size,
         label=label,
         MAXIMUM=rule.maximum,
         BACKWARD=backward,
@@ -67,37 +69,43 @@ def _plan(
     )
     packed = rule.packed_grid(compute_dtype(dtype)), rule.packed(source, result)
     blocks, window = ceil_div(source[0] * source[1], _PLANES), rule.window(source, result, backward)
-    far_apart = source[-1] > result[-1] * lanes or result[-1] == 1 < source[-1]
-    few_rows = math.prod(result) < lanes * groups_to_fill(target) * kernel.group_size // 2
-    too_serial = math.prod(window) > _MOST_TAPS or (few_rows and window[0] >= lanes)
+    far_apart = source[-1] > result[-1] * vec_size or result[-1] == 1 < source[-1]
+    few_rows = math.prod(result) < vec_size * groups_to_fill(target) * kernel.group_size // 2
+    too_serial = math.prod(window) > _MOST_TAPS or (few_rows and window[0] >= vec_size)
     if scatters or not (far_apart or (target.is_gpu and too_serial)):
         rows_repeat = (
             rule.kind != Kind.LINEAR and not rule.maximum and len(source) > 3 and result[-2] > source[-2]
         )
         blocks = source[0] * source[1] if target.is_gpu else blocks
-        return _Plan(*packed, _by_rows(target, kernel, lanes, blocks, innermost_first(result), rows_repeat))
+        return _Plan(
+            *packed, _by_rows(target, kernel, vec_size, blocks, innermost_first(result), rows_repeat)
+        )
 
-    pixels, vectors = math.prod(result[2:]), ceil_div(window[0], lanes)
+    pixels, vectors = math.prod(result[2:]), ceil_div(window[0], vec_size)
     units = blocks * pixels
     team_bits, split_bits = _teams(target, units, vectors, window[1] * window[2])
     column_bits = min(_log2(vectors), team_bits + split_bits)
-    teams = pack(units, team_bits, column_bits, split_bits, divisor(pixels))
+    teams = pack_in_order(units, team_bits, column_bits, split_bits, divisor(pixels))
 
     def launch(function: str, bits: int) -> Launch:
         return Launch(kernel._replace(function=function), ceil_div(units << bits, kernel.group_size), teams)
 
     first = launch("resample_windows", team_bits + split_bits)
     merge = launch("merge_windows", split_bits) if split_bits else None
-    return _Plan(*packed, first, merge, (units << split_bits) * lanes * (1 + rule.maximum))
+    return _Plan(*packed, first, merge, (units << split_bits) * vec_size * (1 + rule.maximum))
 
 
-def _by_rows(target: Target, kernel: Kernel, lanes: int, blocks: int, sizes: Shape, repeat: bool) -> Launch:
-    strips, rows = ceil_div(sizes[0], lanes * _STRIP[target.schedule]), blocks * sizes[1] * sizes[2]
+def _by_rows(
+    target: Target, kernel: Kernel, vec_size: int, blocks: int, sizes: Shape, repeat: bool
+) -> Launch:
+    strips, rows = ceil_div(sizes[0], vec_size * _STRIP[target.schedule]), blocks * sizes[1] * sizes[2]
     run = _LONGEST_RUN[target.schedule]
     while run > 1 and strips * rows < run * groups_to_fill(target) * kernel.group_size:
         run //= 2
     items = strips * ceil_div(rows, run)
-    return Launch(kernel, ceil_div(items, kernel.group_size), pack(divisor(strips), rows, run, items, repeat))
+    return Launch(
+        kernel, ceil_div(items, kernel.group_size), pack_in_order(divisor(strips), rows, run, items, repeat)
+    )
 
 
 def _teams(target: Target, units: int, vectors: int, rows: int) -> tuple[int, int]:

@@ -1,5 +1,5 @@
-// Resampling with small windows: lanes are neighbouring pixels of a row that is written. The columns that
-// they need are loaded as whole vectors and folded along y and z. Each lane then picks its own from those.
+// Resampling with small windows: components are neighbouring pixels of a row that is written. The columns that
+// they need are loaded as whole vectors and folded along y and z. Each component then picks its own from those.
 
 #define PLANES (GPU ? 1 : 4)  // more would leave a GPU too few wavefronts
 #define STRIP (GPU ? 1 : 16)  // the vectors of a row that one work-item writes, as in core.py
@@ -11,40 +11,40 @@ typedef struct {
     int rows_repeat;  // whether neighbouring rows may be equal
 } Tiling;
 
-// Lane i is lane index[i] of v, if there is one.
+// Component i is component index[i] of v, if there is one.
 INLINE realv pick(realv v, intv index) {
-#if REAL_BYTES == 4 && LANES == 16 && defined(__AVX512F__)
+#if REAL_BYTES == 4 && VEC_SIZE == 16 && defined(__AVX512F__)
     return __builtin_ia32_permvarsf512(v, index);
-#elif REAL_BYTES == 4 && LANES == 8 && defined(__AVX2__)
+#elif REAL_BYTES == 4 && VEC_SIZE == 8 && defined(__AVX2__)
     return __builtin_ia32_permvarsf256(v, index);
 #else
-    real each[LANES];
+    real each[VEC_SIZE];
     VSTORE(v, each);
-    UNROLL for (int i = 0; i < LANES; i++) v = CONVERT(whole, index == i) ? (realv)(each[i]) : v;
+    UNROLL for (int i = 0; i < VEC_SIZE; i++) v = CONVERT(realint, index == i) ? (realv)(each[i]) : v;
     return v;
 #endif
 }
 
-INLINE wholev pick_whole(wholev v, intv index) {
-    return REINTERPRET(whole, pick(REINTERPRET(real, v), index));
+INLINE realintv pick_whole(realintv v, intv index) {
+    return REINTERPRET(realint, pick(REINTERPRET(real, v), index));
 }
 
-INLINE int last_lane(intv v) {
-    int each[LANES];
+INLINE int last_component(intv v) {
+    int each[VEC_SIZE];
     VSTORE(v, each);
-    return each[LANES - 1];
+    return each[VEC_SIZE - 1];
 }
 
-// The lanes of a row that is read, from `column` on, as far as they are needed. Full loads suit a CPU.
+// The components of a row that is read, from `column` on, as far as they are needed. Full loads suit a CPU.
 #define LANES_TO_READ(r, span, column) \
-    first_lanes((GPU ? last_lane((span).end) : (r)->from[0].value) - (column))
+    prefix_mask((GPU ? last_component((span).end) : (r)->from[0].value) - (column))
 #define EACH_VECTOR_OF(span, column) \
-    for (int column = (span).begin.s0; column < last_lane((span).end); column += LANES)
+    for (int column = (span).begin.s0; column < last_component((span).end); column += VEC_SIZE)
 
-// Steps each lane through the part of its span in the vector at `column`. It is done where `tap >= stop`.
+// Steps each component through the part of its span in the vector at `column`. It is done where `tap >= stop`.
 #define EACH_TAP(span, column, tap, stop)                                                            \
-    for (intv tap = MAX((span).begin, (intv)(column)), stop = MIN((span).end, (intv)(column + LANES)); \
-         lanes_where(tap < stop); tap += 1)
+    for (intv tap = MAX((span).begin, (intv)(column)), stop = MIN((span).end, (intv)(column + VEC_SIZE)); \
+         mask_where(tap < stop); tap += 1)
 
 // A row that is written, in a block of planes.
 typedef struct {
@@ -57,22 +57,22 @@ typedef struct {
 // Adds up the gradients of those windows over a pixel that chose it.
 INLINE void combine(const __global T *dy, const __global int *chosen, const Rule *r, const Grid *g, Row row,
                     intv x, Span span, State *result) {
-    const wholev pixel = CONVERT(whole, (row.z * r->to[1].value + row.y) * r->to[0].value + x);
+    const realintv pixel = CONVERT(realint, (row.z * r->to[1].value + row.y) * r->to[0].value + x);
     EACH_PLANE(c) result[c].value = ZERO;
     for (int z = row.along_z.begin; z < row.along_z.end; z++) {
         for (int y = row.along_y.begin; y < row.along_y.end; y++) {
             EACH_VECTOR_OF(span, column) {
-                const uint lanes = LANES_TO_READ(r, span, column);
+                const uint mask = LANES_TO_READ(r, span, column);
                 State windows[PLANES];
                 EACH_PLANE(c) {
                     const int at = PLANE(r, row.block, c) * r->from_pixels +
                                    (z * r->from[1].value + y) * r->from[0].value + column;
-                    windows[c].value = LOAD(T, dy + at, 1, lanes);
-                    windows[c].pixel = CONVERT(whole, READ(int, chosen + at, 1, lanes));
+                    windows[c].value = LOAD(T, dy + at, 1, mask);
+                    windows[c].pixel = CONVERT(realint, READ(int, chosen + at, 1, mask));
                 }
                 EACH_TAP(span, column, tap, stop) EACH_PLANE(c) {
-                    const wholev won =
-                        CONVERT(whole, tap < stop) & (pick_whole(windows[c].pixel, tap - column) == pixel);
+                    const realintv won =
+                        CONVERT(realint, tap < stop) & (pick_whole(windows[c].pixel, tap - column) == pixel);
                     result[c].value += won ? pick(windows[c].value, tap - column) : ZERO;
                 }
             }
@@ -87,9 +87,9 @@ INLINE void combine(const __global T *from, const __global int *unused, const Ru
     const int corner = (row.along_z.begin * r->from[1].value + row.along_y.begin) * r->from[0].value;
     EACH_PLANE(c) set_state(&result[c], start(corner + span.begin));
     EACH_VECTOR_OF(span, column) {
-        const uint lanes = LANES_TO_READ(r, span, column);
+        const uint mask = LANES_TO_READ(r, span, column);
         State columns[PLANES];
-        EACH_PLANE(c) set_state(&columns[c], start(corner + column + LANE));
+        EACH_PLANE(c) set_state(&columns[c], start(corner + column + COMPONENT));
         for (int z = row.along_z.begin; z < row.along_z.end; z++) {
             const realv weight_z = weight_of(r, g, 2, (intv)(row.z), (intv)(z));
             for (int y = row.along_y.begin; y < row.along_y.end; y++) {
@@ -97,8 +97,8 @@ INLINE void combine(const __global T *from, const __global int *unused, const Ru
                 const int pixel = (z * r->from[1].value + y) * r->from[0].value + column;
                 EACH_PLANE(c) {
                     const realv value =
-                        LOAD(T, from + PLANE(r, row.block, c) * r->from_pixels + pixel, 1, lanes);
-                    set_state(&columns[c], take(columns[c], value, weight, pixel + LANE));
+                        LOAD(T, from + PLANE(r, row.block, c) * r->from_pixels + pixel, 1, mask);
+                    set_state(&columns[c], take(columns[c], value, weight, pixel + COMPONENT));
                 }
             }
         }
@@ -107,9 +107,9 @@ INLINE void combine(const __global T *from, const __global int *unused, const Ru
             EACH_PLANE(c) {
                 // A weight of 0 would not keep out an infinity.
                 const realv value =
-                    CONVERT(whole, tap < stop) ? weight * pick(columns[c].value, tap - column) : NOTHING;
-                const wholev pixel =
-                    CONVERT(whole, tap < stop) ? pick_whole(columns[c].pixel, tap - column) : result[c].pixel;
+                    CONVERT(realint, tap < stop) ? weight * pick(columns[c].value, tap - column) : NOTHING;
+                const realintv pixel =
+                    CONVERT(realint, tap < stop) ? pick_whole(columns[c].pixel, tap - column) : result[c].pixel;
                 set_state(&result[c], merge(result[c], (State){value, pixel}));
             }
         }
@@ -132,33 +132,33 @@ INLINE int equal_rows(const Rule *r, const Grid *g, Row row, int most) {
     return count;
 }
 
-#define EACH_IN_STRIP(v, x) for (int v = 0, x = first_x; v < STRIP && x < width; v++, x += LANES)
+#define EACH_IN_STRIP(v, x) for (int v = 0, x = first_x; v < STRIP && x < width; v++, x += VEC_SIZE)
 
 KERNEL resample_rows(TENSOR(T, from), TENSOR(T, to), TENSOR(int, chosen), TENSOR(real, unused), const Grid g,
                      const Rule r, const Tiling t) {
     int item = get_global_id(0);
     if (item >= t.items) return;
     SEEK(from), SEEK(to), SEEK(chosen);
-    const int width = r.to[0].value, first_x = take_digit(&item, t.strips) * STRIP * LANES;
+    const int width = r.to[0].value, first_x = divmod(&item, t.strips) * STRIP * VEC_SIZE;
     Span spans[STRIP];
-    EACH_IN_STRIP(v, x) set_span(&spans[v], span_of(&r, &g, 0, MIN(x + LANE, (intv)(width - 1))));
+    EACH_IN_STRIP(v, x) set_span(&spans[v], span_of(&r, &g, 0, MIN(x + COMPONENT, (intv)(width - 1))));
 
     const int end = MIN((item + 1) * t.run, t.rows);
     for (int number = item * t.run, copies; number < end; number += copies) {
         Row row = {.block = number};
-        row.y = take_digit(&row.block, r.to[1]);
-        row.z = take_digit(&row.block, r.to[2]);
+        row.y = divmod(&row.block, r.to[1]);
+        row.z = divmod(&row.block, r.to[2]);
         set_range(&row.along_y, range_of(&r, &g, 1, row.y));
         set_range(&row.along_z, range_of(&r, &g, 2, row.z));
         copies = t.rows_repeat ? equal_rows(&r, &g, row, MIN(end - number, r.to[1].value - row.y)) : 1;
         EACH_IN_STRIP(v, x) {
             State result[PLANES];
-            combine(from, chosen, &r, &g, row, x + LANE, spans[v], result);
+            combine(from, chosen, &r, &g, row, x + COMPONENT, spans[v], result);
             for (int copy = 0; copy < copies; copy++) EACH_PLANE(c) {
                 const int at = PLANE(&r, row.block, c) * r.to_pixels +
                     (row.z * r.to[1].value + row.y + copy) * width + x;
-                if (MAXIMUM && BACKWARD) STORE(T, to + at, 1, first_lanes(width - x), result[c].value);
-                else put(to, chosen, at, 1, first_lanes(width - x), result[c]);
+                if (MAXIMUM && BACKWARD) STORE(T, to + at, 1, prefix_mask(width - x), result[c].value);
+                else put(to, chosen, at, 1, prefix_mask(width - x), result[c]);
             }
         }
     }

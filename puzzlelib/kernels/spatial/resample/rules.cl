@@ -55,13 +55,13 @@ INLINE intv first_output_past(const Rule *r, const Grid *g, int axis, intv input
         const Span own = inputs_around(r, g, axis, first), previous = inputs_around(r, g, axis, first - 1);
         const intv early = (first < outputs) & ((by_end ? own.end : own.begin) <= input);
         const intv late = (first > 0) & ((by_end ? previous.end : previous.begin) > input);
-        if (!lanes_where(early | late)) return first;
+        if (!mask_where(early | late)) return first;
         first += CONVERT(int, late) - CONVERT(int, early);  // true is -1
     }
 }
 
 INLINE intv quotients(intv n, Divisor d) {
-    take_digits(&n, d);
+    divmod_vector(&n, d);
     return n;
 }
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from ....opencl.dtypes import DType
 from ....opencl.shapes import Shape
-from ...launch import ceil_div, divisor, pack
+from ...launch import ceil_div, divisor, pack_in_order
 
 
 class Kind(enum.IntEnum):
@@ -42,7 +42,7 @@ class Rule(NamedTuple):
     def packed(self, source: Shape, result: Shape) -> bytes:
         sizes = (map(divisor, innermost_first(shape)) for shape in (source, result))
         counts = math.prod(source[:2]), math.prod(source[2:]), math.prod(result[2:])
-        return pack(sizes, len(source) - 2, counts)
+        return pack_in_order(sizes, len(source) - 2, counts)
 
 
 def innermost_first(shape: Shape) -> Shape:

@@ -10,30 +10,30 @@
 
 typedef struct {
     realv value;
-    wholev pixel;
+    realintv pixel;
 } State;
 
 INLINE void set_state(State *to, State state) { to->value = state.value, to->pixel = state.pixel; }
 
 // Given the window's first pixel, so that a window of -inf has a valid one.
-INLINE State start(intv first_pixel) { return (State){NOTHING, CONVERT(whole, first_pixel)}; }
+INLINE State start(intv first_pixel) { return (State){NOTHING, CONVERT(realint, first_pixel)}; }
 
 // For pixels in rising order. As in PyTorch, the first maximum wins, or else the last NaN.
 INLINE State take(State state, realv value, realv weight, intv pixel) {
     if (!MAXIMUM) return (State){state.value + weight * value, state.pixel};
-    const wholev wins = (value > state.value) | IS_NAN(value);
-    return (State){wins ? value : state.value, wins ? CONVERT(whole, pixel) : state.pixel};
+    const realintv wins = (value > state.value) | IS_NAN(value);
+    return (State){wins ? value : state.value, wins ? CONVERT(realint, pixel) : state.pixel};
 }
 
 // For pixels in any order.
 INLINE State merge(State a, State b) {
     if (!MAXIMUM) return (State){a.value + b.value, a.pixel};
-    const wholev wins = (b.value > a.value) | ((b.value == a.value) & (b.pixel < a.pixel)) |
+    const realintv wins = (b.value > a.value) | ((b.value == a.value) & (b.pixel < a.pixel)) |
                         (IS_NAN(b.value) & ((a.value == a.value) | (b.pixel > a.pixel)));
     return (State){wins ? b.value : a.value, wins ? b.pixel : a.pixel};
 }
 
-INLINE void put(__global T *to, __global int *chosen, int at, int step, uint lanes, State state) {
-    STORE(T, to + at, step, lanes, state.value);
-    if (MAXIMUM) WRITE(int, chosen + at, step, lanes, CONVERT(int, state.pixel));
+INLINE void put(__global T *to, __global int *chosen, int at, int step, uint mask, State state) {
+    STORE(T, to + at, step, mask, state.value);
+    if (MAXIMUM) WRITE(int, chosen + at, step, mask, CONVERT(int, state.pixel));
 }

@@ -1,4 +1,4 @@
-// Resampling with large windows, or distant ones: lanes run along the window of one pixel that is written.
+// Resampling with large windows, or distant ones: components run along the window of one pixel that is written.
 // On a GPU a team of work-items shares the window and merges through local memory. If windows are few,
 // several teams split each, and a second kernel merges their results.
 
@@ -14,20 +14,20 @@ typedef struct {
 } Teams;
 
 #define HALVES(a, b, part) \
-    ((State){(realv)(a.value.part, b.value.part), (wholev)(a.pixel.part, b.pixel.part)})
+    ((State){(realv)(a.value.part, b.value.part), (realintv)(a.pixel.part, b.pixel.part)})
 
-// The merged pairs of lanes of a, then those of b.
+// The merged pairs of components of a, then those of b.
 INLINE State merge_pairs(State a, State b) { return merge(HALVES(a, b, even), HALVES(a, b, odd)); }
 
-// Lane c is the state of all lanes of plane c.
-INLINE State merge_lanes(const State *planes) {
+// Component c is the state of all components of plane c.
+INLINE State merge_components(const State *planes) {
     State state = merge_pairs(merge_pairs(planes[0], planes[1]), merge_pairs(planes[2], planes[3]));
-    UNROLL for (int width = LANES; width > PLANES; width >>= 1) set_state(&state, merge_pairs(state, state));
+    UNROLL for (int width = VEC_SIZE; width > PLANES; width >>= 1) set_state(&state, merge_pairs(state, state));
     return state;
 }
 
 // Leaves the team's state with member 0. Every work-item of the group must call it.
-INLINE void merge_members(State *state, int member, int team, __local realv *values, __local wholev *pixels) {
+INLINE void merge_members(State *state, int member, int team, __local realv *values, __local realintv *pixels) {
 #if GPU
     const int id = get_local_id(0);
     for (int distance = team / 2; distance > 0; distance /= 2) {
@@ -49,7 +49,7 @@ INLINE State fold_window(const __global T *from, const Rule *r, const Grid *g, c
                          int member) {
     int index[3];
     Range range[3];
-    EACH(axis, 3) index[axis] = take_digit(&unit, r->to[axis]);
+    EACH(axis, 3) index[axis] = divmod(&unit, r->to[axis]);
     // Mesa would not unroll a loop around these, which have loops inside.
     set_range(&range[0], range_of(r, g, 0, index[0]));
     set_range(&range[1], range_of(r, g, 1, index[1]));
@@ -67,28 +67,28 @@ INLINE State fold_window(const __global T *from, const Rule *r, const Grid *g, c
         const int z = range[2].begin + layer, y = range[1].begin + row - layer * height;
         const realv weight_of_row =
             weight_of(r, g, 2, (intv)(index[2]), (intv)(z)) * weight_of(r, g, 1, (intv)(index[1]), (intv)(y));
-        const int first = range[0].begin + (member & (across - 1)) * LANES;
-        for (int x = first; x < range[0].end; x += across * LANES) {
-            const uint lanes = first_lanes(range[0].end - x);
+        const int first = range[0].begin + (member & (across - 1)) * VEC_SIZE;
+        for (int x = first; x < range[0].end; x += across * VEC_SIZE) {
+            const uint mask = prefix_mask(range[0].end - x);
             const realv weight =
-                weight_of_row * weight_of(r, g, 0, (intv)(index[0]), MIN(x + LANE, (intv)(range[0].end - 1)));
+                weight_of_row * weight_of(r, g, 0, (intv)(index[0]), MIN(x + COMPONENT, (intv)(range[0].end - 1)));
             const int pixel = (z * r->from[1].value + y) * r->from[0].value + x;
             EACH_PLANE(c) {
-                const realv value = LOAD(T, from + PLANE(r, unit, c) * r->from_pixels + pixel, 1, lanes);
-                const realv inside = MAXIMUM ? is_in(lanes) ? value : NOTHING : value;
-                set_state(&planes[c], take(planes[c], inside, weight, pixel + LANE));
+                const realv value = LOAD(T, from + PLANE(r, unit, c) * r->from_pixels + pixel, 1, mask);
+                const realv inside = MAXIMUM ? is_in(mask) ? value : NOTHING : value;
+                set_state(&planes[c], take(planes[c], inside, weight, pixel + COMPONENT));
             }
         }
     }
-    State state = merge_lanes(planes);
+    State state = merge_components(planes);
     if (AVERAGES) state.value /= (real)(rows * LENGTH(range[0]));
     return state;
 }
 
 INLINE void put_planes(__global T *to, __global int *chosen, const Rule *r, const Teams *t, int unit,
                        State state) {
-    const int pixel = take_digit(&unit, t->pixels);
-    const uint planes = first_lanes(PLANES) & lanes_where(unit + LANE * BLOCKS(r) < r->planes);
+    const int pixel = divmod(&unit, t->pixels);
+    const uint planes = prefix_mask(PLANES) & mask_where(unit + COMPONENT * BLOCKS(r) < r->planes);
     put(to, chosen, unit * r->to_pixels + pixel, BLOCKS(r) * r->to_pixels, planes, state);
 }
 
@@ -98,7 +98,7 @@ INLINE void put_planes(__global T *to, __global int *chosen, const Rule *r, cons
 KERNEL resample_windows(TENSOR(T, from), TENSOR(T, to), TENSOR(int, chosen), TENSOR(real, partials),
                         const Grid g, const Rule r, const Teams t) {
     __local realv values[GROUP];
-    __local wholev pixels[GROUP];
+    __local realintv pixels[GROUP];
     SEEK(from), SEEK(to), SEEK(chosen);
     const int id = get_global_id(0), team = 1 << t.team_bits, member = id & (team - 1);
     const int unit = id >> (t.team_bits + t.split_bits);
@@ -119,12 +119,12 @@ KERNEL resample_windows(TENSOR(T, from), TENSOR(T, to), TENSOR(int, chosen), TEN
 KERNEL merge_windows(TENSOR(T, to), TENSOR(int, chosen), TENSOR(real, partials), const Rule r,
                      const Teams t) {
     __local realv values[GROUP];
-    __local wholev pixels[GROUP];
+    __local realintv pixels[GROUP];
     SEEK(to), SEEK(chosen);
     const int id = get_global_id(0), team = 1 << t.split_bits, member = id & (team - 1),
         unit = id >> t.split_bits;
     State state = start((intv)(0));
-    if (unit < t.units) set_state(&state, (State){PARTIAL(id)[0], REINTERPRET(whole, PARTIAL(id)[MAXIMUM])});
+    if (unit < t.units) set_state(&state, (State){PARTIAL(id)[0], REINTERPRET(realint, PARTIAL(id)[MAXIMUM])});
     merge_members(&state, member, team, values, pixels);
     if (unit < t.units && member == 0) put_planes(to, chosen, &r, &t, unit, state);
 }

@@ -9,17 +9,16 @@ import numpy as np
 from ...errors import ArgumentError
 from ...opencl.dtypes import FLOAT32, FLOAT64, INT32, INT64, DType, Number
 from ...opencl.recording import state
-from ...opencl.tensor import Tensor
-from ...opencl.trace import Late, Ref, Step, Trace
-from .views import Array, View, tensor_of
+from ...opencl.runtime import Dynamic
+from ...opencl.views import Array
 
-Packed: TypeAlias = bytes | Late  # a number, as a kernel takes it
+Packed: TypeAlias = bytes | Dynamic  # a number, as a kernel takes it
 Read: TypeAlias = Array | Packed | None
 
 _FORMATS = {FLOAT32: "=f", FLOAT64: "=d", INT32: "=i", INT64: "=q"}
 
 
-class Operation(Protocol):
+class Primitive(Protocol):
     """Hashable. It writes nothing but `writes`, and reads nothing but `reads`.
 
     One that `is_composite` performs others, which the compiler sees in its place. Noting it costs less.
@@ -28,31 +27,12 @@ class Operation(Protocol):
     def run(self, reads: Sequence[Any], writes: Sequence[Any]) -> None: ...
 
 
-def perform(operation: Operation, reads: Sequence[Read], writes: Sequence[Array | None]) -> None:
+def perform(primitive: Primitive, reads: Sequence[Read], writes: Sequence[Array | None]) -> None:
     """Launch it, or leave it to this thread's trace. Its arguments have been checked."""
-    trace = state.trace
-    if trace is not None and trace.defers:
-        written = [tensor_of(each) for each in writes if each is not None]
-        if trace.driver is written[0].driver:
-            with trace.driver._lock:
-                trace.add(Step(operation, _items(trace, reads), _items(trace, writes)), written)
+    for hook in state.interceptors.defer:
+        if hook(primitive, reads, writes):
             return
-    operation.run(reads, writes)
-
-
-def _items(trace: Trace, arguments: Sequence[Any]) -> tuple[Any, ...]:
-    items: list[Any] = []
-    for each in arguments:
-        if isinstance(each, Tensor):
-            items.append(trace.ref(each))
-        elif isinstance(each, bytes):
-            items.append(trace.late(each))
-        elif isinstance(each, View):
-            slot, offset, _, dtype, _ = trace.ref(each.tensor)
-            items.append(Ref(slot, offset, each.shape, dtype, each.strides))
-        else:
-            items.append(each)
-    return tuple(items)
+    primitive.run(reads, writes)
 
 
 def pack_number(number: Number, real: DType) -> bytes:
@@ -69,6 +49,6 @@ def pack_number(number: Number, real: DType) -> bytes:
 
 def joined(numbers: Sequence[Any], real: DType) -> Packed:
     """The struct of some packed numbers. C has no empty one."""
-    if any(isinstance(number, Late) for number in numbers):
-        return Late(tuple(part for each in numbers for part in getattr(each, "parts", (each,))))
+    if any(isinstance(number, Dynamic) for number in numbers):
+        return Dynamic(tuple(part for each in numbers for part in getattr(each, "parts", (each,))))
     return b"".join(numbers) or bytes(real.itemsize)

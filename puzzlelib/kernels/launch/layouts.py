@@ -1,26 +1,20 @@
-"""Strided views of Tensors, and the Walk of include/walk.cl that visits several of them together."""
+"""The layouts of operands, and the StridedView of include/strided_view.cl that visits several together."""
 
 import itertools
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 from ...errors import ArgumentError
 from ...opencl.dtypes import C_NAMES, DType
+from ...opencl.lazy_copies import strided
 from ...opencl.shapes import Shape, contiguous_strides, pad_shape
 from ...opencl.tensor import Tensor
-from . import ceil_div, divisor, pack
+from ...opencl.views import Array, View, tensor_of
+from . import ceil_div
 
 USUAL_AXES, _MOST_AXES = 4, 8
 MOST_ARRAYS = 16  # of one kernel, whose arguments may have only 1,024 bytes
-
-
-class View(NamedTuple):
-    """Elements at any strides, counted from the first element of `tensor`. Only kernels see these."""
-
-    tensor: Tensor
-    shape: Shape
-    strides: tuple[int, ...]
 
 
 class Layout(NamedTuple):
@@ -38,17 +32,21 @@ class Layout(NamedTuple):
         return tuple(0 if size == 1 else stride for size, stride in zip(sizes, strides, strict=True))
 
 
-Array: TypeAlias = Tensor | View
-
-
 def layout_of(array: Array) -> Layout:
     if isinstance(array, View):
         return Layout(array.tensor.dtype, array.shape, array.strides)
     return Layout(array.dtype, array.shape, None)
 
 
-def tensor_of(array: Array) -> Tensor:
-    return array.tensor if isinstance(array, View) else array
+def in_place_of_copies(operands: Sequence[Any], writes: Sequence[Array]) -> list[Any]:
+    """The operands, with lazy copies as Views of their sources, unless those are written."""
+    reads = list(operands)
+    for index, each in enumerate(reads):
+        if isinstance(each, Tensor) and each._storage.lazy_copy:
+            view = strided(each)
+            if all(tensor_of(view)._storage is not tensor_of(written)._storage for written in writes):
+                reads[index] = view
+    return reads
 
 
 def split_operands(operands: Sequence[Any]) -> tuple[tuple[Layout | None, ...], list[Tensor], list[Any]]:
@@ -71,14 +69,14 @@ def arguments_of(operands: Sequence[Layout | None], array: str, number: str) -> 
     return [array.format(next(arrays)) if each else number.format(next(numbers)) for each in operands]
 
 
-def lane_axis(shape: Shape) -> int | None:
+def vector_axis(shape: Shape) -> int | None:
     """The axis along which vectors run."""
     return max((axis for axis, size in enumerate(shape) if size != 1), default=None)
 
 
 def operand_list(layouts: Sequence[Layout], shape: Shape, first: int = 0) -> str:
     """A macro that applies X to each operand's number, storage type and kind of lane step."""
-    axis = lane_axis(shape)
+    axis = vector_axis(shape)
 
     def kind(layout: Layout) -> int | str:
         # For one element any kind will do: take the one that a larger batch would most likely have.
@@ -89,9 +87,13 @@ def operand_list(layouts: Sequence[Layout], shape: Shape, first: int = 0) -> str
     return "(X) " + " ".join(calls)
 
 
-class Walk(NamedTuple):
+class StridedView(NamedTuple):
     slots: int
-    packed: bytes
+    row_length: int
+    width: int
+    axes: int
+    extent: list[int]
+    stride: list[dict[str, tuple[int, ...]]]
 
 
 class Axis(NamedTuple):
@@ -115,15 +117,13 @@ def merge_axes(shape: Sequence[int], strides: Sequence[Sequence[int]]) -> list[A
     return axes or [Axis(1, (0,) * len(strides))]
 
 
-def capacity_for(*walks: list[Axis]) -> int:
+def capacity_for(*views: list[Axis]) -> int:
     """MAX_AXES of a program. Room for the rare many would cost the usual few a GPU's scalar registers."""
-    return USUAL_AXES if max(map(len, walks)) <= USUAL_AXES else _MOST_AXES
+    return USUAL_AXES if max(map(len, views)) <= USUAL_AXES else _MOST_AXES
 
 
-def make_walk(axes: list[Axis], capacity: int, width: int, hops: int = 1) -> Walk:
-    """With `hops`, the slots cover only that part of a row: see map.cl."""
-    used, row_length = len(axes), axes[0].size
-    axes = axes + [Axis(1, (0,) * len(axes[0].strides))] * (capacity - used)
-    extents = [ceil_div(row_length, width * hops), *(size for size, _ in axes[1:])]
-    slots = math.prod(extents)
-    return Walk(slots, pack(slots, row_length, width, used, map(divisor, extents), (s for _, s in axes)))
+def strided_view(axes: list[Axis], width: int, turns: int = 1) -> StridedView:
+    """With `turns`, the slots cover only that part of a row: see map.cl."""
+    extents = [ceil_div(axes[0].size, width * turns), *(size for size, _ in axes[1:])]
+    strides = [{"of": each} for _, each in axes]
+    return StridedView(math.prod(extents), axes[0].size, width, len(axes), extents, strides)

@@ -1,0 +1,80 @@
+"""Assembling a program from .cl files."""
+
+import functools
+import re
+from pathlib import Path
+from typing import Any
+
+from ...opencl.dtypes import C_NAMES, NARROW_FLOATS, DType, compute_dtype
+from ...opencl.programs import Kernel
+from ...opencl.target import Target
+from .grids import group_size
+
+_FOLDER = Path(__file__).parents[1]
+_INCLUDE = re.compile(r'#include "(.+)"')
+_SHORTS = re.compile(r"\b(short|bf16)\b")
+
+
+class Generated(str):
+    """OpenCL C, where the name of a file could stand."""
+
+
+def _text(part: str) -> str:
+    return f'#line 1 "generated"\n{part}' if isinstance(part, Generated) else _read(part)
+
+
+@functools.cache
+def _read(name: str) -> str:
+    """A .cl file with its includes written out, so that the compiler needs no path and the cache sees all."""
+    lines = [f'#line 1 "{name}"']
+    for number, line in enumerate((_FOLDER / name).read_text(encoding="utf-8").splitlines(), start=1):
+        included = _INCLUDE.match(line)
+        lines.append(f'{_read(included[1])}\n#line {number + 1} "{name}"' if included else line)
+    return "\n".join(lines)
+
+
+def make_kernel(
+    target: Target,
+    files: tuple[str, ...],
+    function: str,
+    dtype: DType,
+    *,
+    vec_size: int,
+    group: int | None = None,
+    label: str | None = None,
+    prologue: Any = "",
+    **definitions: Any,
+) -> Kernel:
+    """A kernel of the program that `files` make up, with the definitions that include/common.cl lists.
+
+    `prologue` is text that comes before them all.
+    """
+    real, group = compute_dtype(dtype), group or group_size(target)
+    definitions |= {
+        "T": C_NAMES[dtype],
+        "T_IS_NARROW": dtype in NARROW_FLOATS,
+        "real": C_NAMES[real],
+        "REAL_BYTES": real.itemsize,
+        "FLOATING": real.kind == "f",
+        "VEC_SIZE": vec_size,
+        "GROUP": group,
+        "GPU": target.is_gpu,
+    }
+    header = [f"#define {name}{_macro_body(value)}" for name, value in definitions.items()]
+    shorts = ["include/shorts.cl"] if any(map(_SHORTS.search, header)) else []
+    texts = map(_text, ("include/common.cl", "include/vector.cl", *shorts, *files))
+    source = "\n".join([*[prologue] * bool(prologue), *header, *texts, ""])
+    return Kernel(_interned(source), function, group, label or function)
+
+
+def _macro_body(value: str | int) -> str:
+    """Text that starts with "(X) " makes a macro with that parameter."""
+    if isinstance(value, str):
+        return value if value.startswith("(X) ") else f" {value}"
+    return f" {int(value)}"
+
+
+@functools.cache
+def _interned(source: str) -> str:
+    """One object for equal sources, which then compare by identity and are held once."""
+    return source

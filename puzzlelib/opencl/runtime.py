@@ -1,0 +1,292 @@
+"""A Driver's inner interface: all that the other packages may ask of a device. It is not public."""
+
+from __future__ import annotations
+
+import math
+import threading
+import weakref
+from collections import deque
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+import pyopencl as cl
+from numpy.typing import NDArray
+
+from ..errors import ArgumentError, DeviceError, OutOfMemoryError
+from . import devices
+from .faults import FAULTS, Checks, Faults, joined, pass_on
+from .forking import never_freed_in_child
+from .intercept import NONE, Interceptor
+from .pool import Pool
+from .programs import Kernel, Programs, set_pointer, set_value
+from .recording import flush, state
+from .storage import Storage, TensorBase, make_lazy_copies
+from .stream import Stream, Transfer
+from .target import Target
+from .tuning import TuningTable
+from .watchdog import Submissions, bound_for
+
+
+class Dynamic(NamedTuple):
+    """An argument whose bytes may differ at each run of a plan, such as a learning rate."""
+
+    parts: tuple[int | bytes, ...]  # end to end; a number is an index into the Tape's values
+
+
+Argument: TypeAlias = TensorBase | bytes | np.generic | Dynamic | str | None
+
+
+class Runtime:
+    """Until it is opened, it can only plan, and an Interceptor must take all its work."""
+
+    def __init__(self, name: str, target: Target, tuning: TuningTable) -> None:
+        self.name, self.target, self.tuning = name, target, tuning
+        # Held for every call on the queue, the pool and the kernel objects, but not for waits. OpenCL asks
+        # that only of kernel objects, but drivers crash where PyOpenCL lets a copy overlap other calls.
+        self.lock = threading.RLock()
+        self.memo: dict[Hashable, Any] = {}  # what launchers keep between calls
+        self.flops = 0  # of all products so far
+        self.debug = self.is_forked = False
+        self.has_outside_work = False  # MIOpen's, which cuts a compiled call into several plans
+        self.largest_buffer: float = math.inf
+        self.interceptors = NONE
+        self.traces: set[Any] = set()  # that are open, in any thread
+        self.sliced: deque[weakref.ref[Storage]] = (
+            deque()
+        )  # what lazy slices may keep alive: see lazy_copies.py
+
+    def open(self, queue: cl.CommandQueue, memory_limit: float | None, wants_svm: bool) -> None:
+        submissions = Submissions(queue, self.target, bound_for(queue.device, self.target))
+        self.stream = Stream(queue, self.lock, submissions)
+        self.pool = Pool(queue, self.lock, memory_limit, wants_svm)
+        self.programs = Programs(queue.context, queue.device)
+        self.faults = Faults(self.stream, self.lock)
+        self.largest_buffer, self.wants_svm = self.pool._largest, wants_svm
+
+    @contextmanager
+    def intercepting(self, interceptor: Interceptor) -> Iterator[None]:
+        with self.lock:
+            self.interceptors = self.interceptors.within(interceptor)
+        try:
+            yield
+        finally:
+            with self.lock:
+                self.interceptors = self.interceptors.without(interceptor)
+
+    def check_process(self) -> None:
+        if self.is_forked:
+            devices.claim_process()
+
+    def expect_own(self, tensor: TensorBase, user: str) -> None:
+        if tensor.driver.runtime is not self:
+            raise ArgumentError(
+                f"{user} got Tensors of two Drivers, {self} and {tensor.driver}: "
+                "move them to one with x.to(driver) or net.to(driver)"
+            )
+
+    def __repr__(self) -> str:
+        return f"Driver({self.name!r}, schedule={self.target.schedule!r})"
+
+    # Memory
+
+    def new_storage(self, nbytes: int) -> Storage:
+        self.expect_fit(nbytes)
+        for hook in state.interceptors.allocate + self.interceptors.allocate:
+            if storage := hook(self, nbytes):
+                return storage  # type: ignore[no-any-return]
+        try:
+            return Storage(self.allocate(nbytes), nbytes)
+        except OutOfMemoryError:
+            if not self.release_sliced(keep=0):
+                raise
+        return Storage(self.allocate(nbytes), nbytes)
+
+    def expect_fit(self, nbytes: int) -> None:
+        if nbytes > self.largest_buffer:
+            self.pool._expect_fit(nbytes)
+
+    def allocate(self, nbytes: int) -> cl.MemoryObjectHolder:
+        """From the pool, whoever intercepts."""
+        self.check_process()
+        size = -(-nbytes // 4) * 4 or 4  # OpenCL has no empty buffers
+        with self.lock:
+            buffer = self.pool._allocate(size)
+            if self.debug:  # all bits set is NaN in every float type
+                self.stream.fill(buffer, -1, 0, size)
+        return buffer
+
+    def release_sliced(self, keep: int) -> bool:
+        """Make the lazy copies of all but the latest sources. Says whether there were any."""
+        with self.lock:
+            sources = [self.sliced.popleft()() for _ in range(len(self.sliced) - keep)]
+            for source in filter(None, sources):
+                source.make_copies()
+        return any(sources)
+
+    def borrow_arena(self, sizes: Sequence[int]) -> list[Storage]:
+        return self.pool._borrow_arena(sizes)
+
+    def release_unused(self) -> None:
+        self.pool._release_unused()
+
+    @property
+    def derived(self) -> weakref.WeakKeyDictionary[Storage, Any]:
+        """What was computed from a buffer, and goes with it or when memory runs short."""
+        return self.pool._derived
+
+    @property
+    def is_in_svm(self) -> bool:
+        return self.pool._is_in_svm
+
+    # Launches
+
+    def launch(
+        self,
+        kernel: Kernel,
+        groups: int,
+        arguments: Sequence[Argument],
+        writes: Sequence[TensorBase],
+        work: int = 0,
+    ) -> None:
+        """Queue `groups` work-groups. A Tensor or None fills two parameters: a pointer and an offset.
+
+        With the `work` of a group, a long launch comes in slices: see watchdog.py.
+        """
+        self.check_process()
+        make_lazy_copies(arguments, writes)
+        with self.lock:
+            for hook in state.interceptors.launch + self.interceptors.launch:
+                if hook(self, kernel, groups, arguments, writes, work):
+                    return
+            built = self.programs.kernel(kernel)  # also for no groups: the next batch may have some
+            if groups:
+                self.enqueue(built, kernel, groups, work, self.prepare(built, kernel, arguments, writes))
+
+    def prepare(
+        self, built: cl.Kernel, kernel: Kernel, arguments: Sequence[Argument], writes: Sequence[TensorBase]
+    ) -> int:
+        """All but queueing it. Returns the bytes that it may move. The caller holds the lock."""
+        self.flush_readers(writes)
+        try:
+            nbytes = self._set_arguments(built, arguments, writes, kernel.label)
+        except cl.Error as error:
+            raise self.refusal(kernel, error) from error
+        note_writes(writes)
+        for tensor in writes:
+            nbytes += tensor._storage.nbytes
+        return nbytes
+
+    def enqueue(self, built: cl.Kernel, kernel: Kernel, groups: int, work: int, nbytes: int) -> None:
+        """Queue a kernel whose arguments are set. The caller holds the lock."""
+        try:
+            first, last = self.stream.submissions.launch(built, kernel.group_size, groups, work, nbytes)
+        except cl.Error as error:
+            raise self.refusal(kernel, error) from error
+        for hook in state.interceptors.queued + self.interceptors.queued:
+            hook(kernel.label, first, last)
+        if self.debug:
+            self.synchronize()
+
+    @property
+    def queue_hooks(self) -> Sequence[Any]:
+        """For those who queue work past `enqueue`, and must call these themselves."""
+        return state.interceptors.queued + self.interceptors.queued
+
+    def flush_readers(self, written: Sequence[TensorBase], but: object = None) -> None:
+        """A write must not overtake the reads that a trace has noted."""
+        for trace in tuple(self.traces):
+            if trace is not but and any(trace.mentions(tensor._storage) for tensor in written):
+                trace.flush()
+
+    def refusal(self, kernel: Kernel, error: Exception) -> DeviceError:
+        return DeviceError(f"{self.name} refused to launch {kernel.label}: {error}")
+
+    def _set_arguments(
+        self, built: cl.Kernel, arguments: Sequence[Argument], writes: Sequence[TensorBase], label: str
+    ) -> int:
+        """Returns the bytes of the Tensors' buffers."""
+        for argument in arguments:
+            if isinstance(argument, TensorBase):
+                self.expect_own(argument, label)
+                if argument._storage.trace is not None:  # first, since its plan may use this kernel too
+                    argument._storage.trace.settle(argument._storage)
+        index = nbytes = 0
+        checks: Checks = ()
+        for argument in arguments:
+            if isinstance(argument, TensorBase):
+                set_pointer(built, index, argument._storage.memory, argument._offset)
+                nbytes += argument._storage.nbytes
+                if argument._storage.pending_checks:
+                    checks = joined(checks, argument._storage.pending_checks)
+            elif argument is None:
+                set_pointer(built, index, None, 0)
+            elif isinstance(argument, bytes | np.generic):
+                set_value(built, index, argument)
+            elif argument is FAULTS:
+                checks += (self.faults.check_of(state.thread),)
+                built.set_arg(index, checks[-1].buffer)
+            else:
+                built.set_arg(index, argument)
+            index += 2 if argument is None or isinstance(argument, TensorBase) else 1
+        if checks:
+            pass_on(checks, [tensor._storage for tensor in writes])
+        return nbytes
+
+    # The host's side
+
+    def synchronize(self) -> None:
+        self.check_process()
+        flush()
+        self.stream.finish()
+        self.faults.raise_own(and_orphans=True)
+
+    def upload(self, tensor: TensorBase, array: NDArray[Any]) -> None:
+        """Queue a copy of `array` as it is now. It has the Tensor's dtype and size."""
+        self.check_process()
+        make_lazy_copies((), (tensor,))
+        if not any(hook(tensor) for hook in state.interceptors.upload + self.interceptors.upload):
+            self.stream.upload(tensor, array, before=lambda: self._note_host_write(tensor))
+
+    def _note_host_write(self, tensor: TensorBase) -> None:
+        self.flush_readers((tensor,))
+        note_writes((tensor,))
+
+    def download(self, tensor: TensorBase) -> NDArray[Any]:
+        array = self._start_download(tensor).wait()
+        self.faults.raise_own(tensor._storage.pending_checks)
+        return array
+
+    def start_download(self, tensor: TensorBase) -> Transfer:
+        return never_freed_in_child(self._start_download(tensor))
+
+    def _start_download(self, tensor: TensorBase) -> Transfer:
+        self.check_process()
+        make_lazy_copies((tensor,), ())
+        flush()
+        for hook in state.interceptors.read + self.interceptors.read:
+            hook(tensor)
+        memory = tensor._storage.buffer if tensor.size else None
+        return self.stream.start_read(np.empty(tensor.shape, tensor.dtype), memory, tensor._byte_offset)
+
+    def start_mapping(self, tensor: TensorBase) -> Transfer:
+        """As `start_download`, but without a copy where host and device share memory."""
+        self.check_process()
+        make_lazy_copies((), (tensor,))
+        flush()
+        with self.lock:
+            note_writes((tensor,))
+            return self.stream.start_mapping(tensor)
+
+    def read_count(self, count: TensorBase, most: int) -> int:
+        """Wait for a number that sizes depend on. Without a device, it is the `most` that it can be."""
+        return int(self.download(count)) if hasattr(self, "stream") else most
+
+
+def note_writes(tensors: Sequence[TensorBase]) -> None:
+    """To be called before they are written, or a trace notes that they will be."""
+    for hook in state.interceptors.write:
+        hook(tensors)
+    for tensor in tensors:
+        tensor._storage.version += 1
