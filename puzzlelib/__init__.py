@@ -2,24 +2,6 @@
 
 from . import costs, data, errors, kernels, models, modules, optim
 from .autograd import Context, Function, backward
-from .autograd.functions import (
-    clip,
-    cos,
-    exp,
-    isfinite,
-    log,
-    maximum,
-    minimum,
-    rsqrt,
-    sigmoid,
-    sin,
-    sqrt,
-    tanh,
-    where,
-)
-from .autograd.gathering import gather
-from .autograd.joining import cat, split, stack, tile
-from .autograd.scattering import gather_nd, scatter_nd
 from .checks import first_use as _first_use  # noqa: F401, as it fills driver.OPENING_CHECKS
 from .compiler import compile
 from .errors import PuzzleError
@@ -43,6 +25,11 @@ from .opencl import (
     zeros,
 )
 from .opencl.dtypes import bfloat16
+from .ops.movement.gathering import gather
+from .ops.movement.joining import cat, split, stack, tile
+from .ops.movement.scattering import gather_nd, scatter_nd
+from .ops.pointwise.arithmetic import clip
+from .ops.public import cos, exp, isfinite, log, maximum, minimum, rsqrt, sigmoid, sin, sqrt, tanh, where
 from .storage import load, save
 from .training import Trainer
 from .tuner import tune

@@ -1,9 +1,6 @@
-"""The record of calls, the walk backward through it, and the Tensor operations that are recorded."""
+"""Function, the record of calls, and the backward pass through it."""
 
-from . import operations
 from .engine import backward
 from .function import Context, Function
-
-operations.install()
 
 __all__ = ["Context", "Function", "backward"]

@@ -1,4 +1,4 @@
-"""A whole call of a module, kept so that `module.backward(dy)` can go back through it."""
+"""A call of a module, kept so that `module.backward(dy)` can go back through it."""
 
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -34,10 +34,10 @@ class Call:
                 "backward has already gone through this call: pass retain=True the first time"
             )
         seeds = list(_pair(self._output, gradients))
-        walk = Pass(retain, self._probes)
-        walk.run(seeds)
+        backward = Pass(retain, self._probes)
+        backward.run(seeds)
         self._freed = not retain
-        result = _map_ends(lambda end: end.slot and walk.gradient_at(end.edge[0]), self._inputs)
+        result = _map_ends(lambda end: end.slot and backward.gradient_at(end.edge[0]), self._inputs)
         return result[0] if len(result) == 1 else result
 
 

@@ -1,4 +1,4 @@
-"""The backward pass: walks the recorded calls, latest first."""
+"""The backward pass: goes through the recorded calls, latest first."""
 
 import math
 import threading
@@ -86,9 +86,9 @@ class Pass:
         records = self._collect([edge for edge, _ in seeds])
         trace = next((record.trace for record in records if record.trace), None)
         with tracing(trace.driver, trace.run) if trace else nullcontext():
-            self._walk(seeds, records)
+            self._run_steps(seeds, records)
 
-    def _walk(self, seeds: Sequence[tuple[Edge, Tensor]], records: list[Record]) -> None:
+    def _run_steps(self, seeds: Sequence[tuple[Edge, Tensor]], records: list[Record]) -> None:
         state = recording.state
         before = state.enabled, state.layers, state.backward
         state.enabled, state.backward = False, True
@@ -205,7 +205,7 @@ def _check(record: Record) -> None:
             f"a Tensor that {record} needs for its gradient was overwritten after the forward pass, "
             "by an optimizer step or another write in place"
         )
-    if not hasattr(record.function, "backward"):
+    if getattr(record.function, "backward", None) is None:
         raise GradientError(f"{record} has no backward method")
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import operator
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeAlias
 
@@ -14,12 +15,11 @@ from ..opencl.shapes import Shape
 from ..opencl.tensor import Tensor
 from ..opencl.trace import Trace
 from .nested import map_tensors, tensors_in
-from .precision import narrowed
 
 # Where a gradient goes: into a leaf's `grad`, or to one output of an earlier call.
 Edge: TypeAlias = "Tensor | tuple[Record, int] | None"
 
-_sequence = itertools.count()
+_sequence, _NONES = itertools.count(), itertools.repeat(None)
 
 
 class Context:
@@ -40,6 +40,42 @@ class Context:
         def __setattr__(self, name: str, value: Any) -> None: ...
 
 
+def recorded_call(function: Any, *args: Any) -> Any:
+    # `function` is a subclass of Function, or the record of an operation.
+    state, ctx = recording.state, Context()
+    if (
+        state.interceptors.call
+        and (result := recording.intercepted(function, args, {})) is not NotImplemented
+    ):
+        return result
+    enabled, owners = state.enabled, args
+    if state.autocast is not None and function._half_from is not None:
+        args, owners = map(tuple, state.autocast.narrowed(args, function._half_from))
+    edges = tuple(map(edge_of, owners)) if enabled else (None,) * len(args)
+    ctx.needs_input_grad = tuple(map(operator.is_not, edges, _NONES))
+    try:
+        state.enabled = False
+        result = function.forward(ctx, *args)
+        state.enabled = enabled
+    except BaseException:  # unlike `finally`, it also covers the line above
+        state.enabled = enabled
+        raise
+    if isinstance(result, Tensor) and result.dtype.kind in "iub":  # which has no gradient
+        return result
+    if not any(ctx.needs_input_grad):
+        derived = state.layers and any(
+            each._would_record or each.requires_grad for each in tensors_in(owners)
+        )
+        return map_tensors(mark, result) if derived else result
+    outputs = result if isinstance(result, tuple) else (result,)
+    if not any(isinstance(output, Tensor) for output in outputs):
+        raise DTypeError(
+            f"{function.__name__}.forward must return a Tensor or a tuple of them, got {result!r}"
+        )
+    recorded = Record(function, ctx, edges, args, outputs).attach(outputs)
+    return recorded if isinstance(result, tuple) else recorded[0]
+
+
 class Function:
     """An operation with its own gradient. Subclass it, write two static methods, and call `apply`.
 
@@ -52,46 +88,7 @@ class Function:
     backward: ClassVar[Callable[..., Any]]
     _half_from: ClassVar[int | None] = None  # the first argument that mixed precision converts
 
-    @classmethod
-    def apply(cls, *args: Any) -> Any:
-        state, ctx = recording.state, Context()
-        if state.interceptors.call and (result := recording.intercepted(cls, args, {})) is not NotImplemented:
-            return result
-        enabled, owners = state.enabled, args
-        if state.halves is not None and cls._half_from is not None:
-            args, owners = map(tuple, narrowed(args, cls._half_from))
-        edges = tuple(map(_edge_of, owners)) if enabled else (None,) * len(args)
-        ctx.needs_input_grad = tuple(edge is not None for edge in edges)
-        try:
-            state.enabled = False
-            result = cls.forward(ctx, *args)
-            state.enabled = enabled
-        except BaseException:  # unlike `finally`, it also covers the line above
-            state.enabled = enabled
-            raise
-        if not any(ctx.needs_input_grad):
-            derived = state.layers and any(
-                each._would_record or each.requires_grad for each in tensors_in(owners)
-            )
-            return map_tensors(mark, result) if derived else result
-        outputs = result if isinstance(result, tuple) else (result,)
-        if not any(isinstance(output, Tensor) for output in outputs):
-            raise DTypeError(
-                f"{cls.__name__}.forward must return a Tensor or a tuple of them, got {result!r}"
-            )
-        recorded = Record(cls, ctx, edges, args, outputs).attach(outputs)
-        return recorded if isinstance(result, tuple) else recorded[0]
-
-
-class Named(NamedTuple):
-    name: str
-    apply: Callable[..., Tensor]
-
-
-def watched(name: str, operation: Callable[..., Tensor], *args: Any) -> Any:
-    """Run an operation that has no gradient, and so is no Function, where a watcher sees it as one."""
-    result = recording.intercepted(Named(name, operation), args, {})
-    return operation(*args) if result is NotImplemented else result
+    apply = classmethod(recorded_call)
 
 
 def mark(tensor: Tensor) -> Tensor:
@@ -106,14 +103,10 @@ def mark(tensor: Tensor) -> Tensor:
     return marked
 
 
-def edge_of(tensor: Tensor) -> Edge:
-    own: Tensor = recording.state.stand_ins.get(tensor, tensor)
-    return own if own._is_leaf else own._source
-
-
-def _edge_of(argument: Any) -> Edge:
+def edge_of(argument: Any) -> Edge:
     if isinstance(argument, Tensor):
-        return edge_of(argument)
+        own: Tensor = recording.state.stand_ins.get(argument, argument)
+        return own if own._is_leaf else own._source
     if isinstance(argument, list | tuple | dict) and any(each.requires_grad for each in tensors_in(argument)):
         raise GradientError("a Tensor inside a list would get no gradient: pass each as its own argument")
     return None
@@ -134,7 +127,7 @@ def slot_of(value: Any) -> Slot | None:
 
 
 class Record:
-    """One call of a Function. Its outputs own it, and it owns the calls that made its inputs."""
+    """One call of a Function or an operation. Its outputs own it, and it owns the calls that made its inputs."""
 
     __slots__ = (
         "ctx",
@@ -151,7 +144,7 @@ class Record:
 
     def __init__(
         self,
-        function: type[Function],
+        function: Any,
         ctx: Context,
         edges: tuple[Edge, ...],
         args: tuple[Any, ...],
@@ -163,9 +156,8 @@ class Record:
         self.inputs = tuple(map(slot_of, args))
         self.outputs = tuple(map(slot_of, outputs))
         self.layers = recording.state.layers
-        self.trace = recording.state.interceptors.find(
-            Trace
-        )  # if the call was compiled, so is its backward pass
+        # If the call was compiled, so is its backward pass.
+        self.trace = recording.state.interceptors.find(Trace)
         self.sequence = next(_sequence)
         self.reaches_leaf: bool = any(map(reaches_leaf, edges))
         self.versions = [(saved._storage, saved._storage.version) for saved in tensors_in(vars(ctx))]

@@ -1,65 +1,16 @@
 """Planning a check's case for a device that need not be there. Nothing is built or launched."""
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
-
 from ..autograd.nested import tensors_in
-from ..opencl import Driver, Tensor, empty, no_grad
+from ..opencl import Tensor, empty, no_grad
+from ..opencl.dry_run import PlannedLaunch, PlanningDriver
 from ..opencl.dtypes import DType
 from ..opencl.families import BY_NAME
-from ..opencl.intercept import Interceptor, Interceptors
-from ..opencl.programs import Kernel
-from ..opencl.runtime import Runtime
-from ..opencl.storage import Storage, TensorBase
 from ..opencl.target import Target
 from ..opencl.tuning import TuningTable
 from .record import Case, Check, Reads
 
 
-class PlannedLaunch(NamedTuple):
-    kernel: Kernel
-    groups: int
-    largest: int  # the elements of its largest Tensor
-    work: int  # of a group, or 0
-    nbytes: int  # of its buffers, as the Driver counts them
-
-
-class DryRun(Interceptor):
-    """Notes the launches that it is asked for."""
-
-    def __init__(self) -> None:
-        self.launches: list[PlannedLaunch] = []
-
-    def allocate(self, runtime: Runtime, nbytes: int) -> Storage:
-        return Storage(object(), nbytes)
-
-    def launch(
-        self,
-        runtime: Runtime,
-        kernel: Kernel,
-        groups: int,
-        arguments: Sequence[Any],
-        writes: Sequence[Tensor],
-        work: int,
-    ) -> bool:
-        tensors = list(tensors_in(tuple(arguments)))
-        largest = max(tensor.size for tensor in tensors)
-        nbytes = sum(tensor._storage.nbytes for tensor in (*tensors, *writes))
-        self.launches.append(PlannedLaunch(kernel, groups, largest, work, nbytes))
-        return True
-
-    def upload(self, tensor: TensorBase) -> bool:
-        return True
-
-
-class DryDriver(Driver):
-    """One without a device, whose work a DryRun takes."""
-
-    def __init__(self, target: Target, table: TuningTable | None = None, dry: DryRun | None = None) -> None:
-        self.name, dry = "dry run", dry or DryRun()
-        self.runtime, self.launches = Runtime(self.name, target, table or TuningTable(None)), dry.launches
-        self.runtime.interceptors = Interceptors(dry)
-
+class DryDriver(PlanningDriver):
     def run(self, check: Check, case: Case, dtype: DType) -> list[Tensor]:
         """Plan the case. Returns its Tensor arguments and its results."""
         arguments = case.map(lambda array: empty(array.shape, array.dtype_for(dtype), driver=self))

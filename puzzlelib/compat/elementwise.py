@@ -4,8 +4,8 @@ from collections.abc import Callable
 from typing import Any
 
 from .. import kernels
-from ..autograd.functions import where
 from ..opencl import Tensor
+from ..ops.public import where
 from .arrays import adapter, into
 
 Kernel = Callable[..., Any]

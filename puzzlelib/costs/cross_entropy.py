@@ -2,41 +2,13 @@
 
 from typing import Any
 
-from ..autograd import Context, Function
-from ..kernels import cross_entropy, cross_entropy_backward
 from ..kernels.launch import expect_tensor
-from ..kernels.losses.cross_entropy import check_smoothing, nll, nll_backward, probabilities_backward
+from ..kernels.losses.cross_entropy import check_smoothing
 from ..opencl import Tensor
 from ..opencl.shapes import as_integers
+from ..ops.losses import cross_entropy, nll_loss
+from ..ops.record import Op
 from .base import Cost, Values, class_labels
-
-
-class _CrossEntropy(Function):
-    @staticmethod
-    def forward(ctx: Context, scores: Tensor, labels: Tensor, settings: dict[str, Any]) -> Tensor:
-        loss, ctx.saved = cross_entropy(scores, labels, **settings)
-        ctx.scores, ctx.labels = scores, labels
-        return loss
-
-    @staticmethod
-    def backward(ctx: Context, dloss: Tensor) -> tuple[Tensor | None, ...]:
-        wanted = ctx.needs_input_grad
-        return (
-            cross_entropy_backward(dloss, ctx.scores, ctx.labels, ctx.saved) if wanted[0] else None,
-            probabilities_backward(dloss, ctx.scores, ctx.saved) if wanted[1] else None,
-        )
-
-
-class _LookUp(Function):
-    @staticmethod
-    def forward(ctx: Context, log_probs: Tensor, labels: Tensor, settings: dict[str, Any]) -> Tensor:
-        loss, ctx.saved = nll(log_probs, labels, **settings)
-        ctx.shape, ctx.labels = log_probs.shape, labels
-        return loss
-
-    @staticmethod
-    def backward(ctx: Context, dloss: Tensor) -> Tensor:
-        return nll_backward(dloss, ctx.shape, ctx.labels, ctx.saved)
 
 
 class _ClassCost(Cost):
@@ -49,14 +21,14 @@ class _ClassCost(Cost):
         (self.ignore_index,) = as_integers([ignore_index], "ignore_index")
         self._register_weight("weight", weight)
 
-    def _apply(self, function: type[Function], scores: Tensor, labels: Values, **settings: Any) -> Any:
+    def _apply(self, op: Op, scores: Tensor, labels: Values, **settings: Any) -> Any:
         expect_tensor("scores", scores)
         settings |= {"weight": self.weight, "ignore_index": self.ignore_index, "reduction": self.reduction}
         batch = scores[None] if scores.ndim == 1 else scores
         labels = class_labels(batch, labels, self.ignore_index)
         if batch is scores:
-            return function.apply(scores, labels, settings)
-        return function.apply(batch, labels[None], settings).reshape(())
+            return op(scores, labels, settings)
+        return op(batch, labels[None], settings).reshape(())
 
 
 class CrossEntropyLoss(_ClassCost):
@@ -81,11 +53,11 @@ class CrossEntropyLoss(_ClassCost):
         self.label_smoothing = label_smoothing
 
     def forward(self, input: Tensor, target: Values) -> Any:
-        return self._apply(_CrossEntropy, input, target, label_smoothing=self.label_smoothing)
+        return self._apply(cross_entropy, input, target, label_smoothing=self.label_smoothing)
 
 
 class NLLLoss(_ClassCost):
     """As CrossEntropyLoss with integer labels, for scores that have been through LogSoftmax."""
 
     def forward(self, input: Tensor, target: Values) -> Any:
-        return self._apply(_LookUp, input, target)
+        return self._apply(nll_loss, input, target)

@@ -4,25 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from ..autograd import Context, Function
 from ..errors import OutOfRangeError
 from ..kernels.launch import expect_floats
-from ..kernels.losses.ctc import ctc_backward, ctc_forward
 from ..opencl import Tensor, to_device
 from ..opencl.dtypes import INT64
+from ..ops.losses import ctc_loss
 from .base import Cost, Values, on_host
-
-
-class _Align(Function):
-    @staticmethod
-    def forward(ctx: Context, log_probs: Tensor, *arguments: Any) -> Tensor:
-        loss, ctx.saved = ctc_forward(log_probs, *arguments, for_backward=ctx.needs_input_grad[0])
-        ctx.log_probs = log_probs
-        return loss
-
-    @staticmethod
-    def backward(ctx: Context, dloss: Tensor) -> Tensor:
-        return ctc_backward(dloss, ctx.log_probs, ctx.saved)
 
 
 class CTCLoss(Cost):
@@ -48,9 +35,9 @@ class CTCLoss(Cost):
         labels, *lengths = (_integers(each, log_probs) for each in (targets, input_lengths, target_lengths))
         settings = self.blank, self.reduction, self.zero_infinity
         if log_probs.ndim != 2:
-            return _Align.apply(log_probs, labels, *lengths, *settings)
+            return ctc_loss(log_probs, labels, *lengths, *settings)
         batch = log_probs.reshape(len(log_probs), 1, log_probs.shape[1])
-        return _Align.apply(batch, labels, *(each.reshape(-1) for each in lengths), *settings).reshape(())
+        return ctc_loss(batch, labels, *(each.reshape(-1) for each in lengths), *settings).reshape(())
 
     def _check_labels(
         self, targets: np.ndarray[Any, Any], lengths: np.ndarray[Any, Any], classes: int

@@ -2,30 +2,18 @@
 
 from typing import Any
 
-from ..autograd import Context, Function
 from ..kernels.launch import expect_floats
-from ..kernels.losses.cost_pass import Comparison, Formula, compare, reductions_of
+from ..kernels.losses.cost_pass import Comparison, Formula, reductions_of
 from ..kernels.losses.costs import check_beta
 from ..opencl import Tensor
+from ..ops.losses import pointwise_loss
 from .base import Cost, Values, beside
-
-
-class Compare(Function):
-    @staticmethod
-    def forward(ctx: Context, how: Comparison, x: Tensor, target: Tensor | None) -> Tensor | None:
-        ctx.how, ctx.x, ctx.target = how, x, target
-        return compare(how, x, target).loss
-
-    @staticmethod
-    def backward(ctx: Context, dloss: Tensor) -> tuple[Tensor | None, ...]:
-        _, of_x, of_target = ctx.needs_input_grad
-        return compare(ctx.how, ctx.x, ctx.target, dloss=dloss, gradients=(of_x, of_target))
 
 
 class _ElementwiseCost(Cost):
     def forward(self, input: Tensor, target: Values) -> Any:
         expect_floats(output=input)
-        return Compare.apply(self._comparison(), input, beside(input, target))
+        return pointwise_loss(self._comparison(), input, beside(input, target))
 
     def _comparison(self) -> Comparison:
         raise NotImplementedError

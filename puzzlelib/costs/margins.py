@@ -5,17 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from ..autograd import Context, Function
-from ..autograd.arithmetic import sum_to
-from ..autograd.functions import clip, minimum
 from ..errors import ArgumentError
 from ..kernels.launch import expect_floats
 from ..kernels.losses.cost_pass import Comparison, Formula
 from ..kernels.losses.costs import is_squared
-from ..kernels.reducing.distance import distance, distance_backward
 from ..opencl import Tensor
+from ..ops.losses import pairwise_distance, pointwise_loss
+from ..ops.pointwise.arithmetic import clip, minimum
 from .base import Cost, Values, beside, binary_labels, class_labels, spread
-from .elementwise import Compare
 
 
 class HingeLoss(Cost):
@@ -24,7 +21,7 @@ class HingeLoss(Cost):
     def forward(self, scores: Tensor, labels: Values) -> Any:
         expect_floats(scores=scores)
         how = Comparison(Formula.HINGE, self.reduction, 0, binary_labels(scores, labels, -1))
-        return Compare.apply(how, scores, None)
+        return pointwise_loss(how, scores, None)
 
 
 class HingeEmbeddingLoss(Cost):
@@ -37,7 +34,7 @@ class HingeEmbeddingLoss(Cost):
     def forward(self, input: Tensor, target: Values) -> Any:
         expect_floats(input=input)
         how = Comparison(Formula.EMBEDDING, self.reduction, self.margin, binary_labels(input, target, -1))
-        return Compare.apply(how, input, None)
+        return pointwise_loss(how, input, None)
 
 
 class L1HingeLoss(Cost):
@@ -50,7 +47,7 @@ class L1HingeLoss(Cost):
         x1, x2, labels = spread(inputs, ("x1", "x2", "labels"))
         expect_floats(x1=x1)
         how = Comparison(Formula.L1_HINGE, self.reduction, 0, binary_labels(x1, labels, 0))
-        return Compare.apply(how, x1, beside(x1, x2))
+        return pointwise_loss(how, x1, beside(x1, x2))
 
 
 class SVMLoss(Cost):
@@ -68,23 +65,7 @@ class SVMLoss(Cost):
         expect_floats(scores=scores)
         labels = class_labels(scores, labels).detach()
         how = Comparison(Formula.ONE_VERSUS_REST, self.reduction, is_squared(self.mode), labels)
-        return Compare.apply(how, scores, None)
-
-
-class _Distance(Function):
-    @staticmethod
-    def forward(ctx: Context, a: Tensor, b: Tensor, *settings: Any) -> Tensor:
-        y = distance(a, b, *settings)
-        ctx.y, ctx.a, ctx.b, ctx.settings = y, a, b, settings
-        return y
-
-    @staticmethod
-    def backward(ctx: Context, dy: Tensor) -> tuple[Tensor | None, ...]:
-        gradient, wanted = distance_backward(dy, ctx.y, ctx.a, ctx.b, *ctx.settings), ctx.needs_input_grad
-        return (
-            sum_to(gradient, ctx.a.shape) if wanted[0] else None,
-            -sum_to(gradient, ctx.b.shape) if wanted[1] else None,
-        )
+        return pointwise_loss(how, scores, None)
 
 
 class TripletMarginLoss(Cost):
@@ -120,9 +101,9 @@ class TripletMarginLoss(Cost):
             shapes = anchor.shape, positive.shape, negative.shape
             raise ArgumentError(f"anchor, positive and negative need equally many axes, got shapes {shapes}")
         settings = self.p, 0 if self.squared else self.eps, self.squared
-        near, far = (_Distance.apply(anchor, other, *settings) for other in (positive, negative))
+        near, far = (pairwise_distance(anchor, other, *settings) for other in (positive, negative))
         if self.swap:
-            far = minimum(far, _Distance.apply(positive, negative, *settings))
+            far = minimum(far, pairwise_distance(positive, negative, *settings))
         losses = clip(near - far + self.margin, 0)
         loss = losses if self.reduction == "none" else getattr(losses, self.reduction)()
         return loss if loss.dtype == anchor.dtype else loss.astype(anchor.dtype)

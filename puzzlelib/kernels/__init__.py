@@ -2,6 +2,7 @@
 
 from .attention import attention, attention_backward
 from .conv import conv, conv_backward_data, conv_backward_weights
+from .custom.described import from_json
 from .custom.user import ElementwiseKernel, ReductionKernel
 from .deform import modulated_deform_conv2d, modulated_deform_conv2d_backward
 from .fusion import fuse
@@ -119,6 +120,7 @@ __all__ = [
     "embed_backward",
     "fill_normal",
     "fill_uniform",
+    "from_json",
     "fuse",
     "get_indice_pairs",
     "group_norm",

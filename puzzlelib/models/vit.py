@@ -4,11 +4,11 @@ from typing import Any
 
 from .. import kernels
 from .. import modules as nn
-from ..autograd.joining import cat, tile
 from ..errors import ArgumentError
 from ..modules.arguments import count
 from ..modules.attention import Heads
 from ..opencl import Tensor, empty
+from ..ops.movement.joining import cat, tile
 from .initial import small_linear
 from .pretrained import Classifier, Pretrained, fetch_state, fill, with_timms_keys
 

@@ -1,26 +1,23 @@
 """Activations."""
 
-from typing import Any
-
-from .. import kernels
-from ..autograd import Context, Function
-from ..autograd.functions import unary
 from ..errors import ArgumentError
 from ..opencl import Tensor, full
+from ..ops.pointwise.functions import (
+    elu,
+    gelu,
+    hardtanh,
+    leaky_relu,
+    prelu,
+    relu,
+    sigmoid,
+    silu,
+    softplus,
+    tanh,
+    tanh_gelu,
+)
 from .arguments import count
 from .module import Module
 from .parameter import Parameter
-
-
-class Rectify(Function):
-    @staticmethod
-    def forward(ctx: Context, x: Tensor) -> Tensor:
-        y = ctx.y = kernels.relu(x)  # the next layer keeps y too, so x can be freed
-        return y
-
-    @staticmethod
-    def backward(ctx: Context, dy: Tensor) -> Tensor:
-        return kernels.relu_backward(dy, ctx.y)
 
 
 class _InPlaceHint(Module):
@@ -39,29 +36,29 @@ class _InPlaceHint(Module):
 class ReLU(_InPlaceHint):
     """y = max(x, 0). `inplace` is a hint: use the result, and do not count on x changing."""
 
-    def forward(self, x: Tensor) -> Any:
-        return Rectify.apply(x)
+    def forward(self, x: Tensor) -> Tensor:
+        return relu(x)
 
 
 class Sigmoid(Module):
     """y = 1 / (1 + exp(−x))."""
 
     def forward(self, x: Tensor) -> Tensor:
-        return unary("sigmoid", x)
+        return sigmoid(x)
 
 
 class Tanh(Module):
     """y = tanh(x)."""
 
     def forward(self, x: Tensor) -> Tensor:
-        return unary("tanh", x)
+        return tanh(x)
 
 
 class SiLU(_InPlaceHint):
     """y = x · sigmoid(x)."""
 
     def forward(self, x: Tensor) -> Tensor:
-        return unary("silu", x)
+        return silu(x)
 
 
 class LeakyReLU(_InPlaceHint):
@@ -73,7 +70,7 @@ class LeakyReLU(_InPlaceHint):
         self.negative_slope, self.inplace = negative_slope, inplace
 
     def forward(self, x: Tensor) -> Tensor:
-        return unary("leaky_relu", x, self.negative_slope)
+        return leaky_relu(x, self.negative_slope)
 
 
 class ELU(_InPlaceHint):
@@ -85,7 +82,7 @@ class ELU(_InPlaceHint):
         self.alpha, self.inplace = alpha, inplace
 
     def forward(self, x: Tensor) -> Tensor:
-        return unary("elu", x, self.alpha)
+        return elu(x, self.alpha)
 
 
 class Hardtanh(_InPlaceHint):
@@ -99,7 +96,7 @@ class Hardtanh(_InPlaceHint):
         self.min_val, self.max_val, self.inplace = min_val, max_val, inplace
 
     def forward(self, x: Tensor) -> Tensor:
-        return unary("hardtanh", x, self.min_val, self.max_val)
+        return hardtanh(x, self.min_val, self.max_val)
 
 
 class ReLU6(Hardtanh):
@@ -118,7 +115,7 @@ class Softplus(Module):
         self.beta, self.threshold = beta, threshold
 
     def forward(self, x: Tensor) -> Tensor:
-        return unary("softplus", x, self.beta, self.threshold)
+        return softplus(x, self.beta, self.threshold)
 
     def extra_repr(self) -> str:
         return f"beta={self.beta}, threshold={self.threshold}"
@@ -133,27 +130,10 @@ class GELU(Module):
         self.approximate = approximate
 
     def forward(self, x: Tensor) -> Tensor:
-        return unary("tanh_gelu" if self.approximate == "tanh" else "gelu", x)
+        return tanh_gelu(x) if self.approximate == "tanh" else gelu(x)
 
     def extra_repr(self) -> str:
         return f"approximate={self.approximate!r}"
-
-
-class RectifyWithSlopes(Function):
-    _half_from = 0
-
-    @staticmethod
-    def forward(ctx: Context, x: Tensor, slopes: Tensor) -> Tensor:
-        ctx.x, ctx.slopes = x, slopes
-        return kernels.prelu(x, slopes)
-
-    @staticmethod
-    def backward(ctx: Context, dy: Tensor) -> tuple[Tensor | None, ...]:
-        wanted = ctx.needs_input_grad
-        return (
-            kernels.prelu_backward_data(dy, ctx.x, ctx.slopes) if wanted[0] else None,
-            kernels.prelu_backward_slopes(dy, ctx.x, ctx.slopes) if wanted[1] else None,
-        )
 
 
 class PReLU(Module):
@@ -163,8 +143,8 @@ class PReLU(Module):
         self.num_parameters = count("num_parameters", num_parameters)
         self.weight = Parameter(full(num_parameters, float(init)))
 
-    def forward(self, x: Tensor) -> Any:
-        return RectifyWithSlopes.apply(x, self.weight)
+    def forward(self, x: Tensor) -> Tensor:
+        return prelu(x, self.weight)
 
     def extra_repr(self) -> str:
         return f"num_parameters={self.num_parameters}"

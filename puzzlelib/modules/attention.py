@@ -5,8 +5,6 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from ..autograd import Context, Function
-from ..autograd.arithmetic import sum_to
-from ..autograd.joining import cat, tile
 from ..errors import ArgumentError
 from ..kernels import fill_normal, fill_uniform
 from ..kernels.attention.masks import additive, causal_mask, expect_mask
@@ -16,9 +14,12 @@ from ..kernels.pointwise.random import check_probability
 from ..opencl import Tensor, empty, zeros
 from ..opencl.dtypes import BOOL, compute_dtype
 from ..opencl.views import View
+from ..ops.gemm import linear
+from ..ops.movement.joining import cat, tile
+from ..ops.operands import sum_to
 from .arguments import count
 from .dropout import Dropout
-from .linear import Affine, Linear
+from .linear import Linear
 from .module import Module
 from .parameter import Parameter
 from .softmax import Softmax
@@ -211,11 +212,11 @@ class MultiheadAttention(Module):
         inputs = [(query, 0, 1), (key, 1, 2), (value, 2, 3)]
         if together and weight is not None and key is value:
             if query is key:
-                return [Affine.apply(query, weight, bias)]
+                return [linear(query, weight, bias)]
             inputs[1:] = [(key, 1, 3)]
         separate = self.q_proj_weight, self.k_proj_weight, self.v_proj_weight
         return [
-            Affine.apply(
+            linear(
                 x,
                 separate[start] if weight is None else weight[start * width : end * width],
                 None if bias is None else bias[start * width : end * width],

@@ -8,12 +8,10 @@ import operator
 from collections.abc import Sequence
 from typing import Any
 
-from .. import kernels
-from ..autograd import Context, Function
-from ..autograd.joining import SplitBySizes, cat
 from ..kernels.movement.joining import listed
 from ..opencl import Tensor
 from ..opencl.shapes import as_shape
+from ..ops.movement.joining import cat, depth_concat, split_with_sizes
 from .arguments import count, several
 from .module import Module
 
@@ -38,7 +36,7 @@ class Split(Module):
         self.axis, self.sections = axis, as_shape(sections)
 
     def forward(self, x: Tensor) -> Any:
-        return SplitBySizes.apply(x, self.sections, self.axis)
+        return split_with_sizes.apply(x, self.sections, self.axis)
 
     def extra_repr(self) -> str:
         return f"axis={self.axis}, sections={self.sections}"
@@ -71,19 +69,8 @@ class Concat(Module):
         return f"axis={self.axis}"
 
 
-class JoinCentred(Function):
-    @staticmethod
-    def forward(ctx: Context, *parts: Tensor) -> Tensor:
-        ctx.shapes = [part.shape for part in parts]
-        return kernels.depth_concat(parts)
-
-    @staticmethod
-    def backward(ctx: Context, dy: Tensor) -> list[Tensor]:
-        return kernels.depth_split(dy, ctx.shapes)
-
-
 class DepthConcat(Module):
     """Joins several (batch, channels, ...) Tensors along the channels. Smaller maps are centred in zeros."""
 
     def forward(self, *inputs: Any) -> Any:
-        return JoinCentred.apply(*listed(several(inputs)))
+        return depth_concat(*listed(several(inputs)))

@@ -3,37 +3,16 @@
 import math
 from typing import Any, ClassVar
 
-from .. import dispatch
-from ..autograd import Context, Function
 from ..errors import ArgumentError
 from ..kernels.launch import one_of
 from ..kernels.movement.pad import MODES
 from ..kernels.spatial.windows import Sizes, per_axis
 from ..opencl import Tensor
+from ..ops.conv import conv
+from ..ops.movement.copies import pad
 from .arguments import count, over_batch, unusual
 from .module import Module
-from .padding import Pad
 from .parameter import uniform_parameter
-
-
-class Convolve(Function):
-    _half_from = 0
-
-    @staticmethod
-    def forward(ctx: Context, x: Tensor, weight: Tensor, bias: Tensor | None, *geometry: Any) -> Tensor:
-        y = dispatch.conv(x, weight, bias, *geometry)
-        ctx.geometry, ctx.shapes = geometry, (x.shape, weight.shape)
-        ctx.save_for_backward(x if ctx.needs_input_grad[1] else None, weight)
-        return y
-
-    @staticmethod
-    def backward(ctx: Context, dy: Tensor) -> tuple[Tensor | None, ...]:
-        (x, weight), (x_shape, weight_shape), wanted = ctx.saved_tensors, ctx.shapes, ctx.needs_input_grad
-        return (
-            dispatch.conv_backward_data(dy, weight, x_shape, *ctx.geometry) if wanted[0] else None,
-            dispatch.conv_backward_weights(dy, x, weight_shape, *ctx.geometry) if wanted[1] else None,
-            dy.sum((0, *range(2, dy.ndim))) if wanted[2] else None,
-        )
 
 
 class ConvBase(Module):
@@ -93,9 +72,9 @@ class _Conv(ConvBase):
     def _convolve(self, x: Tensor) -> Any:
         pairs = self._padding()
         if self.padding_mode != "zeros":
-            x = Pad.apply(x, [width for pair in reversed(pairs) for width in pair], self.padding_mode)
+            x = pad(x, [width for pair in reversed(pairs) for width in pair], self.padding_mode)
         padding = pairs if self.padding_mode == "zeros" else 0
-        return Convolve.apply(x, self.weight, self.bias, self.stride, padding, self.dilation, self.groups)
+        return conv(x, self.weight, self.bias, self.stride, padding, self.dilation, self.groups)
 
     def _padding(self) -> tuple[tuple[int, int], ...]:
         if self.padding == "same":

@@ -1,41 +1,13 @@
-"""Transposed convolution layers: a convolution with its forward and backward-data passes exchanged."""
+"""Transposed convolution layers."""
 
 from typing import Any
 
-from .. import dispatch
-from ..autograd import Context, Function
 from ..errors import ArgumentError
-from ..kernels.launch import expect_floats
 from ..kernels.spatial.windows import Sizes, per_axis
 from ..opencl import Tensor
-from ..opencl.shapes import Shape
+from ..ops.conv import conv_transpose
 from .arguments import over_batch
 from .conv import ConvBase
-
-
-class ConvolveTransposed(Function):
-    _half_from = 0
-
-    @staticmethod
-    def forward(
-        ctx: Context, x: Tensor, weight: Tensor, bias: Tensor | None, shape: Shape, *geometry: Any
-    ) -> Tensor:
-        expect_floats(x=x, weight=weight, bias=bias)
-        y = dispatch.conv_backward_data(x, weight, shape, *geometry)
-        if bias is not None:
-            y += bias._view(bias.shape + (1,) * (y.ndim - 2))
-        ctx.geometry = geometry
-        ctx.save_for_backward(x if ctx.needs_input_grad[1] else None, weight)
-        return y
-
-    @staticmethod
-    def backward(ctx: Context, dy: Tensor) -> tuple[Tensor | None, ...]:
-        (x, weight), wanted = ctx.saved_tensors, ctx.needs_input_grad
-        return (
-            dispatch.conv(dy, weight, None, *ctx.geometry) if wanted[0] else None,
-            dispatch.conv_backward_weights(x, dy, weight.shape, *ctx.geometry) if wanted[1] else None,
-            dy.sum((0, *range(2, dy.ndim))) if wanted[2] else None,
-        )
 
 
 class _ConvTranspose(ConvBase):
@@ -90,7 +62,7 @@ class _ConvTranspose(ConvBase):
             (len(x), self.out_channels, *sizes),
             (self.stride, padding, self.dilation, self.groups),
         )
-        return ConvolveTransposed.apply(x, self.weight, self.bias, shape, *geometry)
+        return conv_transpose(x, self.weight, self.bias, shape, *geometry)
 
 
 class ConvTranspose1d(_ConvTranspose):

@@ -1,31 +1,12 @@
 """Deformable convolution layers."""
 
-from typing import Any
-
-from .. import kernels
-from ..autograd import Context, Function
-from ..autograd.joining import split
 from ..errors import ArgumentError
 from ..kernels.spatial.windows import Sizes, per_axis
 from ..opencl import Tensor
+from ..ops.conv import deform_conv
+from ..ops.movement.joining import split
 from .arguments import count, unusual
 from .conv import Conv2d, ConvBase
-
-
-class Deform(Function):
-    _half_from = 0
-
-    @staticmethod
-    def forward(
-        ctx: Context, x: Tensor, offset: Tensor, mask: Any, weight: Tensor, bias: Any, *geometry: Any
-    ) -> Tensor:
-        ctx.inputs, ctx.geometry = (x, offset, mask, weight), geometry
-        return kernels.modulated_deform_conv2d(x, offset, mask, weight, bias, *geometry)
-
-    @staticmethod
-    def backward(ctx: Context, dy: Tensor) -> tuple[Tensor | None, ...]:
-        wanted = ctx.needs_input_grad[:5]
-        return kernels.modulated_deform_conv2d_backward(dy, *ctx.inputs, *ctx.geometry, wanted=wanted)
 
 
 class _Deformable(ConvBase):
@@ -47,8 +28,7 @@ class _Deformable(ConvBase):
 
     def _deform(self, x: Tensor, offset: Tensor, mask: Tensor | None) -> Tensor:
         geometry = self.stride, self.padding, self.dilation, self.groups
-        y: Tensor = Deform.apply(x, offset, mask, self.weight, self.bias, *geometry)
-        return y
+        return deform_conv(x, offset, mask, self.weight, self.bias, *geometry)
 
 
 class DeformConv2d(_Deformable):

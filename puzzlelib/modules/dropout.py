@@ -1,41 +1,27 @@
 """Layers that regularise: dropout, noise and a penalty on activations."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from .. import kernels
-from ..autograd import Context, Function
 from ..errors import ArgumentError
 from ..kernels.launch import expect_floats, one_of
-from ..kernels.pointwise.elementwise import convert
-from ..kernels.pointwise.functions import float_function
 from ..kernels.pointwise.random import check_probability
 from ..opencl import Tensor
-from ..opencl.recording import state
+from ..ops.pointwise.regularizers import dropout, dropout2d, penalty
+from ..ops.record import Op
 from .module import Module
 
 
-class _Drop(Function):
-    @staticmethod
-    def forward(ctx: Context, x: Tensor, p: float, kernel: Callable[..., Any], gradient: Any) -> Any:
-        ctx.p, ctx.gradient = p, gradient
-        y, ctx.stream = kernel(x, p)
-        return y
-
-    @staticmethod
-    def backward(ctx: Context, dy: Tensor) -> Any:
-        return ctx.gradient(dy, ctx.p, ctx.stream)
-
-
 class _Dropout(Module):
-    _kernels: tuple[Callable[..., Any], ...]
+    _op: Op
 
     def __init__(self, p: float = 0.5, inplace: bool = False) -> None:
         check_probability(p)
         self.p, self.inplace = p, inplace
 
     def forward(self, x: Tensor) -> Any:
-        return _Drop.apply(x, self.p, *self._kernels) if self.training and self.p else x
+        return self._op(x, self.p) if self.training and self.p else x
 
     def extra_repr(self) -> str:
         return f"p={self.p}, inplace={self.inplace}"
@@ -44,13 +30,13 @@ class _Dropout(Module):
 class Dropout(_Dropout):
     """In training, zeroes each element with probability `p` and scales the rest by 1 / (1 − p)."""
 
-    _kernels = kernels.dropout, kernels.dropout_backward
+    _op = dropout
 
 
 class Dropout2d(_Dropout):
     """As Dropout, for whole maps of a (batch, channels, ...) input."""
 
-    _kernels = kernels.dropout2d, kernels.dropout2d_backward
+    _op = dropout2d
 
 
 class NoiseInjector(Module):
@@ -80,23 +66,6 @@ class NoiseInjector(Module):
         return f"mode={self.mode!r}, noisetype={self.noisetype!r}, params={self.params}"
 
 
-class Penalize(Function):
-    @staticmethod
-    def forward(ctx: Context, x: Tensor, mode: str, weight: float) -> Tensor:
-        ctx.x, ctx.mode, ctx.factor = x, mode, weight / max(x.shape[0] if x.shape else 1, 1)
-        return x
-
-    @staticmethod
-    def backward(ctx: Context, dy: Tensor) -> Tensor:
-        if state.loss_scale is not None:  # which dy carries
-            factor = state.loss_scale * ctx.factor
-            slope = ctx.x if ctx.mode == "l2" else float_function("add_sign", 0, ctx.x, 1)
-            return convert(dy + factor * slope, dy.dtype)
-        if ctx.mode == "l1":
-            return float_function("add_sign", dy, ctx.x, ctx.factor)
-        return kernels.add_scaled(dy, ctx.x, beta=ctx.factor)
-
-
 class Penalty(Module):
     """Returns its input. Backward adds the gradient of a penalty on it, as if the cost held that too.
 
@@ -108,7 +77,7 @@ class Penalty(Module):
 
     def forward(self, x: Tensor) -> Any:
         expect_floats(x=x)
-        return Penalize.apply(x, self.mode, self.weight)
+        return penalty(x, self.mode, self.weight)
 
     def extra_repr(self) -> str:
         return f"mode={self.mode!r}, weight={self.weight}"

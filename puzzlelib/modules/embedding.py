@@ -4,30 +4,16 @@ from typing import Any, Self
 
 from numpy.typing import ArrayLike
 
-from ..autograd import Context, Function
 from ..errors import ArgumentError, OutOfRangeError
 from ..kernels import fill_normal
-from ..kernels.movement.embedding import embed, embed_backward
 from ..kernels.movement.indices import IndexRule, Indices, on_device
 from ..opencl import Tensor, empty, to_device
 from ..opencl.dtypes import is_float
 from ..opencl.shapes import as_integers
+from ..ops.movement.embedding import embedding
 from .arguments import count, unusual
 from .module import Module
 from .parameter import Parameter
-
-
-class Embed(Function):
-    _half_from = 0
-
-    @staticmethod
-    def forward(ctx: Context, weight: Tensor, indices: Tensor, padding_idx: int | None) -> Tensor:
-        ctx.indices, ctx.rows, ctx.padding_idx = indices, len(weight), padding_idx
-        return embed(weight, indices)
-
-    @staticmethod
-    def backward(ctx: Context, dy: Tensor) -> Tensor:
-        return embed_backward(dy, ctx.indices, ctx.rows, ignore_index=ctx.padding_idx)
 
 
 class Embedding(Module):
@@ -88,7 +74,7 @@ class Embedding(Module):
 
     def forward(self, indices: Indices) -> Any:
         indices = on_device(indices, IndexRule(len(self.weight)), self.weight.driver)
-        return Embed.apply(self.weight, indices, self.padding_idx)
+        return embedding(self.weight, indices, self.padding_idx)
 
     def extra_repr(self) -> str:
         return f"{self.num_embeddings}, {self.embedding_dim}" + unusual(self, padding_idx=None)

@@ -2,42 +2,13 @@
 
 from typing import Any
 
-from ..autograd import Context, Function
-from ..autograd.arithmetic import sum_to
 from ..errors import ArgumentError
-from ..kernels import mul_tensor_batch, sum_on_tensor_group
 from ..kernels.launch import expect_floats, one_of
 from ..opencl import Tensor
+from ..ops.gemm import group_linear
 from .arguments import count, unusual
 from .module import Module
 from .parameter import uniform_parameter
-
-
-class GroupAffine(Function):
-    _half_from = 0
-
-    @staticmethod
-    def forward(ctx: Context, x: Tensor, weight: Tensor, bias: Tensor | None, layout: str) -> Tensor:
-        expect_floats(x=x, weight=weight, bias=bias)
-        ctx.layout, ctx.shape = layout, x.shape
-        ctx.save_for_backward(x if ctx.needs_input_grad[1] else None, weight)
-        return mul_tensor_batch(x, weight, layout, "gbp", format_out=layout, bias=bias)
-
-    @staticmethod
-    def backward(ctx: Context, dy: Tensor) -> list[Tensor | None]:
-        (x, weight), layout = ctx.saved_tensors, ctx.layout
-        dx = dweight = dbias = None
-        if ctx.needs_input_grad[0]:
-            dx = sum_to(
-                mul_tensor_batch(dy, weight, layout, "gbp", None, layout, transpose_b=True), ctx.shape
-            )
-        if ctx.needs_input_grad[1]:
-            dweight = sum_to(
-                mul_tensor_batch(x, dy, layout, layout, None, "gbp", transpose_a=True), weight.shape
-            )
-        if ctx.needs_input_grad[2]:
-            dbias = sum_to(sum_on_tensor_group(dy, format_t=layout), weight.shape[::2])
-        return [dx, dweight, dbias]
 
 
 class GroupLinear(Module):
@@ -78,7 +49,7 @@ class GroupLinear(Module):
         if x.ndim != 3 or [x.shape[1 - self.batch_dim], x.shape[2]] != expected:
             expected.insert(self.batch_dim, "batch")
             raise ArgumentError(f"expected a ({', '.join(map(str, expected))}) input, got shape {x.shape}")
-        return GroupAffine.apply(x, self.weight, self.bias, ("bgp", "gbp")[self.batch_dim])
+        return group_linear(x, self.weight, self.bias, ("bgp", "gbp")[self.batch_dim])
 
     def extra_repr(self) -> str:
         text = f"{self.groups}, {self.in_features}, {self.out_features}, bias={self.bias is not None}"

@@ -2,41 +2,12 @@
 
 from typing import Any
 
-from ..autograd import Context, Function
 from ..errors import ArgumentError
-from ..kernels.norms.layer_norm import layer_norm, layer_norm_backward, rms_norm, rms_norm_backward
 from ..opencl import Tensor, ones, zeros
-from ..opencl.shapes import Shape, ShapeLike, as_shape
+from ..opencl.shapes import ShapeLike, as_shape
+from ..ops.norms import layer_norm, rms_norm
 from .module import Module
 from .parameter import Parameter
-
-
-class NormalizeRows(Function):
-    @staticmethod
-    def forward(
-        ctx: Context, x: Tensor, weight: Tensor | None, bias: Tensor | None, shape: Shape, eps: float
-    ) -> Tensor:
-        y, mean, inverse_std = layer_norm(x, shape, weight, bias, eps)
-        ctx.save_for_backward(x, mean, inverse_std, weight if ctx.needs_input_grad[0] else None)
-        return y
-
-    @staticmethod
-    def backward(ctx: Context, dy: Tensor) -> tuple[Tensor | None, ...]:
-        x, mean, inverse_std, weight = ctx.saved_tensors
-        return layer_norm_backward(dy, x, mean, inverse_std, weight, ctx.needs_input_grad[:3])
-
-
-class ScaleRows(Function):
-    @staticmethod
-    def forward(ctx: Context, x: Tensor, weight: Tensor | None, shape: Shape, eps: float | None) -> Tensor:
-        y, inverse_rms = rms_norm(x, shape, weight, eps)
-        ctx.save_for_backward(x, inverse_rms, weight if ctx.needs_input_grad[0] else None)
-        return y
-
-    @staticmethod
-    def backward(ctx: Context, dy: Tensor) -> tuple[Tensor | None, ...]:
-        x, inverse_rms, weight = ctx.saved_tensors
-        return rms_norm_backward(dy, x, inverse_rms, weight, ctx.needs_input_grad[:2])
 
 
 class _OverLastAxes(Module):
@@ -69,7 +40,7 @@ class LayerNorm(_OverLastAxes):
         self.bias = Parameter(zeros(self.normalized_shape)) if elementwise_affine and bias else None
 
     def forward(self, x: Tensor) -> Any:
-        return NormalizeRows.apply(x, self.weight, self.bias, self.normalized_shape, self.eps)
+        return layer_norm(x, self.weight, self.bias, self.normalized_shape, self.eps)
 
     def extra_repr(self) -> str:
         return f"{super().extra_repr()}, bias={self.bias is not None}"
@@ -87,4 +58,4 @@ class RMSNorm(_OverLastAxes):
         super().__init__(normalized_shape, eps, elementwise_affine)
 
     def forward(self, x: Tensor) -> Any:
-        return ScaleRows.apply(x, self.weight, self.normalized_shape, self.eps)
+        return rms_norm(x, self.weight, self.normalized_shape, self.eps)

@@ -13,7 +13,6 @@ from typing import Any, Self, TypeVar
 from numpy.typing import ArrayLike, NDArray
 
 from ..autograd.call import Call
-from ..autograd.copies import expect_driver
 from ..autograd.function import edge_of, mark, name_layer, probe, reaches_leaf
 from ..autograd.nested import map_tensors, tensors_in
 from ..autograd.stand_ins import StandIns
@@ -23,6 +22,7 @@ from ..opencl.dtypes import FLOAT16, FLOAT32, FLOAT64, DType, compute_dtype, is_
 from ..opencl.trace import if_work_fails
 from ..opencl.transaction import on_rollback
 from ..opencl.unwinding import restoring
+from ..ops.movement.copies import expect_driver
 from .hooks import BackwardTaps, Handle
 from .node import Node
 from .parameter import Parameter, clear_gradients

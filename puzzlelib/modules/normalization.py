@@ -4,74 +4,13 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from .. import dispatch
-from ..autograd import Context, Function
 from ..errors import ArgumentError
 from ..kernels.launch import expect_tensor
-from ..kernels.norms.group_norm import group_norm, group_norm_backward
 from ..opencl import Tensor, ones, zeros
+from ..ops.norms import batch_norm, group_norm, instance_norm
 from .arguments import count, over_batch
 from .module import Module
 from .parameter import Parameter
-
-
-class Normalize(Function):
-    @staticmethod
-    def forward(
-        ctx: Context,
-        x: Tensor,
-        weight: Tensor | None,
-        bias: Tensor | None,
-        running: tuple[Tensor | None, Tensor | None],
-        training: bool,
-        momentum: float | Tensor,
-        eps: float,
-    ) -> Tensor:
-        y, mean, inverse_std = dispatch.batch_norm(x, *running, weight, bias, training, momentum, eps)
-        ctx.save_for_backward(x, mean, inverse_std, weight)
-        ctx.training = training
-        return y
-
-    @staticmethod
-    def backward(ctx: Context, dy: Tensor) -> tuple[Tensor, ...]:
-        x, mean, inverse_std, weight = ctx.saved_tensors
-        return dispatch.batch_norm_backward(dy, x, mean, inverse_std, weight, ctx.training)
-
-
-class NormalizeInstances(Function):
-    @staticmethod
-    def forward(
-        ctx: Context,
-        x: Tensor,
-        weight: Tensor | None,
-        bias: Tensor | None,
-        running: tuple[Tensor | None, Tensor | None],
-        momentum: float,
-        eps: float,
-    ) -> Tensor:
-        y, *statistics = dispatch.instance_norm(x, *running, weight, bias, momentum, eps)
-        ctx.save_for_backward(x, *statistics, weight if ctx.needs_input_grad[0] else None)
-        return y
-
-    @staticmethod
-    def backward(ctx: Context, dy: Tensor) -> tuple[Tensor | None, ...]:
-        x, mean, inverse_std, weight = ctx.saved_tensors
-        return dispatch.instance_norm_backward(dy, x, mean, inverse_std, weight, ctx.needs_input_grad[:3])
-
-
-class NormalizeGroups(Function):
-    @staticmethod
-    def forward(
-        ctx: Context, x: Tensor, weight: Tensor | None, bias: Tensor | None, groups: int, eps: float
-    ) -> Tensor:
-        y, *statistics = group_norm(x, groups, weight, bias, eps)
-        ctx.save_for_backward(x, *statistics, weight if ctx.needs_input_grad[0] else None)
-        return y
-
-    @staticmethod
-    def backward(ctx: Context, dy: Tensor) -> tuple[Tensor | None, ...]:
-        x, mean, inverse_std, weight = ctx.saved_tensors
-        return group_norm_backward(dy, x, mean, inverse_std, weight, ctx.needs_input_grad[:3])
 
 
 class _WithRunningStatistics(Module):
@@ -126,7 +65,7 @@ class _BatchNorm(_WithRunningStatistics):
         if self.momentum is None and batches is not None:
             momentum = 1 / (batches + 1)
         from_batch = self.training or self.running_mean is None
-        y = Normalize.apply(x, self.weight, self.bias, running, from_batch, momentum, self.eps)
+        y = batch_norm(x, self.weight, self.bias, *running, from_batch, momentum, self.eps)
         if batches is not None:
             batches += 1
         return y
@@ -175,8 +114,8 @@ class _InstanceNorm(_WithRunningStatistics):
     def _normalize(self, x: Tensor) -> Any:
         running, momentum = (self.running_mean, self.running_var), self.momentum or 0.0
         if self.track_running_stats and not self.training:
-            return Normalize.apply(x, self.weight, self.bias, running, False, momentum, self.eps)
-        return NormalizeInstances.apply(x, self.weight, self.bias, running, momentum, self.eps)
+            return batch_norm(x, self.weight, self.bias, *running, False, momentum, self.eps)
+        return instance_norm(x, self.weight, self.bias, running, momentum, self.eps)
 
 
 class InstanceNorm2d(_InstanceNorm):
@@ -226,7 +165,7 @@ class GroupNorm(Module):
         expect_tensor("the input", x)
         if x.ndim >= 2 and x.shape[0] == 1 and x.size == self.num_groups:  # as PyTorch, only at batch 1
             raise ArgumentError(f"a variance needs more than one value in each group, got shape {x.shape}")
-        return NormalizeGroups.apply(x, self.weight, self.bias, self.num_groups, self.eps)
+        return group_norm(x, self.weight, self.bias, self.num_groups, self.eps)
 
     def extra_repr(self) -> str:
         return (

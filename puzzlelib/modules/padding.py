@@ -3,24 +3,11 @@
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
-from .. import kernels
-from ..autograd import Context, Function
 from ..errors import ArgumentError
 from ..opencl import Tensor
 from ..opencl.shapes import as_integers
+from ..ops.movement.copies import pad
 from .module import Module
-
-
-class Pad(Function):
-    @staticmethod
-    def forward(ctx: Context, x: Tensor, padding: Sequence[int], mode: str, value: float = 0) -> Tensor:
-        y = kernels.pad(x, padding, mode, value)
-        ctx.settings = x.shape, padding, mode
-        return y
-
-    @staticmethod
-    def backward(ctx: Context, dy: Tensor) -> Tensor:
-        return kernels.pad_backward(dy, *ctx.settings)
 
 
 class _Padding(Module):
@@ -35,7 +22,7 @@ class _Padding(Module):
             raise ArgumentError(f"padding is one width or {2 * self._rank} of them, got {padding!r}")
 
     def forward(self, x: Tensor) -> Any:
-        return Pad.apply(x, self.padding, self._mode, self.value)
+        return pad(x, self.padding, self._mode, self.value)
 
     def extra_repr(self) -> str:
         return str(self.padding)

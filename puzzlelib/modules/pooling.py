@@ -3,64 +3,11 @@
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
-from .. import dispatch, kernels
-from ..autograd import Context, Function
-from ..kernels.spatial.adaptive_pooling import adaptive_max_pool, adaptive_max_pool_backward
 from ..kernels.spatial.windows import Sizes, per_axis
 from ..opencl import Tensor
-from ..opencl.dtypes import INT64
+from ..ops.spatial import adaptive_avg_pool, adaptive_max_pool, avg_pool, max_pool
 from .arguments import over_batch, unusual
 from .module import Module
-
-
-class TakeMaximum(Function):
-    @staticmethod
-    def forward(ctx: Context, x: Tensor, shows_indices: bool, *window: Any) -> tuple[Tensor, Tensor]:
-        ctx.shape, ctx.window = x.shape, window
-        y, ctx.indices = (dispatch.max_pool if shows_indices else dispatch.max_pool_for_backward)(x, *window)
-        return y, ctx.indices
-
-    @staticmethod
-    def backward(ctx: Context, dy: Tensor, _: None) -> Tensor:
-        return dispatch.max_pool_backward(dy, ctx.indices, ctx.shape, *ctx.window)
-
-
-class Average(Function):
-    @staticmethod
-    def forward(ctx: Context, x: Tensor, *window: Any) -> Tensor:
-        ctx.shape, ctx.window = x.shape, window
-        return dispatch.avg_pool(x, *window)
-
-    @staticmethod
-    def backward(ctx: Context, dy: Tensor) -> Tensor:
-        return dispatch.avg_pool_backward(dy, ctx.shape, *ctx.window)
-
-
-class AverageToSize(Function):
-    @staticmethod
-    def forward(ctx: Context, x: Tensor, sizes: Sequence[int | None]) -> Tensor:
-        ctx.shape = x.shape
-        return kernels.adaptive_avg_pool(x, _resolved(sizes, x))
-
-    @staticmethod
-    def backward(ctx: Context, dy: Tensor) -> Tensor:
-        return kernels.adaptive_avg_pool_backward(dy, ctx.shape)
-
-
-class MaximumToSize(Function):
-    @staticmethod
-    def forward(ctx: Context, x: Tensor, sizes: Sequence[int | None]) -> tuple[Tensor, Tensor]:
-        ctx.shape = x.shape
-        y, ctx.indices = adaptive_max_pool(x, _resolved(sizes, x))
-        return y, ctx.indices
-
-    @staticmethod
-    def backward(ctx: Context, dy: Tensor, _: None) -> Tensor:
-        return adaptive_max_pool_backward(dy, ctx.indices, ctx.shape)
-
-
-def _resolved(sizes: Sequence[int | None], x: Tensor) -> list[int]:
-    return [own if size is None else size for size, own in zip(sizes, x.shape[2:], strict=True)]
 
 
 class _Pool(Module):
@@ -91,8 +38,7 @@ class _MaxPool(_Pool):
 
     def forward(self, x: Tensor) -> Any:
         window = self.kernel_size, self.stride, self.padding, self.dilation, self.ceil_mode
-        y, indices = over_batch(TakeMaximum.apply, self._rank, x, self.return_indices, *window)
-        return (y, indices.astype(INT64)) if self.return_indices else y
+        return over_batch(max_pool, self._rank, x, *window, self.return_indices)
 
     def extra_repr(self) -> str:
         return f"{super().extra_repr()}, dilation={self.dilation}, ceil_mode={self.ceil_mode}"
@@ -113,9 +59,7 @@ class _AvgPool(_Pool):
 
     def forward(self, x: Tensor) -> Any:
         window = self.kernel_size, self.stride, self.padding, self.ceil_mode
-        return over_batch(
-            Average.apply, self._rank, x, *window, self.count_include_pad, self.divisor_override
-        )
+        return over_batch(avg_pool, self._rank, x, *window, self.count_include_pad, self.divisor_override)
 
     def extra_repr(self) -> str:
         return super().extra_repr() + unusual(
@@ -140,7 +84,7 @@ class _AdaptivePool(Module):
 
 class _AdaptiveAvgPool(_AdaptivePool):
     def forward(self, x: Tensor) -> Any:
-        return over_batch(AverageToSize.apply, self._rank, x, self._sizes())
+        return over_batch(adaptive_avg_pool, self._rank, x, self._sizes())
 
 
 class _AdaptiveMaxPool(_AdaptivePool):
@@ -149,8 +93,7 @@ class _AdaptiveMaxPool(_AdaptivePool):
         self.return_indices = return_indices
 
     def forward(self, x: Tensor) -> Any:
-        y, indices = over_batch(MaximumToSize.apply, self._rank, x, self._sizes())
-        return (y, indices.astype(INT64)) if self.return_indices else y
+        return over_batch(adaptive_max_pool, self._rank, x, self._sizes(), self.return_indices)
 
 
 class MaxPool2d(_MaxPool):

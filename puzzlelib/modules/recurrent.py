@@ -3,30 +3,16 @@
 import warnings
 from typing import Any
 
-from .. import dispatch
-from ..autograd import Context, Function
 from ..errors import ArgumentError, DTypeError
 from ..kernels.launch import expect_shape, expect_tensor
 from ..kernels.pointwise.random import check_probability
 from ..kernels.recurrent.stack import Lengths, weight_names
 from ..kernels.recurrent.sweep import GATES
 from ..opencl import Tensor
+from ..ops.recurrent import rnn
 from .arguments import count, unusual
 from .module import Module
 from .parameter import uniform_parameter
-
-
-class Recur(Function):
-    _half_from = 0
-
-    @staticmethod
-    def forward(ctx: Context, options: dict[str, Any], *tensors: Any) -> tuple[Tensor, Tensor, Tensor | None]:
-        y, h, c, ctx.saved = dispatch.rnn(*tensors, **options, wanted=ctx.needs_input_grad[1:])
-        return y, h, c
-
-    @staticmethod
-    def backward(ctx: Context, dy: Tensor, dh: Tensor, dc: Tensor | None) -> tuple[Tensor | None, ...]:
-        return None, *dispatch.rnn_backward(dy, dh, dc, ctx.saved, wanted=ctx.needs_input_grad[1:])
 
 
 class _Recurrent(Module):
@@ -91,7 +77,7 @@ class _Recurrent(Module):
             "dropout": self.dropout if self.training else 0.0,
         }
         weights = (getattr(self, name, None) for name in self._weight_names)
-        y, *final = Recur.apply(options, x, *initial, *weights)[: 1 + len(states)]
+        y, *final = rnn.apply(options, x, *initial, *weights)[: 1 + len(states)]
         if batched:
             return self._swapped(y), tuple(final)
         return y.reshape(len(y), -1), tuple(state.reshape(shape) for state in final)

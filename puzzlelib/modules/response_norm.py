@@ -2,60 +2,13 @@
 
 from typing import Any
 
-from .. import dispatch
-from ..autograd import Context, Function
 from ..errors import ArgumentError
 from ..kernels.launch import expect_tensor
-from ..kernels.norms.response_norm import (
-    Mode,
-    Response,
-    lcn,
-    lcn_backward,
-    subtract_mean,
-    subtract_mean_backward,
-)
+from ..kernels.norms.response_norm import Response
 from ..opencl import Tensor
+from ..ops.norms import lcn, lrn, subtract_mean
 from .arguments import count
 from .module import Module
-
-
-class NormalizeResponse(Function):
-    @staticmethod
-    def forward(
-        ctx: Context, x: Tensor, size: int, response: Response, mode: Mode, lead: int | None
-    ) -> Tensor:
-        y, scale = dispatch.lrn(x, size, *response, mode, lead, with_scale=ctx.needs_input_grad[0])
-        ctx.save_for_backward(x, scale)
-        ctx.settings = size, response.alpha, response.beta, mode, lead
-        return y
-
-    @staticmethod
-    def backward(ctx: Context, dy: Tensor) -> Tensor:
-        return dispatch.lrn_backward(dy, *ctx.saved_tensors, *ctx.settings)
-
-
-class _LCN(Function):
-    @staticmethod
-    def forward(ctx: Context, x: Tensor, size: int, response: Response, include_pad: bool) -> Tensor:
-        y, *statistics = lcn(x, size, response, include_pad, with_statistics=ctx.needs_input_grad[0])
-        ctx.save_for_backward(x, *statistics)
-        ctx.settings = size, response, include_pad
-        return y
-
-    @staticmethod
-    def backward(ctx: Context, dy: Tensor) -> Tensor:
-        return lcn_backward(dy, *ctx.saved_tensors, *ctx.settings)
-
-
-class _SubtractMean(Function):
-    @staticmethod
-    def forward(ctx: Context, x: Tensor, size: int, include_pad: bool) -> Tensor:
-        ctx.settings = size, include_pad
-        return subtract_mean(x, size, include_pad)
-
-    @staticmethod
-    def backward(ctx: Context, dy: Tensor) -> Tensor:
-        return subtract_mean_backward(dy, *ctx.settings)
 
 
 class _ResponseNorm(Module):
@@ -83,7 +36,7 @@ class LocalResponseNorm(_ResponseNorm):
         expect_tensor("the input", x)
         if x.ndim < 3:
             raise ArgumentError(f"expected (batch, channels) and at least one more axis, got shape {x.shape}")
-        return NormalizeResponse.apply(x, self.size, self._response(), "cross", self.size // 2)
+        return lrn(x, self.size, self._response(), "cross", self.size // 2)
 
 
 class MapLRN(_ResponseNorm):
@@ -94,7 +47,7 @@ class MapLRN(_ResponseNorm):
     """
 
     def forward(self, x: Tensor) -> Any:
-        return NormalizeResponse.apply(x, self.size, self._response(), "map", None)
+        return lrn(x, self.size, self._response(), "map", None)
 
 
 class LCN(_ResponseNorm):
@@ -110,7 +63,7 @@ class LCN(_ResponseNorm):
         self.include_pad = include_pad
 
     def forward(self, x: Tensor) -> Any:
-        return _LCN.apply(x, self.size, self._response(), self.include_pad)
+        return lcn(x, self.size, self._response(), self.include_pad)
 
     def extra_repr(self) -> str:
         return f"{super().extra_repr()}, include_pad={self.include_pad}"
@@ -123,7 +76,7 @@ class SubtractMean(Module):
         self.size, self.include_pad = count("size", size), include_pad
 
     def forward(self, x: Tensor) -> Any:
-        return _SubtractMean.apply(x, self.size, self.include_pad)
+        return subtract_mean(x, self.size, self.include_pad)
 
     def extra_repr(self) -> str:
         return f"{self.size}, include_pad={self.include_pad}"

@@ -2,33 +2,12 @@
 
 from typing import Any
 
-from ..autograd import Context, Function
 from ..errors import ArgumentError
 from ..kernels.launch import expect_tensor
-from ..kernels.spatial.affine import affine_backward_data, affine_backward_theta, affine_sample
 from ..kernels.spatial.windows import Sizes, per_axis
-from ..opencl import Tensor
-from ..opencl.shapes import Shape
+from ..ops.spatial import affine_grid_sample
 from .arguments import several
 from .module import Module
-
-
-class _Sample(Function):
-    _half_from = 0
-
-    @staticmethod
-    def forward(ctx: Context, x: Tensor, theta: Tensor, size: Shape, aligned: bool) -> Tensor:
-        ctx.x, ctx.theta = x if ctx.needs_input_grad[1] else None, theta
-        ctx.shape, ctx.aligned = x.shape, aligned
-        return affine_sample(x, theta, size, aligned)
-
-    @staticmethod
-    def backward(ctx: Context, dy: Tensor) -> tuple[Tensor | None, ...]:
-        wanted = ctx.needs_input_grad
-        return (
-            affine_backward_data(dy, ctx.theta, ctx.shape, ctx.aligned) if wanted[0] else None,
-            affine_backward_theta(dy, ctx.x, ctx.theta, ctx.aligned) if wanted[1] else None,
-        )
 
 
 class SpatialTf(Module):
@@ -49,7 +28,7 @@ class SpatialTf(Module):
         x, theta = several(inputs)
         expect_tensor("the images", x)
         expect_tensor("theta", theta)
-        return _Sample.apply(x, theta, self.size or x.shape[2:], bool(self.align_corners))
+        return affine_grid_sample(x, theta, self.size or x.shape[2:], bool(self.align_corners))
 
     def extra_repr(self) -> str:
         return f"size={self.size}, align_corners={self.align_corners}"

@@ -3,26 +3,14 @@
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
-from .. import kernels
-from ..autograd import Context, Function
 from ..errors import ArgumentError
 from ..kernels.launch import expect_shape, expect_tensor
 from ..kernels.spatial.windows import Sizes, per_axis
 from ..opencl import Tensor
 from ..opencl.shapes import Shape, as_shape
+from ..ops.spatial import max_unpool
 from .arguments import over_batch
 from .module import Module
-
-
-class Unpool(Function):
-    @staticmethod
-    def forward(ctx: Context, x: Tensor, indices: Tensor, sizes: Shape) -> Tensor:
-        ctx.indices = indices._view(x.shape)
-        return kernels.max_unpool(x, ctx.indices, sizes)
-
-    @staticmethod
-    def backward(ctx: Context, dy: Tensor) -> Tensor:
-        return kernels.max_unpool_backward(dy, ctx.indices)
 
 
 class _MaxUnpool(Module):
@@ -37,7 +25,9 @@ class _MaxUnpool(Module):
         expect_tensor("the input", x)
         expect_tensor("indices", indices)
         expect_shape("indices", indices, x.shape)
-        return over_batch(lambda x: Unpool.apply(x, indices, self._sizes(x, output_size)), self._rank, x)
+        return over_batch(
+            lambda x: max_unpool(x, indices._view(x.shape), self._sizes(x, output_size)), self._rank, x
+        )
 
     def _sizes(self, x: Tensor, output_size: Sequence[int] | None) -> Shape:
         window = zip(x.shape[2:], self.kernel_size, self.stride, self.padding, strict=True)

@@ -2,28 +2,16 @@
 
 from typing import Any
 
-from ..autograd import Context, Function
 from ..errors import ArgumentError
 from ..kernels.launch import expect_tensor
-from ..kernels.spatial.upsample import Scales, as_scales, resolve_sizes, upsample, upsample_backward
+from ..kernels.spatial.upsample import Scales, as_scales, resolve_sizes
 from ..kernels.spatial.windows import Sizes
 from ..opencl import Tensor
+from ..ops.spatial import adaptive_avg_pool, upsample
 from .module import Module
-from .pooling import AverageToSize
 
 _LINEAR_RANKS = {"linear": 1, "bilinear": 2, "trilinear": 3}
 _MODES = ("nearest", "nearest-exact", *_LINEAR_RANKS, "area")
-
-
-class Resample(Function):
-    @staticmethod
-    def forward(ctx: Context, x: Tensor, *settings: Any) -> Tensor:
-        ctx.shape, ctx.settings = x.shape, settings
-        return upsample(x, *settings)
-
-    @staticmethod
-    def backward(ctx: Context, dy: Tensor) -> Tensor:
-        return upsample_backward(dy, ctx.shape, *ctx.settings)
 
 
 class Upsample(Module):
@@ -58,14 +46,14 @@ class Upsample(Module):
         expect_tensor("the input", x)
         sizes, factors = resolve_sizes(x.shape, self.size, self.scale_factor)
         if self.mode == "area":
-            return AverageToSize.apply(x, sizes)
+            return adaptive_avg_pool(x, sizes)
         if (rank := _LINEAR_RANKS.get(self.mode, len(sizes))) != len(sizes):
             raise ArgumentError(
                 f"mode {self.mode!r} expects (batch, channels) and {rank} spatial axes, got shape {x.shape}"
             )
         target = (sizes, None) if factors is None or self.recompute_scale_factor else (None, factors)
         mode = "linear" if self.mode in _LINEAR_RANKS else self.mode
-        return Resample.apply(x, *target, mode, bool(self.align_corners))
+        return upsample(x, *target, mode, bool(self.align_corners))
 
     def extra_repr(self) -> str:
         target = f"size={self.size!r}" if self.scale_factor is None else f"scale_factor={self.scale_factor!r}"

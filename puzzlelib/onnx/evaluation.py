@@ -1,6 +1,6 @@
 """One call of an imported graph: its values, each in the place and precision that a step wants."""
 
-from collections.abc import Collection
+from collections.abc import Mapping
 from contextlib import nullcontext
 from typing import Any
 
@@ -9,17 +9,16 @@ import numpy as np
 from ..errors import ArgumentError, OutOfMemoryError, PuzzleError
 from ..kernels.pointwise.constants import constant
 from ..opencl import Driver, Tensor, full, recording, to_device
-from ..opencl.dtypes import FLOAT16, FLOAT32, DType
-from .precision import unmixed
+from ..opencl.dtypes import FLOAT32, NARROW_FLOATS, DType
 from .step import Precision, Step
 
 
 class Evaluation:
-    """`halves` are the file's types that are half in this call."""
+    """`narrow` has the file's types that are half or bfloat16 in this call, and which of the two."""
 
-    def __init__(self, values: dict[str, Any], driver: Driver, halves: Collection[DType]) -> None:
-        self._values, self._driver, self._halves = values, driver, halves
-        self._is_mixed = recording.state.halves is not None
+    def __init__(self, values: dict[str, Any], driver: Driver, narrow: Mapping[DType, DType]) -> None:
+        self._values, self._driver, self._narrow = values, driver, narrow
+        self._is_mixed = recording.state.autocast is not None
         # One for all readers, so that the parts of a half value's gradient cancel in float32.
         self._converted: dict[str, Tensor] = {}
 
@@ -27,10 +26,11 @@ class Evaluation:
         is_layer = step.precision is Precision.OF_LAYERS
         floats: DType | None = FLOAT32 if step.precision is Precision.WIDE else None
         if is_layer:  # mixed precision converts a layer's arguments itself
-            floats = FLOAT16 if step.dtype in self._halves else None if self._is_mixed else FLOAT32
+            floats = self._narrow.get(step.dtype, None if self._is_mixed else FLOAT32)
         try:
             inputs = [self._input(step, index, floats) for index in range(len(step.inputs))]
-            with np.errstate(all="ignore"), unmixed() if self._is_mixed and not is_layer else nullcontext():
+            # Other products keep their operands' type, even under a half Trainer.
+            with np.errstate(all="ignore"), nullcontext() if is_layer else recording.setting(autocast=None):
                 results = step.run(*inputs)
         except PuzzleError as error:
             error.args = (f"{step.label}: {error}",)
@@ -52,7 +52,7 @@ class Evaluation:
     def output(self, name: str, dtype: DType | None) -> Tensor:
         """Mixed precision would only widen it again."""
         with np.errstate(over="ignore"):
-            return self._tensor(name, FLOAT16 if dtype in self._halves and not self._is_mixed else None)
+            return self._tensor(name, None if dtype is None or self._is_mixed else self._narrow.get(dtype))
 
     def _input(self, step: Step, index: int, floats: DType | None) -> Any:
         if not (name := step.inputs[index]):
@@ -81,6 +81,6 @@ class Evaluation:
 
 
 def _dtype_for(value: Any, floats: DType | None) -> DType:
-    """Only half and float32 stand in for each other."""
+    """Only float32 and the 16-bit floats stand in for each other."""
     own: DType = value.dtype
-    return floats if floats is not None and own in (FLOAT16, FLOAT32) else own
+    return floats if floats is not None and own in (*NARROW_FLOATS, FLOAT32) else own

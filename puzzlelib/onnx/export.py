@@ -13,13 +13,15 @@ from ..files import writing
 from ..modules import Module
 from ..modules.summary import driver_of
 from ..opencl import Tensor, to_device
-from ..opencl.dtypes import FLOAT16, FLOAT32, is_float, is_number
+from ..opencl.dtypes import BFLOAT16, FLOAT32, NARROW_FLOATS, is_float, is_number
 from ..opencl.shapes import resolve_axis
 from .batch import BATCHES, expect_alike, free_the_batch
-from .graph import OPSET, Graph
+from .graph import Graph
+from .reading import TYPE_NUMBERS
 from .watching import Watched, watch
 
-_IR_VERSION = 9
+# The operator set and the IR version. Set 19 is the first with DeformConv, and 22 has bfloat16 everywhere.
+_VERSIONS, _VERSIONS_FOR_BFLOAT16 = (19, 9), (22, 10)
 _MOST_INLINE_BYTES = 2_000_000_000  # a file has at most 2 GiB
 
 
@@ -33,7 +35,7 @@ def export_model(net: Module, path: Path, example: Any, batch_axis: Any, metadat
     axes = _batch_axes(arrays, batch_axis)
     batched = [index for index, axis in enumerate(axes) if axis is not None]
     dtypes = [parameter.dtype for parameter in net.parameters()]
-    floats = FLOAT16 if FLOAT16 in dtypes else next(iter(dtypes), FLOAT32)
+    floats = next((each for each in NARROW_FLOATS if each in dtypes), next(iter(dtypes), FLOAT32))
 
     def watched(batch: int) -> Watched:
         own = [
@@ -70,9 +72,7 @@ def _batch_axes(arrays: Sequence[NDArray[Any]], batch_axis: Any) -> list[int | N
 def _described(name: str, tensors: Sequence[Tensor]) -> onnx.ValueInfoProto:
     columns = zip(*(tensor.shape for tensor in tensors), strict=True)
     sizes = [each[0] if len(set(each)) == 1 else "batch" if each == BATCHES else None for each in columns]
-    return onnx.helper.make_tensor_value_info(
-        name, onnx.helper.np_dtype_to_tensor_dtype(tensors[0].dtype), sizes
-    )
+    return onnx.helper.make_tensor_value_info(name, TYPE_NUMBERS[tensors[0].dtype], sizes)
 
 
 def _nodes(graph: Graph, outputs: Sequence[str]) -> tuple[list[onnx.NodeProto], set[str]]:
@@ -82,9 +82,16 @@ def _nodes(graph: Graph, outputs: Sequence[str]) -> tuple[list[onnx.NodeProto], 
         if needed.intersection(results):
             needed.update(inputs)
             if "to" in attributes:
-                attributes = {"to": onnx.helper.np_dtype_to_tensor_dtype(attributes["to"])}
+                attributes = {"to": TYPE_NUMBERS[attributes["to"]]}
             nodes.append(onnx.helper.make_node(kind, inputs, results, results[0], **attributes))
     return nodes[::-1], needed
+
+
+def _initializer(name: str, value: Any) -> onnx.TensorProto:
+    array = np.asarray(value)
+    tensor = onnx.numpy_helper.from_array(array.view(np.uint16) if array.dtype == BFLOAT16 else array, name)
+    tensor.data_type = TYPE_NUMBERS[array.dtype]
+    return tensor
 
 
 def _write(path: Path, calls: list[Watched], title: str, metadata: Mapping[str, str]) -> None:
@@ -92,19 +99,22 @@ def _write(path: Path, calls: list[Watched], title: str, metadata: Mapping[str, 
     inputs = [_described(name, [call.inputs[name] for call in calls]) for name in calls[0].inputs]
     outputs = [_described(name, [call.outputs[name] for call in calls]) for name in calls[0].outputs]
     nodes, needed = _nodes(graph, list(calls[0].outputs))
-    model = onnx.helper.make_model(
-        onnx.helper.make_graph(nodes, title, inputs, outputs),
-        ir_version=_IR_VERSION,
-        opset_imports=[onnx.helper.make_opsetid("", OPSET)],
-        producer_name="puzzlelib",
-    )
-    onnx.helper.set_model_props(model, dict(metadata))
     values: dict[str, Any] = {
         name: each for name, each in (graph.weights | graph.constants).items() if name in needed
     }
+    dtypes = {each.dtype for each in (*values.values(), *calls[0].inputs.values())}
+    dtypes |= {line.attributes["to"] for line in graph.lines if "to" in line.attributes}
+    opset, ir_version = _VERSIONS_FOR_BFLOAT16 if BFLOAT16 in dtypes else _VERSIONS
+    model = onnx.helper.make_model(
+        onnx.helper.make_graph(nodes, title, inputs, outputs),
+        ir_version=ir_version,
+        opset_imports=[onnx.helper.make_opsetid("", opset)],
+        producer_name="puzzlelib",
+    )
+    onnx.helper.set_model_props(model, dict(metadata))
     if sum(each.nbytes for each in values.values()) <= _MOST_INLINE_BYTES:
         for name, value in values.items():
-            model.graph.initializer.append(onnx.numpy_helper.from_array(np.asarray(value), name))
+            model.graph.initializer.append(_initializer(name, value))
     else:
         _write_apart(path.with_name(f"{path.name}.data"), model, values)
     with writing(path) as file:
@@ -114,7 +124,7 @@ def _write(path: Path, calls: list[Watched], title: str, metadata: Mapping[str, 
 def _write_apart(path: Path, model: onnx.ModelProto, values: Mapping[str, Any]) -> None:
     with writing(path) as file:
         for name, value in values.items():
-            tensor = onnx.numpy_helper.from_array(np.asarray(value), name)
+            tensor = _initializer(name, value)
             if value.nbytes > 1024:  # runtimes want shapes and settings in the model itself
                 onnx.external_data_helper.set_external_data(tensor, path.name, file.tell(), value.nbytes)
                 file.write(tensor.raw_data)

@@ -10,8 +10,6 @@ from ..opencl import Tensor
 from ..opencl.dtypes import INT64, DType, compute_dtype
 from .reading import Unsupported
 
-OPSET = 19  # the first with DeformConv
-
 
 class Line(NamedTuple):
     kind: str
@@ -80,9 +78,10 @@ class Graph:
             return None if value is None else np.array(value, dtype)
         return value if value.dtype == dtype else self.add("Cast", value, to=np.dtype(dtype))
 
-    def narrowed(self, name: str, dtype: DType) -> str:
-        """Of a result that was computed in `compute_dtype(dtype)`, as our kernels do."""
-        return name if dtype == compute_dtype(dtype) else self.add("Cast", name, to=dtype)
+    def narrowed(self, name: str, dtype: DType, real: DType | None = None) -> str:
+        """Of a result that was computed in `real`, by default `compute_dtype(dtype)` as in our kernels."""
+        real = compute_dtype(dtype) if real is None else real
+        return name if dtype == real else self.add("Cast", name, to=dtype)
 
     def reshape(self, x: Any, *sizes: int) -> str:
         return (

@@ -13,9 +13,9 @@ from ..errors import ArgumentError, DTypeError, FormatError, PuzzleError
 from ..modules import Module, Parameter
 from ..modules.arguments import several
 from ..opencl import Driver, Tensor, default_driver, recording, to_device
-from ..opencl.dtypes import FLOAT16, is_float
+from ..opencl.dtypes import NARROW_FLOATS, DType, is_float
 from .evaluation import Evaluation
-from .plan import Input, Plan
+from .parsing import Input, ParsedGraph
 from .reading import read_model
 
 _RESERVED = {*dir(Module), "forward", "training", "input_names", "output_names"}
@@ -28,7 +28,7 @@ _CAVEAT = (
 
 def import_model(path: Path) -> Module:
     try:
-        return ONNXModel(Plan(read_model(path), path), path)
+        return ONNXModel(ParsedGraph(read_model(path), path), path)
     except PuzzleError:
         raise
     except (ValueError, TypeError, LookupError, AttributeError) as error:  # names that are not text, say
@@ -38,16 +38,16 @@ def import_model(path: Path) -> Module:
 class ONNXModel(Module):
     """Initializers keep their names as far as those can be a module's keys: "fc.weight" is net.fc.weight."""
 
-    def __init__(self, plan: Plan, path: Path) -> None:
-        self.input_names, self.output_names = tuple(each.name for each in plan.inputs), tuple(plan.outputs)
-        self._inputs, self._steps, self._host = plan.inputs, plan.steps, plan.host
-        self._output_dtypes, self._caveats = plan.output_dtypes, [f"{path} {_CAVEAT}"]
-        self._dtypes = {each.name: each.dtype for each in plan.inputs}  # in the file
+    def __init__(self, graph: ParsedGraph, path: Path) -> None:
+        self.input_names, self.output_names = tuple(each.name for each in graph.inputs), tuple(graph.outputs)
+        self._inputs, self._steps, self._host = graph.inputs, graph.steps, graph.host
+        self._output_dtypes, self._caveats = graph.output_dtypes, [f"{path} {_CAVEAT}"]
+        self._dtypes = {each.name: each.dtype for each in graph.inputs}  # in the file
         self._paths: dict[str, list[str]] = {}
-        for name, array in (plan.trained | plan.stored).items():
+        for name, array in (graph.trained | graph.stored).items():
             owner, self._paths[name] = self._place_for(name)
             self._dtypes[name] = array.dtype
-            if name in plan.trained:
+            if name in graph.trained:
                 setattr(owner, self._paths[name][-1], Parameter(array))
             else:
                 owner.register_buffer(self._paths[name][-1], array)
@@ -80,17 +80,21 @@ class ONNXModel(Module):
         tensors = (each for each in (*values.values(), *given.values()) if isinstance(each, Tensor))
         driver = next((tensor.driver for tensor in tensors), None) or default_driver()
         values |= {each.name: _checked(each, given[each.name], driver) for each in self._inputs} | self._host
-        # The file's types that are half in this call: `half()`, `float()` and the inputs may change them.
-        halves = {FLOAT16, *self._dtypes.values()} - {
-            dtype for name, dtype in self._dtypes.items() if values[name].dtype != FLOAT16
-        }
-        call = Evaluation(values, driver, halves)
+        call = Evaluation(values, driver, self._narrow_types(values))
         for step in self._steps:
             call.run(step)
         outputs = tuple(map(call.output, self.output_names, self._output_dtypes))
         if self._caveats and recording.state.enabled and any(p.requires_grad for p in self.parameters()):
             outputs = tuple(WarnInBackward.apply(y, self._caveats) if y.requires_grad else y for y in outputs)
         return outputs[0] if len(outputs) == 1 else outputs
+
+    def _narrow_types(self, values: dict[str, Any]) -> dict[DType, DType]:
+        """The file's types that have 16 bits in this call: `half()`, `float()` and the inputs change them."""
+        found: dict[DType, set[DType]] = {}
+        for name, dtype in self._dtypes.items():
+            found.setdefault(dtype, set()).add(values[name].dtype)
+        found = {dtype: {dtype} for dtype in NARROW_FLOATS} | found
+        return {dtype: narrow for dtype in found for narrow in NARROW_FLOATS if found[dtype] == {narrow}}
 
     def __repr__(self) -> str:
         inputs, outputs = map(", ".join, (self.input_names, self.output_names))

@@ -1,14 +1,12 @@
-"""Which steps of a graph run in half.
+"""Which steps of a graph run in half, or likewise in bfloat16.
 
 An exporter writes a norm, an activation or a loss as several operators, and what passes between them need
 not fit half though the result does. So arithmetic runs in float32 unless it is listed here, and its results
 stay float32 until a layer or an output takes them.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 
-from ..opencl import recording
 from ..opencl.dtypes import is_float
 from .operators import OPERATORS
 from .step import Precision, Step
@@ -70,13 +68,3 @@ def _layers(steps: Sequence[Step], inputs: Iterable[str]) -> list[bool]:
             if is_square or step.kind in _POWERS or (reads_powers and step.kind in _KEEP_POWERS):
                 powers.update(step.outputs)
     return layers
-
-
-@contextmanager
-def unmixed() -> Iterator[None]:
-    """Products keep their operands' type, even under a half Trainer."""
-    before, recording.state.halves = recording.state.halves, None
-    try:
-        yield
-    finally:
-        recording.state.halves = before

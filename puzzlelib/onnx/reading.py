@@ -11,10 +11,15 @@ from numpy.typing import NDArray
 
 from ..errors import FormatError
 from ..files import reading
-from ..opencl.dtypes import C_NAMES, DType
+from ..opencl.dtypes import BFLOAT16, C_NAMES, DType
 
 _LARGEST_FILE = 2**31  # of any protobuf message
-_DTYPES: dict[int, DType] = {onnx.helper.np_dtype_to_tensor_dtype(dtype): dtype for dtype in C_NAMES}
+# Older onnx packages do not know ml_dtypes' bfloat16, so its values pass through them as uint16.
+TYPE_NUMBERS: dict[DType, int] = {
+    dtype: onnx.TensorProto.BFLOAT16 if dtype == BFLOAT16 else onnx.helper.np_dtype_to_tensor_dtype(dtype)
+    for dtype in C_NAMES
+}
+_DTYPES = {number: dtype for dtype, number in TYPE_NUMBERS.items()}
 
 
 class Unsupported(Exception):
@@ -51,11 +56,19 @@ def read_tensor(tensor: onnx.TensorProto, model_path: Path) -> NDArray[Any]:
         if min(shape, default=0) < 0:
             raise ValueError(f"its shape is {shape}")
         if tensor.data_location != onnx.TensorProto.EXTERNAL:
-            return onnx.numpy_helper.to_array(tensor)
+            return _bfloat16_array(tensor) if dtype == BFLOAT16 else onnx.numpy_helper.to_array(tensor)
         content = _external_bytes(tensor, model_path, math.prod(shape) * dtype.itemsize)
-        return np.frombuffer(content, dtype.newbyteorder("<")).reshape(shape)
+        bits = np.frombuffer(content, f"<u{dtype.itemsize}").astype(f"=u{dtype.itemsize}", copy=False)
+        return bits.view(dtype).reshape(shape)
     except (ValueError, TypeError) as error:
         raise FormatError(f"the tensor {tensor.name!r} of {model_path} is damaged: {error}") from None
+
+
+def _bfloat16_array(tensor: onnx.TensorProto) -> NDArray[Any]:
+    bits = onnx.TensorProto()
+    bits.CopyFrom(tensor)
+    bits.data_type = onnx.TensorProto.UINT16
+    return onnx.numpy_helper.to_array(bits).view(BFLOAT16)
 
 
 def _belongs_to_model(real_path: Path, model_path: Path) -> bool:

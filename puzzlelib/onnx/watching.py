@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from ..autograd.function import Named
 from ..autograd.nested import tensors_in
 from ..errors import ArgumentError, DTypeError
 from ..modules import Module
@@ -31,7 +30,6 @@ class _Watcher(Interceptor):
     def call(self, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         if not hasattr(function, "apply"):  # a kernel, whose launches show what it derives from the input
             return NotImplemented
-        operation = function.name if isinstance(function, Named) else function
         graph, tensors = self.graph, list(tensors_in(tuple(args)))
         with recording.bypassing(self):
             result = function.apply(*args)
@@ -39,11 +37,10 @@ class _Watcher(Interceptor):
                 return result
             outputs = list(tensors_in(result))
             try:
-                if operation not in WRITERS:
-                    raise Unsupported(
-                        f"the operation {getattr(operation, '__name__', operation).lstrip('_')}"
-                    )
-                names = WRITERS[operation](graph, result, *args)
+                if function not in WRITERS:
+                    raise Unsupported(f"the operation {function.__name__.lstrip('_')}")
+                defaults = getattr(function, "defaults", ())[len(args) :]
+                names = WRITERS[function](graph, result, *args, *defaults)
             except Unsupported as error:
                 self.note(str(error))
                 names = ["unsupported"] * len(outputs)

@@ -31,7 +31,7 @@ class _State(threading.local):
     probing: bool = True  # whether a module's call is kept for `module.backward`
     interceptors: Interceptors = NONE
     loss_scale: Any = None  # in the backward pass of mixed precision, as a Tensor
-    halves: dict[Any, Any] | None = None  # in mixed precision, the copies of Parameters so far
+    autocast: Any = None  # in mixed precision: see autograd/precision.py
     stand_ins: Mapping[Any, Any] = MappingProxyType(RUNNING_STAND_INS)  # see autograd/stand_ins.py
     cleanups: tuple[Any, ...] = ()  # see unwinding.py
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
@@ -24,9 +24,23 @@ Operand: TypeAlias = "Tensor | Number"
 # Kernels index with 32 bits, and need room to round an index up to a tile.
 MAX_ELEMENTS = 2**31 - 2**20
 
-# The seam to the layers above. A method that computes or is recorded looks itself up here by name, and
-# puzzlelib.autograd.operations fills the table.
-OPERATIONS: dict[str, Callable[..., Tensor]] = {}
+
+class Operation(Protocol):
+    """What the layers below ops/ know of a record: see ops/record.py."""
+
+    name: str
+    operands: tuple[str, ...]  # none if any number of them follow the settings
+    parameters: dict[str, Any]  # operands and settings, in order, with their defaults
+    onnx: str | None
+    is_pointwise: bool
+    in_json: bool
+
+    def __call__(self, *args: Any) -> Tensor: ...
+
+
+# The seam to the layers above. Each record in ops/ enters itself here, where Tensor's operators and
+# `kernels.from_json` look it up.
+OPERATIONS: dict[str, Operation] = {}
 
 
 def _binary(name: str, reflected: bool = False) -> Callable[[Tensor, Operand], Tensor]:
@@ -118,7 +132,7 @@ class Tensor(TensorBase):
 
     def backward(self, gradient: Tensor | None = None, *, retain: bool = False) -> None:
         """Add the gradient of this Tensor into the `grad` of every Parameter that it depends on."""
-        OPERATIONS["backward"](self, gradient, retain=retain)
+        OPERATIONS["backward"](self, gradient, retain)
 
     # Leaving the device
 
@@ -225,32 +239,6 @@ class Tensor(TensorBase):
     def __reduce__(self) -> Any:
         raise DTypeError("a Tensor cannot be pickled: use x.get(), net.state_dict() or puzzlelib.save")
 
-    # Reductions
-
-    def sum(self, axis: Axes = None, keepdims: bool = False) -> Tensor:
-        return OPERATIONS["sum"](self, axis, keepdims)
-
-    def mean(self, axis: Axes = None, keepdims: bool = False) -> Tensor:
-        return OPERATIONS["mean"](self, axis, keepdims)
-
-    def max(self, axis: Axes = None, keepdims: bool = False) -> Tensor:
-        return OPERATIONS["max"](self, axis, keepdims)
-
-    def min(self, axis: Axes = None, keepdims: bool = False) -> Tensor:
-        return OPERATIONS["min"](self, axis, keepdims)
-
-    def any(self, axis: Axes = None, keepdims: bool = False) -> Tensor:
-        return OPERATIONS["any"](self, axis, keepdims)
-
-    def all(self, axis: Axes = None, keepdims: bool = False) -> Tensor:
-        return OPERATIONS["all"](self, axis, keepdims)
-
-    def argmax(self, axis: int | None = None, keepdims: bool = False) -> Tensor:
-        return OPERATIONS["argmax"](self, axis, keepdims)
-
-    def argmin(self, axis: int | None = None, keepdims: bool = False) -> Tensor:
-        return OPERATIONS["argmin"](self, axis, keepdims)
-
     # Arithmetic, with broadcasting
 
     __add__, __radd__, __iadd__ = _binary("add"), _binary("add", True), _augmented("add")
@@ -269,22 +257,23 @@ class Tensor(TensorBase):
     def __ne__(self, other: Any) -> Tensor:  # type: ignore[override]
         return OPERATIONS["not_equal"](self, other) if _is_numeric(other) else NotImplemented
 
-    __and__, __or__, __xor__ = _binary("and"), _binary("or"), _binary("xor")
-    __rand__, __ror__, __rxor__ = _binary("and", True), _binary("or", True), _binary("xor", True)
-    __invert__ = _unary("not")
+    __and__, __rand__ = _binary("logical_and"), _binary("logical_and", True)
+    __or__, __ror__ = _binary("logical_or"), _binary("logical_or", True)
+    __xor__, __rxor__ = _binary("logical_xor"), _binary("logical_xor", True)
+    __invert__ = _unary("logical_not")
 
     __hash__ = object.__hash__
 
-    __neg__, __abs__, abs = _unary("negative"), _unary("absolute"), _unary("absolute")
+    __neg__, __abs__ = _unary("negative"), _unary("abs")
 
-    # The functions of the same names in puzzlelib, as methods
+    if TYPE_CHECKING:  # their records add these methods
 
-    exp, log, sqrt, rsqrt = _unary("exp"), _unary("log"), _unary("sqrt"), _unary("rsqrt")
-    sin, cos, tanh, sigmoid = _unary("sin"), _unary("cos"), _unary("tanh"), _unary("sigmoid")
-    isfinite = _unary("isfinite")
+        def _pointwise(self) -> Tensor: ...
+        def _reduce(self, axis: Axes = None, keepdims: bool = False) -> Tensor: ...
+        def clip(self, min: Operand | None = None, max: Operand | None = None) -> Tensor: ...
 
-    def clip(self, min: Operand | None = None, max: Operand | None = None) -> Tensor:
-        return OPERATIONS["clip"](self, min, max)
+        abs = exp = log = sqrt = rsqrt = sin = cos = tanh = sigmoid = isfinite = _pointwise
+        sum = mean = max = min = any = all = argmax = argmin = _reduce
 
 
 def _is_numeric(value: object) -> bool:

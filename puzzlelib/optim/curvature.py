@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..autograd.functions import maximum
 from ..kernels import matmul, mul_tensor_batch, pad, positive_definite_inverse, trace
 from ..kernels.launch import ceil_div
 from ..kernels.pointwise.elementwise import assign, convert
@@ -17,6 +16,7 @@ from ..opencl import Tensor
 from ..opencl.dtypes import compute_dtype
 from ..opencl.shapes import Shape, contiguous_strides
 from ..opencl.views import View
+from ..ops.public import maximum
 
 _MOST_PATCHES = 1 << 24  # elements that are unfolded at once
 _TINY = 1e-30

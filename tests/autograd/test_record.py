@@ -37,7 +37,7 @@ def test_a_second_backward_needs_retain():
     y = a * a
     y.backward(dy, retain=True)
     y.backward(dy)
-    with pytest.raises(GradientError, match=r"Multiply.*retain=True"):
+    with pytest.raises(GradientError, match=r"multiply.*retain=True"):
         (y + a).backward(dy)
     assert_close(a.grad, 4 * A * DY)
 
@@ -138,7 +138,7 @@ def test_backward_after_a_saved_tensor_was_overwritten_changes_nothing(write):
     a, b, c = leaf(A), pz.to_device(B), leaf(A)
     y = a * b + c
     write(b)
-    with pytest.raises(GradientError, match=r"Multiply.*overwritten"):
+    with pytest.raises(GradientError, match=r"multiply.*overwritten"):
         y.backward(pz.to_device(DY))
     assert a.grad is c.grad is None
 

@@ -27,6 +27,7 @@ KERNELS = Path(kernels.__file__).parent
 CPU_TARGET = gpu_target("other")._replace(schedule="cpu")
 LOSE_NO_GRADIENT = {
     "time_kernel",
+    "from_json",
     "argmax",
     "argmin",
     "get_indice_pairs",

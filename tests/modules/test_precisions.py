@@ -1,4 +1,4 @@
-"""Every layer in mixed precision, in half and in double, against itself in float32."""
+"""Every layer in mixed precision, in half, in bfloat16 and in double, against itself in float32."""
 
 import copy
 import re
@@ -10,7 +10,8 @@ import puzzlelib as pz
 from puzzlelib import costs, optim
 from puzzlelib import modules as nn
 from puzzlelib.autograd.nested import tensors_in
-from tests.autograd.oracle import assert_close, normal
+from puzzlelib.autograd.precision import in_half
+from tests.autograd.oracle import assert_close, leaf, normal
 from tests.compiler.twins import Net
 
 
@@ -77,6 +78,7 @@ SPARSE = "ConvAlgo PointToVoxel ToDense sparse_add"  # tests/sparse has these, w
 
 # Distinct and exact in half, so that rounding moves no maximum and crosses no kink.
 X = (np.random.default_rng(0).permutation(360).reshape(3, 4, 5, 6).astype(np.float32) - 179.5) / 128
+X_IN_BFLOAT16 = X.astype(pz.bfloat16)
 
 
 def test_no_layer_is_left_out():
@@ -127,6 +129,40 @@ def test_layer(any_driver, name):
         for actual, wanted in zip(tensors_in(net.half()(pz.to_device(X, np.float16))), expected, strict=True):
             assert actual.dtype == np.float16
             assert_close(actual, wanted, 5e-3)
+
+
+def both_passes(net, dtype):
+    """The outputs, and the gradients of the input and the parameters."""
+    pz.manual_seed(1)
+    x = leaf(X_IN_BFLOAT16.astype(dtype))
+    outputs = list(tensors_in(net(x)))
+    assert {each.dtype for each in outputs} == {np.dtype(dtype)}
+    pz.backward(outputs, [pz.to_device(normal(*each.shape), dtype) for each in outputs])
+    gradients = [each.grad for each in (x, *net.parameters()) if each.grad is not None]
+    return [each.get().astype(np.float32) for each in (*outputs, *gradients)]
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param(name, marks=[] if name in ("Hardtanh", "Linear") else pytest.mark.sweep)
+        for name in LAYERS
+    ],
+)
+def test_layer_in_bfloat16(any_driver, name):
+    narrow = LAYERS[name]()._convert(np.dtype(pz.bfloat16))
+    expected = both_passes(copy.deepcopy(narrow).float(), np.float32)
+    for actual, wanted in zip(both_passes(narrow, pz.bfloat16), expected, strict=True):
+        assert_close(actual, wanted, 4e-2)  # 8 times half's, for its 3 fewer bits
+
+
+def test_mixed_precision_takes_its_narrow_type_as_a_value(any_driver):
+    layer, x = nn.Linear(6, 5), pz.to_device(X)
+    with in_half(np.dtype(pz.bfloat16)):
+        y = layer(x)
+        total = y.sum()
+    assert (y.dtype, total.dtype) == (pz.bfloat16, np.float32)
+    assert_close(y.astype(np.float32), layer(x), 4e-2)
 
 
 def test_conversions_keep_parameters_and_leave_norms_and_integers(any_driver):

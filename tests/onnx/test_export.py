@@ -61,7 +61,7 @@ def in_place(net, x):
     [
         (
             lambda net, x: nn.KMaxPool(2, 1)(x) + nn.SubtractMean(3)(x[:, None]).sum(),
-            ["TakeLargest", "SubtractMean"],
+            ["kmax_pool", "subtract_mean"],
         ),
         (lambda net, x: kernels.softmax(x.detach()) + 1, ["raw kernel"]),
         (in_place, ["a write in place"]),

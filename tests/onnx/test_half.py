@@ -11,7 +11,7 @@ import pytest
 import puzzlelib as pz
 from puzzlelib import costs, optim
 from puzzlelib.autograd.precision import in_half
-from puzzlelib.onnx.plan import Plan
+from puzzlelib.onnx.parsing import ParsedGraph
 from puzzlelib.onnx.reading import read_model
 from puzzlelib.onnx.step import Precision
 from tests.autograd.oracle import assert_close, assert_same, leaf
@@ -172,6 +172,6 @@ def test_a_residual_net_stays_half(tmp_path):
         a = Conv (x, w)  b = BatchNormalization (a, one, one, one, one)  c = Add (b, x)  d = Relu (c)
         e = Conv (d, w)  f = Add (e, d)  g = Relu (f)  y = ReduceMean <axes = [2]> (g) }"""
     path = save_text(tmp_path / "net.onnx", text, 17, w=np.ones((1, 1, 1), "e"), one=np.ones(1, "e"))
-    steps = Plan(read_model(path), path).steps
+    steps = ParsedGraph(read_model(path), path).steps
     assert [step.kind for step in steps if step.precision is Precision.WIDE] == ["ReduceMean"]
     assert [step.kind for step in steps if step.precision is Precision.OF_LAYERS] == ["Conv", "Conv"]

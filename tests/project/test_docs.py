@@ -102,7 +102,7 @@ def test_the_manual_lists_every_public_name(package):
         assert re.search(rf"[`.]{re.sub(r'[123]d$|_backward.*', '', name)}([23]d)?[`(]", page), name
 
 
-def test_a_layer_is_four_new_files(tmp_path):
+def test_an_operation_is_three_new_files(tmp_path):
     shutil.copytree(ROOT / "puzzlelib", tmp_path / "puzzlelib", ignore=shutil.ignore_patterns("sample"))
     scripts, files = [], 0
     for block in blocks("docs/extending.md", "python|c"):
@@ -112,8 +112,16 @@ def test_a_layer_is_four_new_files(tmp_path):
             files += 1
         else:
             scripts.append(block)
-    assert (files, len(scripts)) == (4, 2)
-    run(tmp_path, "-c", "\n".join(scripts))
+    assert (files, len(scripts)) == (3, 2)
+    # The file has one node for it, which is read as our one kernel.
+    check = """
+import onnx
+assert [node.op_type for node in onnx.load("softsign.onnx").graph.node] == ["Softsign", "Identity"]
+with pz.profile() as profile:
+    pz.from_onnx("softsign.onnx")(x)
+assert [launch.name for launch in profile.launches] == ["softsign"]
+"""
+    run(tmp_path, "-c", "\n".join([*scripts, check]))
     assert "2 passed" in run(tmp_path, "-m", "puzzlelib", "selftest", "softsign", "softsign_backward")
 
 

@@ -9,12 +9,12 @@ from types import SimpleNamespace
 from typing import Any
 
 from ... import modules as nn
-from ...autograd.joining import tile
 from ...errors import FormatError
 from ...files import expect_room
 from ...kernels.norms.response_norm import Response
-from ...modules.response_norm import NormalizeResponse
 from ...opencl import Tensor
+from ...ops.movement.joining import tile
+from ...ops.norms import lrn
 from .checkpoint import Checkpoint
 from .layers import Apply, Embedder, Recurrent, Wired, to_list, weighted_sum
 
@@ -108,7 +108,7 @@ _LAYERS: dict[str, Callable[..., Any]] = {
     "KMaxPool": lambda s: nn.KMaxPool(s.topk, s.axis),
     "CrossMapLRN": lambda s: Apply(
         "CrossMapLRN",
-        lambda x: NormalizeResponse.apply(x, s.N, Response(s.alpha, s.beta, s.K), "cross", None),
+        lambda x: lrn(x, s.N, Response(s.alpha, s.beta, s.K), "cross", None),
     ),
     "MapLRN": lambda s: nn.MapLRN(s.N, s.alpha, s.beta, s.K),
     "LCN": lambda s: nn.LCN(s.N, s.alpha, s.beta, s.K, s.includePad),

@@ -4,9 +4,9 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from ... import modules as nn
-from ...autograd.functions import where
 from ...autograd.nested import tensors_in
 from ...opencl import Tensor
+from ...ops.public import where
 
 
 class Apply(nn.Module):

@@ -3,8 +3,6 @@
 import math
 from typing import Any, ClassVar, Self
 
-from ...autograd import Context, Function
-from ...autograd.functions import where
 from ...errors import ArgumentError, GradientError
 from ...kernels import fuse
 from ...kernels.launch import expect_floats
@@ -16,29 +14,13 @@ from ...kernels.spatial.windows import Sizes
 from ...opencl import Tensor
 from ...opencl.dtypes import INT8, compute_dtype
 from ...opencl.recording import state
+from ...ops.gemm import linear
+from ...ops.public import where
+from ...ops.sparse import sparse_conv
 from ..arguments import count, unusual
-from ..linear import Affine
 from ..parameter import Parameter, uniform_parameter
 from .container import WindowLayer
 from .tensor import SparseConvTensor, expect_sparse
-
-
-class _Convolve(Function):
-    _half_from = 0
-
-    @staticmethod
-    def forward(ctx: Context, x: Tensor, weight: Tensor, bias: Tensor | None, *how: Any) -> Tensor:
-        ctx.x, ctx.weight, ctx.how = x if ctx.needs_input_grad[1] else None, weight, how
-        return kernels.sparse_conv(x, weight, bias, *how)
-
-    @staticmethod
-    def backward(ctx: Context, dy: Tensor) -> tuple[Tensor | None, ...]:
-        wanted, shape = ctx.needs_input_grad, ctx.weight.shape
-        return (
-            kernels.sparse_conv_backward_data(dy, ctx.weight, *ctx.how) if wanted[0] else None,
-            kernels.sparse_conv_backward_weights(dy, ctx.x, shape, *ctx.how[:2]) if wanted[1] else None,
-            dy.sum(0) if wanted[2] else None,
-        )
 
 
 @fuse
@@ -83,10 +65,10 @@ class _SparseConv(WindowLayer):
         expect_sparse(x)
         if self._is_linear and self.weight_scale is None:
             self._window.grid_after(x._sites.grid)
-            return x.replace_feature(Affine.apply(x.features, self._matrix(self.weight), self.bias))
+            return x.replace_feature(linear(x.features, self._matrix(self.weight), self.bias))
         rules = rulebook_for(x._sites, self._window) if self._is_linear else self._rulebook(x)
         if self.weight_scale is None:
-            y = _Convolve.apply(x.features, self.weight, self.bias, rules, self.groups, self.algo)
+            y = sparse_conv(x.features, self.weight, self.bias, rules, self.groups, self.algo)
         else:
             y = self._convolve_in_int8(x.features, self.weight_scale, rules)
         return x.replace_feature(y) if self._is_linear else self._result(x, y, rules)

@@ -5,31 +5,18 @@ from typing import ClassVar
 
 import numpy as np
 
-from ...autograd import Context, Function
-from ...autograd.joining import split, stack
 from ...kernels.sparse.arrangement import ConvAlgo
 from ...kernels.sparse.pairs import as_algo
-from ...kernels.sparse.pooling import sparse_pool, sparse_pool_backward
-from ...kernels.sparse.rulebook import Rulebook, window_of
+from ...kernels.sparse.rulebook import window_of
 from ...kernels.sparse.sites import ranks_of
 from ...kernels.spatial.windows import Sizes
 from ...opencl import Tensor, to_device
 from ...opencl.trace import untraced
+from ...ops.movement.joining import split, stack
+from ...ops.sparse import sparse_pool
 from ..arguments import unusual
 from .container import SparseModule, WindowLayer
 from .tensor import SparseConvTensor, expect_sparse
-
-
-class _Pool(Function):
-    @staticmethod
-    def forward(ctx: Context, x: Tensor, rules: Rulebook, takes_maximum: bool) -> Tensor:
-        y, ctx.notes = sparse_pool(x, rules.neighbors(), takes_maximum)
-        ctx.rules = rules
-        return y
-
-    @staticmethod
-    def backward(ctx: Context, dy: Tensor) -> Tensor:
-        return sparse_pool_backward(dy, ctx.rules.inverse().neighbors(), ctx.notes)
 
 
 class _SparsePool(WindowLayer):
@@ -50,7 +37,7 @@ class _SparsePool(WindowLayer):
 
     def forward(self, x: SparseConvTensor) -> SparseConvTensor:
         rules = self._rulebook(x)
-        return self._result(x, _Pool.apply(x.features, rules, self._takes_maximum), rules)
+        return self._result(x, sparse_pool(x.features, rules, self._takes_maximum), rules)
 
     def extra_repr(self) -> str:
         defaults = {"padding": (0,) * self._rank, "dilation": (1,) * self._rank, "indice_key": None}

@@ -8,10 +8,7 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from ...autograd.gathering import Take
-from ...autograd.joining import cat
 from ...autograd.nested import WithFeatures
-from ...autograd.scattering import ScatterRows
 from ...errors import ArgumentError, DTypeError
 from ...kernels.launch import expect_floats, expect_tensor
 from ...kernels.movement.indices import IndexRule, Indices
@@ -28,6 +25,9 @@ from ...kernels.sparse.sites import (
 )
 from ...opencl import Driver, Tensor, to_device
 from ...opencl.dtypes import INT32
+from ...ops.movement.gathering import take
+from ...ops.movement.joining import cat
+from ...ops.movement.scattering import scatter_rows
 
 
 class SparseConvTensor(WithFeatures):
@@ -107,7 +107,7 @@ class SparseConvTensor(WithFeatures):
         """(batch, channels, *spatial_shape), or with the channels last. Absent voxels are 0."""
         expect_floats(features=self.features)
         grid = self._sites.grid
-        rows: Tensor = ScatterRows.apply(self.features, keys_by_row(self._sites), math.prod(grid), True)
+        rows = scatter_rows(self.features, keys_by_row(self._sites), math.prod(grid), True)
         y = rows.reshape(*grid, rows.shape[1])
         return y.transpose(0, len(grid), *range(1, len(grid))) if channels_first else y
 
@@ -118,7 +118,7 @@ class SparseConvTensor(WithFeatures):
         if x.ndim not in (4, 5) or not x.size:
             raise ArgumentError(f"expected (batch, 2 or 3 spatial axes, channels), got shape {x.shape}")
         sites, rows = sites_flagged(x.any(-1).astype(INT32), x.shape[:-1]), x.reshape(-1, x.shape[-1])
-        return SparseConvTensor._of(Take.apply(rows, 0, sites.keys, IndexRule(len(rows))), sites, {})
+        return SparseConvTensor._of(take(rows, 0, sites.keys, IndexRule(len(rows))), sites, {})
 
     def __add__(self, other: SparseConvTensor | Tensor | float) -> SparseConvTensor:
         """As `sparse_add`. A Tensor or a number is added to the features."""
@@ -154,9 +154,9 @@ def sparse_add(first: SparseConvTensor, *others: SparseConvTensor) -> SparseConv
         return total
     keys = cat([keys_by_row(term._sites) for term in terms])
     sites, rulebooks = sites_among(keys, first._sites.grid), {}
-    if whole := next((term for term in terms if term._sites.voxels == sites.voxels), None):
-        sites, rulebooks = whole._sites, whole._rulebooks
+    if complete := next((term for term in terms if term._sites.voxels == sites.voxels), None):
+        sites, rulebooks = complete._sites, complete._rulebooks
     ranks = ranks_of(sites, keys)
     rows = ranks if sites.order is None else sites.order[ranks]
-    features = ScatterRows.apply(cat([term.features for term in terms]), rows, sites.voxels, False)
+    features = scatter_rows(cat([term.features for term in terms]), rows, sites.voxels, False)
     return SparseConvTensor._of(features, sites, rulebooks)

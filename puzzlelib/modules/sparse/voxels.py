@@ -5,7 +5,6 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ...autograd.functions import where
 from ...errors import ArgumentError
 from ...kernels.launch import refuse_recorded
 from ...kernels.pointwise.ranges import arange
@@ -13,6 +12,7 @@ from ...kernels.sparse.sites import expect_keys_fit
 from ...kernels.sparse.voxels import Cells, voxelize
 from ...opencl import Tensor, to_device
 from ...opencl.dtypes import FLOAT32
+from ...ops.public import where
 from ..arguments import count
 
 

@@ -3,6 +3,7 @@
 from . import (  # noqa: F401
     constants,
     convolution,
+    declared,
     elementwise,
     indexing,
     normalization,
@@ -14,3 +15,5 @@ from . import (  # noqa: F401
     shapes,
 )
 from .node import OPERATORS as OPERATORS
+
+declared.enter_the_rest()

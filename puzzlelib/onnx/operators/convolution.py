@@ -3,28 +3,26 @@
 from typing import Any
 
 from ...errors import ArgumentError
-from ...modules.conv import Convolve
-from ...modules.conv_transpose import ConvolveTransposed
-from ...modules.deform import Deform
 from ...opencl import Tensor
+from ...ops.conv import conv, conv_transpose, deform_conv
 from .indexing import padded
 from .node import Node, Run, operator, per_channel
 from .window import Window
 
 
 @operator("Conv")
-def conv(node: Node) -> Run:
+def read_conv(node: Node) -> Run:
     window, groups = Window(node), node.get("group", 1)
 
     def run(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Any:
         rank, pads = x.ndim - 2, window.pads(x.shape[2:], weight.shape[2:])
-        return Convolve.apply(x, weight, bias, window.strides(rank), pads, window.dilations(rank), groups)
+        return conv(x, weight, bias, window.strides(rank), pads, window.dilations(rank), groups)
 
     return run
 
 
 @operator("ConvTranspose")
-def conv_transpose(node: Node) -> Run:
+def read_conv_transpose(node: Node) -> Run:
     window, groups = Window(node), node.get("group", 1)
     wanted, output_padding = node.get("output_shape"), node.get("output_padding")
 
@@ -32,12 +30,12 @@ def conv_transpose(node: Node) -> Run:
         sizes, rank = x.shape[2:], x.ndim - 2
         strides, extras = window.strides(rank), output_padding or [0] * rank
         spans = window.spans(weight.shape[2:])
-        whole = [(size - 1) * stride + span for size, stride, span in zip(sizes, strides, spans, strict=True)]
+        full = [(size - 1) * stride + span for size, stride, span in zip(sizes, strides, spans, strict=True)]
         pads = window.stated_pads(rank)
         if wanted or window.auto_pad.startswith("SAME"):
             outputs = wanted[-rank:] if wanted else list(map(int.__mul__, sizes, strides))
             totals = [
-                size + extra - output for size, extra, output in zip(whole, extras, outputs, strict=True)
+                size + extra - output for size, extra, output in zip(full, extras, outputs, strict=True)
             ]
             pads = [window.shared_out(total) if total >= 0 else (0, total) for total in totals]
         # What each end loses. Where that is negative, the result has a border that holds only the bias.
@@ -46,12 +44,12 @@ def conv_transpose(node: Node) -> Run:
         shape = (
             len(x),
             weight.shape[1] * groups,
-            *(size - sum(cut) for size, cut in zip(whole, inner, strict=True)),
+            *(size - sum(cut) for size, cut in zip(full, inner, strict=True)),
         )
         geometry = strides, inner, window.dilations(rank), groups
         if inner == cuts:
-            return ConvolveTransposed.apply(x, weight, bias, shape, *geometry)
-        y = ConvolveTransposed.apply(x, weight, None, shape, *geometry)
+            return conv_transpose(x, weight, bias, shape, *geometry)
+        y = conv_transpose(x, weight, None, shape, *geometry)
         y = padded(y, [(max(-before, 0), max(-after, 0)) for before, after in cuts])
         return y if bias is None else y + per_channel(bias, y)
 
@@ -59,7 +57,7 @@ def conv_transpose(node: Node) -> Run:
 
 
 @operator("DeformConv")
-def deform_conv(node: Node) -> Run:
+def read_deform_conv(node: Node) -> Run:
     window, groups, offset_groups = (
         Window(node, most_axes=2),
         node.get("group", 1),
@@ -74,7 +72,7 @@ def deform_conv(node: Node) -> Run:
             padding = [before for before, _ in pads]
         else:
             x = padded(x, pads)
-        return Deform.apply(
+        return deform_conv(
             x, offset, mask, weight, bias, window.strides(2), padding, window.dilations(2), groups
         )
 

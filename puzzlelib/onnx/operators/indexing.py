@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from ...autograd import functions, gathering
 from ...kernels.pointwise.ranges import arange
-from ...modules.padding import Pad
 from ...opencl import Tensor
 from ...opencl.shapes import resolve_axis
+from ...ops.movement import gathering
+from ...ops.movement.copies import pad
+from ...ops.public import where
 from .node import Node, Run, Value, along, ints, number, operator
 
 
@@ -40,7 +41,7 @@ def gather(node: Node) -> Run:
 @operator("GatherElements")
 def gather_elements(node: Node) -> Run:
     axis = node.get("axis", 0)
-    return lambda x, at: gathering.gather(x, axis, functions.where(at < 0, at + x.shape[axis], at))
+    return lambda x, at: gathering.gather(x, axis, where(at < 0, at + x.shape[axis], at))
 
 
 @operator("GatherND")
@@ -65,7 +66,7 @@ def trilu(node: Node) -> Run:
         rows, columns = (arange(size, driver=x.driver) for size in x.shape[-2:])
         diagonal = columns - rows[:, None]
         kept = diagonal >= number(k, 0) if upper else diagonal <= number(k, 0)
-        return functions.where(kept, x, x.dtype.type(0).item())
+        return where(kept, x, x.dtype.type(0).item())
 
     return run
 
@@ -75,13 +76,13 @@ def padded(x: Tensor, pairs: Sequence[Sequence[int]], value: Any = 0) -> Tensor:
     pairs = [(0, 0)] * (x.ndim - len(pairs)) + [*pairs]
     for axis, pair in enumerate(pairs[:-3]):  # which the kernel does not reach
         if any(pair):
-            x = Pad.apply(x.swapaxes(axis, -1), pair, "constant", value).swapaxes(axis, -1)
+            x = pad(x.swapaxes(axis, -1), pair, "constant", value).swapaxes(axis, -1)
     widths = [width for pair in pairs[:-4:-1] for width in pair]
-    return Pad.apply(x, widths, "constant", value) if any(widths) else x
+    return pad(x, widths, "constant", value) if any(widths) else x
 
 
 @operator("Pad", settings=(1, 2, 3))
-def pad(node: Node) -> Run:
+def read_pad(node: Node) -> Run:
     mode = node.get("mode", "constant", among=("constant", "reflect", "edge", "wrap"))
     fixed, fixed_value = node.get("pads"), node.get("value", 0)
 

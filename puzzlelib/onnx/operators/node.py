@@ -13,9 +13,9 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from ...autograd.functions import where
 from ...opencl import Tensor
 from ...opencl.dtypes import DType, compute_dtype, is_float
+from ...ops.public import where
 from ..reading import Unsupported
 
 Run: TypeAlias = Callable[..., Any]
@@ -93,7 +93,7 @@ def per_channel(values: Tensor, like: Tensor) -> Tensor:
 
 
 def widened(x: Value) -> Value:
-    """float32 in place of half."""
+    """float32 in place of half and bfloat16."""
     return x if x is None or x.dtype == compute_dtype(x.dtype) else x.astype(compute_dtype(x.dtype))
 
 

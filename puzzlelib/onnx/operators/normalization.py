@@ -2,14 +2,12 @@
 
 from typing import Any
 
-from ...autograd import functions
 from ...kernels.norms.response_norm import Response
-from ...modules.layer_norm import NormalizeRows, ScaleRows
-from ...modules.normalization import Normalize, NormalizeGroups, NormalizeInstances
-from ...modules.response_norm import NormalizeResponse
 from ...opencl import Tensor
 from ...opencl.dtypes import FLOAT32
 from ...opencl.shapes import resolve_axis
+from ...ops.norms import batch_norm, group_norm, instance_norm, layer_norm, lrn, rms_norm
+from ...ops.public import where
 from .node import Node, Run, operator, refuse_if, root, widened
 
 # The inputs that are statistics: stored, and not trained.
@@ -30,12 +28,12 @@ def batch_normalization(node: Node) -> Run:
     def run(x: Tensor, *parameters: Tensor) -> Any:
         weight, bias, mean, variance = map(widened, parameters)  # as our norms have them beside half inputs
         if not trains:
-            return Normalize.apply(x, weight, bias, (mean.detach(), variance.detach()), False, 0.0, eps)
+            return batch_norm(x, weight, bias, mean.detach(), variance.detach(), False, 0.0, eps)
         news = _moments(x.detach(), (0, *range(2, x.ndim)), False)
         running = (
             old * momentum + new * (1 - momentum) for old, new in zip(parameters[2:], news, strict=True)
         )
-        return Normalize.apply(x, weight, bias, (None, None), True, 0.0, eps), *running
+        return batch_norm(x, weight, bias, None, None, True, 0.0, eps), *running
 
     return run
 
@@ -43,7 +41,7 @@ def batch_normalization(node: Node) -> Run:
 @operator("InstanceNormalization")
 def instance_normalization(node: Node) -> Run:
     eps = node.get("epsilon", 1e-5)
-    return lambda x, *parameters: NormalizeInstances.apply(x, *parameters, (None, None), 0.0, eps)
+    return lambda x, *parameters: instance_norm(x, *parameters, (None, None), 0.0, eps)
 
 
 @operator("GroupNormalization")
@@ -51,7 +49,7 @@ def group_normalization(node: Node) -> Run:
     refuse_if(node.opset < 21, "a scale for each group, as before opset 21")
     eps, groups = node.get("epsilon", 1e-5), node.get("num_groups")
     node.get("stash_type", 1, among=[1])
-    return lambda x, *parameters: NormalizeGroups.apply(x, *parameters, groups, eps)
+    return lambda x, *parameters: group_norm(x, *parameters, groups, eps)
 
 
 @operator("LayerNormalization")
@@ -63,11 +61,9 @@ def layer_normalization(node: Node) -> Run:
     def run(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Any:
         first = resolve_axis(axis, x.shape)
         if all(each is None or each.shape == x.shape[first:] for each in (weight, bias)):
-            y = NormalizeRows.apply(x, weight, bias, x.shape[first:], eps)
+            y = layer_norm(x, weight, bias, x.shape[first:], eps)
         else:
-            y = NormalizeRows.apply(x, None, None, x.shape[first:], eps) * weight + (
-                0 if bias is None else bias
-            )
+            y = layer_norm(x, None, None, x.shape[first:], eps) * weight + (0 if bias is None else bias)
         if not any(node.outputs[1:]):
             return y
         mean, variance = _moments(x.astype("float32"), tuple(range(first, x.ndim)), True)
@@ -81,16 +77,16 @@ def rms_normalization(node: Node) -> Run:
     eps, axis = node.get("epsilon", 1e-5), node.get("axis", -1)
     node.get("stash_type", 1, among=[1])
     node.dtypes = [node.inputs[1]]
-    return lambda x, weight: ScaleRows.apply(x, None, x.shape[resolve_axis(axis, x.shape) :], eps) * weight
+    return lambda x, weight: rms_norm(x, None, x.shape[resolve_axis(axis, x.shape) :], eps) * weight
 
 
 @operator("LRN")
-def lrn(node: Node) -> Run:
+def read_lrn(node: Node) -> Run:
     size, response = (
         node.get("size"),
         Response(node.get("alpha", 1e-4), node.get("beta", 0.75), node.get("bias", 1.0)),
     )
-    return lambda x: NormalizeResponse.apply(x, size, response, "cross", None)
+    return lambda x: lrn(x, size, response, "cross", None)
 
 
 @operator("LpNormalization")
@@ -99,7 +95,7 @@ def lp_normalization(node: Node) -> Run:
 
     def run(x: Tensor) -> Tensor:
         powers = (abs(x) if p == 1 else x * x).sum(axis, keepdims=True)
-        powers = functions.where(powers == 0, 1, powers)
+        powers = where(powers == 0, 1, powers)
         return x / (powers if p == 1 else powers.sqrt())
 
     return run

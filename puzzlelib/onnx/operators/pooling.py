@@ -6,10 +6,10 @@ from typing import Any
 
 from ...kernels.pointwise.ranges import arange
 from ...kernels.spatial.windows import Axis
-from ...modules.conv import Convolve
-from ...modules.pooling import Average, AverageToSize, TakeMaximum
 from ...opencl import Tensor
 from ...opencl.dtypes import INT64
+from ...ops.conv import conv
+from ...ops.spatial import adaptive_avg_pool, avg_pool, max_pool
 from .indexing import padded
 from .node import Node, Run, operator, root, widened
 from .window import Window
@@ -34,12 +34,12 @@ def _columns(axes: Sequence[Axis], *fields: str) -> list[list[int]]:
 def _window_sums(x: Tensor, axes: Sequence[Axis], pads: Any) -> Tensor:
     kernel, strides, dilations = _columns(axes, "taps", "stride", "dilation")
     planes = x.reshape(x.shape[0] * x.shape[1], 1, *x.shape[2:])
-    sums: Tensor = Convolve.apply(planes, x._new((1, 1, *kernel)).fill(1), None, strides, pads, dilations, 1)
+    sums = conv(planes, x._new((1, 1, *kernel)).fill(1), None, strides, pads, dilations, 1)
     return sums.reshape(x.shape[:2] + sums.shape[2:])
 
 
 @operator("MaxPool")
-def max_pool(node: Node) -> Run:
+def read_max_pool(node: Node) -> Run:
     node.expect_floats()
     window, ceil_mode, by_columns = Window(node), bool(node.get("ceil_mode", 0)), node.get("storage_order", 0)
     node.dtypes = [node.inputs[0], INT64]
@@ -49,9 +49,9 @@ def max_pool(node: Node) -> Run:
         kernel, strides, pads, dilations = _columns(axes, "taps", "stride", "before", "dilation")
         if _is_plain(axes) and not wants_places:
             rounds_up = ceil_mode and window.auto_pad == "NOTSET"
-            return TakeMaximum.apply(x, False, kernel, strides, pads, dilations, rounds_up)[0]
+            return max_pool.apply(x, False, kernel, strides, pads, dilations, rounds_up)[0]
         wide = padded(x, _reaches(axes), -math.inf)
-        y, places = TakeMaximum.apply(wide, wants_places, kernel, strides, 0, dilations, False)
+        y, places = max_pool.apply(wide, wants_places, kernel, strides, 0, dilations, False)
         if not wants_places:
             return y
         # The place in x of each element of the padded planes.
@@ -75,9 +75,7 @@ def average_pool(node: Node) -> Run:
         axes = window.axes(x.shape[2:], ceil_mode)
         if _is_plain(axes) and all(axis.dilation == 1 for axis in axes):
             rounds_up = ceil_mode and window.auto_pad == "NOTSET"
-            return Average.apply(
-                x, *_columns(axes, "taps", "stride", "before"), rounds_up, counts_padding, None
-            )
+            return avg_pool(x, *_columns(axes, "taps", "stride", "before"), rounds_up, counts_padding, None)
         x = widened(x)
         counted, reaches = x._new((1, 1, *x.shape[2:])).fill(1), _reaches(axes)
         if counts_padding:
@@ -103,7 +101,7 @@ def lp_pool(node: Node) -> Run:
 
 @operator("GlobalAveragePool")
 def global_average_pool(node: Node) -> Run:
-    return lambda x: AverageToSize.apply(x, [1] * (x.ndim - 2))
+    return lambda x: adaptive_avg_pool(x, [1] * (x.ndim - 2))
 
 
 @operator("GlobalMaxPool")

@@ -1,16 +1,8 @@
 """Matrix products."""
 
-import operator as python
-
-from ...modules.linear import Affine
 from ...opencl import Tensor
+from ...ops.gemm import linear
 from .node import Node, Run, operator
-
-
-@operator("MatMul")
-def matmul(node: Node) -> Run:
-    node.expect_floats()
-    return python.matmul
 
 
 @operator("Gemm")
@@ -25,7 +17,7 @@ def gemm(node: Node) -> Run:
         is_linear = transposes_b and b.ndim == 2
         b = b.swapaxes(-1, -2) if transposes_b and not is_linear else b
         is_bias = is_linear and alpha == beta == 1 and c is not None and c.shape == b.shape[:1]
-        y: Tensor = Affine.apply(a, b, c if is_bias else None) if is_linear else a @ b
+        y = linear(a, b, c if is_bias else None) if is_linear else a @ b
         y = y if alpha == 1 else y * alpha
         return y if is_bias or c is None else y + (c if beta == 1 else c * beta)
 

@@ -3,15 +3,15 @@
 from collections.abc import Callable
 from typing import Any
 
-from ...autograd import functions
-from ...autograd.joining import cat, split, stack
-from ...modules.activation import Rectify
-from ...modules.linear import Affine
-from ...modules.recurrent import Recur
 from ...opencl import Tensor
+from ...ops.gemm import linear
+from ...ops.movement.joining import cat, split, stack
+from ...ops.pointwise.functions import relu, sigmoid, tanh
+from ...ops.public import where
+from ...ops.recurrent import rnn
 from .node import Node, Run, operator, refuse_if
 
-_ACTIVATIONS: dict[str, Run] = {"sigmoid": functions.sigmoid, "tanh": functions.tanh, "relu": Rectify.apply}
+_ACTIVATIONS: dict[str, Run] = {"sigmoid": sigmoid, "tanh": tanh, "relu": relu}
 _USUAL = {"RNN": ["tanh"], "GRU": ["sigmoid", "tanh"], "LSTM": ["sigmoid", "tanh", "tanh"]}
 # ONNX's gate at each of our places. It has z, r, n and i, o, f, g.
 GATE_ORDERS = {"RNN": (0,), "GRU": (1, 0, 2), "LSTM": (0, 2, 3, 1)}
@@ -61,7 +61,7 @@ class _Layer:
             return cat([gates[gate] for gate in order]) if gates else None
 
         options = {"mode": self._mode, "bidirectional": len(weights) == 2, "lengths": lengths, "dropout": 0.0}
-        y, h, c = Recur.apply(options, x, h, c, *(reordered(each) for side in weights for each in side))
+        y, h, c = rnn.apply(options, x, h, c, *(reordered(each) for side in weights for each in side))
         return y.reshape(*y.shape[:2], len(weights), h.shape[2]).swapaxes(1, 2), h, c
 
     def _by_steps(
@@ -74,33 +74,31 @@ class _Layer:
             (lambda x, activation=activation: activation(x if limit is None else x.clip(-limit, limit)))
             for activation in self._activations[side * count : (side + 1) * count]
         ]
-        inputs, outputs = Affine.apply(x, w, w_bias), {}
+        inputs, outputs = linear(x, w, w_bias), {}
         for time in range(len(x))[:: -1 if self._reversed[side] else 1]:
             if self._kind == "LSTM":
                 last = self._activations[side * count + 2]  # the cell is not clipped
                 new_h, new_c = _lstm(
-                    inputs[time] + Affine.apply(h, r, r_bias), c, peepholes, gates[0], gates[1], last
+                    inputs[time] + linear(h, r, r_bias), c, peepholes, gates[0], gates[1], last
                 )
             elif self._kind == "GRU":
                 new_h, new_c = self._gru(inputs[time], h, r, r_bias, *gates), c
             else:
-                new_h, new_c = gates[0](inputs[time] + Affine.apply(h, r, r_bias)), c
+                new_h, new_c = gates[0](inputs[time] + linear(h, r, r_bias)), c
             if lengths is None:
                 outputs[time], h, c = new_h, new_h, new_c
             else:
                 live = (lengths > time)[:, None]
-                outputs[time], h, c = (
-                    functions.where(live, *pair) for pair in ((new_h, 0), (new_h, h), (new_c, c))
-                )
+                outputs[time], h, c = (where(live, *pair) for pair in ((new_h, 0), (new_h, h), (new_c, c)))
         return stack([outputs[time] for time in range(len(x))]), h, c
 
     def _gru(self, own: Tensor, h: Tensor, r: Tensor, bias: Any, f: Run, g: Run) -> Any:
-        (own_z, own_r, own_n), (z, reset, n) = split(own, 3, 1), split(Affine.apply(h, r, bias), 3, 1)
+        (own_z, own_r, own_n), (z, reset, n) = split(own, 3, 1), split(linear(h, r, bias), 3, 1)
         z, reset, last = f(own_z + z), f(own_r + reset), slice(2 * h.shape[1], None)
         n = (
             reset * n
             if self._resets_late
-            else Affine.apply(reset * h, r[last], None if bias is None else bias[last])
+            else linear(reset * h, r[last], None if bias is None else bias[last])
         )
         return (1 - z) * g(own_n + n) + z * h
 

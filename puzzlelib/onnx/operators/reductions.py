@@ -6,14 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from ...autograd import functions
-from ...autograd.joining import cat
 from ...kernels.pointwise.ranges import one_hot
 from ...kernels.reducing.reductions import reduced_shape
-from ...modules.softmax import ToLogShares, ToShares
 from ...opencl import Tensor
 from ...opencl.dtypes import BOOL, INT64, is_float
 from ...opencl.shapes import resolve_axes, resolve_axis
+from ...ops.movement.joining import cat
+from ...ops.public import where
+from ...ops.reducing import log_softmax, softmax
+from .declared import DECLARED
 from .node import Node, Run, Value, along, ints, operator, root
 from .shapes import as_matrix
 
@@ -34,7 +35,7 @@ def _extreme(name: str) -> Run:
 
 def _log_sum_exp(x: Tensor, axes: Any, keepdims: bool) -> Tensor:
     peak = _extreme("max")(x.detach(), axes, True)
-    peak = functions.where(peak.isfinite(), peak, 0)
+    peak = where(peak.isfinite(), peak, 0)
     sums = (x - peak).exp().sum(axes, keepdims)
     return sums.log() + peak.reshape(sums.shape)
 
@@ -63,10 +64,14 @@ _ANY_TYPE: dict[str, Run] = {
     "Prod": _product,
 }
 _FLOATS: dict[str, Run] = {
-    "Mean": lambda x, *how: x.mean(*how),
     "L2": lambda x, *how: root((x * x).sum(*how)),
     "LogSum": lambda x, *how: x.sum(*how).log(),
     "LogSumExp": _log_sum_exp,
+}
+_FLOATS |= {
+    kind.removeprefix("Reduce"): op
+    for kind, op in DECLARED.items()
+    if kind.startswith("Reduce") and kind.removeprefix("Reduce") not in _ANY_TYPE
 }
 
 
@@ -127,6 +132,6 @@ def _hardmax(x: Tensor, axis: int) -> Tensor:
 
 operator("ArgMax")(_place_of("argmax"))
 operator("ArgMin")(_place_of("argmin"))
-operator("Softmax")(_along_axis(ToShares.apply))
-operator("LogSoftmax")(_along_axis(ToLogShares.apply))
+operator("Softmax")(_along_axis(softmax))
+operator("LogSoftmax")(_along_axis(log_softmax))
 operator("Hardmax")(_along_axis(_hardmax))

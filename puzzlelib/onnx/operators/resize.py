@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ...autograd import functions
 from ...errors import ArgumentError
-from ...modules.upsample import Resample
 from ...opencl import Tensor, to_device
 from ...opencl.shapes import resolve_axis
+from ...ops.public import where
+from ...ops.spatial import upsample
 from .node import Node, Run, along, ints, operator, widened
 
 _MAPPINGS = (
@@ -49,7 +49,7 @@ class _Resize:
         self._policy = _POLICIES[node.get("keep_aspect_ratio_policy", "stretch", _POLICIES)]
 
     def __call__(self, x: Tensor, roi: Any = None, scales: Any = None, sizes: Any = None) -> Any:
-        axes = self._plan(x, roi, scales, sizes)
+        axes = self._axes_of(x, roi, scales, sizes)
         if (y := self._at_once(x, axes)) is not None:
             return y
         x = x if self._mode == "nearest" else widened(x)
@@ -65,10 +65,10 @@ class _Resize:
                     ).sum(index + 1)
                 outside = outside | ((at < 0) | (at > axis.size - 1)).reshape(-1, *ending)
         if self._mapping == "tf_crop_and_resize" and outside.any():
-            return functions.where(to_device(outside, driver=x.driver), self._outside, x)
+            return where(to_device(outside, driver=x.driver), self._outside, x)
         return x
 
-    def _plan(self, x: Tensor, roi: Any, scales: Any, sizes: Any) -> list[_Axis]:
+    def _axes_of(self, x: Tensor, roi: Any, scales: Any, sizes: Any) -> list[_Axis]:
         chosen = [resolve_axis(axis, x.shape) for axis in self._axes or range(x.ndim)]
         own, outputs = [x.shape[axis] for axis in chosen], ints(sizes)
         factors = [] if scales is None else [float(each) for each in scales]
@@ -94,15 +94,15 @@ class _Resize:
         return axes
 
     def _at_once(self, x: Tensor, axes: list[_Axis]) -> Any:
-        """Enlarging the spatial axes by whole factors, in one of PyTorch's ways."""
-        is_whole = all(axis.scale >= 1 and axis.scale % 1 == 0 for axis in axes)
-        if not (is_whole and 3 <= x.ndim <= 5 and axes[0].scale == axes[1].scale == 1):
+        """Enlarging the spatial axes by integer factors, in one of PyTorch's ways."""
+        is_integer = all(axis.scale >= 1 and axis.scale % 1 == 0 for axis in axes)
+        if not (is_integer and 3 <= x.ndim <= 5 and axes[0].scale == axes[1].scale == 1):
             return None
         sizes = [axis.outputs for axis in axes[2:]]
         if (self._mode, self._mapping) == ("nearest", "asymmetric") and self._rounding in ("floor", None):
-            return Resample.apply(x, sizes, None, "nearest-exact", False)
+            return upsample(x, sizes, None, "nearest-exact", False)
         if self._mode == "linear" and self._mapping in ("half_pixel", "pytorch_half_pixel", "align_corners"):
-            return Resample.apply(x, sizes, None, "linear", self._mapping == "align_corners")
+            return upsample(x, sizes, None, "linear", self._mapping == "align_corners")
         return None
 
     def _positions(self, axis: _Axis) -> Any:
@@ -144,10 +144,10 @@ class _Resize:
 
 @operator("Resize", settings=(1, 2, 3))
 def resize(node: Node) -> Run:
-    return upsample(node) if node.opset < 11 else _Resize(node, is_old=False)
+    return read_upsample(node) if node.opset < 11 else _Resize(node, is_old=False)
 
 
 @operator("Upsample", settings=(1,))
-def upsample(node: Node) -> Run:
+def read_upsample(node: Node) -> Run:
     fixed, run = node.get("scales"), _Resize(node, is_old=True)
     return lambda x, scales=fixed: run(x, None, scales)

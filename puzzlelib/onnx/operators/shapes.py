@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from ...autograd import joining
 from ...errors import ArgumentError
 from ...opencl import Tensor
 from ...opencl.shapes import broadcast_shapes, pad_shape, resolve_axis
+from ...ops.movement import joining
 from .node import Node, Run, Value, along, ints, operator
 
 
@@ -75,7 +75,7 @@ def split(node: Node) -> Run:
         size, step = x.shape[own], -(-x.shape[own] // parts)
         sizes = ints(sizes) or [max(min(step, size - part * step), 0) for part in range(len(node.outputs))]
         if isinstance(x, Tensor):
-            return joining.SplitBySizes.apply(x, sizes, own)
+            return joining.split_with_sizes.apply(x, sizes, own)
         return tuple(
             along(x, own, slice(end - n, end)) for n, end in zip(sizes, np.cumsum(sizes), strict=True)
         )

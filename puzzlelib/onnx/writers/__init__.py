@@ -1,4 +1,4 @@
-"""How each Function is written in ONNX. Importing a file enters its writers into WRITERS."""
+"""How each operation is written in ONNX. Importing a file enters its writers into WRITERS."""
 
-from . import resizing, sequences, tensors, windows  # noqa: F401
+from . import declared, resizing, sequences, tensors, windows  # noqa: F401
 from .table import WRITERS as WRITERS

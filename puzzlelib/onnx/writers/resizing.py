@@ -6,11 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ...kernels.spatial.upsample import upsample
-from ...modules.pooling import AverageToSize, MaximumToSize
-from ...modules.upsample import Resample
+from ... import kernels
 from ...opencl import Tensor, to_device
 from ...opencl.dtypes import FLOAT32, FLOAT64, INT64
+from ...ops.spatial import adaptive_avg_pool, adaptive_max_pool, upsample
 from ..graph import Graph, integers
 from .table import writes
 
@@ -26,8 +25,8 @@ def _windows(size: int, outputs: int) -> tuple[NDArray[Any], NDArray[Any]]:
     return places * size // outputs, -(-(places + 1) * size // outputs)
 
 
-@writes(AverageToSize)
-def adaptive_avg_pool(g: Graph, y: Tensor, x: Tensor, sizes: Any) -> str:
+@writes(adaptive_avg_pool)
+def write_adaptive_avg_pool(g: Graph, y: Tensor, x: Tensor, sizes: Any) -> str:
     if set(y.shape[2:]) == {1}:
         return g.add("GlobalAveragePool", x)
     if kernel := _even_windows(x, y):
@@ -40,8 +39,8 @@ def adaptive_avg_pool(g: Graph, y: Tensor, x: Tensor, sizes: Any) -> str:
     return name
 
 
-@writes(MaximumToSize)
-def adaptive_max_pool(g: Graph, y: Any, x: Tensor, sizes: Any) -> str:
+@writes(adaptive_max_pool)
+def write_adaptive_max_pool(g: Graph, y: Any, x: Tensor, sizes: Any) -> str:
     if kernel := _even_windows(x, y[0]):
         return g.add("MaxPool", x, kernel_shape=kernel, strides=kernel)
     name = g.name_of(x)
@@ -53,7 +52,7 @@ def adaptive_max_pool(g: Graph, y: Any, x: Tensor, sizes: Any) -> str:
     return name
 
 
-@writes(Resample)
+@writes(upsample)
 def resize(g: Graph, y: Tensor, x: Tensor, sizes: Any, factors: Any, mode: str, aligned: bool) -> str:
     if mode != "linear":
         return _nearest(g, y, x, factors, mode)
@@ -82,7 +81,7 @@ def _nearest(g: Graph, y: Tensor, x: Tensor, factors: Any, mode: str) -> str:
     for axis in range(2, x.ndim):
         size, outputs, factor = x.shape[axis], y.shape[axis], factors and factors[axis - 2]
         line = to_device(np.arange(size).reshape(1, 1, size), FLOAT32, driver=x.driver)
-        picks = upsample(line, None if factor else outputs, factor, mode).get().ravel().astype(INT64)
+        picks = kernels.upsample(line, None if factor else outputs, factor, mode).get().ravel().astype(INT64)
         if _resize_picks(picks, size, factor or outputs / size, mode):
             scales[axis] = factor or outputs / size
         else:

@@ -5,15 +5,15 @@ from typing import Any
 import numpy as np
 
 from ...modules.attention import Attend, Heads
-from ...modules.recurrent import Recur
 from ...opencl import Tensor
 from ...opencl.dtypes import BOOL, INT32, compute_dtype
+from ...ops.recurrent import rnn
 from ..graph import Graph, integers
 from ..operators.recurrent import GATE_ORDERS
 from .table import writes
 
 
-@writes(Recur)
+@writes(rnn)
 def recurrent(
     g: Graph, results: Any, options: dict[str, Any], x: Any, h0: Any, c0: Any, *weights: Any
 ) -> list[str]:

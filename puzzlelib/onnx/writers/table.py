@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 W = TypeVar("W", bound=Callable[..., Any])
 
-# By Function, or by the name of a Tensor operation that has no gradient.
+# By record.
 WRITERS: dict[Any, Callable[..., Any]] = {}
 
 

@@ -9,15 +9,11 @@ import numpy as np
 from ...kernels.norms.response_norm import Response
 from ...kernels.spatial.pooling import pooling_axes
 from ...kernels.spatial.windows import Axis, slide
-from ...modules.conv import Convolve
-from ...modules.conv_transpose import ConvolveTransposed
-from ...modules.deform import Deform
-from ...modules.layer_norm import NormalizeRows, ScaleRows
-from ...modules.normalization import Normalize, NormalizeGroups, NormalizeInstances
-from ...modules.pooling import Average, TakeMaximum
-from ...modules.response_norm import NormalizeResponse
 from ...opencl import Tensor
 from ...opencl.dtypes import DType, compute_dtype
+from ...ops.conv import conv, conv_transpose, deform_conv
+from ...ops.norms import batch_norm, group_norm, instance_norm, layer_norm, lrn, rms_norm
+from ...ops.spatial import avg_pool, max_pool
 from ..graph import Graph, integers
 from ..operators.node import refuse_if
 from .table import writes
@@ -51,14 +47,14 @@ def _pool(g: Graph, kind: str, x: Tensor, axes: Sequence[Axis], **attributes: An
     return name
 
 
-@writes(Convolve)
-def conv(g: Graph, y: Tensor, x: Tensor, weight: Tensor, bias: Any, *geometry: Any) -> str:
+@writes(conv)
+def write_conv(g: Graph, y: Tensor, x: Tensor, weight: Tensor, bias: Any, *geometry: Any) -> str:
     axes = slide(x.shape[2:], weight.shape[2:], *geometry[:3])
     return g.add("Conv", x, weight, bias, group=geometry[3], **_window(axes))
 
 
-@writes(ConvolveTransposed)
-def conv_transpose(
+@writes(conv_transpose)
+def write_conv_transpose(
     g: Graph, y: Tensor, x: Tensor, weight: Tensor, bias: Any, shape: Any, *geometry: Any
 ) -> str:
     axes = slide(shape[2:], weight.shape[2:], *geometry[:3])
@@ -66,7 +62,7 @@ def conv_transpose(
     return g.add("ConvTranspose", x, weight, bias, group=geometry[3], output_padding=extras, **_window(axes))
 
 
-@writes(Deform)
+@writes(deform_conv)
 def deform(
     g: Graph, y: Tensor, x: Tensor, offset: Tensor, mask: Any, weight: Tensor, bias: Any, *geometry: Any
 ) -> str:
@@ -79,14 +75,14 @@ def deform(
     )
 
 
-@writes(TakeMaximum)
-def max_pool(g: Graph, y: Any, x: Tensor, shows_indices: bool, *window: Any) -> str:
+@writes(max_pool)
+def write_max_pool(g: Graph, y: Any, x: Tensor, shows_indices: bool, *window: Any) -> str:
     axes = pooling_axes(x.shape, window[:4], window[4])
     return _pool(g, "MaxPool", x, axes)
 
 
-@writes(Average)
-def avg_pool(g: Graph, y: Tensor, x: Tensor, *window: Any) -> str:
+@writes(avg_pool)
+def write_avg_pool(g: Graph, y: Tensor, x: Tensor, *window: Any) -> str:
     kernel, stride, padding, ceil_mode, counts_padding, divisor = window
     refuse_if(divisor is not None, "a divisor_override")
     axes = pooling_axes(x.shape, (kernel, stride, padding, 1), ceil_mode)
@@ -98,10 +94,9 @@ def _affine(g: Graph, dtype: DType, weight: Any, bias: Any, shape: Any) -> list[
     return [np.full(shape, value, dtype) if each is None else g.cast(each, dtype) for each, value in pairs]
 
 
-@writes(Normalize)
-def batch_norm(
-    g: Graph, y: Tensor, x: Tensor, weight: Any, bias: Any, running: Any, from_batch: bool, *rest: Any
-) -> str:
+@writes(batch_norm)
+def write_batch_norm(g: Graph, y: Tensor, x: Tensor, weight: Any, bias: Any, *rest: Any) -> str:
+    *running, from_batch, _, eps = rest
     refuse_if(from_batch, "the statistics of the batch")
     real = compute_dtype(x.dtype)  # a variance may not fit half
     inputs = (
@@ -109,18 +104,18 @@ def batch_norm(
         *_affine(g, real, weight, bias, x.shape[1]),
         *(g.cast(each, real) for each in running),
     )
-    return g.narrowed(g.add("BatchNormalization", *inputs, epsilon=float(rest[-1])), x.dtype)
+    return g.narrowed(g.add("BatchNormalization", *inputs, epsilon=float(eps)), x.dtype)
 
 
-@writes(NormalizeInstances)
-def instance_norm(g: Graph, y: Tensor, x: Tensor, weight: Any, bias: Any, *rest: Any) -> str:
+@writes(instance_norm)
+def write_instance_norm(g: Graph, y: Tensor, x: Tensor, weight: Any, bias: Any, *rest: Any) -> str:
     return g.add(
         "InstanceNormalization", x, *_affine(g, x.dtype, weight, bias, x.shape[1]), epsilon=float(rest[-1])
     )
 
 
-@writes(NormalizeGroups)
-def group_norm(g: Graph, y: Tensor, x: Tensor, weight: Any, bias: Any, groups: int, eps: float) -> str:
+@writes(group_norm)
+def write_group_norm(g: Graph, y: Tensor, x: Tensor, weight: Any, bias: Any, groups: int, eps: float) -> str:
     rows = g.reshape(x, len(x), groups, x.size // len(x) // groups)
     name = g.reshape(
         g.add("InstanceNormalization", rows, *_affine(g, x.dtype, None, None, groups), epsilon=float(eps)),
@@ -132,8 +127,8 @@ def group_norm(g: Graph, y: Tensor, x: Tensor, weight: Any, bias: Any, groups: i
     return name
 
 
-@writes(NormalizeRows)
-def layer_norm(g: Graph, y: Tensor, x: Tensor, weight: Any, bias: Any, shape: Any, eps: float) -> str:
+@writes(layer_norm)
+def write_layer_norm(g: Graph, y: Tensor, x: Tensor, weight: Any, bias: Any, shape: Any, eps: float) -> str:
     return g.add(
         "LayerNormalization",
         x,
@@ -143,8 +138,8 @@ def layer_norm(g: Graph, y: Tensor, x: Tensor, weight: Any, bias: Any, shape: An
     )
 
 
-@writes(ScaleRows)
-def rms_norm(g: Graph, y: Tensor, x: Tensor, weight: Any, shape: Any, eps: float | None) -> str:
+@writes(rms_norm)
+def write_rms_norm(g: Graph, y: Tensor, x: Tensor, weight: Any, shape: Any, eps: float | None) -> str:
     real = compute_dtype(x.dtype)
     wide, epsilon = g.cast(x, real), np.array(np.finfo(real).eps if eps is None else eps, real)
     squares = g.add("ReduceMean", g.add("Mul", wide, wide), integers(*range(-len(shape), 0)))
@@ -153,8 +148,10 @@ def rms_norm(g: Graph, y: Tensor, x: Tensor, weight: Any, shape: Any, eps: float
     return g.narrowed(name, x.dtype)
 
 
-@writes(NormalizeResponse)
-def lrn(g: Graph, y: Tensor, x: Tensor, size: int, response: Response, mode: str, lead: int | None) -> str:
+@writes(lrn)
+def write_lrn(
+    g: Graph, y: Tensor, x: Tensor, size: int, response: Response, mode: str, lead: int | None
+) -> str:
     refuse_if(
         mode != "cross" or lead not in (None, (size - 1) // 2), "a window within maps, or one of even size"
     )

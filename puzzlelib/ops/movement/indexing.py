@@ -5,17 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import ArgumentError, DTypeError, GradientError, OutOfRangeError
-from ..kernels.pointwise.elementwise import assign as copy_into
-from ..kernels.pointwise.elementwise import convert, overlaps
-from ..opencl import recording
-from ..opencl.creation import to_device
-from ..opencl.lazy_copies import lazy_copy, view_of
-from ..opencl.shapes import contiguous_strides
-from ..opencl.tensor import Tensor
-from ..opencl.views import Array, View
-from .arithmetic import as_operand
-from .function import Context, Function
+from ...errors import ArgumentError, DTypeError, OutOfRangeError
+from ...kernels.pointwise.elementwise import assign as copy_into
+from ...opencl.lazy_copies import lazy_copy, view_of
+from ...opencl.shapes import Shape, contiguous_strides
+from ...opencl.tensor import Tensor
+from ...opencl.views import Array, View
+from ..record import Op
 
 
 def entries_of(x: Tensor, index: Any) -> list[Any]:
@@ -78,39 +74,17 @@ def _position(entry: Any, axis: int, size: int) -> int:
     return operator.index(entry) % size
 
 
-class Index(Function):
-    @staticmethod
-    def forward(ctx: Context, x: Tensor, index: Any) -> Tensor:
-        ctx.shape, ctx.index = x.shape, index
-        selected = select(x, index)
-        if isinstance(selected, Tensor):
-            return selected
-        return lazy_copy(
-            _cut(view_of(x), entries_of(x, index))[0] if x._storage.lazy_copy else selected, copy_into
-        )
-
-    @staticmethod
-    def backward(ctx: Context, dy: Tensor) -> Tensor:
-        dx = dy._new(ctx.shape).fill(0)
-        copy_into(select(dx, ctx.index), dy)
-        return dx
+def _slice(x: Tensor, key: Any) -> Tensor:
+    selected = select(x, key)
+    if isinstance(selected, Tensor):
+        return selected
+    return lazy_copy(_cut(view_of(x), entries_of(x, key))[0] if x._storage.lazy_copy else selected, copy_into)
 
 
-def assign(x: Tensor, index: Any, value: Any) -> Tensor:
-    """x[index] = value, in place."""
-    if isinstance(value, list | tuple) or (isinstance(value, np.ndarray) and value.ndim):
-        value = to_device(value, x.dtype, driver=x.driver)
-    value = as_operand(value)
-    if recording.state.enabled and (x.requires_grad or (isinstance(value, Tensor) and value.requires_grad)):
-        raise GradientError(
-            "a write in place is not recorded, so a gradient would be lost. Write `with no_grad():`, as when "
-            "setting a Parameter, or compute a new Tensor"
-        )
-    destination = select(x, index)
-    if isinstance(value, Tensor):
-        while value.ndim > len(destination.shape) and value.shape[0] == 1:
-            value = value._view(value.shape[1:])
-        if isinstance(destination, View) and overlaps(x, value):
-            value = convert(value)
-    copy_into(destination, value)
-    return x
+def _slice_backward(dy: Tensor, x_shape: Shape, key: Any) -> Tensor:
+    dx = dy._new(x_shape).fill(0)
+    copy_into(select(dx, key), dy)
+    return dx
+
+
+sliced = Op("slice", _slice, {"x": _slice_backward}, dtype_rule="promoted", in_json=False)

@@ -1,34 +1,34 @@
-"""Recorded look-ups and scatters by rows of coordinates."""
+"""Look-ups and scatters by rows of coordinates."""
 
 import math
 
-from ..errors import ArgumentError
-from ..kernels.cores.segments import segment_sum
-from ..kernels.launch import expect_floats, expect_shape, expect_tensor
-from ..kernels.movement import gather as kernels
-from ..kernels.movement.indices import IndexRule, Indices
-from ..kernels.pointwise.elementwise import convert
-from ..kernels.sparse.sites import as_coordinates, keys_of
-from ..opencl.dtypes import INT32
-from ..opencl.shapes import Shape, ShapeLike, as_shape
-from ..opencl.tensor import Tensor
-from .function import Context, Function
-from .gathering import Take
+from ...errors import ArgumentError
+from ...kernels.cores.segments import segment_sum
+from ...kernels.launch import expect_floats, expect_shape, expect_tensor
+from ...kernels.movement import gather as kernels
+from ...kernels.movement.indices import IndexRule, Indices
+from ...kernels.pointwise.elementwise import convert
+from ...kernels.sparse.sites import as_coordinates, keys_of
+from ...opencl.dtypes import INT32
+from ...opencl.shapes import Shape, ShapeLike, as_shape
+from ...opencl.tensor import Tensor
+from ..record import Op
+from .gathering import take
 
 
-class ScatterRows(Function):
+def _scatter_rows(x: Tensor, keys: Tensor, rows: int, are_distinct: bool) -> Tensor:
     """A matrix of `rows` rows, of which row keys[i] is the sum of the rows x[i]."""
+    if are_distinct:
+        return segment_sum(x, convert(keys, INT32), None, rows)
+    return kernels.take_backward(x, 0, keys, IndexRule(rows), (rows, x.shape[1]))
 
-    @staticmethod
-    def forward(ctx: Context, x: Tensor, keys: Tensor, rows: int, are_distinct: bool) -> Tensor:
-        ctx.keys, ctx.rule = keys, IndexRule(rows)
-        if are_distinct:
-            return segment_sum(x, convert(keys, INT32), None, rows)
-        return kernels.take_backward(x, 0, keys, ctx.rule, (rows, x.shape[1]))
 
-    @staticmethod
-    def backward(ctx: Context, dy: Tensor) -> Tensor:
-        return kernels.take(dy, 0, ctx.keys, ctx.rule)
+scatter_rows = Op(
+    "scatter_rows",
+    _scatter_rows,
+    {"x": lambda dy, keys, rows: kernels.take(dy, 0, keys, IndexRule(rows)), "keys": None},
+    in_json=False,
+)
 
 
 def gather_nd(params: Tensor, indices: Indices) -> Tensor:
@@ -38,8 +38,7 @@ def gather_nd(params: Tensor, indices: Indices) -> Tensor:
     """
     expect_tensor("params", params)
     keys, rows, rest = _keys(as_coordinates(indices, params.driver), params.shape)
-    y: Tensor = Take.apply(params.reshape(rows, *rest), 0, keys, IndexRule(rows))
-    return y
+    return take(params.reshape(rows, *rest), 0, keys, IndexRule(rows))
 
 
 def scatter_nd(indices: Indices, updates: Tensor, shape: ShapeLike) -> Tensor:
@@ -47,7 +46,7 @@ def scatter_nd(indices: Indices, updates: Tensor, shape: ShapeLike) -> Tensor:
     expect_floats(updates=updates)
     keys, rows, rest = _keys(as_coordinates(indices, updates.driver), as_shape(shape))
     expect_shape("updates", updates, keys.shape + rest)
-    y: Tensor = ScatterRows.apply(updates.reshape(keys.size, math.prod(rest)), keys.reshape(-1), rows, False)
+    y = scatter_rows(updates.reshape(keys.size, math.prod(rest)), keys.reshape(-1), rows, False)
     return y.reshape(as_shape(shape))
 
 

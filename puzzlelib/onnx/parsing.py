@@ -29,7 +29,7 @@ class Input(NamedTuple):
     sizes: tuple[int | None, ...] | None
 
 
-class Plan:
+class ParsedGraph:
     """Of its constants, `trained` and `stored` go to the device, and `host` are shapes and settings."""
 
     def __init__(self, model: onnx.ModelProto, path: Path) -> None:

@@ -1,0 +1,58 @@
+"""Planning calls for a device that need not be there. Nothing is allocated, built or launched."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from .driver import Driver
+from .intercept import Interceptor, Interceptors
+from .programs import Kernel
+from .runtime import Runtime
+from .storage import Storage, TensorBase
+from .target import Target
+from .tensor import Tensor
+from .tuning import TuningTable
+
+
+class PlannedLaunch(NamedTuple):
+    kernel: Kernel
+    groups: int
+    largest: int  # the elements of its largest Tensor
+    work: int  # of a group, or 0
+    nbytes: int  # of its buffers, as the Driver counts them
+
+
+class DryRun(Interceptor):
+    """Notes the launches that it is asked for."""
+
+    def __init__(self) -> None:
+        self.launches: list[PlannedLaunch] = []
+
+    def allocate(self, runtime: Runtime, nbytes: int) -> Storage:
+        return Storage(object(), nbytes)
+
+    def launch(
+        self,
+        runtime: Runtime,
+        kernel: Kernel,
+        groups: int,
+        arguments: Sequence[Any],
+        writes: Sequence[Tensor],
+        work: int,
+    ) -> bool:
+        tensors = [each for each in arguments if isinstance(each, Tensor)]
+        largest = max(tensor.size for tensor in tensors)
+        nbytes = sum(tensor._storage.nbytes for tensor in (*tensors, *writes))
+        self.launches.append(PlannedLaunch(kernel, groups, largest, work, nbytes))
+        return True
+
+    def upload(self, tensor: TensorBase) -> bool:
+        return True
+
+
+class PlanningDriver(Driver):
+    """One without a device, whose work a DryRun takes."""
+
+    def __init__(self, target: Target, table: TuningTable | None = None, dry: DryRun | None = None) -> None:
+        self.name, self.backend, dry = "dry run", "opencl", dry or DryRun()
+        self.runtime, self.launches = Runtime(self.name, target, table or TuningTable(None)), dry.launches
+        self.runtime.interceptors = Interceptors(dry)

@@ -1,0 +1,142 @@
+"""Arithmetic and choices. `result_dtype` decides the result's type, unless the caller gives a `dtype`."""
+
+from __future__ import annotations
+
+import math
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ...errors import ArgumentError, DTypeError
+from ...kernels.pointwise.elementwise import elementwise
+from ...opencl.dtypes import BOOL, INT8, as_dtype, is_float
+from ...opencl.shapes import broadcast_shapes
+from ...opencl.tensor import Operand, Tensor
+from ..operands import as_operands, as_tensor
+from ..record import Derivatives, composite
+from .record import Pointwise
+
+
+def _launch(function: str, *args: Any) -> Tensor:
+    *operands, dtype = args
+    if dtype is None:
+        return elementwise(function, *operands)
+    tensors = [each for each in operands if isinstance(each, Tensor)]
+    out = tensors[0]._new(broadcast_shapes(*(each.shape for each in tensors)), as_dtype(dtype))
+    return elementwise(function, *operands, out=out)
+
+
+def _arithmetic(name: str, function: str, onnx: str, derivatives: Derivatives, **facts: Any) -> Pointwise:
+    """`function` is one of elementwise.cl."""
+    facts = {"dtype_rule": "promoted", "settings": {"dtype": None}} | facts
+    return Pointwise(name, partial(_launch, function), derivatives, onnx=onnx, **facts)
+
+
+def _same(dy: Tensor) -> Tensor:
+    return dy
+
+
+def _negated(dy: Tensor) -> Tensor:
+    return elementwise("negative", dy)
+
+
+add = _arithmetic("add", "add", "Add", {"a": _same, "b": _same})
+subtract = _arithmetic("subtract", "subtract", "Sub", {"a": _same, "b": _negated})
+multiply = _arithmetic(
+    "multiply",
+    "multiply",
+    "Mul",
+    {"a": lambda dy, b: elementwise("multiply", dy, b), "b": lambda dy, a: elementwise("multiply", dy, a)},
+)
+divide = _arithmetic(
+    "divide",
+    "divide",
+    "Div",
+    {
+        "a": lambda dy, b: elementwise("divide", dy, b),
+        "b": lambda dy, a, b: elementwise("divisor_backward", dy, a, b),
+    },
+    dtype_rule="float",
+)
+power = _arithmetic(
+    "power",
+    "power",
+    "Pow",
+    {
+        "a": lambda dy, a, b: elementwise("base_backward", dy, a, b),
+        "b": lambda dy, a, b: elementwise("exponent_backward", dy, a, b),
+    },
+)
+negative = Pointwise(
+    "negative", partial(elementwise, "negative"), {"x": _negated}, dtype_rule="promoted", onnx="Neg"
+)
+absolute = Pointwise(
+    "abs",
+    partial(elementwise, "absolute"),
+    {"x": lambda dy, x: elementwise("absolute_backward", dy, x)},
+    dtype_rule="promoted",
+    onnx="Abs",
+    method=True,
+)
+
+
+@power.entry
+def _(a: Any, b: Any, dtype: Any = None) -> Any:
+    """A square is a product: exact, and many times faster than pow."""
+    if isinstance(a, Tensor) and is_float(a.dtype) and isinstance(b, int | float) and b == 2:
+        return multiply(a, a, dtype)
+    if all(isinstance(each, bool) or getattr(each, "dtype", None) == BOOL for each in (a, b)):
+        a = a.astype(INT8) if isinstance(a, Tensor) else np.int8(a)  # NumPy has no power of bools
+    return power.checked(a, b, dtype)
+
+
+def _where_a_wins(dy: Tensor, a: Operand, b: Operand) -> Tensor:
+    return elementwise("larger_backward", dy, a, b)
+
+
+def _where_b_wins(dy: Tensor, a: Operand, b: Operand) -> Tensor:
+    return elementwise("larger_backward", dy, b, a)
+
+
+maximum = _arithmetic("maximum", "larger", "Max", {"a": _where_a_wins, "b": _where_b_wins})
+minimum = _arithmetic("minimum", "smaller", "Min", {"a": _where_b_wins, "b": _where_a_wins})
+where = _arithmetic(
+    "where",
+    "where",
+    "Where",
+    {
+        "condition": None,
+        "a": lambda dy, condition: elementwise("where", condition, dy, 0),
+        "b": lambda dy, condition: elementwise("where", condition, 0, dy),
+    },
+)
+
+
+@where.entry
+def _(condition: Tensor, a: Operand, b: Operand, dtype: Any = None) -> Any:
+    condition = as_tensor("the condition", condition)
+    if condition.dtype != BOOL:
+        raise DTypeError(f"the condition must be a bool Tensor, such as x > 0, got {condition.dtype}")
+    return where.apply(condition, *as_operands(a, b, condition.driver), dtype)
+
+
+@composite(dtype_rule="promoted", method=True)
+def clip(x: Tensor, min: Operand | None = None, max: Operand | None = None) -> Tensor:
+    """x limited to a range. At a limit, the gradient still goes to x."""
+    x = as_tensor("x", x)
+    if min is None and max is None:
+        raise ArgumentError("clip needs min or max")
+    # A Python integer beyond the range of an integer type limits nothing.
+    if isinstance(min, int) and x.dtype.kind in "iu" and min < np.iinfo(x.dtype).min:
+        min = np.iinfo(x.dtype).min
+    x = x if min is None else where(_or_nan(x < min, min), min, x)
+    if isinstance(max, int) and x.dtype.kind in "iu" and max > np.iinfo(x.dtype).max:
+        max = np.iinfo(x.dtype).max
+    return x if max is None else where(_or_nan(x > max, max), max, x)
+
+
+def _or_nan(beyond: Tensor, limit: Operand) -> Tensor:
+    """A limit of NaN gives NaN."""
+    is_nan = limit != limit if isinstance(limit, Tensor) else math.isnan(limit)
+    return beyond if is_nan is False else beyond | is_nan

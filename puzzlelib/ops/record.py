@@ -1,0 +1,179 @@
+"""Op, the record of an operation. Tensor methods, layers, ONNX and `kernels.from_json` are served from it."""
+
+import functools
+import inspect
+import operator
+from collections.abc import Callable, Mapping, Sequence
+from inspect import Parameter
+from types import SimpleNamespace
+from typing import Any, Literal, TypeAlias, TypeVar
+
+from ..autograd.function import Context, recorded_call
+from ..opencl.tensor import OPERATIONS, Tensor
+from .operands import sum_to
+
+F = TypeVar("F", bound=Callable[..., Any])
+Derivatives: TypeAlias = Mapping[str, Callable[..., Tensor] | None]
+
+
+class Op:
+    """`launcher` computes the result. It also is the rule for shapes, since it runs without memory too.
+
+    `derivatives` has an entry for each operand: None, or a function of `dy` that gives its gradient. The
+    names of that function's other parameters say what a call keeps for it: any of the launcher's arguments,
+    the result `y`, or a shape, as in `weight_shape` and, for the first operand, `input_shape`. A gradient is
+    summed over the axes that its operand was broadcast along.
+
+    The launcher's other parameters are the settings. `settings` names those that it takes as `*args`, and a
+    derivative with `*args` gets the same.
+    """
+
+    is_pointwise = False
+    apply = recorded_call
+    # `op(...)` is `op.call(...)`, without the cost of a Python call in between.
+    __call__: Callable[..., Tensor] = property(operator.attrgetter("call"))  # type: ignore[assignment]
+
+    def __init__(
+        self,
+        name: str,
+        launcher: Callable[..., Any],
+        derivatives: Derivatives,
+        *,
+        settings: Mapping[str, Any] | None = None,
+        dtype_rule: Literal["promoted", "float", "bool", "int64"] = "float",
+        half_from: int | None = None,  # the first argument that mixed precision converts
+        onnx: str | None = None,  # the operator that is the same
+        onnx_attributes: Sequence[str] = (),  # its names for the settings
+        method: bool = False,  # whether Tensor has it, which makes it public
+        in_json: bool = True,  # whether `kernels.from_json` offers it
+    ) -> None:
+        assert name not in OPERATIONS, f"there are two records of {name}"
+        self.__name__ = self.name = name
+        self.launcher, self.operands, self.dtype_rule = launcher, tuple(derivatives), dtype_rule
+        self.onnx, self.onnx_attributes, self.in_json = onnx, onnx_attributes, in_json
+        self.parameters = parameters_of(launcher) or dict.fromkeys(derivatives, Parameter.empty)
+        self.parameters |= settings or {}
+        self.defaults, self._half_from = tuple(self.parameters.values()), half_from
+        self.call: Callable[..., Any] = self.apply
+        self._derivatives = [
+            self._resolved(derivatives.get(each), settings or {}) for each in self.parameters
+        ]
+        self._read_for = functools.cache(self._places_read)
+        self.backward: Callable[..., Any] | None = self._backward if any(self._derivatives) else None
+        OPERATIONS[name] = self
+        if method:
+            assert not hasattr(Tensor, name), f"Tensor already has {name}"
+            setattr(Tensor, name, self._as_method())
+
+    def _resolved(self, derivative: Callable[..., Tensor] | None, settings: Mapping[str, Any]) -> Any:
+        """With the place of each of its arguments among the values that `forward` lists."""
+        if derivative is None:
+            return None
+        names = [*self.parameters, "y", *(f"{name}_shape" for name in self.parameters)]
+        wanted = [name.replace("input_", f"{names[0]}_") for name in parameters_of(derivative)][1:]
+        if inspect.getfullargspec(inspect.unwrap(derivative)).varargs:
+            wanted += settings
+        assert set(wanted) <= set(names), f"a derivative of {self.name} takes {wanted}, and may take {names}"
+        return derivative, [names.index(name) for name in wanted]
+
+    def _places_read(self, wanted: tuple[bool, ...]) -> set[int]:
+        parts = zip(self._derivatives, wanted, strict=False)
+        return {
+            place for derivative, is_wanted in parts if derivative and is_wanted for place in derivative[1]
+        }
+
+    def forward(self, ctx: Context, *args: Any) -> Any:
+        args += self.defaults[len(args) :]
+        y = self.launcher(*args)
+        if self.backward and True in ctx.needs_input_grad:
+            values, shapes, saved, read = [*args, y], [], [], self._read_for(ctx.needs_input_grad)
+            for place, each in enumerate(values):
+                shapes.append(each.shape if isinstance(each, Tensor) else None)
+                if place not in read:  # so it may be freed or overwritten
+                    values[place] = None
+                elif isinstance(each, Tensor):
+                    saved.append(each)
+                elif isinstance(each, list):  # which the caller may go on to change
+                    values[place] = tuple(each)
+            # A Record searches the Context's lists for Tensors, and would waste time on these.
+            ctx.saved_tensors, ctx.kept = tuple(saved), SimpleNamespace(values=values + shapes, shapes=shapes)
+        return y
+
+    def _backward(self, ctx: Context, dy: Tensor) -> list[Tensor | None]:
+        value_at, gradients = ctx.kept.values.__getitem__, list[Tensor | None]()
+        for derivative, wanted, shape in zip(
+            self._derivatives, ctx.needs_input_grad, ctx.kept.shapes, strict=False
+        ):
+            gradient = derivative[0](dy, *map(value_at, derivative[1])) if derivative and wanted else None
+            gradients.append(
+                gradient if gradient is None or gradient.shape == shape else sum_to(gradient, shape)
+            )
+        return gradients
+
+    def entry(self, function: F) -> F:
+        """Decorates what callers get. It checks and converts their arguments, and then calls `apply`."""
+        self.call, self.parameters = function, parameters_of(function)
+        return function
+
+    def derivative(self, function: F) -> F:
+        """Decorates the backward pass of an `operation`."""
+        self.backward = function
+        return function
+
+    def _as_method(self) -> Callable[..., Any]:
+        names, kind = list(self.parameters), Parameter.POSITIONAL_OR_KEYWORD
+        settings = dict(list(self.parameters.items())[1:])
+        parameters = [Parameter(name, kind, default=default) for name, default in settings.items()]
+        signature = inspect.Signature([Parameter("self", kind), *parameters])
+        fewest = len(names) - sum(default is not Parameter.empty for default in settings.values())
+
+        def method(*args: Any, **named: Any) -> Any:
+            if not (fewest <= len(args) <= len(names) and named.keys() <= set(names[len(args) :])):
+                try:  # too slow for every call
+                    signature.bind(*args, **named)
+                except TypeError as error:
+                    raise TypeError(f"Tensor.{self.name}() {error}") from None
+            return self.call(*args, *[named.get(name, settings[name]) for name in names[len(args) :]])
+
+        method.__name__, method.__qualname__ = self.name, f"Tensor.{self.name}"
+        method.__module__, vars(method)["__signature__"] = Tensor.__module__, signature
+        return method
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Op":
+        return self
+
+
+def parameters_of(function: Callable[..., Any]) -> dict[str, Any]:
+    """Those that can be given by position, with their defaults."""
+    parameters = inspect.signature(function).parameters.values()
+    return {each.name: each.default for each in parameters if each.kind < Parameter.VAR_POSITIONAL}
+
+
+def operation(operands: int = 1, **facts: Any) -> Callable[[Callable[..., Any]], Op]:
+    """Decorates a forward pass as a Function has it, for an operation that keeps more than Op can name.
+
+    The `operands` come first. With none, they are the `*tensors` after the settings.
+    """
+
+    def record(forward: Callable[..., Any]) -> Op:
+        settings = dict(list(parameters_of(forward).items())[1:])
+        names = dict.fromkeys(list(settings)[:operands])
+        op = Op(forward.__name__, lambda *args: forward(Context(), *args), names, settings=settings, **facts)
+        op.forward = forward  # type: ignore[method-assign]
+        return op
+
+    return record
+
+
+def composite(operands: int = 1, **facts: Any) -> Callable[[F], F]:
+    """Decorates a function of other operations, which are recorded in its place."""
+
+    def record(function: F) -> F:
+        names = dict.fromkeys(list(parameters_of(function))[:operands])
+        return Op(function.__name__, function, names, **facts).entry(function)
+
+    return record
+
+
+def records() -> list[Op]:
+    return [each for each in OPERATIONS.values() if isinstance(each, Op)]

@@ -1,0 +1,19 @@
+"""A stack of recurrent layers."""
+
+from typing import Any
+
+from .. import dispatch
+from ..autograd import Context
+from ..opencl import Tensor
+from .record import operation
+
+
+@operation(operands=0, half_from=0, in_json=False)
+def rnn(ctx: Context, options: dict[str, Any], *tensors: Any) -> tuple[Tensor, Tensor, Tensor | None]:
+    y, h, c, ctx.saved = dispatch.rnn(*tensors, **options, wanted=ctx.needs_input_grad[1:])
+    return y, h, c
+
+
+@rnn.derivative
+def _(ctx: Context, dy: Tensor, dh: Tensor, dc: Tensor | None) -> tuple[Tensor | None, ...]:
+    return None, *dispatch.rnn_backward(dy, dh, dc, ctx.saved, wanted=ctx.needs_input_grad[1:])

@@ -1,0 +1,99 @@
+"""Sums, means, extremes and their places, and softmax."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from .. import dispatch, kernels
+from ..autograd import Context
+from ..kernels.movement.gather import gather_backward
+from ..kernels.pointwise.elementwise import assign, elementwise
+from ..kernels.reducing import reductions
+from ..kernels.reducing.reductions import extreme, reduced_shape, truth
+from ..kernels.reducing.top_k import top_k
+from ..opencl import Tensor, recording
+from ..opencl.dtypes import FLOAT32, NARROW_FLOATS, compute_dtype
+from ..opencl.shapes import Axes, Shape, resolve_axes, resolve_axis
+from ..opencl.views import Array
+from .operands import as_tensor
+from .record import Op, operation
+
+
+class Reduction(Op):
+    """The record of a `launcher(x, axis, keepdims)`. x may be a View."""
+
+    def __init__(
+        self, name: str, launcher: Callable[..., Tensor], derivative: Any = None, **facts: Any
+    ) -> None:
+        settings = {"axis": None, "keepdims": False}
+        super().__init__(name, lambda *args: launcher(*args), {"x": derivative}, settings=settings, **facts)
+        self.call = lambda x, *settings: self.apply(as_tensor("x", x), *settings)
+
+
+def _with_axes_kept(reduced: Tensor, shape: Shape, axis: Axes) -> Tensor:
+    return reduced._view(reduced_shape(shape, resolve_axes(axis, shape), keepdims=True))
+
+
+def _sum_backward(dy: Tensor, x_shape: Shape, axis: Axes) -> Tensor:
+    dx = dy._new(x_shape)
+    assign(dx, _with_axes_kept(dy, x_shape, axis))
+    return dx
+
+
+def _mean_backward(dy: Tensor, x_shape: Shape, axis: Axes) -> Tensor:
+    count = math.prod(x_shape[each] for each in resolve_axes(axis, x_shape))
+    return elementwise("divide", _with_axes_kept(dy, x_shape, axis), count, out=dy._new(x_shape))
+
+
+def _extreme_backward(dy: Tensor, x: Tensor, y: Tensor, axis: Axes) -> Tensor:
+    """Equal extremes share the gradient, as in torch.amax."""
+    chosen = elementwise("is_extreme", x, _with_axes_kept(y, x.shape, axis))
+    count = reductions.total(chosen, axis, keepdims=True, dtype=compute_dtype(chosen.dtype))
+    return elementwise("extreme_backward", dy._view(count.shape), chosen, count, out=chosen)
+
+
+def _method(name: str, launcher: Callable[..., Tensor], derivative: Any, rule: str, onnx: Any) -> Reduction:
+    return Reduction(name, launcher, derivative, dtype_rule=rule, onnx=onnx, method=True)
+
+
+total = _method("sum", reductions.total, _sum_backward, "promoted", "ReduceSum")
+mean = _method("mean", reductions.mean, _mean_backward, "float", "ReduceMean")
+amax = _method("max", partial(extreme, "maximum"), _extreme_backward, "promoted", "ReduceMax")
+amin = _method("min", partial(extreme, "minimum"), _extreme_backward, "promoted", "ReduceMin")
+any_of = _method("any", partial(truth, "any"), None, "bool", None)
+all_of = _method("all", partial(truth, "all"), None, "bool", None)
+argmax = _method("argmax", kernels.argmax, None, "int64", "ArgMax")
+argmin = _method("argmin", kernels.argmin, None, "int64", "ArgMin")
+
+
+@total.entry
+def _(x: Array, axis: Axes = None, keepdims: bool = False) -> Any:
+    """In mixed precision it is float32, since no loss scale would mend its overflow."""
+    x = as_tensor("x", x)
+    is_widened = recording.state.autocast is not None and x.dtype in NARROW_FLOATS
+    return total.apply(x.astype(FLOAT32) if is_widened else x, axis, keepdims)
+
+
+softmax = Op(
+    "softmax", dispatch.softmax, {"x": dispatch.softmax_backward}, onnx="Softmax", onnx_attributes=["axis"]
+)
+log_softmax = Op(
+    "log_softmax",
+    kernels.log_softmax,
+    {"x": kernels.log_softmax_backward},
+    onnx="LogSoftmax",
+    onnx_attributes=["axis"],
+)
+
+
+@operation()
+def kmax_pool(ctx: Context, x: Tensor, k: int, axis: int) -> Tensor:
+    y, ctx.positions = top_k(x, k, axis)
+    ctx.axis, ctx.size = resolve_axis(axis, x.shape), x.shape[axis]
+    return y
+
+
+@kmax_pool.derivative
+def _(ctx: Context, dy: Tensor) -> Tensor:
+    return gather_backward(dy, ctx.axis, ctx.positions, ctx.size, distinct=True)
