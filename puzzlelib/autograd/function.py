@@ -127,7 +127,7 @@ def slot_of(value: Any) -> Slot | None:
 
 
 class Record:
-    """One call of a Function or an operation. Its outputs own it, and it owns the calls that made its inputs."""
+    """A call of a Function or an Op. Its outputs own it, and it owns the calls that made its inputs."""
 
     __slots__ = (
         "ctx",

@@ -28,7 +28,6 @@ class Op:
     derivative with `*args` gets the same.
     """
 
-    is_pointwise = False
     apply = recorded_call
     # `op(...)` is `op.call(...)`, without the cost of a Python call in between.
     __call__: Callable[..., Tensor] = property(operator.attrgetter("call"))  # type: ignore[assignment]
@@ -44,13 +43,15 @@ class Op:
         half_from: int | None = None,  # the first argument that mixed precision converts
         onnx: str | None = None,  # the operator that is the same
         onnx_attributes: Sequence[str] = (),  # its names for the settings
+        is_pointwise: bool = False,
         method: bool = False,  # whether Tensor has it, which makes it public
         in_json: bool = True,  # whether `kernels.from_json` offers it
     ) -> None:
         assert name not in OPERATIONS, f"there are two records of {name}"
         self.__name__ = self.name = name
         self.launcher, self.operands, self.dtype_rule = launcher, tuple(derivatives), dtype_rule
-        self.onnx, self.onnx_attributes, self.in_json = onnx, onnx_attributes, in_json
+        self.onnx, self.onnx_attributes = onnx, onnx_attributes
+        self.is_pointwise, self.in_json = is_pointwise, in_json
         self.parameters = parameters_of(launcher) or dict.fromkeys(derivatives, Parameter.empty)
         self.parameters |= settings or {}
         self.defaults, self._half_from = tuple(self.parameters.values()), half_from

@@ -156,6 +156,28 @@ def test_layer_in_bfloat16(any_driver, name):
         assert_close(actual, wanted, 4e-2)  # 8 times half's, for its 3 fewer bits
 
 
+CLASSES, SIGNS = np.array([1, 5, 0]), np.sign(X[:, 0, 1]).astype(int)
+COSTS = {
+    "CrossEntropyLoss": lambda x: (x, CLASSES),
+    "NLLLoss": lambda x: (x, CLASSES),
+    "SVMLoss": lambda x: (x, CLASSES),
+    **dict.fromkeys(("MSELoss", "L1Loss", "SmoothL1Loss"), lambda x: (x, X_IN_BFLOAT16[:, 1, 0])),
+    **dict.fromkeys(("BCEWithLogitsLoss", "KLDivLoss"), lambda x: (x, abs(X_IN_BFLOAT16[:, 1, 0]))),
+    **dict.fromkeys(("HingeLoss", "HingeEmbeddingLoss"), lambda x: (x, SIGNS)),
+    "L1HingeLoss": lambda x: (x, X_IN_BFLOAT16[:, 1, 0], CLASSES % 2),
+    "TripletMarginLoss": lambda x: (x, X_IN_BFLOAT16[:, 1, 0], X_IN_BFLOAT16[:, 2, 0]),
+    "CTCLoss": lambda x: (x, [1, 2], 3, 2),
+}
+
+
+@pytest.mark.sweep
+@pytest.mark.parametrize("name", COSTS)
+def test_cost_in_bfloat16(any_driver, name):
+    net = Net(lambda net, x: net.cost(*COSTS[name](x[:, 0, 0])), cost=getattr(costs, name)())
+    for actual, wanted in zip(both_passes(net, pz.bfloat16), both_passes(net, np.float32), strict=True):
+        assert_close(actual, wanted, 4e-2)
+
+
 def test_mixed_precision_takes_its_narrow_type_as_a_value(any_driver):
     layer, x = nn.Linear(6, 5), pz.to_device(X)
     with in_half(np.dtype(pz.bfloat16)):

@@ -113,4 +113,5 @@ def test_a_caller_may_give_the_dtype():
 def test_a_number_is_compared_as_bfloat16_stores_it():
     x = pz.full(2, 0.1, pz.bfloat16)
     assert (x == 0.1).get().all()
+    assert (x == pz.bfloat16(0.1)).get().all()
     assert not (x > 0.1).get().any()

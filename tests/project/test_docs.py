@@ -119,7 +119,7 @@ import onnx
 assert [node.op_type for node in onnx.load("softsign.onnx").graph.node] == ["Softsign", "Identity"]
 with pz.profile() as profile:
     pz.from_onnx("softsign.onnx")(x)
-assert [launch.name for launch in profile.launches] == ["softsign"]
+assert [launch.kernel for launch in profile.launches] == ["softsign"]
 """
     run(tmp_path, "-c", "\n".join([*scripts, check]))
     assert "2 passed" in run(tmp_path, "-m", "puzzlelib", "selftest", "softsign", "softsign_backward")

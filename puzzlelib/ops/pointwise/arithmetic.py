@@ -121,7 +121,7 @@ def _(condition: Tensor, a: Operand, b: Operand, dtype: Any = None) -> Any:
     return where.apply(condition, *as_operands(a, b, condition.driver), dtype)
 
 
-@composite(dtype_rule="promoted", method=True)
+@composite(is_pointwise=True, dtype_rule="promoted", method=True)
 def clip(x: Tensor, min: Operand | None = None, max: Operand | None = None) -> Tensor:
     """x limited to a range. At a limit, the gradient still goes to x."""
     x = as_tensor("x", x)

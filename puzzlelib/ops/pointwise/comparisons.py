@@ -53,12 +53,12 @@ less_equal = _comparison("less_equal", "LessOrEqual", math.ceil, math.floor)
 equal, not_equal = _comparison("equal", "Equal"), _comparison("not_equal", None)
 
 
-@composite(2, dtype_rule="bool", onnx="Greater")
+@composite(2, is_pointwise=True, dtype_rule="bool", onnx="Greater")
 def greater(a: Operand, b: Operand) -> Tensor:
     return less(b, a)
 
 
-@composite(2, dtype_rule="bool", onnx="GreaterOrEqual")
+@composite(2, is_pointwise=True, dtype_rule="bool", onnx="GreaterOrEqual")
 def greater_equal(a: Operand, b: Operand) -> Tensor:
     return less_equal(b, a)
 

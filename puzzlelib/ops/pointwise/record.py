@@ -16,8 +16,6 @@ class Pointwise(Op):
     checks draw its operands from `domain`.
     """
 
-    is_pointwise = True
-
     def __init__(
         self,
         name: str,
@@ -28,7 +26,7 @@ class Pointwise(Op):
         domain: tuple[float, float] = (-4, 4),
         **facts: Any,
     ) -> None:
-        super().__init__(name, launcher, derivatives, **facts)
+        super().__init__(name, launcher, derivatives, is_pointwise=True, **facts)
         self.reference, self.domain, self.call = reference, domain, self.checked
 
     def checked(self, *args: Any) -> Any:
