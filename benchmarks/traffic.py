@@ -8,10 +8,9 @@ import puzzlelib as pz
 from benchmarks.simulation import bytes_in, run_case, simulate
 from puzzlelib.autograd.nested import tensors_in
 from puzzlelib.checks import all_checks
-from puzzlelib.checks.dry_run import DryDriver, bytes_needed
+from puzzlelib.checks.dry_run import DryDriver, DryRun, bytes_needed
 from puzzlelib.checks.record import SMALL
 from puzzlelib.kernels.gemm.core import forget_tiles
-from puzzlelib.opencl.dry_run import DryRun
 from puzzlelib.opencl.dtypes import FLOAT32
 
 MEMORY_BOUND = [name for name, check in all_checks().items() if check.scaled and not check.flops]

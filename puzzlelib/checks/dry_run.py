@@ -2,6 +2,7 @@
 
 from ..autograd.nested import tensors_in
 from ..opencl import Tensor, empty, no_grad
+from ..opencl.dry_run import DryRun as DryRun
 from ..opencl.dry_run import PlannedLaunch, PlanningDriver
 from ..opencl.dtypes import DType
 from ..opencl.families import BY_NAME

@@ -8,11 +8,10 @@ import pytest
 import puzzlelib as pz
 from puzzlelib import modules as nn
 from puzzlelib.checks import all_checks
-from puzzlelib.checks.dry_run import DryDriver, dry_run, gpu_target
+from puzzlelib.checks.dry_run import DryDriver, DryRun, dry_run, gpu_target
 from puzzlelib.checks.record import LARGE, SMALL, Case, normal
 from puzzlelib.checks.verify import verify
 from puzzlelib.opencl import driver as driver_module
-from puzzlelib.opencl.dry_run import DryRun
 from puzzlelib.opencl.dtypes import FLOAT32
 
 CHECKS = all_checks()

@@ -137,7 +137,7 @@ def both_passes(net, dtype):
     x = leaf(X_IN_BFLOAT16.astype(dtype))
     outputs = list(tensors_in(net(x)))
     assert {each.dtype for each in outputs} == {np.dtype(dtype)}
-    pz.backward(outputs, [pz.to_device(normal(*each.shape), dtype) for each in outputs])
+    pz.backward(outputs, [pz.to_device(normal(*each.shape).astype(pz.bfloat16), dtype) for each in outputs])
     gradients = [each.grad for each in (x, *net.parameters()) if each.grad is not None]
     return [each.get().astype(np.float32) for each in (*outputs, *gradients)]
 

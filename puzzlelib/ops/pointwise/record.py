@@ -28,6 +28,7 @@ class Pointwise(Op):
     ) -> None:
         super().__init__(name, launcher, derivatives, is_pointwise=True, **facts)
         self.reference, self.domain, self.call = reference, domain, self.checked
+        self.differentiable = [index for index, each in enumerate(derivatives.values()) if each]
 
     def checked(self, *args: Any) -> Any:
         for each in args:

@@ -7,6 +7,7 @@ import numpy as np
 
 from ....autograd import Context
 from ....opencl import Tensor
+from ....opencl.dtypes import FLOAT32, NARROW_FLOATS
 from ....ops.pointwise.record import Pointwise
 from ....ops.record import records
 from ...record import Case, Check, normal, uniform
@@ -18,28 +19,28 @@ def _checks(op: Pointwise, reference: Callable[..., Any]) -> Iterator[Check]:
     (low, high), count = op.domain, len(op.operands)
     settings = op.defaults[count:]
 
-    def check(name: str, run: Any, expected: Any, upstream: int) -> Check:
+    def check(name: str, run: Any, expected: Any, upstream: int, **others: Any) -> Check:
         def case(*shape: int) -> Case:
             return Case(*[normal(*shape)] * upstream, *[uniform(*shape, low=low, high=high)] * count)
 
-        return Check(name, run, expected, [case(7, 151), case(0, 3)], lambda n: case(n, n, 56, 56))
+        return Check(name, run, expected, [case(7, 151), case(0, 3)], lambda n: case(n, n, 56, 56), **others)
 
     def gradients(dy: Tensor, *operands: Tensor) -> Any:
         ctx = Context()
         ctx.needs_input_grad = (True,) * count
         op.forward(ctx, *operands)
         assert op.backward is not None
-        return tuple(op.backward(ctx, dy))
+        return tuple(each for each in op.backward(ctx, dy) if each is not None)
 
     def differences(dy: Any, *operands: Any) -> Any:
         def at(index: int, step: float) -> Any:
             return reference(*operands[:index], operands[index] + step, *operands[index + 1 :], *settings)
 
-        return tuple(dy * np.subtract(at(i, _STEP), at(i, -_STEP)) / (2 * _STEP) for i in range(count))
+        return tuple(dy * np.subtract(at(i, _STEP), at(i, -_STEP)) / (2 * _STEP) for i in op.differentiable)
 
     yield check(op.name, op, lambda *operands: reference(*operands, *settings), 0)
-    if op.backward:
-        yield check(f"{op.name}_backward", gradients, differences, 1)
+    if op.backward:  # differences are too coarse to judge float64
+        yield check(f"{op.name}_backward", gradients, differences, 1, dtypes=(FLOAT32, *NARROW_FLOATS))
 
 
 CHECKS = [
