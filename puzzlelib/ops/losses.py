@@ -10,30 +10,25 @@ from ..kernels.losses.ctc import ctc_backward, ctc_forward
 from ..kernels.reducing.distance import distance, distance_backward
 from ..opencl import Tensor
 from .operands import sum_to
-from .record import operation
+from .record import Op, operation
 
-
-@operation(operands=2, in_json=False)
-def cross_entropy(ctx: Context, scores: Tensor, labels: Tensor, settings: dict[str, Any]) -> Tensor:
-    loss, ctx.saved = kernels.cross_entropy(scores, labels, **settings)
-    ctx.scores, ctx.labels = scores, labels
-    return loss
-
-
-@cross_entropy.derivative
-def _(ctx: Context, dloss: Tensor) -> tuple[Tensor | None, ...]:
-    wanted = ctx.needs_input_grad
-    return (
-        kernels.cross_entropy_backward(dloss, ctx.scores, ctx.labels, ctx.saved) if wanted[0] else None,
-        probabilities_backward(dloss, ctx.scores, ctx.saved) if wanted[1] else None,
-    )
-
-
-@operation(operands=2, in_json=False)
-def nll_loss(ctx: Context, log_probs: Tensor, labels: Tensor, settings: dict[str, Any]) -> Tensor:
-    loss, ctx.saved = nll(log_probs, labels, **settings)
-    ctx.shape, ctx.labels = log_probs.shape, labels
-    return loss
+cross_entropy = Op(
+    "cross_entropy",
+    lambda scores, labels, settings: kernels.cross_entropy(scores, labels, **settings),
+    {
+        "scores": kernels.cross_entropy_backward,
+        "labels": lambda dy, scores, saved: probabilities_backward(dy, scores, saved),
+    },
+    extras=["saved"],
+    in_json=False,
+)
+nll_loss = Op(
+    "nll_loss",
+    lambda log_probs, labels, settings: nll(log_probs, labels, **settings),
+    {"log_probs": lambda dy, input_shape, labels, saved: nll_backward(dy, input_shape, labels, saved)},
+    extras=["saved"],
+    in_json=False,
+)
 
 
 @operation(in_json=False)
@@ -43,7 +38,6 @@ def ctc_loss(ctx: Context, log_probs: Tensor, *arguments: Any) -> Tensor:
     return loss
 
 
-nll_loss.derivative(lambda ctx, dloss: nll_backward(dloss, ctx.shape, ctx.labels, ctx.saved))
 ctc_loss.derivative(lambda ctx, dloss: ctc_backward(dloss, ctx.log_probs, ctx.saved))
 
 

@@ -1,5 +1,6 @@
 """Normalisation."""
 
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
 from .. import dispatch, kernels
@@ -7,11 +8,9 @@ from ..autograd import Context
 from ..kernels.norms import response_norm
 from ..kernels.norms.response_norm import Mode, Response
 from ..opencl import Tensor
-from ..opencl.shapes import Shape
 from .record import Op, operation
 
 _Optional: TypeAlias = Tensor | None
-_Gradients: TypeAlias = tuple[Tensor | None, ...]
 
 
 @operation(operands=5)
@@ -31,69 +30,50 @@ def batch_norm(
     return y
 
 
-@batch_norm.derivative
-def _(ctx: Context, dy: Tensor) -> _Gradients:
-    return dispatch.batch_norm_backward(dy, *ctx.saved)
+def _norm(
+    name: str, operands: str, launcher: Callable[..., Any], backward: Callable[..., Any], **facts: Any
+) -> Op:
+    """One whose launcher also gives its statistics, and whose gradients come from one pass."""
+
+    def forward(ctx: Context, x: Tensor, weight: _Optional, *others: Any) -> Any:
+        y, *statistics = launcher(x, weight, *others)
+        ctx.saved = x, *statistics, weight if ctx.needs_input_grad[0] else None
+        return y
+
+    op = Op(name, launcher, dict.fromkeys(operands.split()), forward=forward, **facts)
+    op.derivative(lambda ctx, dy: backward(dy, *ctx.saved, ctx.needs_input_grad[: len(op.operands)]))
+    return op
 
 
-@operation(in_json=False)
-def instance_norm(
-    ctx: Context, x: Tensor, weight: _Optional, bias: _Optional, running: Any, momentum: float, eps: float
-) -> Tensor:
-    y, *statistics = dispatch.instance_norm(x, running[0], running[1], weight, bias, momentum, eps)
-    ctx.saved = x, *statistics, weight if ctx.needs_input_grad[0] else None
-    return y
-
-
-@instance_norm.derivative
-def _(ctx: Context, dy: Tensor) -> _Gradients:
-    x, mean, inverse_std, weight = ctx.saved
-    return dispatch.instance_norm_backward(dy, x, mean, inverse_std, weight, ctx.needs_input_grad[:3])
-
-
-@operation(operands=3)
-def group_norm(
-    ctx: Context, x: Tensor, weight: _Optional, bias: _Optional, num_groups: int, eps: float = 1e-5
-) -> Tensor:
-    y, *statistics = kernels.group_norm(x, num_groups, weight, bias, eps)
-    ctx.saved = x, *statistics, weight if ctx.needs_input_grad[0] else None
-    return y
-
-
-@group_norm.derivative
-def _(ctx: Context, dy: Tensor) -> _Gradients:
-    x, mean, inverse_std, weight = ctx.saved
-    return kernels.group_norm_backward(dy, x, mean, inverse_std, weight, ctx.needs_input_grad[:3])
-
-
-@operation(operands=3)
-def layer_norm(
-    ctx: Context, x: Tensor, weight: _Optional, bias: _Optional, normalized_shape: Shape, eps: float = 1e-5
-) -> Tensor:
-    y, *statistics = kernels.layer_norm(x, normalized_shape, weight, bias, eps)
-    ctx.saved = x, *statistics, weight if ctx.needs_input_grad[0] else None
-    return y
-
-
-@layer_norm.derivative
-def _(ctx: Context, dy: Tensor) -> _Gradients:
-    x, mean, inverse_std, weight = ctx.saved
-    return kernels.layer_norm_backward(dy, x, mean, inverse_std, weight, ctx.needs_input_grad[:3])
-
-
-@operation(operands=2)
-def rms_norm(
-    ctx: Context, x: Tensor, weight: _Optional, normalized_shape: Shape, eps: float | None = None
-) -> Tensor:
-    y, inverse_rms = kernels.rms_norm(x, normalized_shape, weight, eps)
-    ctx.saved = x, inverse_rms, weight if ctx.needs_input_grad[0] else None
-    return y
-
-
-@rms_norm.derivative
-def _(ctx: Context, dy: Tensor) -> _Gradients:
-    x, inverse_rms, weight = ctx.saved
-    return kernels.rms_norm_backward(dy, x, inverse_rms, weight, ctx.needs_input_grad[:2])
+instance_norm = _norm(
+    "instance_norm",
+    "x weight bias",
+    lambda x, weight, bias, running, *others: dispatch.instance_norm(
+        x, running[0], running[1], weight, bias, *others
+    ),
+    dispatch.instance_norm_backward,
+    in_json=False,
+)
+group_norm = _norm(
+    "group_norm",
+    "x weight bias",
+    lambda x, weight, bias, num_groups, eps=1e-5: kernels.group_norm(x, num_groups, weight, bias, eps),
+    kernels.group_norm_backward,
+)
+layer_norm = _norm(
+    "layer_norm",
+    "x weight bias",
+    lambda x, weight, bias, normalized_shape, eps=1e-5: kernels.layer_norm(
+        x, normalized_shape, weight, bias, eps
+    ),
+    kernels.layer_norm_backward,
+)
+rms_norm = _norm(
+    "rms_norm",
+    "x weight",
+    lambda x, weight, normalized_shape, eps=None: kernels.rms_norm(x, normalized_shape, weight, eps),
+    kernels.rms_norm_backward,
+)
 
 
 @operation(in_json=False)
@@ -112,6 +92,7 @@ def lcn(ctx: Context, x: Tensor, size: int, response: Response, include_pad: boo
     return y
 
 
+batch_norm.derivative(lambda ctx, dy: dispatch.batch_norm_backward(dy, *ctx.saved))
 lrn.derivative(lambda ctx, dy: dispatch.lrn_backward(dy, *ctx.saved))
 lcn.derivative(lambda ctx, dy: response_norm.lcn_backward(dy, *ctx.saved))
 subtract_mean = Op("subtract_mean", response_norm.subtract_mean, {"x": response_norm.subtract_mean_backward})

@@ -21,8 +21,8 @@ class Op:
 
     `derivatives` has an entry for each operand: None, or a function of `dy` that gives its gradient. The
     names of that function's other parameters say what a call keeps for it: any of the launcher's arguments,
-    the result `y`, or a shape, as in `weight_shape` and, for the first operand, `input_shape`. A gradient is
-    summed over the axes that its operand was broadcast along.
+    the result `y`, one of `extras`, or a shape, as in `weight_shape` and, for the first operand,
+    `input_shape`. A gradient is summed over the axes that its operand was broadcast along.
 
     The launcher's other parameters are the settings. `settings` names those that it takes as `*args`, and a
     derivative with `*args` gets the same.
@@ -39,6 +39,8 @@ class Op:
         derivatives: Derivatives,
         *,
         settings: Mapping[str, Any] | None = None,
+        extras: Sequence[str] = (),  # what the launcher returns after y, for the derivatives alone
+        forward: Callable[..., Any] | None = None,  # written by hand: see `operation`
         dtype_rule: Literal["promoted", "float", "bool", "int64"] = "float",
         half_from: int | None = None,  # the first argument that mixed precision converts
         onnx: str | None = None,  # the operator that is the same
@@ -54,8 +56,9 @@ class Op:
         self.is_pointwise, self.in_json = is_pointwise, in_json
         self.parameters = parameters_of(launcher) or dict.fromkeys(derivatives, Parameter.empty)
         self.parameters |= settings or {}
-        self.defaults, self._half_from = tuple(self.parameters.values()), half_from
+        self.defaults, self._extras, self._half_from = tuple(self.parameters.values()), extras, half_from
         self.call: Callable[..., Any] = self.apply
+        self.forward: Callable[..., Any] = forward or self._forward
         self._derivatives = [
             self._resolved(derivatives.get(each), settings or {}) for each in self.parameters
         ]
@@ -67,11 +70,14 @@ class Op:
             setattr(Tensor, name, self._as_method())
 
     def _resolved(self, derivative: Callable[..., Tensor] | None, settings: Mapping[str, Any]) -> Any:
-        """With the place of each of its arguments among the values that `forward` lists."""
+        """With the place of each of its arguments among the values that `_forward` lists."""
         if derivative is None:
             return None
-        names = [*self.parameters, "y", *(f"{name}_shape" for name in self.parameters)]
-        wanted = [name.replace("input_", f"{names[0]}_") for name in parameters_of(derivative)][1:]
+        names = [*self.parameters, "y", *self._extras, *(f"{name}_shape" for name in self.parameters)]
+        wanted = [
+            f"{names[0]}_shape" if name == "input_shape" else name
+            for name in list(parameters_of(derivative))[1:]
+        ]
         if inspect.getfullargspec(inspect.unwrap(derivative)).varargs:
             wanted += settings
         assert set(wanted) <= set(names), f"a derivative of {self.name} takes {wanted}, and may take {names}"
@@ -83,11 +89,11 @@ class Op:
             place for derivative, is_wanted in parts if derivative and is_wanted for place in derivative[1]
         }
 
-    def forward(self, ctx: Context, *args: Any) -> Any:
+    def _forward(self, ctx: Context, *args: Any) -> Any:
         args += self.defaults[len(args) :]
-        y = self.launcher(*args)
+        y, *extras = self.launcher(*args) if self._extras else (self.launcher(*args),)
         if self.backward and True in ctx.needs_input_grad:
-            values, shapes, saved, read = [*args, y], [], [], self._read_for(ctx.needs_input_grad)
+            values, shapes, saved, read = [*args, y], [], [*extras], self._read_for(ctx.needs_input_grad)
             for place, each in enumerate(values):
                 shapes.append(each.shape if isinstance(each, Tensor) else None)
                 if place not in read:  # so it may be freed or overwritten
@@ -97,7 +103,8 @@ class Op:
                 elif isinstance(each, list):  # which the caller may go on to change
                     values[place] = tuple(each)
             # A Record searches the Context's lists for Tensors, and would waste time on these.
-            ctx.saved_tensors, ctx.kept = tuple(saved), SimpleNamespace(values=values + shapes, shapes=shapes)
+            ctx.kept = SimpleNamespace(values=values + extras + shapes, shapes=shapes)
+            ctx.saved_tensors = tuple(saved)
         return y
 
     def _backward(self, ctx: Context, dy: Tensor) -> list[Tensor | None]:
@@ -151,17 +158,15 @@ def parameters_of(function: Callable[..., Any]) -> dict[str, Any]:
 
 
 def operation(operands: int = 1, **facts: Any) -> Callable[[Callable[..., Any]], Op]:
-    """Decorates a forward pass as a Function has it, for an operation that keeps more than Op can name.
+    """Decorates a forward pass as a Function has it, for several results, or gradients from one kernel.
 
     The `operands` come first. With none, they are the `*tensors` after the settings.
     """
 
     def record(forward: Callable[..., Any]) -> Op:
-        settings = dict(list(parameters_of(forward).items())[1:])
-        names = dict.fromkeys(list(settings)[:operands])
-        op = Op(forward.__name__, lambda *args: forward(Context(), *args), names, settings=settings, **facts)
-        op.forward = forward  # type: ignore[method-assign]
-        return op
+        launcher = functools.partial(forward, Context())
+        names = dict.fromkeys(list(parameters_of(launcher))[:operands])
+        return Op(forward.__name__, launcher, names, forward=forward, **facts)
 
     return record
 

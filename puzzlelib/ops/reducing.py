@@ -6,7 +6,6 @@ from functools import partial
 from typing import Any
 
 from .. import dispatch, kernels
-from ..autograd import Context
 from ..kernels.movement.gather import gather_backward
 from ..kernels.pointwise.elementwise import assign, elementwise
 from ..kernels.reducing import reductions
@@ -17,7 +16,7 @@ from ..opencl.dtypes import FLOAT32, NARROW_FLOATS, compute_dtype
 from ..opencl.shapes import Axes, Shape, resolve_axes, resolve_axis
 from ..opencl.views import Array
 from .operands import as_tensor
-from .record import Op, operation
+from .record import Op
 
 
 class Reduction(Op):
@@ -87,13 +86,10 @@ log_softmax = Op(
 )
 
 
-@operation()
-def kmax_pool(ctx: Context, x: Tensor, k: int, axis: int) -> Tensor:
-    y, ctx.positions = top_k(x, k, axis)
-    ctx.axis, ctx.size = resolve_axis(axis, x.shape), x.shape[axis]
-    return y
+def _kmax_pool_backward(dy: Tensor, axis: int, places: Tensor, x_shape: Shape) -> Tensor:
+    return gather_backward(dy, resolve_axis(axis, x_shape), places, x_shape[axis], distinct=True)
 
 
-@kmax_pool.derivative
-def _(ctx: Context, dy: Tensor) -> Tensor:
-    return gather_backward(dy, ctx.axis, ctx.positions, ctx.size, distinct=True)
+kmax_pool = Op(
+    "kmax_pool", lambda x, k, axis: top_k(x, k, axis), {"x": _kmax_pool_backward}, extras=["places"]
+)

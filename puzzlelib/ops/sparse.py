@@ -1,35 +1,26 @@
 """Convolution and pooling of the features of a sparse tensor, by a rulebook."""
 
-from ..autograd import Context
 from ..kernels.sparse import conv, pooling
-from ..kernels.sparse.rulebook import Rulebook
-from ..opencl import Tensor
-from .record import Op, operation
+from .record import Op
 
 sparse_conv = Op(
     "sparse_conv",
-    lambda x, weight, bias, rules, groups, algo: conv.sparse_conv(x, weight, bias, rules, groups, algo),
+    lambda x, weight, bias, *how: conv.sparse_conv(x, weight, bias, *how),
     {
-        "x": lambda dy, weight, rules, groups, algo: conv.sparse_conv_backward_data(
-            dy, weight, rules, groups, algo
-        ),
-        "weight": lambda dy, x, weight_shape, rules, groups: conv.sparse_conv_backward_weights(
-            dy, x, weight_shape, rules, groups
+        "x": lambda dy, weight, *how: conv.sparse_conv_backward_data(dy, weight, *how),
+        "weight": lambda dy, x, weight_shape, *how: conv.sparse_conv_backward_weights(
+            dy, x, weight_shape, *how[:2]
         ),
         "bias": lambda dy: dy.sum(0),
     },
+    settings=dict.fromkeys(("rules", "groups", "algo")),
     half_from=0,
     in_json=False,
 )
-
-
-@operation(in_json=False)
-def sparse_pool(ctx: Context, x: Tensor, rules: Rulebook, takes_maximum: bool) -> Tensor:
-    y, ctx.notes = pooling.sparse_pool(x, rules.neighbors(), takes_maximum)
-    ctx.rules = rules
-    return y
-
-
-@sparse_pool.derivative
-def _(ctx: Context, dy: Tensor) -> Tensor:
-    return pooling.sparse_pool_backward(dy, ctx.rules.inverse().neighbors(), ctx.notes)
+sparse_pool = Op(
+    "sparse_pool",
+    lambda x, rules, takes_maximum: pooling.sparse_pool(x, rules.neighbors(), takes_maximum),
+    {"x": lambda dy, rules, notes: pooling.sparse_pool_backward(dy, rules.inverse().neighbors(), notes)},
+    extras=["notes"],
+    in_json=False,
+)

@@ -14,7 +14,7 @@ from ...opencl.dtypes import BOOL, INT8, as_dtype, is_float
 from ...opencl.shapes import broadcast_shapes
 from ...opencl.tensor import Operand, Tensor
 from ..operands import as_operands, as_tensor
-from ..record import Derivatives, composite
+from ..record import composite
 from .record import Pointwise
 
 
@@ -27,10 +27,10 @@ def _launch(function: str, *args: Any) -> Tensor:
     return elementwise(function, *operands, out=out)
 
 
-def _arithmetic(name: str, function: str, onnx: str, derivatives: Derivatives, **facts: Any) -> Pointwise:
-    """`function` is one of elementwise.cl."""
-    facts = {"dtype_rule": "promoted", "settings": {"dtype": None}} | facts
-    return Pointwise(name, partial(_launch, function), derivatives, onnx=onnx, **facts)
+def _arithmetic(name: str, onnx: str, function: str = "", **derivatives: Any) -> Pointwise:
+    """`function` is the one in elementwise.cl, if that has another name."""
+    launcher, rule = partial(_launch, function or name), "float" if name == "divide" else "promoted"
+    return Pointwise(name, launcher, derivatives, settings={"dtype": None}, dtype_rule=rule, onnx=onnx)
 
 
 def _same(dy: Tensor) -> Tensor:
@@ -41,32 +41,25 @@ def _negated(dy: Tensor) -> Tensor:
     return elementwise("negative", dy)
 
 
-add = _arithmetic("add", "add", "Add", {"a": _same, "b": _same})
-subtract = _arithmetic("subtract", "subtract", "Sub", {"a": _same, "b": _negated})
+add = _arithmetic("add", "Add", a=_same, b=_same)
+subtract = _arithmetic("subtract", "Sub", a=_same, b=_negated)
 multiply = _arithmetic(
     "multiply",
-    "multiply",
     "Mul",
-    {"a": lambda dy, b: elementwise("multiply", dy, b), "b": lambda dy, a: elementwise("multiply", dy, a)},
+    a=lambda dy, b: elementwise("multiply", dy, b),
+    b=lambda dy, a: elementwise("multiply", dy, a),
 )
 divide = _arithmetic(
     "divide",
-    "divide",
     "Div",
-    {
-        "a": lambda dy, b: elementwise("divide", dy, b),
-        "b": lambda dy, a, b: elementwise("divisor_backward", dy, a, b),
-    },
-    dtype_rule="float",
+    a=lambda dy, b: elementwise("divide", dy, b),
+    b=lambda dy, a, b: elementwise("divisor_backward", dy, a, b),
 )
 power = _arithmetic(
     "power",
-    "power",
     "Pow",
-    {
-        "a": lambda dy, a, b: elementwise("base_backward", dy, a, b),
-        "b": lambda dy, a, b: elementwise("exponent_backward", dy, a, b),
-    },
+    a=lambda dy, a, b: elementwise("base_backward", dy, a, b),
+    b=lambda dy, a, b: elementwise("exponent_backward", dy, a, b),
 )
 negative = Pointwise(
     "negative", partial(elementwise, "negative"), {"x": _negated}, dtype_rule="promoted", onnx="Neg"
@@ -99,17 +92,14 @@ def _where_b_wins(dy: Tensor, a: Operand, b: Operand) -> Tensor:
     return elementwise("larger_backward", dy, b, a)
 
 
-maximum = _arithmetic("maximum", "larger", "Max", {"a": _where_a_wins, "b": _where_b_wins})
-minimum = _arithmetic("minimum", "smaller", "Min", {"a": _where_b_wins, "b": _where_a_wins})
+maximum = _arithmetic("maximum", "Max", "larger", a=_where_a_wins, b=_where_b_wins)
+minimum = _arithmetic("minimum", "Min", "smaller", a=_where_b_wins, b=_where_a_wins)
 where = _arithmetic(
     "where",
-    "where",
     "Where",
-    {
-        "condition": None,
-        "a": lambda dy, condition: elementwise("where", condition, dy, 0),
-        "b": lambda dy, condition: elementwise("where", condition, 0, dy),
-    },
+    condition=None,
+    a=lambda dy, condition: elementwise("where", condition, dy, 0),
+    b=lambda dy, condition: elementwise("where", condition, 0, dy),
 )
 
 

@@ -1,30 +1,18 @@
 """Dropout, and a penalty on activations."""
 
-from collections.abc import Callable
 from typing import Any
 
 from ... import kernels
-from ...autograd import Context
 from ...kernels.pointwise.elementwise import convert
 from ...kernels.pointwise.functions import float_function
 from ...opencl import Tensor
 from ...opencl.recording import state
-from ..record import Op, operation
+from ..record import Op
 
-
-def _dropout(launcher: Callable[..., Any], gradient: Callable[..., Tensor]) -> Op:
-    def forward(ctx: Context, x: Tensor, p: float = 0.5) -> Any:
-        ctx.p, (y, ctx.stream) = p, launcher(x, p)
-        return y
-
-    forward.__name__ = launcher.__name__
-    op = operation(in_json=False)(forward)  # planning it would draw from the random stream
-    op.derivative(lambda ctx, dy: gradient(dy, ctx.p, ctx.stream))
-    return op
-
-
-dropout = _dropout(kernels.dropout, kernels.dropout_backward)
-dropout2d = _dropout(kernels.dropout2d, kernels.dropout2d_backward)
+# Planning them for `from_json` would draw from the random stream.
+_RANDOM: dict[str, Any] = {"extras": ["stream"], "in_json": False}
+dropout = Op("dropout", kernels.dropout, {"x": kernels.dropout_backward}, **_RANDOM)
+dropout2d = Op("dropout2d", kernels.dropout2d, {"x": kernels.dropout2d_backward}, **_RANDOM)
 
 
 def _penalty_backward(dy: Tensor, x: Tensor, mode: str, weight: float) -> Tensor:
