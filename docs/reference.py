@@ -71,7 +71,7 @@ def _members(kind, public):
     bases = [
         base for base in kind.__mro__[1:] if base in public or not base.__module__.startswith("puzzlelib")
     ]
-    own = [base for base in kind.__mro__ if base is kind or base not in bases]
+    own = [base for base in kind.__mro__ if not any(base in each.__mro__ for each in bases)]
     names = {name for base in own for name in vars(base)} - {name for base in bases for name in dir(base)}
     names |= {"forward"} & {name for base in own for name in vars(base)}
     names |= {name for base in own for name in vars(base).get("__annotations__", ())}

@@ -28,7 +28,7 @@ _REPORT_VERSION = 1
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("checks", nargs="*", metavar="CHECK", help="only these (default: all)")
     parser.add_argument(
-        "--all-dtypes", action="store_true", help="also half, double and integers; takes longer"
+        "--all-dtypes", action="store_true", help="also half, bfloat16, double and integers; takes longer"
     )
     parser.add_argument(
         "--json", action="store_true", help="print a report for a bug ticket instead of the table"

@@ -2,28 +2,20 @@
 
 from __future__ import annotations
 
-import inspect
 import textwrap
-import threading
-import weakref
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import Any, Self, TypeVar
 
 from numpy.typing import ArrayLike, NDArray
 
-from ..autograd.call import Call
 from ..autograd.copies import expect_driver
-from ..autograd.function import edge_of, mark, name_layer, probe, reaches_leaf
-from ..autograd.nested import map_tensors, tensors_in
-from ..autograd.stand_ins import StandIns
-from ..errors import ArgumentError, DTypeError, GradientError, PuzzleError
+from ..errors import ArgumentError, DTypeError
 from ..opencl import Driver, Tensor, recording, to_device
-from ..opencl.dtypes import FLOAT16, FLOAT32, FLOAT64, DType, compute_dtype, is_float
+from ..opencl.dtypes import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, DType, compute_dtype, is_float
 from ..opencl.trace import if_work_fails
 from ..opencl.transaction import on_rollback
-from ..opencl.unwinding import restoring
-from .hooks import BackwardTaps, Handle
+from .calling import Calls, released
 from .node import Node
 from .parameter import Parameter, clear_gradients
 from .state import Mismatch, checked_load
@@ -31,13 +23,12 @@ from .state import Mismatch, checked_load
 T = TypeVar("T")
 
 
-class Module:
+class Module(Calls):
     """The base of all layers and nets. Attributes that are Parameters or Modules belong to it.
 
     A subclass writes only `forward`, in plain Python over modules and Tensor operations.
     """
 
-    forward: Callable[..., Any]
     _stays_wide = False  # whether its Tensors are float32 beside half inputs
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
@@ -53,10 +44,6 @@ class Module:
 
     training: bool
     _buffers: dict[str, bool]  # whether each is stored
-    _pre_hooks: dict[int, Callable[..., Any]]
-    _forward_hooks: dict[int, Callable[..., Any]]
-    _backward_hooks: dict[int, Callable[..., Any]]
-    _latest: _Latest | None = None
 
     def __init__(self) -> None:
         pass
@@ -67,7 +54,7 @@ class Module:
         if name in self._buffers and not isinstance(value, Tensor | None):
             raise DTypeError(f"{name} is a buffer, and a {type(value).__name__} would not be stored")
         if name in self._buffers and value is not None:
-            value = _released(value)
+            value = released(value)
             value._storage.is_module_state = True
         if recording.state.interceptors.members:
             own = vars(self)
@@ -80,91 +67,6 @@ class Module:
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name not in ("_latest", "_turn")}
-
-    # Calling
-
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        state = recording.state
-        outer = state.layers
-        if self._latest:
-            self._latest.call = None
-        if not outer:
-            return self._call_outermost(args, kwargs)
-        try:
-            state.layers = (*outer, _Running(self))
-            return self._run_with_hooks(args, kwargs)
-        except PuzzleError as error:
-            name_layer(error)
-            raise
-        finally:
-            state.layers = outer
-
-    @restoring
-    def _call_outermost(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        state = recording.state
-        state.layers, probing = (_Running(self),), state.enabled and state.probing
-        stand_ins = StandIns(probe if probing else mark, each_place_counts=probing)
-        try:
-            with stand_ins:
-                args, values = stand_ins.put_in((args, tuple(kwargs.values())))
-                kwargs = dict(zip(kwargs, values, strict=True))
-                call = Call(args + _in_declared_order(self, kwargs)) if probing else None
-                output = self._run_with_hooks(args, kwargs)
-                if call:
-                    call.ends_in(output)
-                    (self._latest or vars(self).setdefault("_latest", _Latest())).call = call
-        except PuzzleError as error:
-            name_layer(error)
-            raise
-        state.layers = ()
-        return map_tensors(_released, output, in_place=True)
-
-    def _run_with_hooks(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        if not hasattr(self, "forward"):
-            raise DTypeError("this module has no forward method")
-        for hook in list(self._pre_hooks.values()):
-            if (replaced := hook(self, args)) is not None:
-                args = replaced if isinstance(replaced, tuple) else (replaced,)
-        if self._backward_hooks and recording.state.enabled:
-            taps = BackwardTaps(self, list(self._backward_hooks.values()))
-            return taps.around(lambda tapped: self._run_forward(tapped, kwargs), args)
-        return self._run_forward(args, kwargs)
-
-    def _run_forward(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        output = self.forward(*args, **kwargs)
-        for hook in list(self._forward_hooks.values()):
-            if (replaced := hook(self, args, output)) is not None:
-                output = replaced
-        return output
-
-    def backward(self, gradient: Any = None, *, retain: bool = False) -> Any:
-        """Go back through this thread's latest call, add into each `grad`, and return the input's gradient.
-
-        `gradient` mirrors the output, with None where a part is unused. Several inputs give a tuple, with
-        None for those that are not float Tensors.
-        """
-        call = self._latest and self._latest.call
-        if call is None:
-            raise GradientError(
-                f"{type(self).__name__} has no call to go back through: this thread did not call it, or its "
-                "latest call was under no_grad() or inside another module"
-            )
-        return call.backward(gradient, retain)
-
-    def register_forward_pre_hook(self, hook: Callable[..., Any]) -> Handle:
-        """Call `hook(module, args)` before each call. What it returns replaces the arguments."""
-        return Handle(self._pre_hooks, hook)
-
-    def register_forward_hook(self, hook: Callable[..., Any]) -> Handle:
-        """Call `hook(module, args, output)` after each call. What it returns replaces the output."""
-        return Handle(self._forward_hooks, hook)
-
-    def register_full_backward_hook(self, hook: Callable[..., Any]) -> Handle:
-        """Call `hook(module, grad_input, grad_output)` for each call that backward goes through.
-
-        Both are tuples with an entry for each Tensor. What it returns replaces `grad_input`.
-        """
-        return Handle(self._backward_hooks, hook)
 
     # The tree
 
@@ -271,6 +173,10 @@ class Module:
         """Convert float Parameters and buffers in place, for inference. Norms and costs keep float32."""
         return self._convert(FLOAT16)
 
+    def bfloat16(self) -> Self:
+        """As `half`, to bfloat16."""
+        return self._convert(BFLOAT16)
+
     def float(self) -> Self:
         """Convert float Parameters and buffers to float32, in place."""
         return self._convert(FLOAT32)
@@ -324,43 +230,6 @@ class Module:
             return f"{type(self).__name__}({self.extra_repr()})"
         body = "\n".join(filter(None, (self.extra_repr(), *lines)))
         return f"{type(self).__name__}(\n{textwrap.indent(body, '  ')}\n)"
-
-
-class _Latest(threading.local):
-    call: Call | None = None
-
-    def __reduce__(self) -> Any:
-        return _Latest, ()
-
-
-class _Running:
-    """Names a module in records. A module owns its latest record, so a strong reference would be a cycle."""
-
-    def __init__(self, module: Module) -> None:
-        self._module, self._kind = weakref.ref(module), type(module).__name__
-
-    def _describe(self, inner: Any) -> str:
-        net, layer = self._module(), inner._module()
-        path = (
-            "" if net is None else next((path for path, module in net._walk_modules() if module is layer), "")
-        )
-        return f"{inner._kind} {path!r}" if path else str(inner._kind)
-
-
-def _released(tensor: Tensor) -> Tensor:
-    """Without a record that leads only to probes. Keeping the Tensor would keep that call's memory."""
-    return (
-        tensor.detach()
-        if (tensor._source or tensor._would_record) and not reaches_leaf(edge_of(tensor))
-        else tensor
-    )
-
-
-def _in_declared_order(module: Module, kwargs: dict[str, Any]) -> tuple[Any, ...]:
-    """The keyword arguments that hold Tensors."""
-    declared = inspect.signature(module.forward).parameters if kwargs and hasattr(module, "forward") else {}
-    ordered = {name: kwargs[name] for name in declared if name in kwargs} | kwargs
-    return tuple(value for value in ordered.values() if list(tensors_in(value)))
 
 
 def _join(path: str, name: str) -> str:

@@ -1,7 +1,7 @@
 """The element types of Tensors, and the type that results from mixing them."""
 
 import functools
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, TypeAlias
 
 import ml_dtypes
@@ -59,6 +59,11 @@ def rounded(number: Number, dtype: DType) -> float:
     """As a float type would store it."""
     with np.errstate(over="ignore"):
         return float(dtype.type(float(number)))
+
+
+def main_float(dtypes: Sequence[DType]) -> DType:
+    """That of a net whose Parameters have these. The norms of a narrow one are float32."""
+    return next((each for each in (*NARROW_FLOATS, *dtypes) if each in dtypes), FLOAT32)
 
 
 def compute_dtype(dtype: DType) -> DType:

@@ -79,21 +79,7 @@ class Reader:
                 raise FormatError(
                     f"{self.path} holds {name!r} as {dtype}, which is not supported; save it as F32"
                 )
-        narrow = self._bfloat16([name for name in names if self._file.get_slice(name).get_dtype() == "BF16"])
-        return {name: narrow[name] if name in narrow else self._file.get_tensor(name) for name in names}
-
-    def _bfloat16(self, names: list[str]) -> dict[str, NDArray[Any]]:
-        """As float32, whose upper half it is. NumPy lacks the type, so the library cannot return it."""
-        arrays = {}
-        with self.path.open("rb") as file:
-            length = int.from_bytes(file.read(_LENGTH_BYTES), "little")
-            header = json.loads(file.read(length)) if names else {}
-            for name in names:
-                start, end = header[name]["data_offsets"]
-                file.seek(_LENGTH_BYTES + length + start)
-                bits = np.frombuffer(file.read(end - start), "<u2").astype(np.uint32) << 16
-                arrays[name] = bits.view(np.float32).reshape(header[name]["shape"])
-        return arrays
+        return {name: self._file.get_tensor(name) for name in names}
 
 
 @contextmanager

@@ -11,6 +11,7 @@ from .. import ranks
 from ..errors import ArgumentError, DTypeError
 from ..files import expect_version
 from ..modules.state import Mismatch
+from ..opencl.dtypes import BFLOAT16, FLOAT32
 from . import container
 
 _VERSION_KEY = "puzzlelib_format"
@@ -60,7 +61,9 @@ def load(path: str | os.PathLike[str], net: Stateful, strict: bool = True) -> Mi
 def read_state(path: Path) -> dict[str, NDArray[Any]]:
     with container.reading(path) as reader:
         _check_version(reader)
-        return reader.arrays()
+        arrays = reader.arrays()
+    # Exactly, and for a `load_state_dict` that knows only NumPy's types
+    return {name: x.astype(FLOAT32) if x.dtype == BFLOAT16 else x for name, x in arrays.items()}
 
 
 def read_metadata(path: str | os.PathLike[str]) -> dict[str, str]:

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..autograd.nested import WithFeatures, map_tensors
 from ..opencl import Driver, Tensor, to_device
-from ..opencl.dtypes import C_NAMES, FLOAT32, INT64, UINT8, DType, is_float
+from ..opencl.dtypes import C_NAMES, FLOAT32, INT16, INT64, UINT8, DType, is_float
 from .batches import Indices, Piece, Update
 
 _AHEAD = 2  # batches that a Dataset is told of before they are fetched
@@ -75,5 +75,5 @@ def upload(value: Any, driver: Driver, floats: DType = FLOAT32, *, pixels: bool 
     array = np.asarray(value)
     if is_float(array.dtype) or (pixels and array.dtype == UINT8):
         return to_device(array, floats, driver=driver)
-    widened = array.dtype.kind in "iu" and array.dtype not in C_NAMES
+    widened = array.dtype.kind in "iu" and (array.dtype not in C_NAMES or array.dtype == INT16)
     return to_device(array, INT64 if widened else None, driver=driver)

@@ -17,7 +17,7 @@ from ..kernels.updates.loss_scale import ALL_SKIPS, SCALE, LossScale
 from ..modules import Module
 from ..modules.summary import driver_of, turn_of
 from ..opencl import Driver, Tensor, full
-from ..opencl.dtypes import FLOAT16, FLOAT32, DType, is_float
+from ..opencl.dtypes import FLOAT32, NARROW_FLOATS, DType, is_float, main_float
 from ..opencl.recording import bypassing, without_probes
 from ..opencl.trace import read_early
 from ..opencl.transaction import Transaction, on_rollback
@@ -64,8 +64,7 @@ class Stepper:
 
     def placement(self) -> tuple[Driver, DType]:
         floats = [parameter.dtype for parameter in self.net.parameters() if is_float(parameter.dtype)]
-        # The norms of a half net are float32.
-        return driver_of(self.net), FLOAT16 if FLOAT16 in floats else next(iter(floats), FLOAT32)
+        return driver_of(self.net), main_float(floats)
 
     def compiling(self, driver: Driver, x: Any) -> AbstractContextManager[None]:
         """A plan is for one shape, and a sparse input has a new one each time."""
@@ -212,4 +211,4 @@ class Stepper:
 
 
 def _widened(output: Tensor) -> Tensor:
-    return output.astype(FLOAT32) if output.dtype == FLOAT16 else output
+    return output.astype(FLOAT32) if output.dtype in NARROW_FLOATS else output
