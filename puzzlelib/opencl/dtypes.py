@@ -46,6 +46,7 @@ def as_dtype(dtype: DTypeLike) -> DType:
     return resolved
 
 
+@functools.cache
 def is_float(dtype: DType) -> bool:
     """NumPy does not count bfloat16 as one."""
     return dtype.kind == "f" or dtype.type is bfloat16
@@ -66,6 +67,7 @@ def main_float(dtypes: Sequence[DType]) -> DType:
     return next((each for each in (*NARROW_FLOATS, *dtypes) if each in dtypes), FLOAT32)
 
 
+@functools.cache
 def compute_dtype(dtype: DType) -> DType:
     """The type that arithmetic runs in: those of 8 and 16 bits are for storage only."""
     if dtype.itemsize >= 4:

@@ -4,8 +4,9 @@ An Interceptor overrides the hooks that it needs. `recording.intercepting` insta
 `Runtime.intercepting` for all threads on one device. The innermost is asked first.
 """
 
-from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+import functools
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, TypeVar, cast
 
 from .programs import Kernel
 from .storage import Storage, TensorBase
@@ -65,15 +66,15 @@ _Hooks = tuple[Callable[..., Any], ...]
 class Interceptors:
     """Some of them, innermost first, and for each hook those who override it. So other hooks cost nothing."""
 
-    def __init__(self, *members: Interceptor) -> None:
-        def overridden(hook: str) -> _Hooks:
-            default = getattr(Interceptor, hook)
-            return tuple(getattr(each, hook) for each in members if getattr(type(each), hook) is not default)
+    call = defer = write = flush = allocate = launch = queued = upload = read = cast(_Hooks, ())
+    is_eager = False
 
-        self.members, self.is_eager = members, any(each.is_eager for each in members)
-        self.call, self.defer, self.write = map(overridden, ("call", "defer", "write"))
-        self.flush, self.allocate, self.launch = map(overridden, ("flush", "allocate", "launch"))
-        self.queued, self.upload, self.read = map(overridden, ("queued", "upload", "read"))
+    def __init__(self, *members: Interceptor) -> None:
+        self.members = members
+        for each in members:
+            self.is_eager |= each.is_eager
+            for hook in _overridden(type(each)):
+                setattr(self, hook, (*getattr(self, hook), getattr(each, hook)))
 
     def find(self, kind: type[K]) -> K | None:
         for each in self.members:
@@ -83,12 +84,17 @@ class Interceptors:
 
     def without(self, unwanted: Interceptor | type) -> "Interceptors":
         """Without this one, or all of this class."""
-        is_class = isinstance(unwanted, type)
-        kept = [x for x in self.members if not (isinstance(x, unwanted) if is_class else x is unwanted)]  # type: ignore[arg-type]
+        kept = [each for each in self.members if unwanted is not each and unwanted not in type(each).__mro__]
         return self if len(kept) == len(self.members) else Interceptors(*kept) if kept else NONE
 
     def within(self, inner: Interceptor) -> "Interceptors":
         return Interceptors(inner, *self.members)
+
+
+@functools.cache
+def _overridden(kind: Hashable) -> list[str]:
+    hooks = [name for name, default in vars(Interceptor).items() if callable(default) and name[0] != "_"]
+    return [name for name in hooks if getattr(kind, name) is not getattr(Interceptor, name)]
 
 
 NONE = Interceptors()

@@ -53,7 +53,6 @@ def lazy_copy(source: View, assign: Callable[[Tensor, View], None]) -> Tensor:
         like.driver.runtime,
         Storage(None, checked_bytes(like.driver, source.shape, like.dtype)),
     )
-    runtime.expect_fit(storage.nbytes)
     storage.lazy_copy = _LazyCopy(source._replace(tensor=like._view((0,))), assign)
     with runtime.lock:
         own.copies = own.copies or []

@@ -131,12 +131,12 @@ class Pool:
         live, held, peak = map(format_bytes, (self.live, self.held, self.peak))
         return f"Pool(live={live}, held={held}, peak={peak})"
 
-    def _expect_fit(self, size: int) -> None:
-        if size > self._largest:
-            raise self._failure(size, f"the device allows {format_bytes(self._largest)} in one buffer")
+    def _too_large(self, size: int) -> OutOfMemoryError:
+        return self._failure(size, f"the device allows {format_bytes(self._largest)} in one buffer")
 
     def _allocate(self, size: int) -> cl.MemoryObjectHolder:
-        self._expect_fit(size)
+        if size > self._largest:
+            raise self._too_large(size)
         block = self._try(size if size < _SMALLEST_ROUNDED else self._class_of(size))
         if block is None:
             self._make_room()

@@ -92,7 +92,8 @@ class Runtime:
     # Memory
 
     def new_storage(self, nbytes: int) -> Storage:
-        self.expect_fit(nbytes)
+        if nbytes > self.largest_buffer:
+            raise self.pool._too_large(nbytes)
         for hook in state.interceptors.allocate + self.interceptors.allocate:
             if storage := hook(self, nbytes):
                 return storage  # type: ignore[no-any-return]
@@ -102,10 +103,6 @@ class Runtime:
             if not self.release_sliced(keep=0):
                 raise
         return Storage(self.allocate(nbytes), nbytes)
-
-    def expect_fit(self, nbytes: int) -> None:
-        if nbytes > self.largest_buffer:
-            self.pool._expect_fit(nbytes)
 
     def allocate(self, nbytes: int) -> cl.MemoryObjectHolder:
         """From the pool, whoever intercepts."""
@@ -168,7 +165,8 @@ class Runtime:
         self, built: cl.Kernel, kernel: Kernel, arguments: Sequence[Argument], writes: Sequence[TensorBase]
     ) -> int:
         """All but queueing it. Returns the bytes that it may move. The caller holds the lock."""
-        self.flush_readers(writes)
+        if self.traces:
+            self.flush_readers(writes)
         try:
             nbytes = self._set_arguments(built, arguments, writes, kernel.label)
         except cl.Error as error:
@@ -209,7 +207,8 @@ class Runtime:
         """Returns the bytes of the Tensors' buffers."""
         for argument in arguments:
             if isinstance(argument, TensorBase):
-                self.expect_own(argument, label)
+                if argument.driver.runtime is not self:
+                    self.expect_own(argument, label)
                 if argument._storage.trace is not None:  # first, since its plan may use this kernel too
                     argument._storage.trace.settle(argument._storage)
         index = nbytes = 0
