@@ -73,7 +73,7 @@ class Interceptors:
         self.members = members
         for each in members:
             self.is_eager |= each.is_eager
-            for hook in _overridden(type(each)):
+            for hook in _overridden(cast(Hashable, type(each))):
                 setattr(self, hook, (*getattr(self, hook), getattr(each, hook)))
 
     def find(self, kind: type[K]) -> K | None:
