@@ -8,6 +8,9 @@ from collections import defaultdict
 from pathlib import Path
 from typing import NamedTuple
 
+from puzzlelib.checks.dry_run import gpu_target
+from puzzlelib.opencl.families import matrix_of_amd
+
 CLANG = "clang-19"
 FAMILIES = {
     "gfx803": "gcn",
@@ -33,6 +36,12 @@ class Resources(NamedTuple):
     fma_share: float  # of the vector instructions in the loop with the most FMAs, rare branches included
     stalls: int  # waits for global memory between that loop's first load and its first FMA after it
     calls: int  # of functions that were not inlined, whose needs the other figures would miss
+
+
+def target_for(chip):
+    """As under AMD's runtime. gfx803 stands for its older compilers, which get no shuffles."""
+    shuffles = "none" if chip == "gfx803" else "amd"
+    return gpu_target(FAMILIES[chip])._replace(shuffles=shuffles, matrix=matrix_of_amd(chip))
 
 
 @functools.cache

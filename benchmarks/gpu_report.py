@@ -7,7 +7,7 @@ import argparse
 
 from benchmarks import amd, simulation, traffic
 from puzzlelib.checks import all_checks
-from puzzlelib.checks.dry_run import dry_run, gpu_target
+from puzzlelib.checks.dry_run import dry_run
 from puzzlelib.checks.record import LARGE
 from puzzlelib.checks.tiles import OneTile
 from puzzlelib.kernels.gemm.gpu_schedule import TILES
@@ -17,7 +17,7 @@ PRODUCTS = "matmul", "conv", "conv_backward_data", "conv_backward_weights"
 
 
 def product_resources(name, chip, tile, dtype=FLOAT32):
-    check, target = all_checks()[name], gpu_target(amd.FAMILIES[chip])
+    check, target = all_checks()[name], amd.target_for(chip)
     launches = dry_run(check, check.scaled(LARGE), dtype, target, OneTile(tile))
     kernel = next(launch.kernel for launch in launches if launch.kernel.function == "gemm")
     return amd.resources(kernel.source, chip)["gemm"]

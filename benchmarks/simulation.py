@@ -112,6 +112,11 @@ def run_check(name, dtype, schedule="gpu"):
     _require(selftest.run_check(exact_driver(schedule), all_checks()[name], np.dtype(dtype)))
 
 
+def use_stand_in_shuffles(lanes):
+    runtime = exact_driver("gpu").runtime
+    runtime.target = runtime.target._replace(shuffles="stand_in", sub_group=lanes)
+
+
 def run_first_sample(name, dtype):
     check = all_checks()[name]
     forget_tiles(exact_driver("gpu"))

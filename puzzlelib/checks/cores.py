@@ -5,12 +5,13 @@ Each costs a build, so there are few, and most take programs that training the c
 
 import re
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any, TypeAlias
 
 import numpy as np
 
+from ..errors import DeviceError
 from ..kernels.cores.expression import Call, Expression
 from ..kernels.cores.map import Elementwise
 from ..kernels.cores.multi_tensor import POINTERS
@@ -18,11 +19,13 @@ from ..opencl import Driver, Tensor, recording
 from ..opencl.dtypes import FLOAT32
 from ..opencl.intercept import Interceptor
 from ..opencl.programs import Kernel
+from ..opencl.target import Shuffles, offered_shuffles
 from ..opencl.tuning import TuningTable
 from .record import Case, Check, Host, given, integers, normal
 from .records.conv import algorithms as conv_algorithms
 from .records.conv import passes as conv
 from .records.gemm import matmul
+from .records.probes import collectives
 from .records.reducing import reductions
 from .records.updates import loss_scale
 from .records.updates import optimizers as updates
@@ -30,9 +33,11 @@ from .unchecked import UncheckedDriver
 from .verdicts import Verdict
 from .verify import Mismatch, verify
 
+_CoreCase: TypeAlias = tuple[str, Check, Case]  # with the name of its core
+
 _RECORDS = {
     check.name: check
-    for module in (conv, conv_algorithms, loss_scale, matmul, reductions, updates)
+    for module in (collectives, conv, conv_algorithms, loss_scale, matmul, reductions, updates)
     for check in module.CHECKS
 }
 
@@ -67,7 +72,7 @@ def _map_reference(x: Host, row: Host) -> tuple[Host, ...]:
     )
 
 
-def _cases() -> list[tuple[str, Check, Case]]:
+def _cases() -> list[_CoreCase]:
     values = np.resize([0.1, np.inf, -1 / 3, 2.7, -np.inf, 0, 1.001], (7, 151))
     values[-1, -1] = 70_000
     linear = Case(normal(128, 141), normal(10, 141), transpose_b=True, bias=normal(10))
@@ -97,16 +102,41 @@ class _Launched(Interceptor):
         return False
 
 
-def check_cores(like: Driver, announce: Callable[[str], object]) -> Verdict:
-    """Run the cases on the device and the schedule of `like`, up to the first that is wrong."""
+def check_cores(like: Driver, announce: Callable[[str], object], try_shuffles: bool = True) -> Verdict:
+    """Run the cases on the device and the schedule of `like`: with shuffles, and if that fails, without."""
+    cases = _cases()
+    verdict = check_with_shuffles(like, announce, cases) if try_shuffles else None
+    return verdict or _run(like, announce, cases, "none")
+
+
+def check_with_shuffles(
+    like: Driver, announce: Callable[[str], object], cases: Sequence[_CoreCase] = ()
+) -> Verdict | None:
+    """None unless the device offers shuffles, and the collectives and then `cases` are right with them."""
+    target, shuffles = like.runtime.target, offered_shuffles(like.device)
+    if target.is_gpu and shuffles != "none":
+        probes = [
+            ("shuffle", _RECORDS["collectives"], case) for case in collectives.segment_cases(target.max_group)
+        ]
+        with suppress(DeviceError):
+            if (verdict := _run(like, announce, [*probes, *cases], shuffles)).state == "passed":
+                return verdict._replace(shuffles=True)
+    return None
+
+
+def _run(
+    like: Driver, announce: Callable[[str], object], cases: Sequence[_CoreCase], shuffles: Shuffles
+) -> Verdict:
+    """Up to the first case that is wrong."""
     # A queue, a pool and programs of its own, so that the user's Driver shows no trace of the check
     scratch = UncheckedDriver(
         like.device, schedule=like.schedule, memory_limit=np.inf, debug=True, backend="opencl"
     )
+    scratch.runtime.target = scratch.runtime.target._replace(shuffles=shuffles)
     scratch.runtime.tuning, launched = TuningTable(None), _Launched()
     try:
         with _as_new(recording.state), recording.intercepting(launched), np.errstate(all="ignore"):
-            for core, check, case in _cases():
+            for core, check, case in cases:
                 announce(f"the {core} kernels")
                 earlier = len(launched.kernels)
                 try:

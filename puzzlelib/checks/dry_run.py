@@ -68,7 +68,21 @@ class DryDriver(Driver):
 
 
 def gpu_target(family: str, compute_units: int = 60) -> Target:
-    return Target("gpu", compute_units, max_group=256, vector_bytes=32, family=BY_NAME[family])
+    """A modest card of that family, without the fast paths that depend on its driver."""
+    return Target(
+        "gpu",
+        compute_units,
+        max_group=256,
+        vector_bytes=32,
+        family=BY_NAME[family],
+        has_float64=True,
+        has_float16=family not in ("nvidia", "apple", "other"),
+        local_bytes={"nvidia": 48, "apple": 32, "other": 32}.get(family, 64) << 10,
+        cache_bytes=16 << 10,
+        memory_bytes=8 << 30,
+        sub_group={"gcn": 64, "cdna": 64, "intel": 8, "other": 1}.get(family, 32),
+        matrix="none",
+    )
 
 
 def dry_run(

@@ -12,10 +12,12 @@ from ..miopen.library import Declined
 from ..opencl import Driver
 from ..opencl.dtypes import FLOAT32, DType
 from . import all_checks
+from .first_use import use_shuffles
 from .miopen import miopen_checks
 from .record import Case, Check
 from .tables import overriding
 from .tiles import OneTile, edge_cases, tiles_for
+from .unchecked import UncheckedDriver
 from .verify import Mismatch, dtypes_on, verify
 
 
@@ -26,6 +28,16 @@ class Outcome(NamedTuple):
     worst_error: float  # as a share of the tolerance, among the cases that passed
     failures: list[str]
     declined: int = 0  # further cases, which MIOpen leaves to our kernels
+
+
+def open_driver() -> Driver:
+    """One that no verdict refuses. It has shuffles if they work, as users' Drivers do."""
+    from .cores import check_with_shuffles  # every command imports this module
+
+    driver = UncheckedDriver(debug=True)
+    if check_with_shuffles(driver, lambda name: None):
+        use_shuffles(driver)
+    return driver
 
 
 def select_checks(names: Sequence[str]) -> list[Check]:

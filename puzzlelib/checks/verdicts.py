@@ -20,6 +20,7 @@ class Verdict(NamedTuple):
     state: Literal["passed", "failed", "running"]
     detail: str = ""  # what was wrong, or what is running
     files: Iterable[str] = ()  # of this package, on which it rests
+    shuffles: bool = False  # whether it passed with those that the device offers
 
 
 def folder() -> Path:
@@ -30,7 +31,9 @@ def path_for(driver: Driver) -> Path:
     """Installations that share a cache keep their verdicts apart."""
     device, platform = driver.device, driver.device.platform
     key = device.name, device.version, device.driver_version, platform.name, platform.version
-    digest = hashlib.sha256(repr((key, driver.runtime.target, _PACKAGE)).encode()).hexdigest()
+    # The verdict decides on shuffles, and some drivers report another size of memory at each start.
+    target = driver.runtime.target._replace(shuffles="none", memory_bytes=0)
+    digest = hashlib.sha256(repr((key, target, _PACKAGE)).encode()).hexdigest()
     return folder() / f"{digest[:32]}.json"
 
 
@@ -43,8 +46,9 @@ def read(path: Path) -> Verdict | None:
                 "state": "passed" | "failed" | "running" as state,
                 "detail": str(detail),
                 "files": dict(stamps),
+                "shuffles": bool(shuffles),
             } if version == _VERSION and stamps == _stamps(stamps):
-                return Verdict(state, detail, stamps)
+                return Verdict(state, detail, stamps, shuffles)
     return None
 
 

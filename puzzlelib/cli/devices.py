@@ -5,6 +5,7 @@ import os
 
 from ..opencl.devices import all_devices, choose_device, kind_of, name_of
 from ..opencl.pool import format_bytes
+from ..opencl.target import matrix_of, offered_shuffles, sub_group_of
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -22,6 +23,10 @@ def run(options: argparse.Namespace) -> int:
             "work-group": f"{device.max_work_group_size} work-items",
             "local memory": format_bytes(device.local_mem_size),
             "float64": "yes" if "cl_khr_fp64" in device.extensions else "no",
+            "float16": "arithmetic" if "cl_khr_fp16" in device.extensions else "storage only",
+            "cache": format_bytes(device.global_mem_cache_size),
+            "sub-group": f"{sub_group_of(device)} or more work-items, shuffles: {offered_shuffles(device)}",
+            "matrix cores": matrix_of(device),
         }
         print(f"{index}: {name_of(device)} ({kind_of(device)})")
         print("".join(f"   {name:<15} {value}\n" for name, value in facts.items()))

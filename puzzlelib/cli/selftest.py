@@ -16,7 +16,6 @@ from tqdm import tqdm
 
 from .. import __version__
 from ..checks import selftest
-from ..checks.unchecked import UncheckedDriver
 from ..dispatch.choice import optional_session
 from ..opencl import Driver
 from ..opencl.devices import kind_of
@@ -36,7 +35,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    driver = UncheckedDriver(debug=True)
+    driver = selftest.open_driver()
     steps = list(selftest.plan(driver, options.checks, options.all_dtypes))
     miopen = optional_session(driver)
     steps += selftest.plan_miopen(driver, options.checks) if miopen else ()

@@ -37,9 +37,15 @@ FAMILIES = (
 
 BY_NAME = {family.name: family for family in FAMILIES}
 
+_AMD_MATRICES = {"cdna": r"gfx9(08|0a|[45]\w)", "rdna3": r"gfx11\d\w", "rdna4": r"gfx120\w"}
+
 
 def family_of(description: str) -> Family:
     return next(family for family in FAMILIES if re.search(family.pattern, description.lower()))
+
+
+def matrix_of_amd(chip: str) -> str:
+    return next((name for name, pattern in _AMD_MATRICES.items() if re.fullmatch(pattern, chip)), "none")
 
 
 def is_amd_apu(name: str) -> bool:

@@ -16,14 +16,18 @@ from .stream import Stream
 
 FAULTS = "faults"  # as a kernel's argument, it stands for the record of the thread that asked for the launch
 
-_MESSAGES = (
-    (OutOfRangeError, "label {} is out of range for {} classes"),
-    (OutOfRangeError, "index {} is out of range for an axis of size {}"),
-    (OutOfRangeError, "length {} is out of range: there is room for {}"),
-    (OutOfRangeError, "labels are 1 or {1}, got {0}"),
-    (OutOfRangeError, "label {} is the blank, which a target cannot hold"),
-    (ArgumentError, "matrix {} is not positive definite: its leading minor of order {} is not"),
-)
+_MESSAGES = {
+    "BAD_LABEL": (OutOfRangeError, "label {} is out of range for {} classes"),
+    "BAD_INDEX": (OutOfRangeError, "index {} is out of range for an axis of size {}"),
+    "BAD_LENGTH": (OutOfRangeError, "length {} is out of range: there is room for {}"),
+    "BAD_BINARY_LABEL": (OutOfRangeError, "labels are 1 or {1}, got {0}"),
+    "BLANK_LABEL": (OutOfRangeError, "label {} is the blank, which a target cannot hold"),
+    "NOT_POSITIVE_DEFINITE": (
+        ArgumentError,
+        "matrix {} is not positive definite: its leading minor of order {} is not",
+    ),
+}
+FAULT_KINDS = "NO_FAULT", *_MESSAGES  # as kernels name and number them
 
 
 class PendingCheck:
@@ -76,5 +80,5 @@ class Faults:
                     check.is_open = False
                 report = reading.wait()
                 if report[0]:
-                    error, message = _MESSAGES[report.view(np.int32)[0] - 1]
+                    error, message = _MESSAGES[FAULT_KINDS[report.view(np.int32)[0]]]
                     raise error(message.format(*report[1:]))

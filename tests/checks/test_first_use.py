@@ -14,7 +14,7 @@ import pyopencl as cl
 import pytest
 
 import puzzlelib as pz
-from puzzlelib.checks import cores, first_use, verdicts
+from puzzlelib.checks import cores, first_use, selftest, verdicts
 from puzzlelib.checks.unchecked import UncheckedDriver
 from puzzlelib.cli import main
 from puzzlelib.cli.diagnosis import trial
@@ -111,6 +111,49 @@ def test_the_override_neither_checks_nor_clears(checks, monkeypatch):
     assert cached() == ["failed"]
 
 
+@pytest.fixture
+def offer(monkeypatch):
+    """Makes the device offer some shuffles. Only the collectives are checked."""
+
+    def offer(kind):
+        for module in cores, first_use:
+            monkeypatch.setattr(module, "offered_shuffles", lambda device: kind)
+
+    monkeypatch.setenv("PUZZLELIB_SCHEDULE", "gpu")
+    monkeypatch.setattr("puzzlelib.opencl.target.sub_group_of", lambda device: 32)
+    monkeypatch.setattr(cores, "_cases", list)
+    return offer
+
+
+def test_shuffles_are_used_once_they_have_passed(offer, monkeypatch):
+    def shuffles(trusted):
+        monkeypatch.setenv("PUZZLELIB_TRUST_DRIVER", trusted)
+        return pz.Driver().runtime.target.shuffles
+
+    offer("stand_in")
+    assert [shuffles("1"), shuffles(""), selftest.open_driver().runtime.target.shuffles] == [
+        "none",
+        "stand_in",
+        "stand_in",
+    ]
+    monkeypatch.setattr(Programs, "_obtain", lambda *_: pytest.fail("it built something"))
+    assert [shuffles(""), shuffles("1")] == ["stand_in", "stand_in"]
+
+
+@pytest.mark.parametrize("kind", ["amd", "stand_in"], ids=["no build", "narrower sub-groups"])
+def test_shuffles_that_fail_are_left_out(offer, monkeypatch, kind):
+    offer(kind)
+    plant("(mask) & (SUB_GROUP - 1)", "(mask) & 15", monkeypatch.setattr)
+    assert (pz.Driver().runtime.target.shuffles, cached()) == ("none", ["passed"])
+
+
+def test_shuffles_are_not_tried_after_a_crash(offer):
+    offer("stand_in")
+    verdicts.write(verdicts.path_for(UncheckedDriver()), verdicts.Verdict("running", "the shuffle kernels"))
+    with pytest.warns(UserWarning, match="ended while it checked the shuffle kernels"):
+        assert pz.Driver().runtime.target.shuffles == "none"
+
+
 def test_threads_and_later_drivers_share_one_check(checks):
     threads = [threading.Thread(target=pz.Driver) for _ in range(3)]
     for thread in threads:
@@ -132,6 +175,7 @@ def test_each_device_driver_and_schedule_has_its_own_verdict():
     target = UncheckedDriver().runtime.target
     others = [{"schedule": "gpu"}, {"platform": "AMD"}, {"release": "2.1"}, {"name": "RX 570"}]
     paths = [path(**each) for each in [{}, {"driver_version": "25.1"}, *others]]
+    target = target._replace(shuffles="khr", memory_bytes=1)
     assert len(set(paths)) == len(paths) and path() == paths[0]
 
 

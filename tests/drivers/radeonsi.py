@@ -16,9 +16,13 @@ HOT = [name for name, check in all_checks().items() if check.flops]
 HOT += ["conv_tail", "conv_tallies", "matrix_vector", "sparse_conv_in_int8"]
 
 
+def _target(chip):
+    return gpu_target(CHIPS[chip])._replace(shuffles="khr")
+
+
 def kernels_of(name, chip, samples=True):
     """Of the large case and of the samples, in each dtype but float64, which rusticl does not offer."""
-    check, target = all_checks()[name], gpu_target(CHIPS[chip])
+    check, target = all_checks()[name], _target(chip)
     cases = [check.scaled(LARGE)] if check.scaled else []
     cases += check.samples if samples or not cases else []
     dtypes = [dtype for dtype in check.dtypes if dtype != FLOAT64]
@@ -26,7 +30,7 @@ def kernels_of(name, chip, samples=True):
 
 
 def kernels_of_tiles(chip, tiles=None):
-    target = gpu_target(CHIPS[chip])
+    target = _target(chip)
     return [
         launch.kernel
         for tile in tiles or tiles_for(target, FLOAT32)

@@ -1,5 +1,6 @@
 """The check at first use, on the driver whose wrong sums it was made for."""
 
+import json
 import os
 import subprocess
 from pathlib import Path
@@ -14,7 +15,7 @@ pytestmark = pytest.mark.full
 ROOT = Path(__file__).parents[2]
 # It takes both: Mesa gets this assignment right unless Clang has inlined the calls around it.
 OLD_PATTERN = {
-    "kernels/reduce.cl": ("set_state(&four[j], one);", "four[j] = one;"),
+    "kernels/cores/reduce.cl": ("set_state(&four[j], one);", "four[j] = one;"),
 }
 CLANG_INLINES = "from puzzlelib.opencl import programs; programs._mesa_options = lambda device: b''"
 
@@ -29,7 +30,8 @@ def first_use(cache, *preparations, **variables):
 def test_todays_kernels_pass(tmp_path):
     result = first_use(tmp_path)
     assert result.stdout == "256.0\n", result.stderr
-    assert ['"passed"' in path.read_text() for path in tmp_path.glob("verdicts/*.json")] == [True]
+    (verdict,) = (json.loads(path.read_bytes()) for path in tmp_path.glob("verdicts/*.json"))
+    assert (verdict["state"], verdict["shuffles"]) == ("passed", True)
 
 
 def test_the_old_pattern_is_refused(tmp_path):

@@ -1,6 +1,7 @@
 """Every program of the GPU schedule, compiled to AMD machine code."""
 
 import functools
+import subprocess
 
 import pytest
 
@@ -36,7 +37,7 @@ def assert_lean(launches, chip, dtype):
     [(chip, name) for chip in amd.FAMILIES for name in CHECKS if chip in EVERYTHING_ON or name in PRODUCTS],
 )
 def test_every_program(chip, name):
-    check, target = CHECKS[name], gpu_target(amd.FAMILIES[chip])
+    check, target = CHECKS[name], amd.target_for(chip)
     cases = [*check.samples, *([check.scaled(LARGE)] if check.scaled else [])]
     for dtype in check.dtypes[: None if chip == EVERY_DTYPE_ON else 1]:
         assert_lean([launch for case in cases for launch in dry_run(check, case, dtype, target)], chip, dtype)
@@ -45,7 +46,7 @@ def test_every_program(chip, name):
 @pytest.mark.parametrize("tile", TILES, ids=lambda tile: f"{tile.rows}x{tile.columns}")
 @pytest.mark.parametrize("chip", amd.FAMILIES)
 def test_every_tile(chip, tile):
-    target = gpu_target(amd.FAMILIES[chip])
+    target = amd.target_for(chip)
     for check, case in edge_cases(tile):
         assert_lean(dry_run(check, case, FLOAT32, target, OneTile(tile)), chip, FLOAT32)
 
@@ -63,6 +64,35 @@ def test_the_next_step_loads_while_this_one_multiplies(name, chip, dtype):
     needs = product_resources(name, chip, TILES[0], dtype)
     assert needs.fma_share > 0.5  # the loop was found
     assert needs.stalls == 0
+
+
+@pytest.mark.parametrize("dtype", CHECKS["collectives"].dtypes, ids=str)
+def test_shuffles_become_the_instructions_of_each_maker(dtype):
+    def source(target):
+        return dry_run(CHECKS["collectives"], CHECKS["collectives"].samples[0], dtype, target)[
+            0
+        ].kernel.source
+
+    assert "ds_bpermute_b32" in amd.assembly(source(amd.target_for("gfx1030")), "gfx1030")
+    assert "ds_bpermute_b32" not in amd.assembly(source(amd.target_for("gfx803")), "gfx803")
+    command = [
+        amd.CLANG,
+        *[
+            "-x",
+            "cl",
+            "-cl-std=CL1.2",
+            "-target",
+            "nvptx64-nvidia-nvcl",
+            "-march=sm_80",
+            "-O3",
+            "-S",
+            "-o",
+            "-",
+            "-",
+        ],
+    ]
+    text = source(gpu_target("nvidia")._replace(shuffles="nvidia"))
+    assert "shfl.sync.bfly.b32" in subprocess.check_output(command, input=text, text=True)
 
 
 def test_a_stall_would_be_seen():

@@ -37,6 +37,14 @@ def test_no_report_from_any_kernel(names):
     assert simulate("\n".join(calls), "--data-races").count("cases passed") == len(calls)
 
 
+@pytest.mark.parametrize(
+    ("lanes", "names"), [(8, ["collectives"]), (32, ["collectives", "exclusive_scan", "max"])]
+)
+def test_no_report_with_shuffles(lanes, names):
+    calls = [f"use_stand_in_shuffles({lanes})", *(f"run_check({name!r}, 'float32')" for name in names)]
+    assert simulate("\n".join(calls), "--data-races").count("cases passed") == len(names)
+
+
 def test_no_report_from_any_product_in_half():
     """A tile's cases include the convolutions. Other kernels get one sample, which takes a second here."""
     others = [name for name, check in CHECKS.items() if check.flops and np.float16 in check.dtypes]

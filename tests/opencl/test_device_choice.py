@@ -6,7 +6,7 @@ import pytest
 import puzzlelib as pz
 from puzzlelib.errors import ArgumentError, DeviceError
 from puzzlelib.opencl.devices import all_devices, choose_device, kind_of, name_of
-from puzzlelib.opencl.target import target_of
+from puzzlelib.opencl.target import offered_shuffles, target_of
 
 
 def fake(name, kind, units, *, unified=False, platform="Some Platform", board=None, vendor="", clock=1000):
@@ -23,6 +23,9 @@ def fake(name, kind, units, *, unified=False, platform="Some Platform", board=No
         max_work_group_size=256,
         max_work_item_sizes=[256] * 3,
         native_vector_width_float=1,
+        local_mem_size=64 << 10,
+        global_mem_cache_size=16 << 10,
+        global_mem_size=8 << 30,
     )
 
 
@@ -146,6 +149,53 @@ def test_a_chip_is_the_same_target_under_both_drivers(monkeypatch, chip, code_na
     for device in rocm(chip, 6), rusticl(code_name, 12 if family == "rdna" else 6):
         target = target_of(device, None)
         assert (target.family.name, target.compute_units, kind_of(device)) == (family, 6, kind)
+
+
+AMD, NVIDIA = "cl_khr_fp16 cl_amd_device_attribute_query", "cl_nv_device_attribute_query"
+KHR = {"extensions": "cl_khr_subgroup_shuffle", "max_work_group_size": 1024}
+
+
+@pytest.mark.parametrize(
+    ("name", "facts", "expected"),
+    [
+        ("gfx702", {"extensions": AMD}, (1, "none", "none")),
+        ("Ellesmere", {"extensions": AMD}, (1, "none", "none")),
+        ("gfx906:sramecc+:xnack-", {"extensions": AMD}, (64, "amd", "none")),
+        ("gfx90c:xnack-", {"extensions": AMD}, (64, "amd", "none")),
+        ("gfx90a:sramecc+:xnack-", {"extensions": AMD}, (64, "amd", "cdna")),
+        ("gfx942", {"extensions": AMD}, (64, "amd", "cdna")),
+        ("gfx1030", {"extensions": AMD}, (32, "amd", "none")),
+        ("gfx1151", {"extensions": AMD}, (32, "amd", "rdna3")),
+        ("gfx1201", {"extensions": AMD}, (32, "amd", "rdna4")),
+        ("Radeon (radeonsi, gfx1201)", KHR | {"max_num_sub_groups": 32}, (32, "khr", "none")),
+        ("Radeon (radeonsi, polaris10)", KHR | {"max_num_sub_groups": 16}, (64, "khr", "none")),
+        ("one lane", KHR | {"max_num_sub_groups": 1024}, (1, "none", "none")),
+        ("no width", KHR, (1, "none", "none")),
+        (
+            "relative",
+            {"extensions": "cl_khr_subgroup_shuffle_relative", "max_num_sub_groups": 8},
+            (32, "none", "none"),
+        ),
+        (
+            "T4",
+            {"extensions": NVIDIA, "warp_size_nv": 32, "compute_capability_major_nv": 7},
+            (32, "nvidia", "none"),
+        ),
+        (
+            "H100",
+            {"extensions": NVIDIA, "warp_size_nv": 32, "compute_capability_major_nv": 9},
+            (32, "nvidia", "nvidia"),
+        ),
+        ("Iris", {"extensions": "cl_intel_subgroups"}, (8, "intel", "none")),
+        ("Arc", {"extensions": "cl_intel_subgroups", "max_num_sub_groups": 16}, (16, "intel", "none")),
+    ],
+)
+def test_a_devices_capabilities(name, facts, expected):
+    vars(device := fake(name, cl.device_type.GPU, 8)).update(facts)
+    target = target_of(device, "gpu")
+    assert (target.sub_group, offered_shuffles(device), target.matrix) == expected
+    assert (target.local_bytes, target.cache_bytes, target.memory_bytes) == (64 << 10, 16 << 10, 8 << 30)
+    assert (target.has_float16, target.shuffles) == (device.extensions == AMD, "none")
 
 
 def test_no_device_says_what_to_install():

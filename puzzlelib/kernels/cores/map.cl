@@ -1,9 +1,10 @@
 // The element-wise core: outputs = operation(inputs), with broadcasting and any strides. The host defines:
 //   INPUTS(X), OUTPUTS(X)  X(number, storage type, kind) for each tensor; outputs follow the inputs
 //   APPLY                  the statement that sets the outputs' values from the inputs' and from NUMBER(i)
-//   RUN                    the consecutive slots of one work-item, which are many on a CPU
-// On a GPU, RUN is 1, so that neighbours touch neighbours. The walk may there have fewer slots than cover a
-// row: each work-item then hops along it, and finds its place and its broadcast inputs only once.
+//   RUN                    the consecutive slots, or tiles, of one work-item, which are many on a CPU
+//   TRANSPOSED             a bit for each input whose elements are closer along axis 1 than along the row
+// On a GPU, RUN is 1, so that neighbours touch neighbours. The view may there have fewer slots than cover a
+// row: each work-item then strides along it, and finds its place and its broadcast inputs only once.
 // An output may be one of the inputs, since a slot is read before it is written.
 
 #include "include/strided_view.cl"
@@ -22,8 +23,9 @@ typedef struct {
 #define GET_OTHERS(i, type, kind) if (kind != 0) value##i = LOAD_INPUT(i, type, kind);
 #define DECLARE_OUTPUT(i, type, kind) realv value##i;
 #define PUT_OUTPUT(i, type, kind) STORE(type, p##i, STEP(i, kind), mask, value##i);
-#define ADVANCE(i, type, kind) p##i += hop * STEP(i, kind);
+#define ADVANCE(i, type, kind) p##i += advance * STEP(i, kind);
 
+#if !TRANSPOSED
 KERNEL map(INPUTS(PARAMETER) OUTPUTS(PARAMETER) const Numbers numbers, const StridedView view) {
     int slot = get_global_id(0) * RUN;
     const int end = MIN(slot + RUN, view.slots);
@@ -31,11 +33,11 @@ KERNEL map(INPUTS(PARAMETER) OUTPUTS(PARAMETER) const Numbers numbers, const Str
         int offset[OPERANDS] = {0};
         const int column = locate(&view, slot, offset);
         const int slots = GPU ? 1 : MIN(end - slot, view.extent[0].value - column);
-        const int hop = GPU ? view.extent[0].value * VEC_SIZE : VEC_SIZE;
+        const int advance = GPU ? view.extent[0].value * VEC_SIZE : VEC_SIZE;
         const int beyond = GPU ? 0 : MAX(0, view.row_length - (column + slots) * VEC_SIZE);
         uint mask = 0;
         INPUTS(PLACE) OUTPUTS(PLACE) INPUTS(GET_BROADCAST)
-        NO_UNROLL for (int left = view.row_length - column * VEC_SIZE - beyond; left > 0; left -= hop) {
+        NO_UNROLL for (int left = view.row_length - column * VEC_SIZE - beyond; left > 0; left -= advance) {
             mask = prefix_mask(left);
             INPUTS(GET_OTHERS) OUTPUTS(DECLARE_OUTPUT)
             APPLY;
@@ -44,3 +46,55 @@ KERNEL map(INPUTS(PARAMETER) OUTPUTS(PARAMETER) const Numbers numbers, const Str
         slot += slots;
     }
 }
+
+#else
+// A tile is VEC_SIZE rows of one slot. A transposed input is read down the tile's columns and transposed in
+// registers, so all operands move in whole vectors. Tiles are numbered down strips that are a few tiles wide:
+// neighbouring work-items, or the steps of one, then use up the cache lines of both kinds of operand.
+
+#include "include/square.cl"
+
+typedef struct {
+    StridedView view;
+    int tiles;
+    Divisor strip_width, strip_height, strips;  // in tiles
+} Tiling;
+
+#define IS_TRANSPOSED(i) (TRANSPOSED >> i & 1)
+#define DOWN(i) (IS_TRANSPOSED(i) && DENSE_COLUMNS ? 1 : view.stride[1].of[i])
+#define LOAD_TILE(i, type, kind)                                                                             \
+    realv tile##i[VEC_SIZE];                                                                                 \
+    if (IS_TRANSPOSED(i)) {                                                                                  \
+        EACH(c, VEC_SIZE) {                                                                                  \
+            tile##i[c] = LOAD(type, p##i + c * STEP(i, kind), DOWN(i), c < columns ? prefix_mask(rows) : 0); \
+            PREFETCH(p##i + c * STEP(i, kind) + 2 * VEC_SIZE * DOWN(i));                                     \
+        }                                                                                                    \
+        transpose_square(tile##i);                                                                           \
+    }
+#define GET_ROW(i, type, kind) \
+    const realv value##i = IS_TRANSPOSED(i) ? tile##i[row] : LOAD_INPUT(i, type, kind);
+#define NEXT_ROW(i, type, kind)                                              \
+    if (!IS_TRANSPOSED(i) && kind != 0) PREFETCH(p##i + VEC_SIZE * DOWN(i)); \
+    p##i += DOWN(i);
+#define view tiling.view  // as the macros above call it
+
+KERNEL map(INPUTS(PARAMETER) OUTPUTS(PARAMETER) const Numbers numbers, const Tiling tiling) {
+    const int first = get_global_id(0) * RUN, end = MIN(first + RUN, tiling.tiles);
+    NO_UNROLL for (int tile = first; tile < end; tile++) {
+        int plane = tile, offset[OPERANDS] = {0};
+        const int within = divmod(&plane, tiling.strip_width);
+        const int top = divmod(&plane, tiling.strip_height) * VEC_SIZE, height = view.extent[1].value;
+        const int left = divmod(&plane, tiling.strips) * tiling.strip_width.value + within;
+        const int rows = height - top, columns = view.row_length - left * VEC_SIZE;
+        if (columns <= 0) continue;
+        const uint mask = prefix_mask(columns);
+        locate(&view, (plane * height + top) * view.extent[0].value + left, offset);
+        INPUTS(PLACE) OUTPUTS(PLACE) INPUTS(LOAD_TILE)
+        EACH_COMPONENT(row) if (row < rows) {
+            INPUTS(GET_ROW) OUTPUTS(DECLARE_OUTPUT)
+            APPLY;
+            OUTPUTS(PUT_OUTPUT) INPUTS(NEXT_ROW) OUTPUTS(NEXT_ROW)
+        }
+    }
+}
+#endif

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from ...errors import ArgumentError
 from ...opencl.dtypes import DType, Number, compute_dtype
+from ...opencl.programs import Kernel
 from ...opencl.runtime import Dynamic
 from ...opencl.shapes import Shape, broadcast_shapes
 from ...opencl.target import Target
@@ -27,6 +28,7 @@ from ..launch.layouts import (
     arguments_of,
     capacity_for,
     in_place_of_copies,
+    is_transposed,
     layout_of,
     merge_axes,
     operand_list,
@@ -36,8 +38,9 @@ from ..launch.layouts import (
 from ..launch.primitive import Packed, joined, pack_number, perform
 from .expression import Expression, one_call
 
-_CPU_RUN = 256
-_MOST_HOPS = 8
+_CPU_RUN = 256  # vectors of one work-item
+_MOST_STEPS = 8  # of a GPU's work-item along a row
+_STRIP_WIDTH = 8  # in tiles: 128 bytes of float32 on a GPU
 _ARRAYS = Tensor, View
 _READY = Tensor, View, bytes, Dynamic
 
@@ -95,14 +98,19 @@ def _plan(
 
     vec_size, run = vec_size_for(target, real, on_gpu=4), 1 if target.is_gpu else _CPU_RUN
     axes = merge_axes(shape, [layout.strides_in(shape) for layout in (*inputs, *outputs)])
+    axes, transposed = _with_columns_second(axes, len(inputs))
+    run = ceil_div(run, vec_size) if transposed else run
     kernel = make_kernel(
         target,
         (*expression.sources("expression"), "cores/map.cl"),
         "map",
         real,
         vec_size=vec_size,
-        label="+".join(expression.functions),
+        label="+".join(expression.functions) or "copy",
         RUN=run,
+        TRANSPOSED=sum(1 << index for index in transposed),
+        DENSE_COLUMNS=all(axes[1].strides[index] == 1 for index in transposed),
+        READS_AHEAD=not transposed,
         MAX_AXES=capacity_for(axes),
         OPERANDS=len(inputs) + len(outputs),
         NUMBERS=max(1, len(operands) - len(inputs)),
@@ -110,13 +118,39 @@ def _plan(
         INPUTS=operand_list(inputs, shape),
         OUTPUTS=operand_list(outputs, shape, len(inputs)),
     )
-    view = strided_view(axes, vec_size, _hops(target, axes, vec_size) if target.is_gpu else 1)
+    if transposed:
+        return _in_tiles(kernel, axes, vec_size, run)
+    view = strided_view(axes, vec_size, _steps(target, axes, vec_size) if target.is_gpu else 1)
     return Launch(kernel, ceil_div(view.slots, run * kernel.group_size), pack(kernel, "StridedView", view))
 
 
-def _hops(target: Target, axes: list[Axis], vec_size: int) -> int:
+def _with_columns_second(axes: list[Axis], inputs: int) -> tuple[list[Axis], list[int]]:
+    """The axes, with a transposed input's densest one after the row, and the inputs that prefer it."""
+    row, *others = axes
+    for index in range(inputs):
+        if is_transposed([axis.strides[index] for axis in axes], 0):
+            _, place = min(
+                (abs(axis.strides[index]), i) for i, axis in enumerate(others) if axis.strides[index]
+            )
+            column = others.pop(place)
+            pairs = zip(row.strides[:inputs], column.strides, strict=False)
+            return [row, column, *others], [i for i, pair in enumerate(pairs) if is_transposed(pair, 0)]
+    return axes, []
+
+
+def _in_tiles(kernel: Kernel, axes: list[Axis], vec_size: int, run: int) -> Launch:
+    columns, rows = (ceil_div(axis.size, vec_size) for axis in axes[:2])
+    width = max(1, min(columns, _STRIP_WIDTH))
+    strips = ceil_div(columns, width)
+    tiles = width * rows * strips * math.prod(axis.size for axis in axes[2:])
+    sizes = {"tiles": tiles, "strip_width": width, "strip_height": rows, "strips": strips}
+    tiling = pack(kernel, "Tiling", view=strided_view(axes, vec_size), **sizes)
+    return Launch(kernel, ceil_div(tiles, run * kernel.group_size), tiling)
+
+
+def _steps(target: Target, axes: list[Axis], vec_size: int) -> int:
     """As many as leave the accesses coalesced and the GPU full. One dense row has nothing to save."""
     if len(axes) == 1 and 0 not in axes[0].strides:
         return 1
     spare = math.prod(axis.size for axis in axes) // (vec_size * target.max_group * groups_to_fill(target))
-    return max(1, min(_MOST_HOPS, axes[0].size // (vec_size * COALESCED_SLOTS), spare))
+    return max(1, min(_MOST_STEPS, axes[0].size // (vec_size * COALESCED_SLOTS), spare))

@@ -4,16 +4,7 @@ from ...errors import DTypeError
 from ...opencl.dtypes import INT32
 from ...opencl.target import Target
 from ...opencl.tensor import Tensor
-from ..launch import (
-    Launch,
-    ceil_div,
-    groups_to_fill,
-    make_kernel,
-    pack_in_order,
-    planned,
-    round_up,
-    vec_size_for,
-)
+from ..launch import Launch, ceil_div, groups_to_fill, make_kernel, pack, planned, round_up, vec_size_for
 
 _SMALLEST_BLOCK = {"gpu": 4096, "cpu": 16384}  # less does not pay for a second kernel
 
@@ -40,5 +31,5 @@ def _plan(target: Target, size: int) -> tuple[Launch, Launch]:
     )
     block = max(_SMALLEST_BLOCK[target.schedule], ceil_div(size, 2 * groups_to_fill(target)))
     block = round_up(block, vec_size * scanning.group_size)
-    blocks, parameters = max(1, ceil_div(size, block)), pack_in_order(size, block)
+    blocks, parameters = max(1, ceil_div(size, block)), pack(scanning, "Scan", size=size, block=block)
     return Launch(summing, blocks if blocks > 1 else 0, parameters), Launch(scanning, blocks, parameters)

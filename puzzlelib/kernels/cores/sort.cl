@@ -1,7 +1,6 @@
 // One pass of a radix sort: a stable sort by one digit. KEY is uint or ulong. Each group owns a block of the
 // keys and counts its digits. The scan of all counts, digit by digit, is where each block puts each digit.
 
-#define MOST_DIGITS 256
 #define WORDS CEIL_DIV(GROUP, 32)
 
 typedef struct {
@@ -11,8 +10,8 @@ typedef struct {
 
 #define EACH_DIGIT(digit, p) for (int digit = get_local_id(0); digit < p.digits; digit += GROUP)
 #define COUNT_OF(digit) ((digit) * get_num_groups(0) + get_group_id(0))
-#define EACH_ROUND(first, p)                                                                               \
-    for (int first = get_group_id(0) * p.block, end = first + MIN(p.block, p.size - first); first < end;   \
+#define EACH_ROUND(first, p)                                                                             \
+    for (int first = get_group_id(0) * p.block, end = first + MIN(p.block, p.size - first); first < end; \
          first += GROUP)
 
 #if GPU

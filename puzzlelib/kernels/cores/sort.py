@@ -6,10 +6,10 @@ from ...errors import DTypeError
 from ...opencl.dtypes import C_NAMES, INT32, INT64, DType
 from ...opencl.target import Target
 from ...opencl.tensor import Tensor
-from ..launch import Launch, ceil_div, groups_to_fill, make_kernel, pack_in_order, planned, round_up
+from ..launch import Launch, ceil_div, groups_to_fill, make_kernel, pack, planned, round_up
 from .scan import exclusive_scan
 
-_DIGIT_BITS = 8  # at most, as in sort.cl
+_DIGIT_BITS = 8  # at most
 _SMALLEST_BLOCK = {"gpu": 2048, "cpu": 16384}  # many keys for each count that a block adds to the scan
 
 
@@ -40,8 +40,11 @@ class _Pass(NamedTuple):
 
 @planned
 def _plan(target: Target, dtype: DType, size: int, limit: int | None) -> list[_Pass]:
+    key = f"u{C_NAMES[dtype]}"
     counting, placing = (
-        make_kernel(target, ("cores/sort.cl",), name, INT32, vec_size=1, KEY=f"u{C_NAMES[dtype]}")
+        make_kernel(
+            target, ("cores/sort.cl",), name, INT32, vec_size=1, KEY=key, MOST_DIGITS=1 << _DIGIT_BITS
+        )
         for name in ("count_digits", "place_keys")
     )
     block = max(_SMALLEST_BLOCK[target.schedule], ceil_div(size, groups_to_fill(target)))
@@ -50,9 +53,12 @@ def _plan(target: Target, dtype: DType, size: int, limit: int | None) -> list[_P
     limit = largest if limit is None else min(limit, largest)
     bits = max(1, limit.bit_length())
     digit_bits = ceil_div(bits, ceil_div(bits, _DIGIT_BITS))  # fewer digits make longer runs of writes
+    halves = {"limit_low": limit % 2**32, "limit_high": limit >> 32}
 
     def one_pass(shift: int) -> _Pass:
-        parameters = pack_in_order(size, block, shift, 1 << digit_bits, limit, limit >> 32)
+        parameters = pack(
+            placing, "Pass", size=size, block=block, shift=shift, digits=1 << digit_bits, **halves
+        )
         launches = Launch(counting, blocks, parameters), Launch(placing, blocks, parameters)
         return _Pass(*launches, blocks << digit_bits)
 

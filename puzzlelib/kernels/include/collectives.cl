@@ -11,8 +11,8 @@
 //   GROUP_SCAN(type, FIELDS, combine, value, total, members, spacing, shared)
 //       The inclusive scan. Every member also gets the last one's result, in the variable `total`.
 //
-// members, spacing  Each segment of `members` work-items, whose local ids are `spacing` apart, has a result of
-//                   its own. Both are powers of two, and the same in the whole group, which is (GROUP, 1).
+// members, spacing  Each segment of `members` work-items, whose local ids are `spacing` apart, has its own
+//                   result. Both are powers of two, and the same for all. The whole group is (GROUP, 1).
 // combine(a, b)     A function or macro, which may use the caller's variables. `a` is of the earlier members.
 // FIELDS            PLAIN for a scalar or vector. A struct lists its fields, since Mesa loses whole copies:
 //                   #define PAIR_FIELDS(X, a, b) X(a.first, b.first); EACH(i, 2) X(a.rest[i], b.rest[i]);
@@ -20,11 +20,13 @@
 //                   Before it is written again, pass a barrier or call release_shared(members, spacing).
 //                   Calls that alternate between two arrays need neither, nor does a scan after a scan.
 //
-// Neighbours are combined first, then neighbouring pairs, and so on. The levels within a sub-group use shuffles
+// Neighbours are combined first, then neighbouring pairs, and so on. Levels within a sub-group use shuffles
 // where the device has them, and then need no barrier. The order is the same either way.
 
 #ifndef COLLECTIVES_INCLUDED
 #define COLLECTIVES_INCLUDED
+
+#include "include/shuffles.cl"
 
 #define PLAIN(X, a, b) X(a, b);
 #define PLUS(a, b) ((a) + (b))
@@ -32,11 +34,6 @@
     GROUP_ALL_REDUCE(type, PLAIN, PLUS, value, members, spacing, shared)
 
 #if GPU
-#define SUB_GROUP 1
-#define SHUFFLE_XOR(FIELDS, to, from, mask, shared)
-
-#define COPY_FIELD(to, from) to = from
-#define COPY_FIELDS(FIELDS, to, from) { FIELDS(COPY_FIELD, (to), (from)) }
 #define SET_COMBINED(type, FIELDS, combine, to, a, b) \
     {                                                 \
         const type both_ = combine(a, b);             \
@@ -48,48 +45,48 @@ INLINE void release_shared(int members, int spacing) {
 }
 
 // In local ids: a segment's span, this member's distance from the first, and the distance of the next level.
-#define FIND_SEGMENT(members, spacing)                                                                \
+#define FIND_SEGMENT(members, spacing)                                                                  \
     const int id_ = get_local_id(0), span_ = (members) * (spacing), place_ = id_ & (span_ - (spacing)); \
     int distance_ = (spacing);
 
-#define REDUCE_LANES(type, FIELDS, combine, value, shared)         \
+#define REDUCE_LANES(type, FIELDS, combine, value, shared)                        \
     for (; SUB_GROUP > 1 && distance_ < MIN(span_, SUB_GROUP); distance_ <<= 1) { \
-        type other_;                                               \
-        SHUFFLE_XOR(FIELDS, other_, value, distance_, shared)      \
-        SET_COMBINED(type, FIELDS, combine, value, value, other_)  \
+        type other_;                                                              \
+        SHUFFLE_XOR(FIELDS, other_, value, distance_, shared)                     \
+        SET_COMBINED(type, FIELDS, combine, value, value, other_)                 \
     }
 
 // Each member writes once, at the level at which it drops out, so one barrier a level is enough.
-#define GROUP_REDUCE(type, FIELDS, combine, value, members, spacing, shared)         \
-    do {                                                                             \
-        FIND_SEGMENT(members, spacing)                                               \
-        REDUCE_LANES(type, FIELDS, combine, value, shared)                           \
-        for (; distance_ < span_; distance_ <<= 1) {                                 \
-            const int within_ = place_ & (2 * distance_ - 1);                        \
-            if (within_ == distance_) COPY_FIELDS(FIELDS, (shared)[id_], value)      \
-            barrier(CLK_LOCAL_MEM_FENCE);                                            \
-            if (within_ == 0) {                                                      \
-                type other_;                                                         \
-                COPY_FIELDS(FIELDS, other_, (shared)[id_ + distance_])               \
-                SET_COMBINED(type, FIELDS, combine, value, value, other_)            \
-            }                                                                        \
-        }                                                                            \
+#define GROUP_REDUCE(type, FIELDS, combine, value, members, spacing, shared)    \
+    do {                                                                        \
+        FIND_SEGMENT(members, spacing)                                          \
+        REDUCE_LANES(type, FIELDS, combine, value, shared)                      \
+        for (; distance_ < span_; distance_ <<= 1) {                            \
+            const int within_ = place_ & (2 * distance_ - 1);                   \
+            if (within_ == distance_) COPY_FIELDS(FIELDS, (shared)[id_], value) \
+            barrier(CLK_LOCAL_MEM_FENCE);                                       \
+            if (within_ == 0) {                                                 \
+                type other_;                                                    \
+                COPY_FIELDS(FIELDS, other_, (shared)[id_ + distance_])          \
+                SET_COMBINED(type, FIELDS, combine, value, value, other_)       \
+            }                                                                   \
+        }                                                                       \
     } while (0)
 
 // One work-item combines 2, 4, 8 or 16 entries. By fours, since all at once would take too many registers.
-#define RAKE(type, FIELDS, combine, value, entries, count)                                                 \
-    type eight_;                                                                                           \
-    COPY_FIELDS(FIELDS, eight_, value)                                                                     \
-    NO_UNROLL for (int top_ = 0; top_ < count; top_ += 4 + UNSEEN_ZERO) {                                  \
-        type four_[4];                                                                                     \
-        EACH(i_, 4) COPY_FIELDS(FIELDS, four_[i_], (entries)[((top_ + i_) & (count - 1)) * distance_])     \
-        SET_COMBINED(type, FIELDS, combine, four_[0], four_[0], four_[1])                                  \
-        SET_COMBINED(type, FIELDS, combine, four_[2], four_[2], four_[3])                                  \
-        if (count > 2) SET_COMBINED(type, FIELDS, combine, four_[0], four_[0], four_[2])                   \
-        if (top_ & 4) SET_COMBINED(type, FIELDS, combine, four_[0], eight_, four_[0])                      \
-        COPY_FIELDS(FIELDS, eight_, four_[0])                                                              \
-        if (top_ < 8) COPY_FIELDS(FIELDS, value, eight_)                                                   \
-    }                                                                                                      \
+#define RAKE(type, FIELDS, combine, value, entries, count)                                             \
+    type eight_;                                                                                       \
+    COPY_FIELDS(FIELDS, eight_, value)                                                                 \
+    NO_UNROLL for (int top_ = 0; top_ < count; top_ += 4 + UNSEEN_ZERO) {                              \
+        type four_[4];                                                                                 \
+        EACH(i_, 4) COPY_FIELDS(FIELDS, four_[i_], (entries)[((top_ + i_) & (count - 1)) * distance_]) \
+        SET_COMBINED(type, FIELDS, combine, four_[0], four_[0], four_[1])                              \
+        SET_COMBINED(type, FIELDS, combine, four_[2], four_[2], four_[3])                              \
+        if (count > 2) SET_COMBINED(type, FIELDS, combine, four_[0], four_[0], four_[2])               \
+        if (top_ & 4) SET_COMBINED(type, FIELDS, combine, four_[0], eight_, four_[0])                  \
+        COPY_FIELDS(FIELDS, eight_, four_[0])                                                          \
+        if (top_ < 8) COPY_FIELDS(FIELDS, value, eight_)                                               \
+    }                                                                                                  \
     if (count > 8) SET_COMBINED(type, FIELDS, combine, value, value, eight_)
 
 // Four levels a barrier. The first of each 16 combines them, and in the last round every member does.
@@ -97,7 +94,7 @@ INLINE void release_shared(int members, int spacing) {
     do {                                                                                           \
         FIND_SEGMENT(members, spacing)                                                             \
         REDUCE_LANES(type, FIELDS, combine, value, shared)                                         \
-        if (SUB_GROUP > 1 && span_ <= SUB_GROUP) SHUFFLE_XOR(FIELDS, value, value, place_, shared);        \
+        if (SUB_GROUP > 1 && span_ <= SUB_GROUP) SHUFFLE_XOR(FIELDS, value, value, place_, shared) \
         for (; distance_ < span_; distance_ <<= 4) {                                               \
             if ((place_ & (distance_ - 1)) == 0) COPY_FIELDS(FIELDS, (shared)[id_], value)         \
             barrier(CLK_LOCAL_MEM_FENCE);                                                          \
@@ -111,20 +108,20 @@ INLINE void release_shared(int members, int spacing) {
 
 // Sklansky's scan: at each level, the upper half of a block takes the result of the lower half's last member,
 // who writes only then. One more level hands out the total.
-#define GROUP_SCAN(type, FIELDS, combine, value, total, members, spacing, shared)                  \
-    do {                                                                                           \
-        FIND_SEGMENT(members, spacing)                                                             \
-        for (; distance_ <= span_; distance_ <<= 1) {                                              \
-            const int source_ = id_ - (place_ & (2 * distance_ - 1)) + distance_ - (spacing);      \
-            if (SUB_GROUP > 1 && MIN(2 * distance_, span_) <= SUB_GROUP) {                                 \
-                SHUFFLE_XOR(FIELDS, total, value, id_ ^ source_, shared)                           \
-            } else {                                                                               \
-                if (id_ == source_) COPY_FIELDS(FIELDS, (shared)[id_], value)                      \
-                barrier(CLK_LOCAL_MEM_FENCE);                                                      \
-                COPY_FIELDS(FIELDS, total, (shared)[source_])                                      \
-            }                                                                                      \
-            if (place_ & distance_) SET_COMBINED(type, FIELDS, combine, value, total, value)       \
-        }                                                                                          \
+#define GROUP_SCAN(type, FIELDS, combine, value, total, members, spacing, shared)             \
+    do {                                                                                      \
+        FIND_SEGMENT(members, spacing)                                                        \
+        for (; distance_ <= span_; distance_ <<= 1) {                                         \
+            const int source_ = id_ - (place_ & (2 * distance_ - 1)) + distance_ - (spacing); \
+            if (SUB_GROUP > 1 && MIN(2 * distance_, span_) <= SUB_GROUP) {                    \
+                SHUFFLE_XOR(FIELDS, total, value, id_ ^ source_, shared)                      \
+            } else {                                                                          \
+                if (id_ == source_) COPY_FIELDS(FIELDS, (shared)[id_], value)                 \
+                barrier(CLK_LOCAL_MEM_FENCE);                                                 \
+                COPY_FIELDS(FIELDS, total, (shared)[source_])                                 \
+            }                                                                                 \
+            if (place_ & distance_) SET_COMBINED(type, FIELDS, combine, value, total, value)  \
+        }                                                                                     \
     } while (0)
 
 // Many sums over the whole group with one barrier, each of which goes to one work-item. On the GPU only:
@@ -132,8 +129,8 @@ INLINE void release_shared(int members, int spacing) {
 //   EACH(i, count) terms[i][get_local_id(0)] = ...;
 //   EACH_GROUP_SUM(i, count) out[i] = sum_of_terms(terms[i]);
 #define DECLARE_TERMS(terms, count) __local real terms[count][GROUP + 1]  // rows start in different banks
-#define EACH_GROUP_SUM(i, count)  \
-    barrier(CLK_LOCAL_MEM_FENCE); \
+#define EACH_GROUP_SUM(i, count)                           \
+    barrier(CLK_LOCAL_MEM_FENCE);                          \
     for (int i = get_local_id(0); i < (count); i += GROUP)
 
 INLINE real sum_of_terms(const __local real *terms) {
@@ -146,8 +143,7 @@ INLINE real sum_of_terms(const __local real *terms) {
 #define GROUP_REDUCE(type, FIELDS, combine, value, members, spacing, shared) (void)0
 #define GROUP_ALL_REDUCE GROUP_REDUCE
 #define GROUP_SCAN(type, FIELDS, combine, value, total, members, spacing, shared) \
-    do { FIELDS(COPY_FIELD, (total), (value)) } while (0)
-#define COPY_FIELD(to, from) to = from
+    do COPY_FIELDS(FIELDS, total, value) while (0)
 #define release_shared(members, spacing) (void)0
 #endif
 

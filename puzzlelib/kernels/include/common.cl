@@ -1,9 +1,9 @@
 // What every program starts with. The host defines:
-//   T      the storage type of the main operands, T_IS_NARROW whether it is half or bf16
-//   real   the type that arithmetic runs in, REAL_BYTES its size, FLOATING whether it is a float type
+//   T         the storage type of the main operands, T_IS_NARROW whether it is half or bf16
+//   real      the type that arithmetic runs in, REAL_BYTES its size, FLOATING whether it is a float type
 //   VEC_SIZE  the elements in a vector
-//   GROUP  the work-items in a group
-//   GPU    1 on the GPU schedule, 0 on the CPU schedule
+//   GROUP     the work-items in a group
+//   GPU       1 on the GPU schedule, 0 on the CPU schedule
 
 #ifdef cl_khr_fp64
 #pragma OPENCL EXTENSION cl_khr_fp64 : enable
@@ -18,7 +18,7 @@
 #define INLINE static inline __attribute__((always_inline))
 #endif
 #ifdef RUSTICL
-// A 0 that Mesa cannot see through. Mesa reads neither pragma below, and unrolls the loops whose turns it can
+// A 0 that Mesa cannot see through. Mesa reads neither pragma below, and unrolls the loops whose steps it can
 // count (by + or >>, not by /) and that then have no loop inside.
 #define UNSEEN_ZERO ((int)get_group_id(1))
 #else

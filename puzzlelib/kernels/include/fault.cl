@@ -1,7 +1,6 @@
 // A kernel cannot raise, so it skips a bad value and reports it. The Driver raises at its next wait.
 
-// The order is that of _FAULTS in opencl/driver.py, which has the messages.
-enum { BAD_LABEL = 1, BAD_INDEX, BAD_LENGTH, BAD_BINARY_LABEL, BLANK_LABEL, NOT_POSITIVE_DEFINITE };
+enum { FAULT_KINDS };  // from opencl/faults.py, which has the messages
 
 typedef struct {
     int kind, unused;

@@ -37,8 +37,8 @@ INLINE realv read_half(const __global half *p, int step, uint mask) {
     if (!mask) return ZERO;
     // A page that holds one of the components can be read as a whole. What else it holds is dropped.
     if ((step == 1 || step == 2) && (size_t)p % 4096 <= 4096 - step * sizeof(halvesv)) {
-        const __global halvesv *whole_vectors = (const __global halvesv *)bits;
-        const realv low = WIDENED(whole_vectors[0]), high = WIDENED(whole_vectors[step - 1]);
+        const __global halvesv *vectors = (const __global halvesv *)bits;
+        const realv low = WIDENED(vectors[0]), high = WIDENED(vectors[step - 1]);
         return is_in(mask) ? step == 1 ? low : (realv)(low.even, high.even) : ZERO;
     }
     ushort each[VEC_SIZE];

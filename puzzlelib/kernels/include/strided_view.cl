@@ -30,8 +30,9 @@ INLINE int locate(const StridedView *view, int slot, int *offset) {
     return column;
 }
 
-#define LOAD_OPERAND(type, p, kind, stride, mask) \
-    ((kind) == 0 ? CONVERT(real, CAT(SPLAT_, type)(type, p)) : LOAD(type, p, COMPONENT_STEP(kind, stride), mask))
+#define LOAD_OPERAND(type, p, kind, stride, mask)                     \
+    ((kind) == 0 ? CONVERT(real, CAT(SPLAT_, type)(type, p))          \
+                 : LOAD(type, p, COMPONENT_STEP(kind, stride), mask))
 #define SPLAT(type, p) ((VECTOR(type))(*(p)))
 #define SPLAT_float SPLAT
 #define SPLAT_double SPLAT

@@ -1,5 +1,5 @@
-// Vectors of VEC_SIZE elements, so that one kernel text serves both schedules. With VEC_SIZE 1 they are scalars:
-// write conditions as `condition ? a : b` and combine them with & and |, which means the same for both.
+// Vectors of VEC_SIZE elements, so that one kernel text serves both schedules. With VEC_SIZE 1 they are
+// scalars: write `condition ? a : b` and combine conditions with & and |, which means the same for both.
 
 #if VEC_SIZE == 1
 #define VECTOR(type) type
@@ -9,15 +9,15 @@
 #else
 #define VECTOR(type) CAT(type, VEC_SIZE)
 #if NATIVE
-#define DEFINE_MOVES_IN(space, type)                                                              \
-    INLINE __attribute__((overloadable)) VECTOR(type) VLOAD(const space type *p) {                \
-        return *(const space unaligned_##type *)p;                                                \
-    }                                                                                             \
-    INLINE __attribute__((overloadable)) void VSTORE(VECTOR(type) v, space type *p) {             \
-        *(space unaligned_##type *)p = v;                                                         \
+#define DEFINE_MOVES_IN(space, type)                                                  \
+    INLINE __attribute__((overloadable)) VECTOR(type) VLOAD(const space type *p) {    \
+        return *(const space unaligned_##type *)p;                                    \
+    }                                                                                 \
+    INLINE __attribute__((overloadable)) void VSTORE(VECTOR(type) v, space type *p) { \
+        *(space unaligned_##type *)p = v;                                             \
     }
-#define DEFINE_MOVES(type)                                                                        \
-    typedef VECTOR(type) __attribute__((aligned(sizeof(type)), may_alias)) unaligned_##type;      \
+#define DEFINE_MOVES(type)                                                                          \
+    typedef VECTOR(type) __attribute__((aligned(sizeof(type)), may_alias)) unaligned_##type;        \
     DEFINE_MOVES_IN(__global, type) DEFINE_MOVES_IN(__local, type) DEFINE_MOVES_IN(__private, type)
 DEFINE_MOVES(char) DEFINE_MOVES(uchar) DEFINE_MOVES(int) DEFINE_MOVES(uint) DEFINE_MOVES(long)
 DEFINE_MOVES(float)
@@ -38,7 +38,7 @@ DEFINE_MOVES(double)
 #define COMPONENT ((int16)(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15))
 #endif
 
-// `realint` is the integer type as wide as `real`: comparing realv gives a realintv, and only that selects one.
+// The integer type as wide as `real`. Comparing realv gives a realintv, and only that selects one.
 #if REAL_BYTES == 8
 #define realint long
 #else
@@ -64,10 +64,12 @@ typedef VECTOR(uint) uintv;
 #define IS_FINITE(x) ((realintv)(-1))
 #endif
 
-// A set of components is a uint with a bit for each.
+// A mask is a set of components: a uint with a bit for each.
 #define FULL_MASK ((1u << VEC_SIZE) - 1)
 
-INLINE uint prefix_mask(int count) { return count >= VEC_SIZE ? FULL_MASK : count > 0 ? (1u << count) - 1 : 0; }
+INLINE uint prefix_mask(int count) {
+    return count >= VEC_SIZE ? FULL_MASK : count > 0 ? (1u << count) - 1 : 0;
+}
 
 // The components i with begin <= first + i < end.
 INLINE uint range_mask(int first, int begin, int end) {
@@ -140,9 +142,9 @@ INLINE real horizontal_sum(realv v) {
 #ifndef AHEAD_BYTES
 #define AHEAD_BYTES 2048
 #endif
-#define STREAM_AHEAD(p, step)                                                                          \
-    UNROLL for (int line = 0; line < 2; line++)                                                        \
-        if (READS_AHEAD && (step == 1 || step == 2) && 64 * line < (int)sizeof(*p) * step * VEC_SIZE)         \
+#define STREAM_AHEAD(p, step)                                                                         \
+    UNROLL for (int line = 0; line < 2; line++)                                                       \
+        if (READS_AHEAD && (step == 1 || step == 2) && 64 * line < (int)sizeof(*p) * step * VEC_SIZE) \
             PREFETCH((size_t)p + AHEAD_BYTES + 64 * line)
 
 INLINE intv divmod_vector(intv *n, Divisor d) {
@@ -176,23 +178,23 @@ INLINE uint spread(uint bits) {
 }
 #define LOW_MASK(mask) spread(mask & (FULL_MASK >> VEC_SIZE / 2))
 #define HIGH_MASK(mask) spread(mask >> VEC_SIZE / 2)
-#define READ_MASKED(type)                                                                              \
-    if (step == 1) return REINTERPRET(type, MASKED_LOAD(p, mask));                                    \
-    if (step == 2) {                                                                                   \
-        VECTOR(float) low = MASKED_LOAD(p, LOW_MASK(mask));                                          \
-        VECTOR(float) high = MASKED_LOAD(p + VEC_SIZE, HIGH_MASK(mask));                                \
-        return REINTERPRET(type, ((VECTOR(float))(low.even, high.even)));                              \
+#define READ_MASKED(type)                                                 \
+    if (step == 1) return REINTERPRET(type, MASKED_LOAD(p, mask));        \
+    if (step == 2) {                                                      \
+        VECTOR(float) low = MASKED_LOAD(p, LOW_MASK(mask));               \
+        VECTOR(float) high = MASKED_LOAD(p + VEC_SIZE, HIGH_MASK(mask));  \
+        return REINTERPRET(type, ((VECTOR(float))(low.even, high.even))); \
     }
-#define WRITE_MASKED(type)                                                                             \
-    VECTOR(float) bits = REINTERPRET(float, v);                                                        \
-    if (step == 1) {                                                                                   \
-        MASKED_STORE(p, mask, bits);                                                                  \
-        return;                                                                                        \
-    }                                                                                                  \
-    if (step == 2) {                                                                                   \
-        MASKED_STORE(p, LOW_MASK(mask), DOUBLED(bits.lo));                                           \
-        MASKED_STORE(p + VEC_SIZE, HIGH_MASK(mask), DOUBLED(bits.hi));                                  \
-        return;                                                                                        \
+#define WRITE_MASKED(type)                                             \
+    VECTOR(float) bits = REINTERPRET(float, v);                        \
+    if (step == 1) {                                                   \
+        MASKED_STORE(p, mask, bits);                                   \
+        return;                                                        \
+    }                                                                  \
+    if (step == 2) {                                                   \
+        MASKED_STORE(p, LOW_MASK(mask), DOUBLED(bits.lo));             \
+        MASKED_STORE(p + VEC_SIZE, HIGH_MASK(mask), DOUBLED(bits.hi)); \
+        return;                                                        \
     }
 #else
 #define READ_MASKED(type)
@@ -211,33 +213,33 @@ INLINE uint spread(uint bits) {
 #endif
 
 #ifdef MASKS_ARE_FREE
-#define IS_WHOLE(type) (sizeof(type) != 4 && step == 1 && mask == FULL_MASK)
+#define IS_FULL(type) (sizeof(type) != 4 && step == 1 && mask == FULL_MASK)
 #else
-#define IS_WHOLE(type) (step == 1 && mask == FULL_MASK)
+#define IS_FULL(type) (step == 1 && mask == FULL_MASK)
 #endif
 
-#define DEFINE_ACCESS(type, read_masked, write_masked)                                                 \
-    INLINE VECTOR(type) read_##type(const __global type *p, int step, uint mask) {                    \
-        STREAM_AHEAD(p, step);                                                                         \
-        if (IS_WHOLE(type)) return VLOAD(p);                                                           \
-        read_masked(type)                                                                              \
-        type each[VEC_SIZE];                                                                              \
-        EACH_COMPONENT(i) each[i] = mask >> i & 1 ? p[i * step] : 0;                                       \
-        return VLOAD(each);                                                                            \
-    }                                                                                                  \
-    INLINE void write_##type(__global type *p, int step, uint mask, VECTOR(type) v) {                 \
-        STREAM_AHEAD(p, step);                                                                         \
-        if (IS_WHOLE(type)) {                                                                          \
-            VSTORE(v, p);                                                                              \
-            return;                                                                                    \
-        }                                                                                              \
-        write_masked(type)                                                                             \
-        type each[VEC_SIZE];                                                                              \
-        VSTORE(v, each);                                                                               \
-        EACH_COMPONENT(i) if (mask >> i & 1) p[i * step] = each[i];                                        \
-    }                                                                                                  \
-    INLINE void store_##type(__global type *p, int step, uint mask, realv v) {                        \
-        write_##type(p, step, mask, CONVERT(type, v));                                                \
+#define DEFINE_ACCESS(type, read_masked, write_masked)                                \
+    INLINE VECTOR(type) read_##type(const __global type *p, int step, uint mask) {    \
+        STREAM_AHEAD(p, step);                                                        \
+        if (IS_FULL(type)) return VLOAD(p);                                           \
+        read_masked(type)                                                             \
+        type each[VEC_SIZE];                                                          \
+        EACH_COMPONENT(i) each[i] = mask >> i & 1 ? p[i * step] : 0;                  \
+        return VLOAD(each);                                                           \
+    }                                                                                 \
+    INLINE void write_##type(__global type *p, int step, uint mask, VECTOR(type) v) { \
+        STREAM_AHEAD(p, step);                                                        \
+        if (IS_FULL(type)) {                                                          \
+            VSTORE(v, p);                                                             \
+            return;                                                                   \
+        }                                                                             \
+        write_masked(type)                                                            \
+        type each[VEC_SIZE];                                                          \
+        VSTORE(v, each);                                                              \
+        EACH_COMPONENT(i) if (mask >> i & 1) p[i * step] = each[i];                   \
+    }                                                                                 \
+    INLINE void store_##type(__global type *p, int step, uint mask, realv v) {        \
+        write_##type(p, step, mask, CONVERT(type, v));                                \
     }
 
 DEFINE_ACCESS(float, READ_MASKED, WRITE_MASKED)

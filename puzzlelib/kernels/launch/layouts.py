@@ -24,6 +24,11 @@ class Layout(NamedTuple):
     shape: Shape
     strides: tuple[int, ...] | None  # None is contiguous
 
+    def permuted(self, shape: Shape, order: Sequence[int]) -> "Layout":
+        """Broadcast to `shape`, with its axes in that order."""
+        sizes, strides = pad_shape(self.shape, len(shape)), self.strides_in(shape)
+        return Layout(self.dtype, tuple(sizes[i] for i in order), tuple(strides[i] for i in order))
+
     def strides_in(self, shape: Shape) -> tuple[int, ...]:
         """The strides of this layout once it is broadcast to `shape`."""
         strides = contiguous_strides(self.shape) if self.strides is None else self.strides
@@ -74,8 +79,13 @@ def vector_axis(shape: Shape) -> int | None:
     return max((axis for axis, size in enumerate(shape) if size != 1), default=None)
 
 
+def is_transposed(strides: Sequence[int], axis: int) -> bool:
+    """Whether an operand's elements are closer along another axis. Vectors along this one waste the cache."""
+    return any(0 < abs(stride) < abs(strides[axis]) for stride in strides)
+
+
 def operand_list(layouts: Sequence[Layout], shape: Shape, first: int = 0) -> str:
-    """A macro that applies X to each operand's number, storage type and kind of lane step."""
+    """A macro that applies X to each operand's number, storage type and kind of step between components."""
     axis = vector_axis(shape)
 
     def kind(layout: Layout) -> int | str:
@@ -112,7 +122,7 @@ def merge_axes(shape: Sequence[int], strides: Sequence[Sequence[int]]) -> list[A
             axes.append(Axis(shape[axis], steps))
     if len(axes) > _MOST_AXES:
         raise ArgumentError(
-            f"a kernel walks at most {_MOST_AXES} separate axes, and {tuple(shape)} needs {len(axes)}"
+            f"a kernel takes at most {_MOST_AXES} separate axes, and {tuple(shape)} needs {len(axes)}"
         )
     return axes or [Axis(1, (0,) * len(strides))]
 
@@ -122,8 +132,8 @@ def capacity_for(*views: list[Axis]) -> int:
     return USUAL_AXES if max(map(len, views)) <= USUAL_AXES else _MOST_AXES
 
 
-def strided_view(axes: list[Axis], width: int, turns: int = 1) -> StridedView:
-    """With `turns`, the slots cover only that part of a row: see map.cl."""
-    extents = [ceil_div(axes[0].size, width * turns), *(size for size, _ in axes[1:])]
+def strided_view(axes: list[Axis], width: int, steps: int = 1) -> StridedView:
+    """With `steps`, the slots cover only that fraction of a row: see map.cl."""
+    extents = [ceil_div(axes[0].size, width * steps), *(size for size, _ in axes[1:])]
     strides = [{"of": each} for _, each in axes]
     return StridedView(math.prod(extents), axes[0].size, width, len(axes), extents, strides)

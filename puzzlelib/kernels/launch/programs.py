@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ...opencl.dtypes import C_NAMES, NARROW_FLOATS, DType, compute_dtype
+from ...opencl.faults import FAULT_KINDS
 from ...opencl.programs import Kernel
 from ...opencl.target import Target
 from .grids import group_size
@@ -60,11 +61,23 @@ def make_kernel(
         "GROUP": group,
         "GPU": target.is_gpu,
     }
+    own = "\n".join(map(_text, files))
+    definitions |= _for_headers(target, own)
     header = [f"#define {name}{_macro_body(value)}" for name, value in definitions.items()]
     shorts = ["include/shorts.cl"] if any(map(_SHORTS.search, header)) else []
-    texts = map(_text, ("include/common.cl", "include/vector.cl", *shorts, *files))
-    source = "\n".join([*[prologue] * bool(prologue), *header, *texts, ""])
+    texts = map(_text, ("include/common.cl", "include/vector.cl", *shorts))
+    source = "\n".join([*[prologue] * bool(prologue), *header, *texts, own, ""])
     return Kernel(_interned(source), function, group, label or function)
+
+
+def _for_headers(target: Target, text: str) -> dict[str, Any]:
+    """What only the programs that include some header need. The others stay the same for every Target."""
+    definitions: dict[str, Any] = {}
+    if "include/fault.cl" in text:
+        definitions["FAULT_KINDS"] = ", ".join(FAULT_KINDS)
+    if target.is_gpu and target.shuffles != "none" and "include/shuffles.cl" in text:
+        definitions |= {f"{target.shuffles.upper()}_SHUFFLES": 1, "SUB_GROUP": target.sub_group}
+    return definitions
 
 
 def _macro_body(value: str | int) -> str:

@@ -3,11 +3,6 @@
 // n = 16 * b + c. So both schedules give the same values, and each stores whole vectors.
 // DISTRIBUTION names the function that turns four words into four values.
 
-typedef struct {
-    uint seed[2], stream[2];
-    int size;
-} Draw;
-
 // The four words of the counter (low, high, stream). They stay in the low halves of 64-bit components, where
 // a CPU multiplies them, so no round shuffles.
 INLINE void philox(uintv *word, intv low, intv high, const uint *stream, const uint *seed) {
@@ -27,36 +22,39 @@ INLINE void philox(uintv *word, intv low, intv high, const uint *stream, const u
 }
 
 // A multiple of 2^-24 in [0, 1), exact in every arithmetic type.
-INLINE realv unit(uintv word) { return CONVERT(real, word >> 8) * (real)0x1p-24f; }
+INLINE realv fraction_of(uintv word) { return CONVERT(real, word >> 8) * (real)0x1p-24f; }
 
 INLINE realv fill_uniform(const uintv *word, int w, real low, real width) {
-    return low + width * unit(word[w]);
+    return low + width * fraction_of(word[w]);
 }
 
 // Box and Muller's transform of a pair of words.
 INLINE realv fill_normal(const uintv *word, int w, real mean, real std) {
-    const realv radius = sqrt(-2 * log(ONE - unit(word[w & 2]))), half_turns = 2 * unit(word[w | 1]);
+    const realv radius = sqrt(-2 * log(ONE - fraction_of(word[w & 2])));
+    const realv half_turns = 2 * fraction_of(word[w | 1]);
     return mean + std * radius * (w & 1 ? sinpi(half_turns) : cospi(half_turns));
 }
 
 INLINE realv dropout(const uintv *word, int w, real probability, real scale) {
-    return unit(word[w]) < probability ? ZERO : (realv)(scale);
+    return fraction_of(word[w]) < probability ? ZERO : (realv)(scale);
 }
 
-#define DRAW_RUN (GPU ? 1 : 64)  // the vectors of counters for one work-item, as in random.py
-
+#ifdef DRAW_RUN  // the vectors of counters for one work-item
 // y = the random value, times x if there is one.
-KERNEL draw(TENSOR(T, x), TENSOR(T, y), const real a, const real b, const Draw d) {
-    NO_UNROLL for (int turn = 0; turn < DRAW_RUN; turn++) {
-        const int n = (get_global_id(0) * DRAW_RUN + turn) * VEC_SIZE, first = n / 16 * 64 + n % 16;
-        if (first >= d.size) return;
+KERNEL draw(TENSOR(T, x), TENSOR(T, y), const real a, const real b, const ulong seed, const ulong stream,
+            const int size) {
+    const uint seed_words[2] = {seed, seed >> 32}, stream_words[2] = {stream, stream >> 32};
+    NO_UNROLL for (int step = 0; step < DRAW_RUN; step++) {
+        const int n = (get_global_id(0) * DRAW_RUN + step) * VEC_SIZE, first = n / 16 * 64 + n % 16;
+        if (first >= size) return;
         uintv word[4];
-        philox(word, n + COMPONENT, (intv)(0), d.stream, d.seed);
+        philox(word, n + COMPONENT, (intv)(0), stream_words, seed_words);
         UNROLL for (int w = 0; w < 4; w++) {
             const int at = first + 16 * w;
-            const uint mask = prefix_mask(d.size - at);
+            const uint mask = prefix_mask(size - at);
             const realv value = DISTRIBUTION(word, w, a, b);
             STORE(T, y + y_offset + at, 1, mask, x ? value * LOAD(T, x + x_offset + at, 1, mask) : value);
         }
     }
 }
+#endif

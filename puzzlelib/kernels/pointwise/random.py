@@ -1,6 +1,7 @@
 """Counter-based random numbers: a value depends only on the seed, the number of the draw and its place."""
 
 import secrets
+import struct
 import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -9,21 +10,11 @@ from typing import NamedTuple
 
 from ...errors import ArgumentError
 from ...opencl.dtypes import DType, compute_dtype
-from ...opencl.programs import Kernel
 from ...opencl.shapes import as_integers
 from ...opencl.target import Target
 from ...opencl.tensor import Tensor
 from ...opencl.unwinding import ensuring
-from ..launch import (
-    Launch,
-    ceil_div,
-    expect_floats,
-    make_kernel,
-    pack_in_order,
-    planned,
-    unrecorded,
-    vec_size_for,
-)
+from ..launch import Launch, ceil_div, expect_floats, make_kernel, planned, unrecorded, vec_size_for
 
 
 class Stream(NamedTuple):
@@ -33,7 +24,8 @@ class Stream(NamedTuple):
     number: int
 
 
-_CPU_RUN = 64  # as in random.cl
+_CPU_RUN = 64
+_PACK_ULONG = struct.Struct("=Q").pack
 _next = Stream(secrets.randbits(64), 0)
 _lock = threading.RLock()
 
@@ -116,18 +108,16 @@ def dropout_backward(dy: Tensor, p: float, stream: Stream) -> Tensor:
 
 
 def _draw(distribution: str, x: Tensor | None, out: Tensor, a: float, b: float, stream: Stream) -> Tensor:
-    kernel, per_group = _kernel(out.driver.runtime.target, out.dtype, distribution)
-    words = stream.seed, stream.seed >> 32, stream.number, stream.number >> 32
-    launch = Launch(kernel, ceil_div(16 * ceil_div(out.size, 64), per_group), pack_in_order(words, out.size))
     real = compute_dtype(out.dtype).type
-    launch(x, out, real(a), real(b), writes=(out,))
+    seed, number = _PACK_ULONG(stream.seed % 2**64), _PACK_ULONG(stream.number % 2**64)
+    launch = _plan(out.driver.runtime.target, out.dtype, distribution, out.size)
+    launch(x, out, real(a), real(b), seed, number, writes=(out,))
     return out
 
 
 @planned
-def _kernel(target: Target, dtype: DType, distribution: str) -> tuple[Kernel, int]:
-    """The kernel, and the counters that one group uses."""
-    vec_size = vec_size_for(target, dtype, on_gpu=1)
+def _plan(target: Target, dtype: DType, distribution: str, size: int) -> Launch:
+    vec_size, run = vec_size_for(target, dtype, on_gpu=1), 1 if target.is_gpu else _CPU_RUN
     kernel = make_kernel(
         target,
         ("pointwise/random.cl",),
@@ -136,5 +126,7 @@ def _kernel(target: Target, dtype: DType, distribution: str) -> tuple[Kernel, in
         vec_size=vec_size,
         label=distribution,
         DISTRIBUTION=distribution,
+        DRAW_RUN=run,
     )
-    return kernel, vec_size * kernel.group_size * (1 if target.is_gpu else _CPU_RUN)
+    counters = 16 * ceil_div(size, 64)
+    return Launch(kernel, ceil_div(counters, vec_size * kernel.group_size * run), struct.pack("=i", size))

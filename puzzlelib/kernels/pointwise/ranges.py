@@ -46,12 +46,12 @@ def arange(
         raise DTypeError(f"arange takes numbers, got {given}")
     if step == 0 or not all(map(math.isfinite, given)):
         raise ArgumentError(f"arange needs finite bounds and a step that is not 0, got {given}")
-    whole = all(isinstance(each, Integral) for each in given)
-    dtype = as_dtype((INT64 if whole else FLOAT32) if dtype is None else dtype)
-    if dtype.kind == "b" or (not is_float(dtype) and not whole):
+    are_integers = all(isinstance(each, Integral) for each in given)
+    dtype = as_dtype((INT64 if are_integers else FLOAT32) if dtype is None else dtype)
+    if dtype.kind == "b" or (not is_float(dtype) and not are_integers):
         raise DTypeError(f"arange{given} cannot be stored as {dtype}")
-    start, stop, step = map(int if whole else float, given)
-    size = max(0, int(-((start - stop) // step)) if whole else math.ceil((stop - start) / step))
+    start, stop, step = map(int if are_integers else float, given)
+    size = max(0, int(-((start - stop) // step)) if are_integers else math.ceil((stop - start) / step))
     y = empty(size, dtype, driver=driver)
     if size:
         if not is_float(dtype):

@@ -8,14 +8,16 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from ...errors import ArgumentError
 from ...opencl import Driver, Tensor, default_driver, empty, no_grad, zeros
 from ...opencl.dtypes import FLOAT32
 from ...opencl.profiler import recording_launches
-from ..launch import Launch, groups_to_fill, make_kernel, pack_in_order, vec_size_for
+from ..launch import Launch, groups_to_fill, make_kernel, vec_size_for
 from ..pointwise.elementwise import assign
 
-CHAINS, STEPS = 12, 8  # as in peaks.cl
+CHAINS, STEPS = 12, 8  # see peaks.cl
 _SAMPLING_SECONDS = 0.1
 _COPY_BYTES = 512 << 20  # several times the largest cache
 
@@ -116,7 +118,7 @@ def multiply_adds(x: Tensor, rounds: int) -> Tensor:
         raise ArgumentError(
             f"multiply_adds takes a multiple of {vec_size * kernel.group_size} elements, got {x.size}"
         )
-    Launch(kernel, groups, pack_in_order(rounds))(x, y, writes=(y,))
+    Launch(kernel, groups, np.int32(rounds).tobytes())(x, y, writes=(y,))
     return y
 
 

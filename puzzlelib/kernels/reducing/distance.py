@@ -5,6 +5,7 @@ import numpy as np
 from ...errors import ArgumentError
 from ...opencl.creation import to_device
 from ...opencl.dtypes import compute_dtype
+from ...opencl.lazy_copies import view_of
 from ...opencl.shapes import broadcast_shapes
 from ...opencl.tensor import Tensor
 from ...opencl.views import View
@@ -17,13 +18,19 @@ _FILE = "reducing/distance.cl"
 
 
 def distance(a: Tensor, b: Tensor, p: float, eps: float = 0, squared: bool = False) -> Tensor:
-    """The p-norm of a − b + eps, for a finite p, and in float32 for half. Only p = 2 can be `squared`."""
+    """The p-norm of a − b + eps, for a finite p, and in float32 at least. Only p = 2 can be `squared`."""
     expect_floats(a=a, b=b)
     shape, real = broadcast_shapes(a.shape, b.shape), compute_dtype(a.dtype)
     if not shape:
         raise ArgumentError("a distance needs vectors, got shape ()")
     settings, result = to_device(np.array([eps, p], real), driver=a.driver), a._new(shape[:-1], real)
-    inputs = View(a, shape, layout_of(a).strides_in(shape)), b, settings._view(()), settings._view((), 1)
+    source = view_of(a)
+    inputs = (
+        View(source.tensor, shape, layout_of(source).strides_in(shape)),
+        b,
+        settings._view(()),
+        settings._view((), 1),
+    )
     Reduction(_FILE, "gap_norm")(inputs, (len(shape) - 1,), result, dtype=real, number=1 if squared else p)
     return result
 

@@ -3,7 +3,9 @@
 // The state is (mean, sum of squared deviations, count), merged by Chan's rule. E[x²] − mean² would
 // cancel. Values are taken relative to the first, so that the mean keeps its low digits too.
 INLINE State moments_start(void) { return state_of(ZERO, ZERO, ZERO); }
-INLINE State moments_transform(realintv position, realv x, realv first) { return state_of(x - first, ZERO, ONE); }
+INLINE State moments_transform(realintv position, realv x, realv first) {
+    return state_of(x - first, ZERO, ONE);
+}
 
 INLINE State moments_merge(State a, State b) {
     const realv count = a.slot[2] + b.slot[2], difference = b.slot[0] - a.slot[0];

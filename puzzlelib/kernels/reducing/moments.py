@@ -4,10 +4,10 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ...opencl.shapes import contiguous_strides
 from ...opencl.tensor import Tensor
-from ...opencl.views import View
+from ...opencl.views import Array, View, tensor_of
 from ..cores.reduce import Reduction
+from ..launch.layouts import in_place_of_copies, layout_of
 from .reductions import reduced_shape
 
 _FILE = "reducing/moments.cl"
@@ -19,13 +19,13 @@ class Moments(NamedTuple):
     axes: tuple[int, ...]
 
     def run(self, reads: Sequence[Tensor], writes: Sequence[Tensor]) -> None:
-        (x,), count = reads, math.prod(reads[0].shape[axis] for axis in self.axes)
+        (x,), count = in_place_of_copies(reads, writes), math.prod(reads[0].shape[axis] for axis in self.axes)
         inputs = x, first_values(x, self.axes)
-        Reduction(_FILE, "moments", slots=3)(inputs, self.axes, *writes, dtype=x.dtype, number=count)
+        Reduction(_FILE, "moments", slots=3)(inputs, self.axes, *writes, dtype=reads[0].dtype, number=count)
 
 
-def first_values(x: Tensor, axes: tuple[int, ...]) -> View:
-    return View(x, reduced_shape(x.shape, axes, keepdims=True), contiguous_strides(x.shape))
+def first_values(x: Array, axes: tuple[int, ...]) -> View:
+    return View(tensor_of(x), reduced_shape(x.shape, axes, keepdims=True), layout_of(x).strides_in(x.shape))
 
 
 def merge_tallies(tallies: Tensor, y: Tensor, relative_mean: Tensor, variance: Tensor) -> None:

@@ -1,7 +1,9 @@
 // Sums of products, and the positions of extremes, for reduce.cl.
 
 DEFINE_SUMS(product_sum)
-INLINE State product_sum_transform(realintv position, realv x, realv y) { return state_of(x * y, ZERO, ZERO); }
+INLINE State product_sum_transform(realintv position, realv x, realv y) {
+    return state_of(x * y, ZERO, ZERO);
+}
 
 #if FLOATING
 DEFINE_SUMS(square_sum)
@@ -31,16 +33,16 @@ INLINE realintv rank_of(realv x, realint flip) {
 #define RANK(state) REINTERPRET(realint, state.slot[0])
 #define POSITION(state) REINTERPRET(realint, state.slot[SLOTS - 1])
 #define RANKED(rank, position) state_of(REINTERPRET(real, rank), REINTERPRET(real, position), ZERO)
-#define DEFINE_POSITION(op, flip)                                                                      \
+#define DEFINE_POSITION(op, flip)                                                                          \
     INLINE State op##_start(void) { return RANKED(~REALINT_MAX, REALINT_MAX); }                            \
-    INLINE State op##_transform(realintv position, realv x) { return RANKED(rank_of(x, flip), position); }    \
-    INLINE State op##_merge(State a, State b) {                                                        \
-        const realintv keep = (RANK(a) > RANK(b)) | ((RANK(a) == RANK(b)) & (POSITION(a) < POSITION(b))); \
-        return RANKED(MAX(RANK(a), RANK(b)), keep ? POSITION(a) : POSITION(b));                        \
-    }                                                                                                  \
-    INLINE void op##_finish(State state, real unused, realv *results, realintv *position) {              \
-        *position = POSITION(state);                                                                   \
-        results[SLOTS - 1] = REINTERPRET(real, ordered(RANK(state) ^ (realint)(flip)));                  \
+    INLINE State op##_transform(realintv position, realv x) { return RANKED(rank_of(x, flip), position); } \
+    INLINE State op##_merge(State a, State b) {                                                            \
+        const realintv keep = (RANK(a) > RANK(b)) | ((RANK(a) == RANK(b)) & (POSITION(a) < POSITION(b)));  \
+        return RANKED(MAX(RANK(a), RANK(b)), keep ? POSITION(a) : POSITION(b));                            \
+    }                                                                                                      \
+    INLINE void op##_finish(State state, real unused, realv *results, realintv *position) {                \
+        *position = POSITION(state);                                                                       \
+        results[SLOTS - 1] = REINTERPRET(real, ordered(RANK(state) ^ (realint)(flip)));                    \
     }
 
 DEFINE_POSITION(argmax, 0)
@@ -52,6 +54,7 @@ DEFINE_POSITION(argmin, -1)
 #define next_largest_finish argmax_finish
 INLINE State next_largest_transform(realintv position, realv x, realv earlier_position, realv earlier) {
     const realintv rank = rank_of(x, 0), limit = rank_of(earlier, 0);
-    const realintv after = (rank < limit) | ((rank == limit) & (position > CONVERT(realint, earlier_position)));
+    const realintv later = position > CONVERT(realint, earlier_position);
+    const realintv after = (rank < limit) | ((rank == limit) & later);
     return RANKED(after ? rank : ~REALINT_MAX, position);
 }

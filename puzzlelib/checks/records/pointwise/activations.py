@@ -7,7 +7,7 @@ import numpy as np
 from .... import kernels
 from ....errors import ArgumentError
 from ....kernels.pointwise.random import Stream
-from ....opencl.dtypes import FLOAT16, FLOAT32
+from ....opencl.dtypes import BFLOAT16, FLOAT16, FLOAT32
 from ...record import Bad, Case, Check, Host, integers, normal, uniform
 from .random import SEED, dropped, seeded
 
@@ -87,7 +87,7 @@ CHECKS = [
         [Case(normal(3, 7, 5, 9), 0.25), Case(normal(0, 7, 19), 0.25)],
         lambda n: Case(normal(n, n, 56, 56), 0.25),
         [Bad(Case(integers(3, 7), 0.5), ArgumentError, "spatial axes")],
-        (FLOAT32, FLOAT16),
+        (FLOAT32, FLOAT16, BFLOAT16),
     ),
     Check(
         "dropout2d_backward",

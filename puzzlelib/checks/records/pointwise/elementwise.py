@@ -10,11 +10,11 @@ from .... import kernels
 from ....errors import ArgumentError, DTypeError
 from ....kernels.pointwise.elementwise import elementwise
 from ....opencl import Tensor
-from ....opencl.dtypes import BFLOAT16, C_NAMES, FLOAT16, FLOAT32, FLOAT64, INT8, INT32, INT64, UINT8
+from ....opencl.dtypes import BFLOAT16, C_NAMES, FLOAT16, FLOAT32, FLOAT64, INT8, INT16, INT32, INT64, UINT8
 from ...record import Array, Bad, Case, Check, Reads, given, integers, normal, pointwise, uniform
 
-_FLOATS = FLOAT32, FLOAT16, FLOAT64
-_SIGNED = *_FLOATS, INT8, INT32, INT64
+_FLOATS = FLOAT32, FLOAT16, FLOAT64, BFLOAT16
+_SIGNED = *_FLOATS, INT8, INT16, INT32, INT64
 
 
 _function = functools.partial(pointwise, elementwise)

@@ -8,11 +8,11 @@ import numpy as np
 from .... import kernels
 from ....errors import ArgumentError
 from ....opencl import Tensor
-from ....opencl.dtypes import FLOAT16, FLOAT32, FLOAT64, INT8, INT32, INT64
+from ....opencl.dtypes import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, INT8, INT16, INT32, INT64
 from ....opencl.shapes import Shape
 from ...record import Array, Bad, Case, Check, given, integers, normal
 
-_ALL = FLOAT32, FLOAT16, FLOAT64, INT8, INT32, INT64
+_ALL = FLOAT32, FLOAT16, FLOAT64, INT8, INT32, INT64, BFLOAT16, INT16
 _ONE_AXIS: list[tuple[Shape, Any]] = [
     ((1000,), None),
     ((), None),
@@ -48,7 +48,7 @@ def _of_truths(name: str, rare: int) -> Check:
         getattr(np, name),
         [_truths(shape, axis, rare) for shape, axis in [*_AXES, ((0, 3), 0)]],
         lambda n: _truths((n * n, 1000), 1, rare),
-        dtypes=(FLOAT32, FLOAT16, INT64),
+        dtypes=(FLOAT32, FLOAT16, INT64, BFLOAT16),
     )
 
 

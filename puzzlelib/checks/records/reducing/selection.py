@@ -10,7 +10,7 @@ from ....errors import ArgumentError, DTypeError, OutOfRangeError
 from ....kernels.pointwise.ranges import arange, one_hot
 from ....kernels.reducing.top_k import top_k
 from ....opencl import Tensor
-from ....opencl.dtypes import FLOAT16, FLOAT32, FLOAT64, INT8, INT32, INT64
+from ....opencl.dtypes import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, INT8, INT16, INT32, INT64
 from ....opencl.shapes import Shape
 from ...record import Array, Bad, Case, Check, Host, given, integers, normal
 from ..movement.gather import indices
@@ -113,7 +113,7 @@ CHECKS = [
             Bad(Case(_LIKE, 0, 3, 0), ArgumentError, "not 0"),
             Bad(Case(_LIKE, 0, "3", 1), DTypeError, "takes numbers"),
         ],
-        dtypes=(INT64, FLOAT32, FLOAT16, FLOAT64),
+        dtypes=(INT64, FLOAT32, FLOAT16, FLOAT64, BFLOAT16, INT16),
     ),
     Check(
         "one_hot",
@@ -126,6 +126,6 @@ CHECKS = [
         ],
         lambda n: Case(_LIKE, indices(max(4 * n * n, 256), size=1000), 1000),
         [Bad(Case(_LIKE, [3], 3), OutOfRangeError, "index 3 is out of range")],
-        dtypes=(FLOAT32, INT64),
+        dtypes=(FLOAT32, INT64, BFLOAT16, INT16),
     ),
 ]
