@@ -40,8 +40,17 @@
         COPY_FIELDS(FIELDS, to, both_)                \
     }
 
+#ifdef STAND_IN_SHUFFLES
+// PoCL takes minutes to compile many barriers that may be skipped. So the stand-in passes all of its own.
+#define WHILE_SHUFFLING(condition) NO_UNROLL for (int level_ = 1; level_ <= SUB_GROUP; level_ <<= 1)
+#define NEEDS_SHARED(span) true
+#else
+#define WHILE_SHUFFLING(condition) while (SUB_GROUP > 1 && (condition))
+#define NEEDS_SHARED(span) (SUB_GROUP == 1 || (span) > SUB_GROUP)
+#endif
+
 INLINE void release_shared(int members, int spacing) {
-    if (SUB_GROUP == 1 || members * spacing > SUB_GROUP) barrier(CLK_LOCAL_MEM_FENCE);
+    if (NEEDS_SHARED(members * spacing)) barrier(CLK_LOCAL_MEM_FENCE);
 }
 
 // In local ids: a segment's span, this member's distance from the first, and the distance of the next level.
@@ -49,18 +58,22 @@ INLINE void release_shared(int members, int spacing) {
     const int id_ = get_local_id(0), span_ = (members) * (spacing), place_ = id_ & (span_ - (spacing)); \
     int distance_ = (spacing);
 
-#define REDUCE_LANES(type, FIELDS, combine, value, shared)                        \
-    for (; SUB_GROUP > 1 && distance_ < MIN(span_, SUB_GROUP); distance_ <<= 1) { \
-        type other_;                                                              \
-        SHUFFLE_XOR(FIELDS, other_, value, distance_, shared)                     \
-        SET_COMBINED(type, FIELDS, combine, value, value, other_)                 \
+// A butterfly. Only `for_all` do the upper lanes mind the order.
+#define REDUCE_LANES(type, FIELDS, combine, value, shared, for_all)                               \
+    WHILE_SHUFFLING(distance_ < MIN(span_, SUB_GROUP)) {                                          \
+        type other_;                                                                              \
+        SHUFFLE_XOR(FIELDS, other_, value, distance_, shared)                                     \
+        if (distance_ >= MIN(span_, SUB_GROUP)) continue;                                         \
+        if (for_all && id_ & distance_) SET_COMBINED(type, FIELDS, combine, value, other_, value) \
+        else SET_COMBINED(type, FIELDS, combine, value, value, other_)                            \
+        distance_ <<= 1;                                                                          \
     }
 
 // Each member writes once, at the level at which it drops out, so one barrier a level is enough.
 #define GROUP_REDUCE(type, FIELDS, combine, value, members, spacing, shared)    \
     do {                                                                        \
         FIND_SEGMENT(members, spacing)                                          \
-        REDUCE_LANES(type, FIELDS, combine, value, shared)                      \
+        REDUCE_LANES(type, FIELDS, combine, value, shared, false)               \
         for (; distance_ < span_; distance_ <<= 1) {                            \
             const int within_ = place_ & (2 * distance_ - 1);                   \
             if (within_ == distance_) COPY_FIELDS(FIELDS, (shared)[id_], value) \
@@ -90,38 +103,42 @@ INLINE void release_shared(int members, int spacing) {
     if (count > 8) SET_COMBINED(type, FIELDS, combine, value, value, eight_)
 
 // Four levels a barrier. The first of each 16 combines them, and in the last round every member does.
-#define GROUP_ALL_REDUCE(type, FIELDS, combine, value, members, spacing, shared)                   \
-    do {                                                                                           \
-        FIND_SEGMENT(members, spacing)                                                             \
-        REDUCE_LANES(type, FIELDS, combine, value, shared)                                         \
-        if (SUB_GROUP > 1 && span_ <= SUB_GROUP) SHUFFLE_XOR(FIELDS, value, value, place_, shared) \
-        for (; distance_ < span_; distance_ <<= 4) {                                               \
-            if ((place_ & (distance_ - 1)) == 0) COPY_FIELDS(FIELDS, (shared)[id_], value)         \
-            barrier(CLK_LOCAL_MEM_FENCE);                                                          \
-            const int within_ = place_ & (16 * distance_ - 1);                                     \
-            const int left_ = span_ >> (31 - clz(distance_)), count_ = MIN(left_, 16);             \
-            if (within_ == 0 || left_ <= 16) {                                                     \
-                RAKE(type, FIELDS, combine, value, (shared) + id_ - within_, count_)               \
-            }                                                                                      \
-        }                                                                                          \
+#define GROUP_ALL_REDUCE(type, FIELDS, combine, value, members, spacing, shared)           \
+    do {                                                                                   \
+        FIND_SEGMENT(members, spacing)                                                     \
+        REDUCE_LANES(type, FIELDS, combine, value, shared, true)                           \
+        for (; distance_ < span_; distance_ <<= 4) {                                       \
+            if ((place_ & (distance_ - 1)) == 0) COPY_FIELDS(FIELDS, (shared)[id_], value) \
+            barrier(CLK_LOCAL_MEM_FENCE);                                                  \
+            const int within_ = place_ & (16 * distance_ - 1);                             \
+            const int left_ = span_ >> (31 - clz(distance_)), count_ = MIN(left_, 16);     \
+            if (within_ == 0 || left_ <= 16) {                                             \
+                RAKE(type, FIELDS, combine, value, (shared) + id_ - within_, count_)       \
+            }                                                                              \
+        }                                                                                  \
     } while (0)
 
 // Sklansky's scan: at each level, the upper half of a block takes the result of the lower half's last member,
 // who writes only then. One more level hands out the total.
-#define GROUP_SCAN(type, FIELDS, combine, value, total, members, spacing, shared)             \
-    do {                                                                                      \
-        FIND_SEGMENT(members, spacing)                                                        \
-        for (; distance_ <= span_; distance_ <<= 1) {                                         \
-            const int source_ = id_ - (place_ & (2 * distance_ - 1)) + distance_ - (spacing); \
-            if (SUB_GROUP > 1 && MIN(2 * distance_, span_) <= SUB_GROUP) {                    \
-                SHUFFLE_XOR(FIELDS, total, value, id_ ^ source_, shared)                      \
-            } else {                                                                          \
-                if (id_ == source_) COPY_FIELDS(FIELDS, (shared)[id_], value)                 \
-                barrier(CLK_LOCAL_MEM_FENCE);                                                 \
-                COPY_FIELDS(FIELDS, total, (shared)[source_])                                 \
-            }                                                                                 \
-            if (place_ & distance_) SET_COMBINED(type, FIELDS, combine, value, total, value)  \
-        }                                                                                     \
+#define SCAN_SOURCE(spacing) (id_ - (place_ & (2 * distance_ - 1)) + distance_ - (spacing))
+#define GROUP_SCAN(type, FIELDS, combine, value, total, members, spacing, shared)            \
+    do {                                                                                     \
+        FIND_SEGMENT(members, spacing)                                                       \
+        const int last_shuffle_ = span_ <= SUB_GROUP ? span_ : SUB_GROUP / 2;                \
+        WHILE_SHUFFLING(distance_ <= last_shuffle_) {                                        \
+            type other_;                                                                     \
+            SHUFFLE_XOR(FIELDS, other_, value, id_ ^ SCAN_SOURCE(spacing), shared)           \
+            if (distance_ > last_shuffle_) continue;                                         \
+            COPY_FIELDS(FIELDS, total, other_)                                               \
+            if (place_ & distance_) SET_COMBINED(type, FIELDS, combine, value, total, value) \
+            distance_ <<= 1;                                                                 \
+        }                                                                                    \
+        for (; distance_ <= span_; distance_ <<= 1) {                                        \
+            if (id_ == SCAN_SOURCE(spacing)) COPY_FIELDS(FIELDS, (shared)[id_], value)       \
+            barrier(CLK_LOCAL_MEM_FENCE);                                                    \
+            COPY_FIELDS(FIELDS, total, (shared)[SCAN_SOURCE(spacing)])                       \
+            if (place_ & distance_) SET_COMBINED(type, FIELDS, combine, value, total, value) \
+        }                                                                                    \
     } while (0)
 
 // Many sums over the whole group with one barrier, each of which goes to one work-item. On the GPU only:
