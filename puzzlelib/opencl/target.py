@@ -9,6 +9,7 @@ import pyopencl as cl
 from ..errors import ArgumentError
 from .devices import is_emulated, kind_of
 from .families import Family, family_of, matrix_of_amd
+from .pocl import is_pocl
 
 Shuffles: TypeAlias = Literal["none", "khr", "intel", "nvidia", "amd", "stand_in"]  # see include/shuffles.cl
 
@@ -70,7 +71,8 @@ def sub_group_of(device: cl.Device) -> int:
 
 def offered_shuffles(device: cl.Device) -> Shuffles:
     """The kind that is worth trying there."""
-    if sub_group_of(device) < 4:
+    # On a CPU, PoCL makes each shuffle of barriers, and takes far too long to compile them.
+    if sub_group_of(device) < 4 or (is_pocl(device) and kind_of(device) == "CPU"):
         return "none"
     if _amd_chip(device):
         return "amd"

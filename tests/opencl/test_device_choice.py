@@ -198,6 +198,11 @@ def test_a_devices_capabilities(name, facts, expected):
     assert (target.has_float16, target.shuffles) == (device.extensions == AMD, "none")
 
 
+def test_pocl_is_offered_no_shuffles_on_a_cpu():
+    device = SimpleNamespace(**vars(CPU) | KHR, max_num_sub_groups=32)
+    assert (target_of(device, "gpu").sub_group, offered_shuffles(device)) == (32, "none")
+
+
 def test_no_device_says_what_to_install():
     with pytest.raises(DeviceError, match=r"no OpenCL device.*Install"):
         choose_device([], None)

@@ -40,15 +40,18 @@ INLINE realv dropout(const uintv *word, int w, real probability, real scale) {
 }
 
 #ifdef DRAW_RUN  // the vectors of counters for one work-item
+typedef struct {
+    uint of[2];  // of a 64-bit number, the low one first
+} Words;
+
 // y = the random value, times x if there is one.
-KERNEL draw(TENSOR(T, x), TENSOR(T, y), const real a, const real b, const ulong seed, const ulong stream,
+KERNEL draw(TENSOR(T, x), TENSOR(T, y), const real a, const real b, const Words seed, const Words stream,
             const int size) {
-    const uint seed_words[2] = {seed, seed >> 32}, stream_words[2] = {stream, stream >> 32};
     NO_UNROLL for (int step = 0; step < DRAW_RUN; step++) {
         const int n = (get_global_id(0) * DRAW_RUN + step) * VEC_SIZE, first = n / 16 * 64 + n % 16;
         if (first >= size) return;
         uintv word[4];
-        philox(word, n + COMPONENT, (intv)(0), stream_words, seed_words);
+        philox(word, n + COMPONENT, (intv)(0), stream.of, seed.of);
         UNROLL for (int w = 0; w < 4; w++) {
             const int at = first + 16 * w;
             const uint mask = prefix_mask(size - at);

@@ -1,12 +1,13 @@
 """Counter-based random numbers: a value depends only on the seed, the number of the draw and its place."""
 
 import secrets
-import struct
 import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from typing import NamedTuple
+
+import numpy as np
 
 from ...errors import ArgumentError
 from ...opencl.dtypes import DType, compute_dtype
@@ -25,7 +26,6 @@ class Stream(NamedTuple):
 
 
 _CPU_RUN = 64
-_PACK_ULONG = struct.Struct("=Q").pack
 _next = Stream(secrets.randbits(64), 0)
 _lock = threading.RLock()
 
@@ -109,10 +109,14 @@ def dropout_backward(dy: Tensor, p: float, stream: Stream) -> Tensor:
 
 def _draw(distribution: str, x: Tensor | None, out: Tensor, a: float, b: float, stream: Stream) -> Tensor:
     real = compute_dtype(out.dtype).type
-    seed, number = _PACK_ULONG(stream.seed % 2**64), _PACK_ULONG(stream.number % 2**64)
+    seed, number = _words(stream.seed), _words(stream.number)
     launch = _plan(out.driver.runtime.target, out.dtype, distribution, out.size)
     launch(x, out, real(a), real(b), seed, number, writes=(out,))
     return out
+
+
+def _words(number: int) -> bytes:
+    return (number % 2**64).to_bytes(8, "little")
 
 
 @planned
@@ -129,4 +133,4 @@ def _plan(target: Target, dtype: DType, distribution: str, size: int) -> Launch:
         DRAW_RUN=run,
     )
     counters = 16 * ceil_div(size, 64)
-    return Launch(kernel, ceil_div(counters, vec_size * kernel.group_size * run), struct.pack("=i", size))
+    return Launch(kernel, ceil_div(counters, vec_size * kernel.group_size * run), np.int32(size).tobytes())
