@@ -167,4 +167,4 @@ def _files_behind(kernels: list[Kernel]) -> set[str]:
     """Their OpenCL C, the launchers beside it, the compiler's options, these cases, and our version."""
     names = {name for kernel in kernels for name in re.findall(r'^#line 1 "(.+)\.cl"', kernel.source, re.M)}
     files = {f"kernels/{name}.{ending}" for name in names for ending in ("cl", "py")}
-    return {*files, "opencl/programs.py", "checks/cores.py", "__init__.py"}
+    return {*files, "opencl/programs.py", "opencl/target.py", "checks/cores.py", "__init__.py"}

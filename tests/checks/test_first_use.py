@@ -140,7 +140,9 @@ def test_shuffles_are_used_once_they_have_passed(offer, monkeypatch):
     assert [shuffles(""), shuffles("1")] == ["stand_in", "stand_in"]
 
 
-@pytest.mark.parametrize("kind", ["amd", "stand_in"], ids=["no build", "narrower sub-groups"])
+@pytest.mark.parametrize(
+    "kind", ["amd", pytest.param("stand_in", marks=pytest.mark.full)], ids=["no build", "narrower sub-groups"]
+)
 def test_shuffles_that_fail_are_left_out(offer, monkeypatch, kind):
     offer(kind)
     plant("(mask) & (SUB_GROUP - 1)", "(mask) & 15", monkeypatch.setattr)

@@ -121,4 +121,16 @@ INLINE uintv bf16_bits(VECTOR(float) v) {
     return (bits & 0x7fffffffu) > 0x7f800000u ? (uintv)(0x7fc00000u) : nearest;
 }
 
-#define rounded_to_bf16(v) CONVERT(real, REINTERPRET(float, bf16_bits(CONVERT(float, v))))
+// On the way to bfloat16. Rounding a double twice is harmless if the first time goes to the odd neighbour.
+INLINE VECTOR(float) through_float(realv v) {
+#if FLOATING && REAL_BYTES == 8
+    uintv bits = REINTERPRET(uint, CONVERT(float, v));
+    const realv back = CONVERT(real, REINTERPRET(float, bits));
+    bits = CONVERT(int, fabs(back) > fabs(v)) ? bits - 1 : bits;
+    return REINTERPRET(float, CONVERT(int, back != v) ? bits | 1 : bits);
+#else
+    return CONVERT(float, v);
+#endif
+}
+
+#define rounded_to_bf16(v) CONVERT(real, REINTERPRET(float, bf16_bits(through_float(v))))

@@ -22,7 +22,7 @@ INLINE VECTOR(float) read_bf16(const __global bf16 *p, int step, uint mask) {
 }
 
 INLINE void store_bf16(__global bf16 *p, int step, uint mask, realv v) {
-    const intv bits = REINTERPRET(int, bf16_bits(CONVERT(float, v)));
+    const intv bits = REINTERPRET(int, bf16_bits(through_float(v)));
     write_short((__global short *)p, step, mask, CONVERT(short, bits >> 16));
 }
 

@@ -18,11 +18,12 @@ INLINE void moments_finish(State state, real count, realv *results, realintv *po
     results[1] = state.slot[1] / count;
 }
 
-// The same from the tallies of epilogue.cl.
+// The same from the channel statistics of epilogue.cl.
 #define tallies_start moments_start
 #define tallies_merge moments_merge
 #define tallies_finish moments_finish
-INLINE State tallies_transform(realintv position, realv pivot, realv sum, realv squares, realv count, realv first) {
+INLINE State tallies_transform(realintv position, realv pivot, realv sum, realv squares, realv count,
+                               realv first) {
     const realv mean = sum / (count == ZERO ? ONE : count), deviations = squares - sum * mean;
     return state_of((pivot - first) + mean, deviations < ZERO ? ZERO : deviations, count);
 }

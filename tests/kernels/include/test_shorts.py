@@ -60,6 +60,15 @@ def test_every_value(any_driver, dtype, vec_size):
 
 
 @pytest.mark.full
+def test_a_double_is_rounded_once(driver):
+    near_ties = 1 + np.array([1, 1, 1, 3, 3]) * 2.0**-8 + np.array([-1, 0, 1, -1, 0]) * 2.0**-40
+    x = np.array([*near_ties, 1e300, np.inf, 1e-300, np.nan])
+    expected = np.array([*(1 + np.array([0, 0, 1, 1, 2]) * 2.0**-7), np.inf, np.inf, 0, np.nan])
+    result = pz.to_device(np.stack([x, -x])).astype(BFLOAT16).get().astype(np.float64)
+    np.testing.assert_array_equal(result, [expected, -expected])
+
+
+@pytest.mark.full
 @pytest.mark.parametrize("dtype", VALUES, ids=str)
 def test_avx_512_has_masked_moves(any_driver, dtype):
     options = "-x cl -cl-std=CL1.2 -target x86_64-linux-gnu -march=skylake-avx512 -O2 -w -S -o - -"

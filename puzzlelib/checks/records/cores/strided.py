@@ -107,6 +107,7 @@ CHECKS = [
         [
             Case(integers(5, 7, 19, high=40), "transposed", None),  # of equals, not the first in memory
             Case(integers(5, 7, 19), "transposed", 1),
+            Case(integers(0, 7, 19), "transposed", 1),
         ],
         scaled=None,
         dtypes=(FLOAT32,),
@@ -118,6 +119,7 @@ CHECKS = [
         [
             Case(integers(37, 19), "transposed", integers(37, 19), "transposed"),
             Case(integers(37, 19), "transposed", integers(19, 37), "plain"),
+            Case(integers(37, 0), "transposed", integers(0, 37), "plain"),
             Case(integers(3, 19, 11), "plain", integers(11, 19), "transposed_and_broadcast"),
         ],
         scaled=None,

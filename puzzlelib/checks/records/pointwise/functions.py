@@ -34,7 +34,7 @@ def _fractions(*shape: int) -> Array:
 
 
 def _hundredths(*shape: int) -> Array:
-    """Fractions that no rounding takes across the sigmoid of a whole number."""
+    """Fractions that no rounding takes across the sigmoid of an integer."""
     return Array(shape, lambda random: (random.integers(0, 100, shape) + 0.5) / 100)
 
 
