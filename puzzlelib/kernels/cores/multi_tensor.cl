@@ -1,4 +1,4 @@
-// The multi-tensor core: one launch works on many Tensors of any sizes, each in a buffer of its own.
+// Multi-tensor apply: one launch works on many Tensors of any sizes, each in a buffer of its own.
 //
 // OpenCL 1.2 cannot keep a pointer in memory, so the buffers arrive as arguments, a slot for each Tensor.
 // All else about a Tensor is in a table. A group looks up its Tensor there, picks that slot's pointers, and
@@ -11,7 +11,6 @@
 //   NUMBERS   the settings that each Tensor has
 //   CHUNK     the elements for one group
 
-// Made by multi_tensor.py.
 typedef struct {
     long offset[OWN + SHARED];
     int size, first_group;

@@ -1,18 +1,18 @@
 """The launcher of multi_tensor.cl, which works on many Tensors in each launch."""
 
-import struct
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from ...opencl.driver import Driver
-from ...opencl.dtypes import C_NAMES, UINT8, DType, compute_dtype
+from ...opencl.dtypes import C_NAMES, UINT8, DType
 from ...opencl.programs import Kernel
 from ...opencl.runtime import Argument
 from ...opencl.target import Target
 from ...opencl.tensor import Tensor, allocate
-from ..launch import Launch, make_kernel, pack_in_order, planned, vec_size_for
+from ..launch import Launch, make_kernel, pack, planned, vec_size_for
+from ..launch.definitions import packer
 from ..launch.lru import entry_for
 from ..pointwise.elementwise import overlaps
 
@@ -27,6 +27,11 @@ _BANK = 16
 Member: TypeAlias = tuple[Sequence[Tensor], Sequence[Tensor | None], Sequence[float]]
 
 
+def enum_of(macro: str, names: Iterable[str]) -> tuple[str, str]:
+    """With it, `enum { macro };` in OpenCL C has these names, in capitals and in this order."""
+    return macro, ", ".join(names).upper()
+
+
 class MultiTensor(NamedTuple):
     """The kernels of `file`, and what each of their members consists of: see multi_tensor.cl."""
 
@@ -34,6 +39,7 @@ class MultiTensor(NamedTuple):
     own: int = 1
     shared: int = 0
     numbers: int = 0
+    enums: tuple[tuple[str, str], ...] = ()  # further definitions, from `enum_of`
 
     def kernel(
         self, like: Tensor, function: str, label: str | None = None, partner: DType | None = None
@@ -72,7 +78,7 @@ class Batch:
         self.groups = 0
         self._buffers: list[Argument] = []
         self._occupied: set[int] = set()
-        self._entry = _entry_format(core, self.like.dtype)
+        self._entry = _entry_packer(self.like.driver.runtime.target, core, self.like.dtype, self._partner)
 
     def takes(self, tensor: Tensor) -> bool:
         """Tensors that overlap, as tied weights do, would race in one launch."""
@@ -85,7 +91,7 @@ class Batch:
     def add(self, own: Sequence[Tensor], shared: Sequence[Tensor | None], numbers: Sequence[float]) -> None:
         tensor = own[0]
         offsets = [0 if x is None else x._offset for x in (*own, *shared)]
-        self.entries.append(self._entry.pack(*offsets, tensor.size, self.groups, *numbers))
+        self.entries.append(self._entry(*offsets, tensor.size, self.groups, *numbers))
         self.tensors.append(tensor)
         self.groups += (tensor.size + CHUNK - 1) // CHUNK
         self._occupied.add(id(tensor._storage.buffer))
@@ -98,14 +104,19 @@ class Batch:
         """The kernel's parameters are the shared operands, then `arguments`, then MANY_TENSORS."""
         unused = self._buffers[:1] * (POINTERS - len(self._buffers))
         kernel = self.core.kernel(self.like, function, label, self._partner)
-        launch = Launch(kernel, self.groups, pack_in_order(self.first_entry, len(self.entries)))
+        launch = Launch(kernel, self.groups, _entries(kernel, self.first_entry, len(self.entries)))
         launch(*self.shared, *arguments, *self._buffers, *unused, self.table, writes=tuple(writes))
 
 
 @planned
-def _entry_format(core: MultiTensor, dtype: DType) -> struct.Struct:
-    """An Entry of multi_tensor.cl. The last field pads it as C does."""
-    return struct.Struct(f"{core.own + core.shared}q2i{core.numbers}{compute_dtype(dtype).char}0q")
+def _entry_packer(target: Target, core: MultiTensor, dtype: DType, partner: DType) -> Callable[..., bytes]:
+    kernel = _kernel(target, core, dtype, partner, "", None)
+    return packer(kernel, "Entry", "offset", "size", "first_group", "number")
+
+
+@planned
+def _entries(kernel: Kernel, first: int, count: int) -> bytes:
+    return pack(kernel, "Entries", first=first, count=count)
 
 
 @planned
@@ -129,6 +140,7 @@ def _kernel(
         SHARED=core.shared,
         NUMBERS=core.numbers,
         CHUNK=CHUNK,
+        **dict(core.enums),
     )
 
 

@@ -2,13 +2,12 @@
 // key. Equal keys are adjacent, and form a segment.
 //
 // So that a long segment is no long loop, `sum_chunks` first adds up each aligned chunk of FAN entries that
-// lies within one segment, then each such chunk of FAN chunks, and so on. `sum_segments` walks a segment by
-// the largest chunks that fit: under 2 * FAN steps a level. Each source row is read once, and the keys alone
-// fix the order.
+// lies within one segment, then each such chunk of FAN chunks, and so on. `sum_segments` covers a segment
+// with the largest chunks that fit: under 2 * FAN steps a level. Each source row is read once, and the keys
+// alone fix the order.
 
 #include "cores/tasks.cl"
 
-#define FAN_BITS 5
 #define FAN (1 << FAN_BITS)
 #define SPAN(level) (1 << FAN_BITS * (level))  // the entries of a chunk; those of level 0 are single entries
 
@@ -30,10 +29,10 @@ typedef struct {
 #define TERM_PARAMETERS \
     TENSOR(int, keys), TENSOR(int, positions), TENSOR(T, source), TENSOR(real, weights), TENSOR(real, sums)
 #define TERMS                                                                                               \
-    {keys + keys_offset, positions + positions_offset, source + source_offset, weights + weights_offset,   \
+    {keys + keys_offset, positions + positions_offset, source + source_offset, weights + weights_offset,    \
      sums + sums_offset}
-#define EACH_VECTOR(h, column) UNROLL EACH_HOP(s->rows, h, column, first)
-#define LANES_AT(column) prefix_mask(s->rows.width - (column))
+#define EACH_VECTOR(v, column) UNROLL EACH_TASK_VECTOR(s->rows, v, column, first)
+#define MASK_AT(column) prefix_mask(s->rows.width - (column))
 
 INLINE __global real *sum_of_chunk(const Terms *t, const Segments *s, int level, int entry) {
     long row = entry >> FAN_BITS * level;
@@ -47,19 +46,19 @@ INLINE void add_chunk(realv *sum, const Terms *t, const Segments *s, int level, 
         const int position = t->positions ? t->positions[entry] : entry;
         const real weight = t->weights ? t->weights[position] : 1;
         const __global T *row = t->source + quotient(position, s->shares) * s->rows.width;
-        EACH_VECTOR(h, column) sum[h] += weight * LOAD(T, row + column, 1, LANES_AT(column));
+        EACH_VECTOR(v, column) sum[v] += weight * LOAD(T, row + column, 1, MASK_AT(column));
         if (!GPU && t->positions && entry + 4 < s->entries) {
             row = t->source + quotient(t->positions[entry + 4], s->shares) * s->rows.width;
-            EACH_VECTOR(h, column) PREFETCH(row + column);
+            EACH_VECTOR(v, column) PREFETCH(row + column);
         }
     } else {
         const __global real *row = sum_of_chunk(t, s, level, entry);
-        EACH_VECTOR(h, column) sum[h] += LOAD(real, row + column, 1, LANES_AT(column));
+        EACH_VECTOR(v, column) sum[v] += LOAD(real, row + column, 1, MASK_AT(column));
     }
 }
 
 // Whether a chunk of `level` starts at `entry`, whose key this is, and lies within its segment.
-INLINE bool is_whole(const Terms *t, const Segments *s, int level, int entry, int key) {
+INLINE bool chunk_fits(const Terms *t, const Segments *s, int level, int entry, int key) {
     const int span = SPAN(level);
     return (entry & (span - 1)) == 0 && span <= s->entries - entry && t->keys[entry + span - 1] == key;
 }
@@ -75,14 +74,13 @@ KERNEL sum_chunks(TERM_PARAMETERS, const Segments segments) {
     EACH_TASK(task, s->rows.tasks) {
         int first;
         const int entry = find_row(&s->rows, task, &first) * SPAN(s->levels + 1), key = t.keys[entry];
-        if ((uint)key >= s->destinations || !is_whole(&t, s, s->levels + 1, entry, key)) continue;
-        realv sum[MOST_HOPS];
-        UNROLL for (int h = 0; h < MOST_HOPS; h++) sum[h] = ZERO;
-        NO_UNROLL for (int i = 0; i < FAN; i++) {
+        if ((uint)key >= s->destinations || !chunk_fits(&t, s, s->levels + 1, entry, key)) continue;
+        realv sum[TASK_VECTORS];
+        EACH(v, TASK_VECTORS) sum[v] = ZERO;
+        NO_UNROLL for (int i = 0; i < FAN; i++)
             add_chunk(sum, &t, s, s->levels, entry + i * SPAN(s->levels), first);
-        }
         __global real *row = sum_of_chunk(&t, s, s->levels + 1, entry);
-        EACH_VECTOR(h, column) STORE(real, row + column, 1, LANES_AT(column), sum[h]);
+        EACH_VECTOR(v, column) STORE(real, row + column, 1, MASK_AT(column), sum[v]);
     }
 }
 
@@ -106,18 +104,18 @@ KERNEL sum_segments(TERM_PARAMETERS, TENSOR(int, starts), TENSOR(T, result), con
         if (!starts && !starts_segment(t.keys, s, row, key)) continue;
         int entry = starts ? starts[starts_offset + row] : row;
         if (s->adds && entry < 0) continue;
-        realv sum[MOST_HOPS];
-        UNROLL for (int h = 0; h < MOST_HOPS; h++) sum[h] = ZERO;
+        realv sum[TASK_VECTORS];
+        EACH(v, TASK_VECTORS) sum[v] = ZERO;
         for (bool more = entry >= 0; more; more = entry < s->entries && t.keys[entry] == key) {
             int level = 0;
-            while (level < s->levels && is_whole(&t, s, level + 1, entry, key)) level++;
+            while (level < s->levels && chunk_fits(&t, s, level + 1, entry, key)) level++;
             add_chunk(sum, &t, s, level, entry, first);
             entry += SPAN(level);
         }
         __global T *out = result + result_offset + key * s->rows.width;
-        EACH_VECTOR(h, column) {
-            if (s->adds) sum[h] += LOAD(T, out + column, 1, LANES_AT(column));
-            STORE(T, out + column, 1, LANES_AT(column), sum[h]);
+        EACH_VECTOR(v, column) {
+            if (s->adds) sum[v] += LOAD(T, out + column, 1, MASK_AT(column));
+            STORE(T, out + column, 1, MASK_AT(column), sum[v]);
             PREFETCH(out + column + 512);
         }
     }

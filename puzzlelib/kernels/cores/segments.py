@@ -3,14 +3,15 @@
 from typing import NamedTuple
 
 from ...opencl.dtypes import INT32, DType, compute_dtype
+from ...opencl.shapes import Shape
 from ...opencl.target import Target
 from ...opencl.tensor import Tensor
-from ..launch import Launch, divisor, make_kernel, pack_in_order, planned, vec_size_for
+from ..launch import Launch, make_kernel, pack, planned, vec_size_for
 from ..pointwise.elementwise import assign
 from .sort import sort_keys
 from .tasks import Rows, cut_rows, groups_for
 
-_FAN = 32  # as in segments.cl
+_FAN_BITS = 5
 _WIDE = 16  # for a row this long, noting where its segment starts costs less than clearing it first
 
 
@@ -40,16 +41,8 @@ def segment_sum(
     """
     rows, width = source.shape
     result = source._new((destinations, width)) if onto is None else onto
-    shares, distinct = keys.size // max(rows, 1), positions is None
-    plan = _plan(
-        source.driver.runtime.target,
-        source.dtype,
-        keys.size,
-        shares,
-        result.shape,
-        distinct,
-        onto is not None,
-    )
+    target, shares = source.driver.runtime.target, keys.size // max(rows, 1)
+    plan = _plan(target, source.dtype, keys.size, shares, result.shape, positions is None, onto is not None)
     sums = source._new((plan.chunks, width), compute_dtype(source.dtype))
     terms = keys, positions, source, weights, sums
     for level in plan.levels:
@@ -65,7 +58,7 @@ def segment_sum(
     return result
 
 
-class _Plan(NamedTuple):
+class _Launches(NamedTuple):
     chunks: int
     levels: list[Launch]
     find: Launch | None
@@ -74,35 +67,26 @@ class _Plan(NamedTuple):
 
 @planned
 def _plan(
-    target: Target,
-    dtype: DType,
-    entries: int,
-    shares: int,
-    shape: tuple[int, ...],
-    distinct: bool,
-    adds: bool,
-) -> _Plan:
+    target: Target, dtype: DType, entries: int, shares: int, shape: Shape, distinct: bool, adds: bool
+) -> _Launches:
     (destinations, width), vec_size = shape, vec_size_for(target, dtype, on_gpu=4)
+    kernel = make_kernel(
+        target, ("cores/segments.cl",), "", dtype, vec_size=vec_size, READS_AHEAD=False, FAN_BITS=_FAN_BITS
+    )
+    sizes = {"entries": entries, "destinations": destinations, "shares": shares}
     levels: list[Launch] = []
 
     def launch(function: str, rows: Rows, label: str | None = None) -> Launch:
-        kernel = make_kernel(
-            target, ("cores/segments.cl",), function, dtype, vec_size=vec_size, label=label, READS_AHEAD=False
-        )
-        return Launch(
-            kernel,
-            rows.groups,
-            pack_in_order(entries, destinations, len(levels), adds, divisor(shares)) + rows.packed,
-        )
+        segments = pack(kernel, "Segments", levels=len(levels), adds=adds, rows=rows.packed, **sizes)
+        return Launch(kernel._replace(function=function, label=label or function), rows.groups, segments)
 
     chunks, count = 0, entries
-    while count > 2 * _FAN and not distinct:
-        count //= _FAN
+    while count > 2 << _FAN_BITS and not distinct:
+        count >>= _FAN_BITS
         chunks += count
         label = "sum_upper_chunks" if levels else None
         levels.append(launch("sum_chunks", cut_rows(target, count, width, vec_size), label))
-    if width < _WIDE:
-        return _Plan(chunks, levels, None, launch("sum_segments", cut_rows(target, entries, width, vec_size)))
-    rows = cut_rows(target, destinations, width, vec_size)
-    find = launch("find_segments", rows._replace(groups=groups_for(target, entries)))
-    return _Plan(chunks, levels, find, launch("sum_segments", rows))
+    is_wide = width >= _WIDE
+    rows = cut_rows(target, destinations if is_wide else entries, width, vec_size)
+    find = launch("find_segments", rows._replace(groups=groups_for(target, entries))) if is_wide else None
+    return _Launches(chunks, levels, find, launch("sum_segments", rows))

@@ -1,13 +1,14 @@
-// Work on the rows of a matrix whose rows each need a look-up. A task is up to MOST_HOPS vectors of one row,
-// which share that look-up. They are adjacent on a CPU; on a GPU, those of neighbouring work-items are.
+// Work on the rows of a matrix whose rows each need a look-up. A task is up to TASK_VECTORS vectors of one
+// row, which share that look-up. They are adjacent on a CPU; on a GPU, those of neighbouring work-items are.
 
-#define MOST_HOPS 8
-#define RUN (GPU ? 1 : 64)  // the tasks of one work-item
+#define TASK_VECTORS 8
+#define CPU_TASK_RUN 64
+#define RUN (GPU ? 1 : CPU_TASK_RUN)  // the tasks of one work-item
 
-// Made by cut_rows() in tasks.py.
 typedef struct {
-    int tasks, width, spacing, hop;
-    Divisor slots;  // the tasks of one row
+    int tasks, width;
+    int spacing, stride;  // from one task of a row to the next, and from one vector of a task to the next
+    Divisor per_row;      // tasks
 } Rows;
 
 #define EACH_TASK(task, count) \
@@ -15,9 +16,12 @@ typedef struct {
 
 // The row of a task, and its first column.
 INLINE int find_row(const Rows *rows, int task, int *first) {
-    *first = divmod(&task, rows->slots) * rows->spacing;
+    *first = divmod(&task, rows->per_row) * rows->spacing;
     return task;
 }
 
-#define EACH_HOP(rows, h, column, first) \
-    for (int h = 0, column = first; h < MOST_HOPS; h++, column += (rows).hop) if (column < (rows).width)
+#define EACH_TASK_VECTOR(rows, v, column, first) \
+    for (int v = 0, column = first; v < TASK_VECTORS; v++, column += (rows).stride) if (column < (rows).width)
+
+#define MOST_HOPS TASK_VECTORS
+#define EACH_HOP EACH_TASK_VECTOR

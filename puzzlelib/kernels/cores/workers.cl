@@ -1,7 +1,6 @@
-// On the CPU schedule, one worker for each core draws tasks until none is left.
+// Persistent workers: on the CPU schedule, one for each core takes tasks from an atomic counter, the ticket.
 
-// The next task, or -1. Every worker draws one blank, and the last leaves the counter ready for the next
-// launch.
+// The next task, or -1. Every worker gets one -1, and the last resets the counter for the next launch.
 INLINE int next_task(__global int *ticket, int tasks) {
     const int index = atomic_inc(ticket);
     if (index == tasks + get_global_size(0) - 1) atomic_xchg(ticket, 0);

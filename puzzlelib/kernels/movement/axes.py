@@ -3,14 +3,14 @@
 from numpy.typing import DTypeLike
 
 from ...errors import ArgumentError, DTypeError
-from ...opencl.dtypes import as_dtype
-from ...opencl.lazy_copies import view_of
-from ...opencl.shapes import Axes, contiguous_strides, resolve_axes, resolve_axis, swapped_axes
+from ...opencl.dtypes import DType, as_dtype
+from ...opencl.shapes import Axes, Shape, contiguous_strides, resolve_axes, resolve_axis, swapped_axes
 from ...opencl.tensor import Tensor
 from ...opencl.views import Array, View
 from ..launch import expect_tensor, unrecorded
+from ..launch.layouts import in_place_of_copies
 from ..launch.outputs import output_for
-from ..pointwise.elementwise import assign, convert
+from ..pointwise.elementwise import assign
 
 
 def axis_order(x: Tensor, axes: Axes) -> tuple[int, ...]:
@@ -20,9 +20,23 @@ def axis_order(x: Tensor, axes: Axes) -> tuple[int, ...]:
     return order
 
 
+def as_view(x: Array) -> View:
+    """Unlike `view_of`, of the Tensor's own memory, so it may be written."""
+    return x if isinstance(x, View) else View(x, x.shape, contiguous_strides(x.shape))
+
+
 def permuted(x: Array, order: tuple[int, ...]) -> View:
-    tensor, shape, strides = x if isinstance(x, View) else (x, x.shape, contiguous_strides(x.shape))
+    tensor, shape, strides = as_view(x)
     return View(tensor, tuple(shape[axis] for axis in order), tuple(strides[axis] for axis in order))
+
+
+def destination_for(out: Tensor | None, shape: Shape, dtype: DType, *sources: Tensor) -> Tensor:
+    if out is None:
+        return sources[0]._new(shape, dtype)
+    expect_tensor("out", out)
+    if out.dtype != dtype:
+        raise DTypeError(f"out must be {dtype}, got {out.dtype}")
+    return output_for(out, shape, 0, *sources)
 
 
 @unrecorded
@@ -31,15 +45,9 @@ def transpose(
 ) -> Tensor:
     """As numpy.transpose. With `dtype`, the result is converted in the same pass."""
     expect_tensor("x", x)
-    source = permuted(x if out is not None else view_of(x), axis_order(x, axes))
-    result = x.dtype if dtype is None else as_dtype(dtype)
-    if out is None:
-        return convert(source, result)
-    expect_tensor("out", out)
-    if out.dtype != result:
-        raise DTypeError(f"out must be {result}, got {out.dtype}")
-    out = output_for(out, source.shape, 0, x)
-    assign(out, source)
+    order, result = axis_order(x, axes), x.dtype if dtype is None else as_dtype(dtype)
+    out = destination_for(out, tuple([x.shape[axis] for axis in order]), result, x)
+    assign(out, permuted(in_place_of_copies([x], [out])[0], order))
     return out
 
 

@@ -23,7 +23,7 @@ KERNEL take_rows(TENSOR(T, x), INDEX_PARAMETERS, TENSOR(T, y), const Gather g) {
         const __global T *source = x + (outer * g.rule.size + index) * g.rows.width;
         const int next = !GPU && row + 2 < (outer + 1) * g.count.value ? row + 2 - outer * g.count.value : -1;
         const int ahead = next < 0 ? 0 : read_index(&indices, next) - index;
-        NO_UNROLL EACH_HOP(g.rows, h, column, first) {
+        NO_UNROLL EACH_TASK_VECTOR(g.rows, v, column, first) {
             PREFETCH(source + ahead * g.rows.width + column), PREFETCH(y + row * g.rows.width + column + 512);
             const uint mask = prefix_mask(g.rows.width - column);
             const realv values = index < 0 ? ZERO : LOAD(T, source + column, 1, mask);
@@ -39,7 +39,7 @@ KERNEL gather_elements(TENSOR(T, x), INDEX_PARAMETERS, TENSOR(T, y), TENSOR(int,
     EACH_TASK(task, g.rows.tasks) {
         int first;
         const int outer = find_row(&g.rows, task, &first);
-        NO_UNROLL EACH_HOP(g.rows, h, column, first) {
+        NO_UNROLL EACH_TASK_VECTOR(g.rows, v, column, first) {
             const uint mask = prefix_mask(g.rows.width - column);
             const intv index = read_indices(&indices, outer * g.index_step + column, mask);
             intv place = outer * g.rule.size + index, columns = column + COMPONENT;

@@ -2,17 +2,16 @@
 
 import math
 
-from ...opencl.dtypes import FLOAT16, FLOAT32, INT32, DType
+from ...opencl.dtypes import FLOAT32, INT32, NARROW_FLOATS, DType
 from ...opencl.faults import FAULTS
-from ...opencl.programs import Kernel
 from ...opencl.shapes import Shape
 from ...opencl.target import Target
 from ...opencl.tensor import Tensor
 from ..cores.segments import scatter_sum, segment_sum
 from ..cores.tasks import cut_rows
-from ..launch import Launch, divisor, make_kernel, pack_in_order, planned, vec_size_for
+from ..launch import Launch, make_kernel, pack, planned, vec_size_for
 from .axes import transpose
-from .indices import IndexRule
+from .indices import IndexRule, readable
 
 _LONGEST_CHAIN = 2048  # of float additions into one element
 
@@ -24,7 +23,7 @@ def around(shape: Shape, axis: int) -> tuple[int, int, int]:
 
 def take(x: Tensor, axis: int, indices: Tensor, rule: IndexRule) -> Tensor:
     """The slices of x that `indices` name along `axis`, which the indices' own axes replace."""
-    outer, _, inner = around(x.shape, axis)
+    (outer, _, inner), indices = around(x.shape, axis), readable(indices)
     y = x._new(x.shape[:axis] + indices.shape + x.shape[axis + 1 :])
     launch = _plan(x.driver.runtime.target, x.dtype, indices.dtype, rule, (outer, indices.size, inner), True)
     no_places = (None,) if inner == 1 else ()
@@ -42,7 +41,7 @@ def take_backward(dy: Tensor, axis: int, indices: Tensor, rule: IndexRule, shape
 
 def gather(x: Tensor, axis: int, indices: Tensor) -> Tensor:
     """The elements of x that `indices` name along `axis`. Their other axes are those of x."""
-    y, rule = x._new(indices.shape), IndexRule(x.shape[axis])
+    y, rule, indices = x._new(indices.shape), IndexRule(x.shape[axis]), readable(indices)
     launch = _plan(x.driver.runtime.target, x.dtype, indices.dtype, rule, around(indices.shape, axis), False)
     launch(x, indices, FAULTS, y, None, writes=(y,))
     return y
@@ -68,7 +67,7 @@ def resolve(indices: Tensor, rule: IndexRule) -> Tensor:
 
 
 def _places(indices: Tensor, rule: IndexRule, shape: tuple[int, int, int]) -> Tensor:
-    places = indices._new(dtype=INT32)
+    places, indices = indices._new(dtype=INT32), readable(indices)
     launch = _plan(indices.driver.runtime.target, FLOAT32, indices.dtype, rule, shape, False)
     launch(None, indices, FAULTS, None, places, writes=(places,))
     return places
@@ -89,36 +88,28 @@ def _plan(
         function, rows = "take_rows", cut_rows(target, outer * count, inner, vec_size)
     else:
         function, rows = "gather_elements", cut_rows(target, outer, count * inner, vec_size)
-    sizes = pack_in_order(0 if shared else count * inner, divisor(count), divisor(inner))
-    kernel = make_kernel(
-        target,
-        ("movement/gather.cl",),
-        function,
-        dtype,
-        vec_size=vec_size,
-        READS_AHEAD=function != "take_rows",
-    )
-    return Launch(kernel, rows.groups, rule.packed(index) + sizes + rows.packed)
+    files, ahead = ("movement/gather.cl",), function != "take_rows"
+    kernel = make_kernel(target, files, function, dtype, vec_size=vec_size, READS_AHEAD=ahead)
+    sizes = {"index_step": 0 if shared else count * inner, "count": count, "inner": inner}
+    gathering = pack(kernel, "Gather", rule=rule.fields(index), rows=rows.packed, **sizes)
+    return Launch(kernel, rows.groups, gathering)
 
 
 def adds_in_rows(x: Tensor, count: int) -> bool:
     """Whether `scatter_rows` can add up rows of `count` such elements. It rounds after each one."""
-    return not x.driver.runtime.target.is_gpu and count <= _LONGEST_CHAIN and x.dtype != FLOAT16
+    return not x.driver.runtime.target.is_gpu and count <= _LONGEST_CHAIN and x.dtype not in NARROW_FLOATS
 
 
 def scatter_rows(x: Tensor, indices: Tensor, y: Tensor, *, adds: bool) -> None:
     """CPU: fill each row of y from that of x. Of equal indices the last wins, or with `adds` all count."""
-    (rows, count), target = x.shape, x.driver.runtime.target
-    parameters = IndexRule(y.shape[1]).packed(indices.dtype) + pack_in_order(count, adds)
-    Launch(_scatter_kernel(target, x.dtype), rows, parameters)(x, indices, FAULTS, y, writes=(y,))
+    target, indices = x.driver.runtime.target, readable(indices)
+    launch = _plan_scatter(target, x.dtype, indices.dtype, x.shape, y.shape[1], adds)
+    launch(x, indices, FAULTS, y, writes=(y,))
 
 
 @planned
-def _scatter_kernel(target: Target, dtype: DType) -> Kernel:
-    return make_kernel(
-        target,
-        ("movement/scatter_rows.cl",),
-        "scatter_rows",
-        dtype,
-        vec_size=vec_size_for(target, dtype, on_gpu=4),
-    )
+def _plan_scatter(target: Target, dtype: DType, index: DType, shape: Shape, size: int, adds: bool) -> Launch:
+    (rows, count), vec_size = shape, vec_size_for(target, dtype, on_gpu=4)
+    kernel = make_kernel(target, ("movement/scatter_rows.cl",), "scatter_rows", dtype, vec_size=vec_size)
+    scatter = pack(kernel, "Scatter", rule=IndexRule(size).fields(index), count=count, adds=adds)
+    return Launch(kernel, rows, scatter)

@@ -1,14 +1,11 @@
-// Reading indices that nobody has checked, and the elements that they name. Their type is a run-time value,
-// so that it takes no program of its own. An index that is ignored, or out of range and reported, is read as
-// -1.
+// Reading indices that nobody has checked. Their type is a run-time value, so that it takes no program of its
+// own. An index that is ignored, or out of range and reported, is read as -1.
 
 #include "include/fault.cl"
 
-enum { LONG_INDICES, INT_INDICES, CHAR_INDICES, UCHAR_INDICES };
-
-// Made by IndexRule.packed() in indices.py.
 typedef struct {
-    int type, size;
+    int type;  // its bytes, negative if it is unsigned
+    int size;
     int wraps;  // whether a negative index counts from the end
     int ignores, ignored;
 } IndexRule;
@@ -22,9 +19,9 @@ typedef struct {
 
 #define INDEX_PARAMETERS TENSOR(uchar, index_data), __global Fault *fault
 #define INDICES(rule) {index_data, index_data_offset, fault, rule}
-#define BY_TYPE(in, get)                                                                                   \
-    (in->rule.type == LONG_INDICES ? get(long) : in->rule.type == INT_INDICES ? get(int)                   \
-                                   : in->rule.type == CHAR_INDICES ? get(char) : get(uchar))
+#define BY_TYPE(in, get)                                            \
+    (in->rule.type == 8 ? get(long) : in->rule.type == 4 ? get(int) \
+                                    : in->rule.type == 1 ? get(char) : get(uchar))
 #define ADDRESS(type) ((const __global type *)in->data + in->offset + at)
 #define ONE_INDEX(type) (long)*ADDRESS(type)
 #define SOME_INDICES(type) CONVERT(long, READ(type, ADDRESS(type), 1, mask))

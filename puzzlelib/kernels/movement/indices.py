@@ -8,15 +8,14 @@ from numpy.typing import ArrayLike
 from ...errors import ArgumentError, DTypeError, OutOfRangeError
 from ...opencl.creation import to_device
 from ...opencl.driver import Driver
-from ...opencl.dtypes import INT8, INT32, INT64, UINT8, DType
+from ...opencl.dtypes import INT16, INT32, DType
 from ...opencl.shapes import as_integers
 from ...opencl.tensor import Tensor
-from ..launch import pack_in_order
+from ..pointwise.elementwise import convert
 
 Indices: TypeAlias = Tensor | ArrayLike
 
 EXACT_IN_FLOAT = 1 << 24  # the most places that a kernel can tell apart if it compares them as floats
-_TYPES = INT64, INT32, INT8, UINT8  # in the order of indices.cl
 
 
 class IndexRule(NamedTuple):
@@ -26,10 +25,16 @@ class IndexRule(NamedTuple):
     wraps: bool = False  # whether a negative index counts from the end
     ignored: int | None = None  # one that names nothing
 
-    def packed(self, dtype: DType) -> bytes:
-        return pack_in_order(
-            _TYPES.index(dtype), self.size, self.wraps, self.ignored is not None, self.ignored or 0
-        )
+    def fields(self, dtype: DType) -> dict[str, int]:
+        """The IndexRule of indices.cl, for `pack`."""
+        kind = -dtype.itemsize if dtype.kind == "u" else dtype.itemsize
+        ignores, ignored = self.ignored is not None, self.ignored or 0
+        return {"type": kind, "size": self.size, "wraps": self.wraps, "ignores": ignores, "ignored": ignored}
+
+
+def readable(indices: Tensor) -> Tensor:
+    """In a type of indices.cl, where a branch for the rare int16 would lengthen every program."""
+    return convert(indices, INT32) if indices.dtype == INT16 else indices
 
 
 def ignoring(size: int, ignore_index: int | None) -> IndexRule:

@@ -3,14 +3,17 @@
 import itertools
 from collections.abc import Iterable, Sequence
 
-from ...errors import ArgumentError, DTypeError
+from ...errors import ArgumentError
 from ...opencl.dtypes import result_dtype
-from ...opencl.shapes import Shape, as_shape, contiguous_strides, pad_shape, resolve_axis
+from ...opencl.lazy_copies import strided
+from ...opencl.shapes import Shape, as_shape, pad_shape, resolve_axis
 from ...opencl.tensor import Tensor
-from ...opencl.views import View
+from ...opencl.views import Array, View
 from ..launch import expect_tensor, unrecorded
-from ..launch.outputs import output_for
+from ..launch.layouts import in_place_of_copies
 from ..pointwise.elementwise import assign, convert
+from .axes import as_view, destination_for
+from .tiled_copy import try_transpose
 
 
 def listed(tensors: Iterable[Tensor]) -> list[Tensor]:
@@ -26,22 +29,22 @@ def _with_size(shape: Shape, axis: int, size: int) -> Shape:
     return (*shape[:axis], size, *shape[axis + 1 :])
 
 
-def _parts(x: Tensor, sizes: Sequence[int], axis: int) -> list[View]:
-    strides, starts = contiguous_strides(x.shape), itertools.accumulate(sizes, initial=0)
+def _parts(x: Array, sizes: Sequence[int], axis: int) -> list[View]:
+    (tensor, shape, strides), starts = as_view(x), itertools.accumulate(sizes, initial=0)
     return [
-        View(x._view((0,), start * strides[axis]), _with_size(x.shape, axis, size), strides)
+        View(tensor._view((0,), start * strides[axis]), _with_size(shape, axis, size), strides)
         for start, size in zip(starts, sizes, strict=False)
     ]
 
 
 def _joined(out: Tensor | None, shape: Shape, parts: list[Tensor]) -> Tensor:
-    dtype = result_dtype(x.dtype for x in parts)
-    if out is None:
-        return parts[0]._new(shape, dtype)
-    expect_tensor("out", out)
-    if out.dtype != dtype:
-        raise DTypeError(f"out must be {dtype}, got {out.dtype}")
-    return output_for(out, shape, 0, *parts)
+    return destination_for(out, shape, result_dtype(x.dtype for x in parts), *parts)
+
+
+def _copy_into(place: View, x: Tensor) -> None:
+    (source,) = in_place_of_copies([x], [place])
+    if not (isinstance(source, View) and try_transpose(source, place)):
+        assign(place, x)
 
 
 @unrecorded
@@ -55,7 +58,7 @@ def concatenate(tensors: Sequence[Tensor], axis: int = 0, out: Tensor | None = N
     sizes = [x.shape[axis] for x in parts]
     out = _joined(out, _with_size(first, axis, sum(sizes)), parts)
     for place, x in zip(_parts(out, sizes, axis), parts, strict=True):
-        assign(place, x)
+        _copy_into(place, x)
     return out
 
 
@@ -68,7 +71,7 @@ def split(x: Tensor, sections: Sequence[int], axis: int = 0) -> list[Tensor]:
         raise ArgumentError(
             f"sections are sizes, and {sizes} do not add up to axis {axis} of shape {x.shape}"
         )
-    return [convert(part) for part in _parts(x, sizes, axis)]
+    return [convert(part) for part in _parts(strided(x), sizes, axis)]
 
 
 def tiled(x: Tensor, repeats: Shape) -> Tensor:
@@ -92,12 +95,12 @@ def tile(x: Tensor, repeats: int, axis: int) -> Tensor:
     return tiled(x, _with_size((1,) * x.ndim, resolve_axis(axis, x.shape), count))
 
 
-def _centred(joined: Tensor, shapes: Sequence[Shape]) -> list[View]:
-    strides, places = contiguous_strides(joined.shape), []
+def _centred(joined: Array, shapes: Sequence[Shape]) -> list[View]:
+    (tensor, _, strides), places = as_view(joined), []
     for shape, channel in zip(shapes, itertools.accumulate((s[1] for s in shapes), initial=0), strict=False):
         margins = ((room - size) // 2 for room, size in zip(joined.shape[2:], shape[2:], strict=True))
         corner = sum(map(int.__mul__, (0, channel, *margins), strides))
-        places.append(View(joined._view((0,), corner), shape, strides))
+        places.append(View(tensor._view((0,), corner), shape, strides))
     return places
 
 
@@ -117,12 +120,11 @@ def depth_concat(tensors: Sequence[Tensor], out: Tensor | None = None) -> Tensor
     parts = listed(tensors)
     shapes = [x.shape for x in parts]
     out = _joined(out, _depth_shape(shapes), parts)
-    for band, place, x in zip(
-        _parts(out, [s[1] for s in shapes], 1), _centred(out, shapes), parts, strict=True
-    ):
+    bands = _parts(out, [shape[1] for shape in shapes], 1)
+    for band, place, x in zip(bands, _centred(out, shapes), parts, strict=True):
         if band.shape != x.shape:
             assign(band, 0)
-        assign(place, x)
+        _copy_into(place, x)
     return out
 
 
@@ -133,4 +135,4 @@ def depth_split(dy: Tensor, parts: Sequence[Tensor | Sequence[int]]) -> list[Ten
     shapes = [each.shape if isinstance(each, Tensor) else as_shape(each) for each in parts]
     if not shapes or dy.shape != _depth_shape(shapes):
         raise ArgumentError(f"shapes {shapes} do not join to the shape of dy, {dy.shape}")
-    return [convert(place) for place in _centred(dy, shapes)]
+    return [convert(place) for place in _centred(strided(dy), shapes)]

@@ -3,7 +3,7 @@
 
 #include "cores/tasks.cl"
 
-enum { CONSTANT, REFLECT, REPLICATE, CIRCULAR };  // the values of MODE, as in pad.py
+enum { CONSTANT, REFLECT, REPLICATE, CIRCULAR };  // the values of MODE
 
 typedef struct {
     int size, padded, before;
@@ -37,7 +37,7 @@ KERNEL pad(TENSOR(T, x), TENSOR(RESULT, y), const real value, const Padding p) {
         const int layer = source_of(p.axis[2], divmod(&plane, p.depth));
         const __global T *from = x + ((plane * p.axis[2].size + layer) * p.axis[1].size + row) * along.size;
         const int end = row < 0 || layer < 0 ? 0 : MIN(along.before + along.size, along.padded);
-        NO_UNROLL EACH_HOP(p.rows, h, column, first) {
+        NO_UNROLL EACH_TASK_VECTOR(p.rows, v, column, first) {
             const uint mask = prefix_mask(along.padded - column);
             const uint copied = range_mask(column, along.before, end);
             const uint single = MODE == CONSTANT ? 0 : mask & ~copied;
@@ -83,11 +83,11 @@ INLINE bool has_one_copy(Axis axis, int i) {
 
 #define EACH_COPY(place, axis, i)                                                          \
     NO_UNROLL for (int side = -1; side <= 1; side++)                                       \
-        for (Range r = copies_of(axis, i, side); r.begin < r.end; r.end = r.begin) \
+        for (Range r = copies_of(axis, i, side); r.begin < r.end; r.end = r.begin)         \
             NO_UNROLL for (int place = r.begin; place < r.end; place++)
 
 // What a row of dy gives the vector at `column`.
-INLINE realv fold_row(const __global T *row, Axis along, int column, uint mask) {
+INLINE realv row_sum(const __global T *row, Axis along, int column, uint mask) {
     const Range once = shown_once(along);
     const uint shown = mask & range_mask(column, -along.before, along.padded - along.before);
     realv sum = LOAD(T, row + column + along.before, 1, shown);
@@ -102,9 +102,8 @@ INLINE realv fold_row(const __global T *row, Axis along, int column, uint mask) 
     return sum;
 }
 
-#define REDUCE_ROW(z, y) \
-    fold_row(dy + ((plane * p.axis[2].padded + z) * p.axis[1].padded + y) * along.padded, along, column, \
-             mask)
+#define ROW_SUM(z, y) \
+    row_sum(dy + ((plane * p.axis[2].padded + z) * p.axis[1].padded + y) * along.padded, along, column, mask)
 
 KERNEL pad_backward(TENSOR(T, dy), TENSOR(T, dx), const Padding p) {
     SEEK(dy), SEEK(dx);
@@ -114,11 +113,11 @@ KERNEL pad_backward(TENSOR(T, dy), TENSOR(T, dx), const Padding p) {
         __global T *to = dx + plane * along.size;
         const int row = divmod(&plane, p.height), layer = divmod(&plane, p.depth);
         const bool single = has_one_copy(p.axis[1], row) && has_one_copy(p.axis[2], layer);
-        NO_UNROLL EACH_HOP(p.rows, h, column, first) {
+        NO_UNROLL EACH_TASK_VECTOR(p.rows, v, column, first) {
             const uint mask = prefix_mask(along.size - column);
             realv sum = ZERO;
-            if (single) sum = REDUCE_ROW(layer + p.axis[2].before, row + p.axis[1].before);
-            else EACH_COPY(z, p.axis[2], layer) EACH_COPY(y, p.axis[1], row) sum += REDUCE_ROW(z, y);
+            if (single) sum = ROW_SUM(layer + p.axis[2].before, row + p.axis[1].before);
+            else EACH_COPY(z, p.axis[2], layer) EACH_COPY(y, p.axis[1], row) sum += ROW_SUM(z, y);
             STORE(T, to + column, 1, mask, sum);
         }
     }

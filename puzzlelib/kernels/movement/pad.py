@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 from numpy.typing import DTypeLike
 
@@ -13,20 +14,19 @@ from ...opencl.tensor import Tensor
 from ..cores.tasks import cut_rows
 from ..launch import (
     Launch,
-    divisor,
     expect_floats,
     expect_shape,
     expect_tensor,
     make_kernel,
     one_of,
-    pack_in_order,
+    pack,
     planned,
     unrecorded,
     vec_size_for,
 )
 from ..pointwise.elementwise import check_range
 
-MODES = "constant", "reflect", "replicate", "circular"  # as in pad.cl
+MODES = "constant", "reflect", "replicate", "circular"
 
 
 @unrecorded
@@ -106,15 +106,9 @@ def _plan(
     given, wanted = (pad_shape(each, max(3, len(shape))) for each in (shape, padded))
     written = wanted if function == "pad" else given
     rows = cut_rows(target, math.prod(written[:-1]), written[-1], vec_size)
-    axes = zip(given[:-4:-1], wanted[:-4:-1], (*padding[::2], 0, 0), strict=False)
-    parameters = pack_in_order(axes, divisor(written[-2]), divisor(written[-3])) + rows.packed
-    kernel = make_kernel(
-        target,
-        ("movement/pad.cl",),
-        function,
-        dtype,
-        vec_size=vec_size,
-        MODE=MODES.index(mode),
-        RESULT=C_NAMES[result],
-    )
+    definitions: dict[str, Any] = {"MODE": mode.upper(), "RESULT": C_NAMES[result]}
+    kernel = make_kernel(target, ("movement/pad.cl",), function, dtype, vec_size=vec_size, **definitions)
+    before = *padding[::2], 0, 0
+    axes = [{"size": given[~i], "padded": wanted[~i], "before": before[i]} for i in range(3)]
+    parameters = pack(kernel, "Padding", axis=axes, height=written[-2], depth=written[-3], rows=rows.packed)
     return padded, Launch(kernel, rows.groups, parameters)

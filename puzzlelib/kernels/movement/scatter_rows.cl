@@ -12,7 +12,8 @@ KERNEL scatter_rows(TENSOR(T, x), INDEX_PARAMETERS, TENSOR(T, y), const Scatter 
     const Indices indices = INDICES(s.rule);
     const int first = get_global_id(0) * s.count;
     x += x_offset + first, y += y_offset + get_global_id(0) * s.rule.size;
-    for (int at = 0; at < s.rule.size; at += VEC_SIZE) STORE(T, y + at, 1, prefix_mask(s.rule.size - at), ZERO);
+    for (int at = 0; at < s.rule.size; at += VEC_SIZE)
+        STORE(T, y + at, 1, prefix_mask(s.rule.size - at), ZERO);
     for (int at = 0; at < s.count; at += VEC_SIZE) {
         int places[VEC_SIZE];
         VSTORE(read_indices(&indices, first + at, prefix_mask(s.count - at)), places);

@@ -1,7 +1,7 @@
 // A copy whose source is dense along one axis, "down", and whose destination along another, "across". A tile
 // passes through a GPU's local memory or a CPU's registers, so that both sides touch neighbours. It is narrow
-// and long where an axis is short. The walk has the other axes. SOURCE and RESULT are one integer type of an
-// element's size, or float types if it converts.
+// and long where an axis is short. A strided view has the other axes. SOURCE and RESULT are one integer
+// type of an element's size, or float types if it converts.
 
 #define OPERANDS 2  // source, destination
 #include "include/strided_view.cl"
@@ -9,16 +9,14 @@
 #include "include/square.cl"
 #endif
 
-#define TILE_ELEMENTS 1024
-
 #if FLOATING
-#define CELL float
-#define TAKE(p) LOAD(SOURCE, p, 1, 1)
-#define GIVE(p, value) STORE(RESULT, p, 1, 1, value)
+#define ELEMENT float
+#define LOAD_ONE(p) LOAD(SOURCE, p, 1, 1)
+#define STORE_ONE(p, value) STORE(RESULT, p, 1, 1, value)
 #else
-#define CELL SOURCE
-#define TAKE(p) (*(p))
-#define GIVE(p, value) (*(p) = (value))
+#define ELEMENT SOURCE
+#define LOAD_ONE(p) (*(p))
+#define STORE_ONE(p, value) (*(p) = (value))
 #endif
 
 typedef struct {
@@ -41,16 +39,16 @@ KERNEL transpose(TENSOR(SOURCE, source), TENSOR(RESULT, destination), const Tran
     (offset[operand] + (left + x) * t.across.stride[operand] + (top + y) * t.down.stride[operand])
 
 #if GPU
-    __local CELL tile[TILE_ELEMENTS * 3 / 2];  // an odd pitch, against bank conflicts, adds at most half
+    __local ELEMENT tile[TILE_ELEMENTS * 3 / 2];  // an odd pitch, against bank conflicts, adds at most half
     const int pitch = t.down.tile.value | 1, count = t.across.tile.value * t.down.tile.value;
     UNROLL for (int round = 0; round < TILE_ELEMENTS / GROUP; round++) {
         int i = round * GROUP + get_local_id(0), x = i, y = divmod(&x, t.down.tile);
-        if (INSIDE(i, x, y)) tile[x * pitch + y] = TAKE(source + source_offset + AT(0, x, y));
+        if (INSIDE(i, x, y)) tile[x * pitch + y] = LOAD_ONE(source + source_offset + AT(0, x, y));
     }
     barrier(CLK_LOCAL_MEM_FENCE);
     UNROLL for (int round = 0; round < TILE_ELEMENTS / GROUP; round++) {
         int i = round * GROUP + get_local_id(0), y = i, x = divmod(&y, t.across.tile);
-        if (INSIDE(i, x, y)) GIVE(destination + destination_offset + AT(1, x, y), tile[x * pitch + y]);
+        if (INSIDE(i, x, y)) STORE_ONE(destination + destination_offset + AT(1, x, y), tile[x * pitch + y]);
     }
 #else
     SEEK(source), SEEK(destination);
@@ -60,14 +58,14 @@ KERNEL transpose(TENSOR(SOURCE, source), TENSOR(RESULT, destination), const Tran
         for (int x = 0; x < width; x += VEC_SIZE) {
             realv square[VEC_SIZE];
             UNROLL for (int i = 0; i < VEC_SIZE; i++) {
-                square[i] = LOAD(SOURCE, source + AT(0, x + i, y), 1,
-                                 x + i < width ? prefix_mask(height - y) : 0);
+                const uint mask = x + i < width ? prefix_mask(height - y) : 0;
+                square[i] = LOAD(SOURCE, source + AT(0, x + i, y), 1, mask);
                 PREFETCH(source + AT(0, x + i, y + 2 * VEC_SIZE));
             }
             transpose_square(square);
             UNROLL for (int i = 0; i < VEC_SIZE; i++) {
-                STORE(RESULT, destination + AT(1, x, y + i), 1, y + i < height ? prefix_mask(width - x) : 0,
-                      square[i]);
+                const uint mask = y + i < height ? prefix_mask(width - x) : 0;
+                STORE(RESULT, destination + AT(1, x, y + i), 1, mask, square[i]);
                 PREFETCH(destination + AT(1, x, y + i + VEC_SIZE));
             }
         }

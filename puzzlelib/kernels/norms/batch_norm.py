@@ -65,10 +65,8 @@ class _Forward:
     is_composite = True
 
     def run(self, reads: Sequence[Any], writes: Sequence[Any]) -> None:
-        (x, running_mean, running_var, weight, bias, momentum, eps), (y, mean, inverse_std, *_) = (
-            reads,
-            writes,
-        )
+        x, running_mean, running_var, weight, bias, momentum, eps = reads
+        y, mean, inverse_std = writes[:3]
         images, channels, pixels = self.planes
         x, column = x._view(self.planes), (1, channels, 1)
         into = mean._view(column), inverse_std._view(column)

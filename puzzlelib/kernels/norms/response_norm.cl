@@ -1,4 +1,4 @@
-// Local response and contrast normalisation and the moving average, as operations of neighborhood.cl.
+// Local response and contrast normalisation and the moving average, as operations of stencil.cl.
 // Both norms are x · scale^−beta, with scale = k + alpha · Σ (x − mean)² over the window. LRN's mean is 0.
 
 // A program has only as many slots as its own operation needs. The others' slots wrap around.

@@ -6,17 +6,17 @@ from ...errors import ArgumentError
 from ...opencl.dtypes import compute_dtype
 from ...opencl.tensor import Tensor
 from ..launch import expect_floats, expect_shape, expect_tensor, unrecorded
-from .neighborhood import Primitive, Window, plan_neighborhood, window_over
+from .stencil import Stencil, Window, plan_stencil, window_over
 from .normalize import expect_wide
 
 Mode: TypeAlias = Literal["cross", "map"]
 
-_LRN = Primitive("lrn", kept=1, sums=1)
-_LRN_BACKWARD = Primitive("lrn_backward", kept=3, sums=1, mirrored=True)
-_LCN = Primitive("lcn", kept=1, sums=3)
-_LCN_BACKWARD = Primitive("lcn_backward", kept=4, sums=2, mirrored=True)
-_SUBTRACT_MEAN = Primitive("subtract_mean", kept=1, sums=1)
-_SUBTRACT_MEAN_BACKWARD = Primitive("subtract_mean_backward", kept=2, sums=1, mirrored=True)
+_LRN = Stencil("lrn", kept=1, sums=1)
+_LRN_BACKWARD = Stencil("lrn_backward", kept=3, sums=1, mirrored=True)
+_LCN = Stencil("lcn", kept=1, sums=3)
+_LCN_BACKWARD = Stencil("lcn_backward", kept=4, sums=2, mirrored=True)
+_SUBTRACT_MEAN = Stencil("subtract_mean", kept=1, sums=1)
+_SUBTRACT_MEAN_BACKWARD = Stencil("subtract_mean_backward", kept=2, sums=1, mirrored=True)
 
 
 class Response(NamedTuple):
@@ -121,7 +121,7 @@ def expect_saved(dy: Tensor, x: Tensor, **saved: Tensor) -> None:
 
 
 def _apply(
-    operation: Primitive,
+    stencil: Stencil,
     window: Window,
     response: Response,
     *,
@@ -134,6 +134,6 @@ def _apply(
     result, (alpha, beta, k) = x._new(), response.checked()
     saved = [each for each in (scale, mean) if each is not None and dy is None]
     numbers = map(compute_dtype(x.dtype).type, (alpha / window.size, beta, k))
-    launch = plan_neighborhood(x.driver.runtime.target, operation, x.dtype, window)
+    launch = plan_stencil(x.driver.runtime.target, stencil, x.dtype, window)
     launch(x, dy, scale, mean, result, *numbers, writes=(result, *saved))
     return result

@@ -10,17 +10,19 @@ from collections.abc import Sequence
 from typing import NamedTuple, TypeAlias
 
 from ...errors import ArgumentError
-from ...opencl.dtypes import compute_dtype
+from ...opencl.dtypes import DType, compute_dtype
 from ...opencl.shapes import Shape
+from ...opencl.target import Target
 from ...opencl.tensor import Tensor
 from ..cores.map import Map
 from ..cores.rows import longest_row, plan_rows
-from ..launch import Launch, divisor, expect_floats, expect_shape, expect_tensor, pack_in_order
+from ..launch import Launch, expect_floats, expect_shape, expect_tensor, pack, planned
 from ..reducing.reductions import total
 from .normalize import FILE, expect_per_channel, expect_wide, standardize, statistics, two_sums, viewed
 
 Gradients: TypeAlias = tuple[Tensor | None, Tensor | None, Tensor | None]  # of x, the weight and the bias
 
+_ROWS_FILE = "norms/row_norm.cl"
 _ROW, _SHARING_A_PARAMETER = (2, 3), (0, 3)
 
 
@@ -49,6 +51,16 @@ class Normalized(NamedTuple):
     variance: Tensor | None
 
 
+class _Saved(NamedTuple):
+    """What the backward pass reads, in the order of normalize_rows_backward."""
+
+    dy: Tensor
+    x: Tensor
+    mean: Tensor | None
+    inverse_std: Tensor
+    weight: Tensor | None
+
+
 def row_norm(
     x: Tensor,
     grouping: Grouping,
@@ -62,8 +74,8 @@ def row_norm(
     expect_per_channel(x, grouping.parameters, weight=weight, bias=bias)
     if not eps >= 0:
         raise ArgumentError(f"eps must be 0 or more, got {eps}")
-    shape, real = grouping.statistics, compute_dtype(x.dtype)
-    if grouping.row_length > longest_row(x.driver.runtime.target):
+    target, shape, real = x.driver.runtime.target, grouping.statistics, compute_dtype(x.dtype)
+    if grouping.row_length > longest_row(target):
         rows, column = x._view(grouping.shape), grouping.per_channel
         found = statistics(rows, _ROW, eps, centered)
         y = standardize(rows, found, viewed(weight, column), viewed(bias, column))._view(x.shape)
@@ -73,7 +85,8 @@ def row_norm(
 
     mean, variance = (x._new(shape, real) if wanted else None for wanted in (centered, with_variance))
     result = Normalized(x._new(), mean, x._new(shape, real), variance)
-    launch, channels = _plan("normalize_rows", x, grouping, weight is not None or bias is not None)
+    is_affine = weight is not None or bias is not None
+    launch, channels = _plan(target, "normalize_rows", x.dtype, grouping, is_affine)
     launch(x, weight, bias, *result, real.type(eps), channels, writes=_present(result))
     if not grouping.row_length:
         for each in _present(result[1:]):
@@ -98,7 +111,7 @@ def row_norm_backward(
     by_column = grouping.shape[1] == grouping.shape[3] == 1
     short = grouping.row_length <= longest_row(x.driver.runtime.target)
     method = _in_one_pass if short and (by_column or not any(needs[1:])) else _in_two_passes
-    dx, dweight, dbias = method(dy, x, grouping, mean, inverse_std, weight, needs)
+    dx, dweight, dbias = method(_Saved(dy, x, mean, inverse_std, weight), grouping, needs)
     return viewed(dx, x.shape), viewed(dweight, grouping.parameters), viewed(dbias, grouping.parameters)
 
 
@@ -118,34 +131,22 @@ def check_needs(needs: Sequence[bool], count: int) -> tuple[bool, ...]:
     return tuple(needs)
 
 
-def _in_one_pass(
-    dy: Tensor,
-    x: Tensor,
-    grouping: Grouping,
-    mean: Tensor | None,
-    inverse_std: Tensor,
-    weight: Tensor | None,
-    needs: Sequence[bool],
-) -> Gradients:
-    launch, channels = _plan("normalize_rows_backward", x, grouping, weight is not None)
+def _in_one_pass(saved: _Saved, grouping: Grouping, needs: Sequence[bool]) -> Gradients:
+    _, x, _, inverse_std, weight = saved
+    target = x.driver.runtime.target
+    launch, channels = _plan(target, "normalize_rows_backward", x.dtype, grouping, weight is not None)
     dx = x._new() if needs[0] else None
     partials = [
         inverse_std._new((launch.groups, grouping.row_length)) if each else None for each in needs[1:]
     ]
-    launch(dy, x, mean, inverse_std, weight, dx, *partials, channels, writes=_present((dx, *partials)))
+    launch(*saved, dx, *partials, channels, writes=_present((dx, *partials)))
     dweight, dbias = (None if each is None else total(each, 0) for each in partials)
     return dx, dweight, dbias
 
 
-def _in_two_passes(
-    dy: Tensor,
-    x: Tensor,
-    grouping: Grouping,
-    mean: Tensor | None,
-    inverse_std: Tensor,
-    weight: Tensor | None,
-    needs: Sequence[bool],
-) -> Gradients:
+def _in_two_passes(saved: _Saved, grouping: Grouping, needs: Sequence[bool]) -> Gradients:
+    dy, x, mean, inverse_std, weight = saved
+
     def filled(value: int, shape: Shape) -> Tensor:
         result = inverse_std._new(shape)
         result.fill(value)
@@ -175,20 +176,13 @@ def _in_two_passes(
     return dx, dweight if needs[1] else None, dbias if needs[2] else None
 
 
-def _plan(function: str, x: Tensor, grouping: Grouping, has_parameters: bool) -> tuple[Launch, bytes]:
+@planned
+def _plan(target: Target, function: str, dtype: DType, grouping: Grouping, affine: bool) -> tuple[Launch, bytes]:
     """The launch, and its Channels."""
     samples, groups, per_group, pixels = grouping.shape
-    period = max(groups, 1) if has_parameters else 1
-    launch = plan_rows(
-        x.driver.runtime.target,
-        "norms/row_norm.cl",
-        function,
-        x.dtype,
-        samples * groups,
-        grouping.row_length,
-        period,
-    )
-    return launch, pack_in_order(divisor(period), divisor(pixels), per_group)
+    period = max(groups, 1) if affine else 1
+    launch = plan_rows(target, _ROWS_FILE, function, dtype, samples * groups, grouping.row_length, period)
+    return launch, pack(launch.kernel, "Channels", groups=period, pixels=pixels, per_group=per_group)
 
 
 def _present(tensors: Sequence[Tensor | None]) -> tuple[Tensor, ...]:

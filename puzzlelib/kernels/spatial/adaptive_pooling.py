@@ -11,10 +11,10 @@ from ..movement.gather import adds_in_rows, scatter_rows
 from ..pointwise.elementwise import elementwise
 from ..reducing.reductions import mean
 from .pooling import expect_indices
-from .resample import Kind, Rule, resample
+from .resample import Rule, resample
 from .windows import Sizes, as_planes, per_axis, spatial_rank
 
-_MEAN, _MAXIMUM = Rule(Kind.ADAPTIVE), Rule(Kind.ADAPTIVE, maximum=True)
+_MEAN, _MAXIMUM = Rule("adaptive"), Rule("adaptive", maximum=True)
 _LARGE_WINDOW = 128  # elements
 
 

@@ -1,9 +1,8 @@
 // Bilinear samples of images on an affine grid, with zeros outside. Components are neighbouring pixels of the
-// result, and a work-item finds their corners once for a block of channels.
+// result, and a work-item finds their corners once for a block of CHANNELS channels.
 
 #include "include/lookup.cl"
 
-#define CHANNELS 16  // of a block, as in affine.py
 #define EACH_CORNER(k) UNROLL for (int k = 0; k < 4; k++)
 
 // For x and y. Pixel i of the result lies at first + i * step in [-1, 1], and u there is pixel
@@ -35,10 +34,10 @@ INLINE Samples find_samples(const __global T *theta, const Grid *g, const Sampli
     UNROLL for (int axis = 0; axis < 2; axis++) {
         const __global T *map = theta + s.image * 6 + axis * 3;
         const realv moved = GET(map) * s.grid[0] + GET(map + 1) * s.grid[1] + GET(map + 2);
-        const realv place = g->centre[axis] + moved * g->radius[axis], whole_place = floor(place);
+        const realv place = g->centre[axis] + moved * g->radius[axis], floored = floor(place);
         const realintv near = (place > -2) & (place < (real)(axis ? p->height : p->width));
-        s.fraction[axis] = place - whole_place;  // hands on NaN
-        below[axis] = CONVERT(int, near ? whole_place : (realv)(-2));
+        s.fraction[axis] = place - floored;  // hands on NaN
+        below[axis] = CONVERT(int, near ? floored : (realv)(-2));
     }
     EACH_CORNER(k) {
         const intv x = below[0] + k % 2, y = below[1] + k / 2;
@@ -85,9 +84,8 @@ KERNEL affine_slopes(TENSOR(T, dy), TENSOR(T, x), TENSOR(T, theta), TENSOR(real,
         EACH_CORNER(k) sum[k] += upstream * CORNER(plane, k);
     }
     UNROLL for (int axis = 0; axis < 2; axis++) {
-        const realv across = s.fraction[1 - axis], near = sum[1 + axis] - sum[0],
-            far = sum[3] - sum[2 - axis];
-        const realv slope = (near + across * (far - near)) * g.radius[axis];
+        const realv near = sum[1 + axis] - sum[0], far = sum[3] - sum[2 - axis];
+        const realv slope = (near + s.fraction[1 - axis] * (far - near)) * g.radius[axis];
         UNROLL for (int i = 0; i < 3; i++) {
             const int line = (s.image * 6 + axis * 3 + i) * p.blocks.value + s.block;
             STORE(real, terms + line * p.pixels + s.first, 1, s.mask, i < 2 ? slope * s.grid[i % 2] : slope);

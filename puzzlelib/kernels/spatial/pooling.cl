@@ -5,7 +5,6 @@
 
 #include "cores/tasks.cl"
 
-#define PLANES 4
 #define EACH_PLANE(c) UNROLL for (int c = 0; c < PLANES; c++)
 
 typedef struct {
@@ -16,9 +15,10 @@ typedef struct {
 typedef struct {
     int size, outputs, before, counted_from, counted_to;
     int taps, stride, dilation;
+    int cell;  // the phases of the stride that one work-item of the backward pass does, which share windows
 } Axis;
 
-// The window belongs to the layer, so it is compiled in: WINDOW_i is "taps, stride, dilation".
+// The window belongs to the layer, so it is compiled in: WINDOW_i is "taps, stride, dilation, cell".
 #define AXIS(p, i)                                                                                   \
     ((Axis){(p).axis[i].size, (p).axis[i].outputs, (p).axis[i].before, (p).axis[i].counted_from,     \
             (p).axis[i].counted_to, WINDOW_##i})
@@ -52,7 +52,7 @@ INLINE Item find_item(const Pooling *p, int index) {
 #define IS_BYTE (sizeof(CHOICE) == 1)
 #define IN_WINDOW(z, y, x) (((z) * SPAN(ay) + (y)) * SPAN(ax) + (x))
 
-#define COUNTED(axis, position) \
+#define COUNTED(axis, position)                                    \
     (MIN(START(axis, position) + (axis).taps, (axis).counted_to) - \
      MAX(START(axis, position), (axis).counted_from))
 
@@ -114,17 +114,15 @@ INLINE void pool_item(const __global T *x, __global T *y, __global CHOICE *chose
     for (int o = LAST(axis, padded), distance = PHASE(axis, padded); distance < SPAN(axis);  \
          o--, distance += (axis).stride)
 
-// At stride 2, a work-item does both phases of an axis: a cell of pixels that share their windows.
-#define CELL(axis) ((axis).stride == 2 ? 2 : 1)
-#define EACH_IN_CELL(axis, i) UNROLL for (int i = 0; i < 2; i++) if (i < CELL(axis))
+#define EACH_IN_CELL(axis, i) UNROLL for (int i = 0; i < 2; i++) if (i < (axis).cell)
 
 // Components are pixels one stride apart, so that their windows are neighbours.
 INLINE void gather_item(const __global T *dy, const __global CHOICE *chosen, __global T *dx, const Pooling p,
                         Item item) {
     const Axis ax = AXIS(p, 0), ay = AXIS(p, 1), az = AXIS(p, 2);
-    const int padded_x = item.x * ax.stride + (CELL(ax) == ax.stride ? 0 : item.phase);
+    const int padded_x = item.x * ax.stride + (ax.cell == ax.stride ? 0 : item.phase);
     const int ix = padded_x - ax.before;
-    const int padded_y = item.y * CELL(ay), iy = padded_y - ay.before;
+    const int padded_y = item.y * ay.cell, iy = padded_y - ay.before;
     const int corner = (item.z * ay.size + iy) * ax.size + ix;
 
     realv sum[PLANES][2][2];
@@ -148,7 +146,8 @@ INLINE void gather_item(const __global T *dy, const __global CHOICE *chosen, __g
                         if (!IS_BYTE || (distance_y + j < SPAN(ay) && distance_x + i < SPAN(ax)))
                             sum[c][j][i] += CONVERT(realint, winner == j * pitch + i) ? gradient : ZERO;
 #else
-                    const realv share = is_in(valid) ? gradient / window_count(&p, ox + COMPONENT, oy, oz) : ZERO;
+                    const realv count = window_count(&p, ox + COMPONENT, oy, oz);
+                    const realv share = is_in(valid) ? gradient / count : ZERO;
                     EACH_IN_CELL(ay, j) EACH_IN_CELL(ax, i)
                         if (distance_y + j < ay.taps && distance_x + i < ax.taps) sum[c][j][i] += share;
 #endif
@@ -158,15 +157,15 @@ INLINE void gather_item(const __global T *dy, const __global CHOICE *chosen, __g
     }
 
     EACH_IN_CELL(ay, j) EACH_IN_CELL(ax, i) {
-        // Two phases are woven into two stretches, which need no mask within the image.
-        const bool weaves = VEC_SIZE > 1 && CELL(ax) == 2;
-        const int first = weaves ? i * VEC_SIZE : i, step = weaves ? 1 : ax.stride;
+        // Two phases are interleaved into two stretches, which need no mask within the image.
+        const bool interleaves = VEC_SIZE > 1 && ax.cell == 2;
+        const int first = interleaves ? i * VEC_SIZE : i, step = interleaves ? 1 : ax.stride;
         const uint valid = (uint)(iy + j) < ay.size ? mask_below(ix + first + COMPONENT * step, ax.size) : 0;
         if (valid) EACH_PLANE(c) {
             realv value = sum[c][j][i];
 #if VEC_SIZE > 1
-            if (weaves) value.even = i ? sum[c][j][0].hi : sum[c][j][0].lo;
-            if (weaves) value.odd = i ? sum[c][j][1].hi : sum[c][j][1].lo;
+            if (interleaves) value.even = i ? sum[c][j][0].hi : sum[c][j][0].lo;
+            if (interleaves) value.odd = i ? sum[c][j][1].hi : sum[c][j][1].lo;
 #endif
             STORE(T, dx + item.plane[c] * p.pixels + corner + j * ax.size + first, step, valid, value);
         }

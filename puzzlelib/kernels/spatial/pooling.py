@@ -4,7 +4,7 @@ import math
 from typing import Any, NamedTuple, TypeAlias
 
 from ...errors import ArgumentError, DTypeError
-from ...opencl.dtypes import C_NAMES, FLOAT16, INT32, UINT8, DType
+from ...opencl.dtypes import C_NAMES, INT32, NARROW_FLOATS, UINT8, DType
 from ...opencl.shapes import Shape, ShapeLike, as_shape
 from ...opencl.target import Target
 from ...opencl.tensor import Tensor
@@ -12,12 +12,11 @@ from ..cores.tasks import groups_for
 from ..launch import (
     Launch,
     ceil_div,
-    divisor,
     expect_floats,
     expect_shape,
     expect_tensor,
     make_kernel,
-    pack_in_order,
+    pack,
     planned,
     unrecorded,
     vec_size_for,
@@ -26,7 +25,7 @@ from .windows import Axis, Sizes, hashable, per_axis, slide, spatial_rank
 
 Window: TypeAlias = tuple[Sizes, Sizes | None, Sizes, Sizes]  # kernel size, stride, padding and dilation
 
-_PLANES = 4  # of one work-item, as in pooling.cl
+_PLANES = 4  # of one work-item
 
 
 @unrecorded
@@ -45,14 +44,14 @@ def max_pool(
 def max_pool_for_backward(x: Tensor, *arguments: Any) -> tuple[Tensor, Tensor]:
     """With all arguments of `max_pool`, and positions that only `max_pool_backward` understands.
 
-    Beside half they are bytes where those suffice, since int32 would be twice as large as the result.
+    Beside 16-bit floats they are bytes where those suffice, since int32 would be twice the result's size.
     """
     expect_floats(x=x)
     rank = spatial_rank(x.shape)
     axes = zip(
         per_axis("kernel_size", arguments[0], rank), per_axis("dilation", arguments[3], rank), strict=True
     )
-    is_small = x.dtype == FLOAT16 and math.prod((taps - 1) * gap + 1 for taps, gap in axes) < 256
+    is_small = x.dtype in NARROW_FLOATS and math.prod((taps - 1) * gap + 1 for taps, gap in axes) < 256
     return _max_pool(x, arguments[:4], arguments[4], UINT8 if is_small else INT32)
 
 
@@ -77,7 +76,7 @@ def max_pool_backward(
 ) -> Tensor:
     """The gradient of `max_pool`, given the positions that it returned."""
     expect_floats(dy=dy)
-    if (dy.dtype, getattr(indices, "dtype", None)) != (FLOAT16, UINT8):
+    if not (dy.dtype in NARROW_FLOATS and getattr(indices, "dtype", None) == UINT8):
         expect_indices(indices, "max_pool")
     dx = dy._new(as_shape(input_shape))
     plan = _plan_for(dy, dx.shape, (kernel_size, stride, padding, dilation), ceil_mode, choice=indices.dtype)
@@ -137,7 +136,7 @@ class _Average(NamedTuple):
     divisor_override: int | None
 
 
-class _Plan(NamedTuple):
+class _Passes(NamedTuple):
     shape: Shape
     forward: Launch
     backward: Launch
@@ -150,7 +149,7 @@ def _plan_for(
     ceil_mode: bool,
     average: _Average | None = None,
     choice: DType = INT32,
-) -> _Plan:
+) -> _Passes:
     return _plan(like.driver.runtime.target, like.dtype, shape, hashable(window), ceil_mode, average, choice)
 
 
@@ -174,7 +173,7 @@ def _plan(
     ceil_mode: bool,
     average: _Average | None,
     choice: DType,
-) -> _Plan:
+) -> _Passes:
     axes = pooling_axes(shape, window, ceil_mode)
     if average and average.divisor_override == 0:
         raise ArgumentError("divisor_override must not be 0")
@@ -182,34 +181,28 @@ def _plan(
     outputs = tuple(axis.outputs for axis in axes)
     x, y, z = axes[::-1] + (Axis(1, 1, 1, 1, 1, 0, 0),) * (3 - len(axes))
     padded = average is not None and average.count_include_pad
-    fields = [(a.size, a.outputs, a.before, -a.before * padded, a.size + a.after * padded) for a in (x, y, z)]
+    extents = [
+        {"size": a.size, "outputs": a.outputs, "before": a.before}
+        | {"counted_from": -a.before * padded, "counted_to": a.size + a.after * padded}
+        for a in (x, y, z)
+    ]
     constants: dict[str, Any] = {
-        f"WINDOW_{i}": f"{a.taps}, {a.stride}, {a.dilation}" for i, a in enumerate((x, y, z))
+        f"WINDOW_{i}": f"{a.taps}, {a.stride}, {a.dilation}, {_cell(a)}" for i, a in enumerate((x, y, z))
     }
     planes, vec_size = shape[0] * shape[1], vec_size_for(target, dtype, on_gpu=1)
+    constants |= {"PLANES": _PLANES, "MAXIMUM": not average, "CHOICE": C_NAMES[choice]}
+    sizes = {"planes": planes, "pixels": math.prod(shape[2:]), "positions": math.prod(outputs)}
+    divisor = (average and average.divisor_override) or 0
 
     def launch(function: str, grid: tuple[int, ...]) -> Launch:
-        label = f"{'avg' if average else 'max'}_{function}"
-        kernel = make_kernel(
-            target,
-            ("spatial/pooling.cl",),
-            function,
-            dtype,
-            vec_size=vec_size,
-            label=label,
-            MAXIMUM=not average,
-            CHOICE=C_NAMES[choice],
-            **constants,
-        )
+        files, label = ("spatial/pooling.cl",), f"{'avg' if average else 'max'}_{function}"
+        kernel = make_kernel(target, files, function, dtype, vec_size=vec_size, label=label, **constants)
         items = math.prod(grid) * ceil_div(planes, _PLANES)
-        counts = planes, math.prod(shape[2:]), math.prod(outputs), items
-        parameters = pack_in_order(
-            fields, counts, (average and average.divisor_override) or 0, map(divisor, grid)
-        )
-        return Launch(kernel, groups_for(target, items), parameters)
+        pooling = pack(kernel, "Pooling", axis=extents, items=items, divisor=divisor, extent=grid, **sizes)
+        return Launch(kernel, groups_for(target, items), pooling)
 
     rows = ceil_div(y.before + y.size, _cell(y))
-    return _Plan(
+    return _Passes(
         shape[:2] + outputs,
         launch("pool", (1, ceil_div(x.outputs, vec_size), y.outputs, z.outputs)),
         launch(
@@ -220,5 +213,5 @@ def _plan(
 
 
 def _cell(axis: Axis) -> int:
-    """As in pooling.cl."""
+    """At stride 2, a work-item of the backward pass does both phases."""
     return 2 if axis.stride == 2 else 1

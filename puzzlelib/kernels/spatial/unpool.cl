@@ -21,7 +21,6 @@ KERNEL claim_pixels(INDEX_PARAMETERS, TENSOR(int, owners), const Unpooling u) {
 KERNEL fill_pixels(TENSOR(T, x), TENSOR(int, owners), TENSOR(T, y), const int pixels) {
     const int first = get_global_id(0) * VEC_SIZE;
     const uint mask = prefix_mask(pixels - first);
-    const intv owner =
-        READ(int, owners + owners_offset + first, 1, mask) | (CONVERT(int, is_in(mask)) == 0);
+    const intv owner = READ(int, owners + owners_offset + first, 1, mask) | (CONVERT(int, is_in(mask)) == 0);
     STORE(T, y + y_offset + first, 1, mask, look_up(x + x_offset, owner));
 }

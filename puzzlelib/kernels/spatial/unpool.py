@@ -5,22 +5,13 @@ import math
 from ...errors import ArgumentError
 from ...opencl.dtypes import INT32, DType
 from ...opencl.faults import FAULTS
-from ...opencl.programs import Kernel
+from ...opencl.shapes import Shape
 from ...opencl.target import Target
 from ...opencl.tensor import Tensor
-from ..launch import (
-    Launch,
-    ceil_div,
-    divisor,
-    expect_floats,
-    expect_shape,
-    make_kernel,
-    pack_in_order,
-    planned,
-    unrecorded,
-)
+from ..launch import Launch, ceil_div, expect_floats, expect_shape, make_kernel, pack, planned, unrecorded
+from ..launch.primitive import pack_number
 from ..movement.gather import gather, scatter_rows
-from ..movement.indices import IndexRule, Indices, on_device
+from ..movement.indices import IndexRule, Indices, on_device, readable
 from ..pointwise.elementwise import assign
 from .windows import Sizes, as_planes, per_axis, spatial_rank
 
@@ -36,19 +27,16 @@ def max_unpool(x: Tensor, indices: Indices, output_size: Sizes) -> Tensor:
     expect_floats(x=x)
     y = x._new(x.shape[:2] + per_axis("output_size", output_size, spatial_rank(x.shape)))
     rule, target = IndexRule(math.prod(y.shape[2:])), x.driver.runtime.target
-    indices = on_device(indices, rule, x.driver)
+    indices = readable(on_device(indices, rule, x.driver))
     expect_shape("indices", indices, x.shape)
     if not target.is_gpu:
         scatter_rows(as_planes(x), indices, as_planes(y), adds=False)
         return y
-    unpooling = rule.packed(indices.dtype) + pack_in_order(x.size, divisor(math.prod(x.shape[2:])))
     owners = y._new(dtype=INT32)
     assign(owners, -1)
-    claim, fill = (_kernel(target, name, x.dtype) for name in ("claim_pixels", "fill_pixels"))
-    Launch(claim, ceil_div(x.size, claim.group_size), unpooling)(indices, FAULTS, owners, writes=(owners,))
-    Launch(fill, ceil_div(y.size, fill.group_size * _VEC_SIZE), pack_in_order(y.size))(
-        x, owners, y, writes=(y,)
-    )
+    claim, fill = _plan(target, x.dtype, indices.dtype, rule, x.shape, y.size)
+    claim(indices, FAULTS, owners, writes=(owners,))
+    fill(x, owners, y, writes=(y,))
     return y
 
 
@@ -64,5 +52,14 @@ def max_unpool_backward(dy: Tensor, indices: Indices) -> Tensor:
 
 
 @planned
-def _kernel(target: Target, function: str, dtype: DType) -> Kernel:
-    return make_kernel(target, ("spatial/unpool.cl",), function, dtype, vec_size=_VEC_SIZE)
+def _plan(target: Target, dtype: DType, index: DType, rule: IndexRule, shape: Shape, size: int) -> list[Launch]:
+    claim, fill = (
+        make_kernel(target, ("spatial/unpool.cl",), function, dtype, vec_size=_VEC_SIZE)
+        for function in ("claim_pixels", "fill_pixels")
+    )
+    count = math.prod(shape)
+    unpooling = pack(claim, "Unpooling", rule=rule.fields(index), count=count, per_plane=math.prod(shape[2:]))
+    return [
+        Launch(claim, ceil_div(count, claim.group_size), unpooling),
+        Launch(fill, ceil_div(size, fill.group_size * _VEC_SIZE), pack_number(size, INT32)),
+    ]

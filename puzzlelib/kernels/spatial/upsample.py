@@ -11,7 +11,7 @@ from ...errors import ArgumentError, DTypeError
 from ...opencl.shapes import Shape, ShapeLike, as_shape
 from ...opencl.tensor import Tensor
 from ..launch import expect_floats, expect_shape, planned, unrecorded
-from .resample import Kind, Rule, resample
+from .resample import Rule, resample
 from .windows import Sizes, per_axis, spatial_rank
 
 Scales: TypeAlias = float | Sequence[float]
@@ -113,6 +113,6 @@ def _rule(inputs: Shape, outputs: Shape, factors: tuple[float, ...] | None, mode
 
     scales = tuple(map(scale_of, range(len(inputs))))
     if mode == "linear":
-        return Rule(Kind.LINEAR, scales) if aligned else Rule(Kind.LINEAR, scales, 0.5, -0.5)
+        return Rule("linear", scales) if aligned else Rule("linear", scales, 0.5, -0.5)
     before, after = 0.5 if mode == "nearest-exact" else 0, _ALMOST_HALF if aligned else 0
-    return Rule(Kind.NEAREST, tuple(float(np.float32(scale)) for scale in scales), before, after)
+    return Rule("nearest", tuple(float(np.float32(scale)) for scale in scales), before, after)

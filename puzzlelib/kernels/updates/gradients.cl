@@ -61,8 +61,7 @@ KERNEL clip(TENSOR(real, norm), const real limit, MANY_TENSORS) {
     EACH_VECTOR(at, chunk.size) {
         const uint mask = prefix_mask(chunk.size - at);
         const realv x = LOAD(T, chunk.own + at, 1, mask), bound = (realv)(limit);
-        STORE(T, chunk.own + at, 1, mask,
-              norm ? x * factor : x > bound ? bound : x < -bound ? -bound : x);
+        STORE(T, chunk.own + at, 1, mask, norm ? x * factor : x > bound ? bound : x < -bound ? -bound : x);
     }
 }
 

@@ -9,10 +9,11 @@ import numpy as np
 from ...errors import ArgumentError, DTypeError, GradientError
 from ...opencl.creation import to_device, zeros
 from ...opencl.driver import Driver
-from ...opencl.dtypes import FLOAT32, DType, compute_dtype, is_float, result_dtype
+from ...opencl.dtypes import FLOAT32, INT32, DType, compute_dtype, is_float, result_dtype
 from ...opencl.tensor import Tensor
 from ..cores.multi_tensor import Batch, MultiTensor
-from ..launch import Launch, expect_floats, pack_in_order
+from ..launch import Launch, expect_floats
+from ..launch.primitive import pack_number
 
 _GRADIENTS = MultiTensor("updates/gradients.cl")
 
@@ -41,13 +42,12 @@ def _norm_of_alike(batches: list[Batch], norm_type: float) -> Tensor:
     like = batches[0].like
     real = compute_dtype(like.dtype)
     partials, norm = like._new((sum(batch.groups for batch in batches),), real), like._new((), real)
-    start, order = 0, _as_real(norm_type, real)
+    start, order = 0, pack_number(norm_type, real)
     for batch in batches:
         batch.launch("norm_chunks", partials._view((batch.groups,), start), order, writes=(partials,))
         start += batch.groups
-    Launch(_GRADIENTS.kernel(like, "norm_finish"), 1, pack_in_order(start))(
-        partials, norm, order, writes=(norm,)
-    )
+    finish = Launch(_GRADIENTS.kernel(like, "norm_finish"), 1, pack_number(start, INT32))
+    finish(partials, norm, order, writes=(norm,))
     return norm
 
 
@@ -64,7 +64,7 @@ def clip_norm(gradients: Sequence[Tensor], max_norm: float, norm_type: float, fi
     for batch in batches:
         real = compute_dtype(batch.like.dtype)
         near = to_device(norm, real, driver=batch.like.driver)
-        batch.launch("clip", near, _as_real(max_norm, real), writes=batch.tensors)
+        batch.launch("clip", near, pack_number(max_norm, real), writes=batch.tensors)
     return norm
 
 
@@ -73,7 +73,7 @@ def clip_values(gradients: Sequence[Tensor], clip_value: float) -> None:
     _check_limit("clip_value", clip_value)
     for batch in _batches(gradients):
         batch.launch(
-            "clip", None, _as_real(clip_value, compute_dtype(batch.like.dtype)), writes=batch.tensors
+            "clip", None, pack_number(clip_value, compute_dtype(batch.like.dtype)), writes=batch.tensors
         )
 
 
@@ -94,9 +94,3 @@ def _check_limit(name: str, value: float) -> None:
         raise DTypeError(f"{name} must be a number, got {value!r}")
     if not value >= 0:
         raise ArgumentError(f"{name} must not be negative, got {value}")
-
-
-def _as_real(value: float, real: DType) -> np.generic:
-    with np.errstate(over="ignore"):  # too large a float is infinity
-        number: np.generic = real.type(value)
-    return number

@@ -1,24 +1,27 @@
 """Dynamic loss scaling, which keeps small gradients above half's smallest number. It lives on the device."""
 
-import struct
 from collections.abc import Sequence
 
 import numpy as np
 
 from ...opencl.creation import to_device
 from ...opencl.driver import Driver
+from ...opencl.programs import Kernel
 from ...opencl.tensor import Tensor
-from ..cores.multi_tensor import MultiTensor
-from ..launch import Launch
+from ..cores.multi_tensor import MultiTensor, enum_of
+from ..launch import Launch, pack, planned
 from ..pointwise.elementwise import assign
 
-SCALE, OVERFLOWED, CLEAN_STEPS, UNSETTLED_SKIPS, ALL_SKIPS = range(5)
+# The float32 numbers of the state, in the order in which checkpoints store them.
+_FIELDS = "SCALE", "OVERFLOWED", "CLEAN_STEPS", "UNSETTLED_SKIPS", "ALL_SKIPS"
+SCALE, OVERFLOWED, CLEAN_STEPS, UNSETTLED_SKIPS, ALL_SKIPS = range(len(_FIELDS))
+SCALE_PLACES = enum_of("SCALE_PLACES", _FIELDS)
 
 FIRST_SCALE = 2.0**16
 _LOWEST, _HIGHEST = 2.0**-14, 2.0**32
 PATIENCE = 2000  # clean steps before the scale doubles
 
-_OVERFLOW = MultiTensor("updates/overflow.cl")
+_OVERFLOW = MultiTensor("updates/overflow.cl", enums=(SCALE_PLACES,))
 
 
 class LossScale:
@@ -39,9 +42,14 @@ class LossScale:
 
     def end_step(self) -> None:
         """Halve the scale after an overflow, and double it after many steps without."""
-        kernel = _OVERFLOW.kernel(self.state, "move_scale")._replace(group_size=1)
-        Launch(kernel, 1, struct.pack("=3f", _LOWEST, _HIGHEST, PATIENCE))(self.state, writes=(self.state,))
+        _plan_move(_OVERFLOW.kernel(self.state, "move_scale"), PATIENCE)(self.state, writes=(self.state,))
 
     def forget_skips(self) -> None:
         """The optimizer has taken them out of its counts."""
         assign(self.field(UNSETTLED_SKIPS), 0)
+
+
+@planned
+def _plan_move(kernel: Kernel, patience: int) -> Launch:
+    limits = pack(kernel, "Limits", lowest=_LOWEST, highest=_HIGHEST, patience=patience)
+    return Launch(kernel._replace(group_size=1), 1, limits)

@@ -1,4 +1,4 @@
-"""Optimizer updates, in place and in one pass. For half weights, the optimizer's state is float32."""
+"""Optimizer updates, in place and in one pass. For 16-bit weights, the optimizer's state is float32."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,16 +6,22 @@ from typing import Any
 import numpy as np
 
 from ...errors import ArgumentError, DTypeError
-from ...opencl.dtypes import FLOAT16, FLOAT32, compute_dtype, is_float
+from ...opencl.dtypes import FLOAT32, NARROW_FLOATS, DType, compute_dtype, is_float
 from ...opencl.shapes import as_integers
 from ...opencl.tensor import Tensor
-from ..cores.multi_tensor import Member, MultiTensor
+from ..cores.multi_tensor import Member, MultiTensor, enum_of
 from ..launch import expect_floats, expect_shape, expect_tensor, unrecorded
 from . import update_rules as rules
-from .loss_scale import LossScale
+from .loss_scale import SCALE_PLACES, LossScale
 
 PARTS = 3  # the most Tensors in a rule's state
-_UPDATES = MultiTensor("updates/optimizers.cl", own=2, shared=PARTS, numbers=rules.NUMBERS)
+_GRADIENTS_OF_FLOAT32 = FLOAT32, *NARROW_FLOATS
+_ENUMS = (
+    SCALE_PLACES,
+    enum_of("RULE_NAMES", [rule.name for rule in rules.RULES]),
+    enum_of("NUMBER_NAMES", rules.Numbers._fields),
+)
+_UPDATES = MultiTensor("updates/optimizers.cl", 2, PARTS, len(rules.Numbers._fields), _ENUMS)
 
 
 def update_many(rule: rules.Rule, members: Sequence[Member], scale: LossScale | None = None) -> None:
@@ -26,7 +32,7 @@ def update_many(rule: rules.Rule, members: Sequence[Member], scale: LossScale | 
     """
     for (weight, gradient), state, _ in members:
         check_gradient(weight, gradient)
-        real = compute_dtype(weight.dtype)
+        real = (compute_dtype(weight.dtype),)
         for name, part in zip(rule.parts, state, strict=False):
             if part is not None and not _fits(part, weight, real):
                 _check_state(name, part, weight)
@@ -37,16 +43,16 @@ def update_many(rule: rules.Rule, members: Sequence[Member], scale: LossScale | 
 
 
 def check_gradient(weight: Tensor, gradient: Tensor) -> None:
-    """A float32 weight may have a half one."""
-    is_narrow = weight.dtype == FLOAT32 and _fits(gradient, weight, FLOAT16)
-    if not (is_narrow or _fits(gradient, weight, weight.dtype)) or not is_float(weight.dtype):
+    """A float32 weight may have a 16-bit one."""
+    dtypes = _GRADIENTS_OF_FLOAT32 if weight.dtype == FLOAT32 else (weight.dtype,)
+    if not _fits(gradient, weight, dtypes) or not is_float(weight.dtype):
         expect_floats(gradient=gradient, weight=weight)
         _check_partner("gradient", gradient, weight)
 
 
-def _fits(x: object, weight: Tensor, dtype: object) -> bool:
+def _fits(x: object, weight: Tensor, dtypes: tuple[DType, ...]) -> bool:
     return (
-        isinstance(x, Tensor) and x.shape == weight.shape and x.dtype == dtype and x.driver is weight.driver
+        isinstance(x, Tensor) and x.shape == weight.shape and x.dtype in dtypes and x.driver is weight.driver
     )
 
 

@@ -1,6 +1,6 @@
 // Finding overflowed gradients, for multi_tensor.cl, and moving the loss scale.
 
-#include "updates/loss_scale.cl"
+enum { SCALE_PLACES };
 
 KERNEL find_overflow(TENSOR(float, scaling), MANY_TENSORS) {
     FIND_CHUNK;

@@ -1,4 +1,4 @@
-"""Each optimizer's settings, checked and turned into the numbers that its rule in updates.cl takes."""
+"""Each optimizer's settings, checked and turned into the numbers that optimizers.cl takes."""
 
 import math
 from collections.abc import Callable, Iterable, Mapping
@@ -10,10 +10,27 @@ import numpy as np
 from ...errors import ArgumentError, DTypeError
 
 Settings: TypeAlias = Mapping[str, Any]
-Numbers: TypeAlias = tuple[float, ...]
 
-NUMBERS = 10
 _DECAY_RATES = "alpha", "rho"
+
+
+class Numbers(NamedTuple):
+    """optimizers.cl has their places under these names, in capitals."""
+
+    rate: float  # of the direction
+    gradient_factor: float
+    decay: float  # of the weight, added to the gradient
+    shrink: float  # the weight's factor, for decoupled decay
+    step: float = 0  # only where a skipped step matters, since without it the table may stay the same
+    lr: float = 0  # where it is part of the direction
+    lr_decay: float = 0
+    momentum: float = 0
+    nesterov: float = 0
+    mean_share: float = 0  # of the gradient, in a first moment
+    square_decay: float = 0  # what a second moment keeps
+    square_share: float = 0  # 1 minus that
+    root_correction: float = 0
+    eps: float = 0
 
 
 class Rule(NamedTuple):
@@ -43,46 +60,45 @@ def _is_number(value: object) -> bool:
     return isinstance(value, (float, int, Real, np.bool_))  # Real alone is slow
 
 
-def _numbers(settings: Settings, rate: float, *own: float, step: int = 0) -> Numbers:
-    """The rate, the gradient's factor, both kinds of weight decay, the rule's own, and last the step."""
+def _numbers(settings: Settings, rate: float, square_decay: float = 0, **own: float) -> Numbers:
     decay, shrink = settings["weight_decay"], 1.0
     if settings.get("decoupled_weight_decay"):
         decay, shrink = 0, 1 - float(settings["lr"]) * float(decay)
-    numbers = rate, -1 if settings.get("maximize") else 1, decay, shrink, *own
-    return numbers + (0,) * (NUMBERS - 1 - len(numbers)) + (step,)
+    factor = -1 if settings.get("maximize") else 1
+    return Numbers(rate, factor, decay, shrink, square_decay=square_decay, square_share=1 - square_decay, **own)
 
 
 def _sgd(s: Settings, step: int) -> Numbers:
     """The first velocity is the gradient itself."""
-    own = s["momentum"], 1 - s["dampening"] if step > 1 else 1, bool(s["nesterov"])
-    return _numbers(s, s["lr"], *own, step=step if s["dampening"] else 0)  # without, its table stays the same
+    share, step = 1 - s["dampening"] if step > 1 else 1, step if s["dampening"] else 0
+    return _numbers(s, s["lr"], momentum=s["momentum"], mean_share=share, nesterov=bool(s["nesterov"]), step=step)
 
 
 def _adam(s: Settings, step: int) -> Numbers:
     beta1, beta2 = map(float, s["betas"])
-    rate, root_correction = s["lr"] / (1 - beta1**step), 1 / math.sqrt(1 - beta2**step)
-    return _numbers(s, rate, 1 - beta1, beta2, 1 - beta2, root_correction, s["eps"], step=step)
+    rate, correction = s["lr"] / (1 - beta1**step), 1 / math.sqrt(1 - beta2**step)
+    return _numbers(s, rate, beta2, mean_share=1 - beta1, root_correction=correction, eps=s["eps"], step=step)
 
 
 def _adagrad(s: Settings, step: int) -> Numbers:
     rate = s["lr"] / (1 + (step - 1) * s["lr_decay"])
-    return _numbers(s, rate, s["eps"], s["lr_decay"], step=step if s["lr_decay"] else 0)
+    return _numbers(s, rate, eps=s["eps"], lr_decay=s["lr_decay"], step=step if s["lr_decay"] else 0)
 
 
 def _adadelta(s: Settings, step: int) -> Numbers:
-    return _numbers(s, s["lr"], s["rho"], 1 - s["rho"], s["eps"])
+    return _numbers(s, s["lr"], s["rho"], eps=s["eps"])
 
 
 def _rmsprop(s: Settings, step: int) -> Numbers:
-    return _numbers(s, s["lr"], s["alpha"], 1 - s["alpha"], s["momentum"], s["eps"])
+    return _numbers(s, s["lr"], s["alpha"], momentum=s["momentum"], eps=s["eps"])
 
 
 def _rmsprop_graves(s: Settings, step: int) -> Numbers:
-    return _numbers(s, 1, s["lr"], s["alpha"], 1 - s["alpha"], s["momentum"], s["eps"])
+    return _numbers(s, 1, s["alpha"], lr=s["lr"], momentum=s["momentum"], eps=s["eps"])
 
 
 def _smorms3(s: Settings, step: int) -> Numbers:
-    return _numbers(s, 1, s["lr"], s["eps"])
+    return _numbers(s, 1, lr=s["lr"], eps=s["eps"])
 
 
 SGD = Rule("sgd", ("momentum_buffer",), _sgd)

@@ -19,7 +19,7 @@ from ...launch import (
     planned,
     vec_size_for,
 )
-from .rules import Kind, Rule, innermost_first
+from .rules import Rule, innermost_first
 
 _FILES = tuple(f"spatial/resample/{name}.cl" for name in ("state", "rules", "rows", "windows"))
 _PLANES = 4  # of one work-item, as in windows.cl and, on a CPU, in rows.cl
@@ -74,7 +74,7 @@ def _plan(
     too_serial = math.prod(window) > _MOST_TAPS or (few_rows and window[0] >= vec_size)
     if scatters or not (far_apart or (target.is_gpu and too_serial)):
         rows_repeat = (
-            rule.kind != Kind.LINEAR and not rule.maximum and len(source) > 3 and result[-2] > source[-2]
+            rule.kind != "linear" and not rule.maximum and len(source) > 3 and result[-2] > source[-2]
         )
         blocks = source[0] * source[1] if target.is_gpu else blocks
         return _Plan(

@@ -1,8 +1,8 @@
-// Resampling with small windows: components are neighbouring pixels of a row that is written. The columns that
-// they need are loaded as whole vectors and folded along y and z. Each component then picks its own from those.
+// Resampling with small windows: components are neighbouring pixels of a row that is written. The columns
+// that they need are loaded as full vectors and reduced along y and z. Each component then picks its own from
+// those. A work-item writes STRIP vectors of a row.
 
-#define PLANES (GPU ? 1 : 4)  // more would leave a GPU too few wavefronts
-#define STRIP (GPU ? 1 : 16)  // the vectors of a row that one work-item writes, as in core.py
+#define PLANES ROW_PLANES
 
 typedef struct {
     Divisor strips;   // of a row
@@ -20,12 +20,12 @@ INLINE realv pick(realv v, intv index) {
 #else
     real each[VEC_SIZE];
     VSTORE(v, each);
-    UNROLL for (int i = 0; i < VEC_SIZE; i++) v = CONVERT(realint, index == i) ? (realv)(each[i]) : v;
+    EACH(i, VEC_SIZE) v = CONVERT(realint, index == i) ? (realv)(each[i]) : v;
     return v;
 #endif
 }
 
-INLINE realintv pick_whole(realintv v, intv index) {
+INLINE realintv pick_int(realintv v, intv index) {
     return REINTERPRET(realint, pick(REINTERPRET(real, v), index));
 }
 
@@ -36,13 +36,13 @@ INLINE int last_component(intv v) {
 }
 
 // The components of a row that is read, from `column` on, as far as they are needed. Full loads suit a CPU.
-#define LANES_TO_READ(r, span, column) \
+#define MASK_TO_READ(r, span, column) \
     prefix_mask((GPU ? last_component((span).end) : (r)->from[0].value) - (column))
 #define EACH_VECTOR_OF(span, column) \
     for (int column = (span).begin.s0; column < last_component((span).end); column += VEC_SIZE)
 
-// Steps each component through the part of its span in the vector at `column`. It is done where `tap >= stop`.
-#define EACH_TAP(span, column, tap, stop)                                                            \
+// Steps each component through the part of its span in the vector at `column`, until `tap >= stop`.
+#define EACH_TAP(span, column, tap, stop)                                                                 \
     for (intv tap = MAX((span).begin, (intv)(column)), stop = MIN((span).end, (intv)(column + VEC_SIZE)); \
          mask_where(tap < stop); tap += 1)
 
@@ -62,7 +62,7 @@ INLINE void combine(const __global T *dy, const __global int *chosen, const Rule
     for (int z = row.along_z.begin; z < row.along_z.end; z++) {
         for (int y = row.along_y.begin; y < row.along_y.end; y++) {
             EACH_VECTOR_OF(span, column) {
-                const uint mask = LANES_TO_READ(r, span, column);
+                const uint mask = MASK_TO_READ(r, span, column);
                 State windows[PLANES];
                 EACH_PLANE(c) {
                     const int at = PLANE(r, row.block, c) * r->from_pixels +
@@ -72,7 +72,7 @@ INLINE void combine(const __global T *dy, const __global int *chosen, const Rule
                 }
                 EACH_TAP(span, column, tap, stop) EACH_PLANE(c) {
                     const realintv won =
-                        CONVERT(realint, tap < stop) & (pick_whole(windows[c].pixel, tap - column) == pixel);
+                        CONVERT(realint, tap < stop) & (pick_int(windows[c].pixel, tap - column) == pixel);
                     result[c].value += won ? pick(windows[c].value, tap - column) : ZERO;
                 }
             }
@@ -87,7 +87,7 @@ INLINE void combine(const __global T *from, const __global int *unused, const Ru
     const int corner = (row.along_z.begin * r->from[1].value + row.along_y.begin) * r->from[0].value;
     EACH_PLANE(c) set_state(&result[c], start(corner + span.begin));
     EACH_VECTOR_OF(span, column) {
-        const uint mask = LANES_TO_READ(r, span, column);
+        const uint mask = MASK_TO_READ(r, span, column);
         State columns[PLANES];
         EACH_PLANE(c) set_state(&columns[c], start(corner + column + COMPONENT));
         for (int z = row.along_z.begin; z < row.along_z.end; z++) {
@@ -104,12 +104,11 @@ INLINE void combine(const __global T *from, const __global int *unused, const Ru
         }
         EACH_TAP(span, column, tap, stop) {
             const realv weight = weight_of(r, g, 0, x, tap);
+            const realintv active = CONVERT(realint, tap < stop);
             EACH_PLANE(c) {
                 // A weight of 0 would not keep out an infinity.
-                const realv value =
-                    CONVERT(realint, tap < stop) ? weight * pick(columns[c].value, tap - column) : NOTHING;
-                const realintv pixel =
-                    CONVERT(realint, tap < stop) ? pick_whole(columns[c].pixel, tap - column) : result[c].pixel;
+                const realv value = active ? weight * pick(columns[c].value, tap - column) : NOTHING;
+                const realintv pixel = active ? pick_int(columns[c].pixel, tap - column) : result[c].pixel;
                 set_state(&result[c], merge(result[c], (State){value, pixel}));
             }
         }

@@ -4,7 +4,7 @@
 // A fused multiply-add would round positions differently from one device to the next.
 #pragma OPENCL FP_CONTRACT OFF
 
-enum { NEAREST, LINEAR, ADAPTIVE };  // as Kind in rules.py
+enum { NEAREST, LINEAR, ADAPTIVE };  // the values of KIND
 
 // Output o lies at (o + before) * scale + after among the inputs.
 typedef struct {
@@ -42,7 +42,7 @@ INLINE Span inputs_around(const Rule *r, const Grid *g, int axis, intv output) {
     return (Span){begin, begin + 1 - CONVERT(int, position > CONVERT(real, below))};  // true is -1
 }
 
-// The first output whose span begins, or ends, after `input`. Rounding can spoil a guess, so it then walks.
+// The first output whose span begins, or ends, after `input`. Rounding can spoil a guess, so it then steps.
 INLINE intv first_output_past(const Rule *r, const Grid *g, int axis, intv input, bool by_end) {
     const intv outputs = (intv)(r->from[axis].value);
     const realv edge = CONVERT(real, input + (by_end ? -(KIND == LINEAR) : 1));
@@ -53,10 +53,10 @@ INLINE intv first_output_past(const Rule *r, const Grid *g, int axis, intv input
     else first = input == r->to[axis].value - 1 ? outputs : first;
     for (;;) {
         const Span own = inputs_around(r, g, axis, first), previous = inputs_around(r, g, axis, first - 1);
-        const intv early = (first < outputs) & ((by_end ? own.end : own.begin) <= input);
-        const intv late = (first > 0) & ((by_end ? previous.end : previous.begin) > input);
-        if (!mask_where(early | late)) return first;
-        first += CONVERT(int, late) - CONVERT(int, early);  // true is -1
+        const intv too_near = (first < outputs) & ((by_end ? own.end : own.begin) <= input);
+        const intv too_far = (first > 0) & ((by_end ? previous.end : previous.begin) > input);
+        if (!mask_where(too_near | too_far)) return first;
+        first += CONVERT(int, too_far) - CONVERT(int, too_near);  // true is -1
     }
 }
 

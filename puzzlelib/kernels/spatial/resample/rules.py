@@ -1,26 +1,17 @@
 """The host's side of rules.cl: how the outputs of a resampling lie among its inputs."""
 
-import enum
 import math
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
-import numpy as np
-
-from ....opencl.dtypes import DType
+from ....opencl.programs import Kernel
 from ....opencl.shapes import Shape
-from ...launch import ceil_div, divisor, pack_in_order
-
-
-class Kind(enum.IntEnum):
-    NEAREST = 0
-    LINEAR = 1
-    ADAPTIVE = 2
+from ...launch import ceil_div, pack
 
 
 class Rule(NamedTuple):
-    """Unless the kind is ADAPTIVE, output o of an axis lies at (o + before) * its scale + after."""
+    """Unless the kind is adaptive, output o of an axis lies at (o + before) * its scale + after."""
 
-    kind: Kind
+    kind: Literal["nearest", "linear", "adaptive"]
     scales: tuple[float, ...] = ()
     before: float = 0
     after: float = 0
@@ -28,21 +19,19 @@ class Rule(NamedTuple):
 
     def window(self, source: Shape, result: Shape, backward: bool) -> Shape:
         """Roughly the pixels along each axis that are read for one that is written, innermost first."""
-        spread = 2 if self.kind == Kind.LINEAR else 1
+        spread = 2 if self.kind == "linear" else 1
         return tuple(
-            min(read, spread * (ceil_div(read, written) if backward or self.kind == Kind.ADAPTIVE else 1))
+            min(read, spread * (ceil_div(read, written) if backward or self.kind == "adaptive" else 1))
             for read, written in zip(innermost_first(source), innermost_first(result), strict=True)
         )
 
-    def packed_grid(self, real: DType) -> bytes:
+    def packed(self, kernel: Kernel, source: Shape, result: Shape) -> tuple[bytes, bytes]:
+        """The Grid and the Rule of rules.cl."""
         scales = (*self.scales[::-1], 1, 1, 1)[:3]
-        inverses = (1 / scale if scale else 0 for scale in scales)
-        return np.array([*scales, *inverses, self.before, self.after], real).tobytes()
-
-    def packed(self, source: Shape, result: Shape) -> bytes:
-        sizes = (map(divisor, innermost_first(shape)) for shape in (source, result))
-        counts = math.prod(source[:2]), math.prod(source[2:]), math.prod(result[2:])
-        return pack_in_order(sizes, len(source) - 2, counts)
+        grid = pack(kernel, "Grid", self, scale=scales, inverse=[1 / each if each else 0 for each in scales])
+        sizes = {"from": innermost_first(source), "to": innermost_first(result)}
+        pixels = {"from_pixels": math.prod(source[2:]), "to_pixels": math.prod(result[2:])}
+        return grid, pack(kernel, "Rule", rank=len(source) - 2, planes=math.prod(source[:2]), **sizes, **pixels)
 
 
 def innermost_first(shape: Shape) -> Shape:

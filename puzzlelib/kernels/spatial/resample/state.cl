@@ -29,7 +29,7 @@ INLINE State take(State state, realv value, realv weight, intv pixel) {
 INLINE State merge(State a, State b) {
     if (!MAXIMUM) return (State){a.value + b.value, a.pixel};
     const realintv wins = (b.value > a.value) | ((b.value == a.value) & (b.pixel < a.pixel)) |
-                        (IS_NAN(b.value) & ((a.value == a.value) | (b.pixel > a.pixel)));
+                          (IS_NAN(b.value) & ((a.value == a.value) | (b.pixel > a.pixel)));
     return (State){wins ? b.value : a.value, wins ? b.pixel : a.pixel};
 }
 

@@ -1,5 +1,5 @@
-// Operations on the TAPS_Y × TAPS_X window around each element of (planes, height, width), clipped at the
-// edges. Each element is read, and its terms are computed, once: a work-item walks down a strip of its
+// Stencils on the TAPS_Y × TAPS_X window around each element of (planes, height, width), clipped at the
+// edges. Each element is read, and its terms are computed, once: a work-item moves down a strip of its
 // column and keeps the last TAPS_Y elements, and neighbouring columns swap their sums through local memory.
 //
 // The operation OP, in a file that is included below, provides
@@ -64,13 +64,13 @@ INLINE realv count_within(Place p) {
 #define ROW(step, i) (GPU ? (i) : ((step) + (i)) & (KEPT_ROWS - 1))
 #define EACH_VECTOR(v) for (int v = 0; v < (GPU ? 1 : grid.vectors); v++)
 
-KERNEL neighborhood(TENSOR(T, x), TENSOR(T, dy), TENSOR(real, scale), TENSOR(real, mean), TENSOR(T, result),
-                    const real alpha, const real beta, const real k, const Grid grid) {
+KERNEL stencil(TENSOR(T, x), TENSOR(T, dy), TENSOR(real, scale), TENSOR(real, mean), TENSOR(T, result),
+               const real alpha, const real beta, const real k, const Grid grid) {
     // Two, which alternate, so that one barrier a row is enough.
     __local real lines[2][SUMS][GROUP * VECTORS * VEC_SIZE + TAPS_X - 1];
     SEEK(x), SEEK(dy), SEEK(scale), SEEK(mean), SEEK(result);
 
-    // On a GPU, a group's span runs on through the following strips, each with its margins.
+    // On a GPU, a group's span runs on through the following strips, each with its halo.
     const int id = get_local_id(0);
     int unit = GPU ? get_group_id(0) * grid.useful + id : get_group_id(0);
     const int left = divmod(&unit, grid.slots) * (GPU ? 1 : grid.useful) - BEFORE(X);
@@ -79,8 +79,8 @@ KERNEL neighborhood(TENSOR(T, x), TENSOR(T, dy), TENSOR(real, scale), TENSOR(rea
     Place place = {x, dy, result, scale, mean, alpha, beta, k, grid};
 
 #define GO_TO(y, v, wanted)                                                              \
-    place.row = y, place.column = left + v * VEC_SIZE;                                      \
-    place.mask = active && (uint)place.row < grid.height ? wanted : 0;                  \
+    place.row = y, place.column = left + v * VEC_SIZE;                                   \
+    place.mask = active && (uint)place.row < grid.height ? wanted : 0;                   \
     place.at = (origin + MAX(place.row, 0)) * grid.width + place.column
 
     Kept columns[VECTORS][KEPT_ROWS];

@@ -1,4 +1,4 @@
-"""The launcher of neighborhood.cl, which applies an operation to the window around each element."""
+"""The launcher of stencil.cl, which applies an operation to the window around each element."""
 
 import math
 from typing import NamedTuple
@@ -7,22 +7,13 @@ from ...errors import ArgumentError
 from ...opencl.dtypes import DType
 from ...opencl.shapes import Shape, as_integers
 from ...opencl.target import Target
-from ..launch import (
-    Launch,
-    ceil_div,
-    divisor,
-    groups_to_fill,
-    make_kernel,
-    pack_in_order,
-    planned,
-    vec_size_for,
-)
+from ..launch import Launch, ceil_div, groups_to_fill, make_kernel, pack, planned, vec_size_for
 
 _CPU_SPAN = 256  # the columns of one work-item
 _LARGEST_WINDOW = 127
 
 
-class Primitive(NamedTuple):
+class Stencil(NamedTuple):
     name: str
     kept: int  # vectors for each element
     sums: int  # and for each column
@@ -64,21 +55,21 @@ def window_over(
 
 
 @planned
-def plan_neighborhood(target: Target, operation: Primitive, dtype: DType, window: Window) -> Launch:
+def plan_stencil(target: Target, stencil: Stencil, dtype: DType, window: Window) -> Launch:
     (planes, height, width), (taps_y, taps_x) = window.shape, window.taps
-    vec_size, margins = vec_size_for(target, dtype, on_gpu=1), taps_x - 1
+    vec_size, halo = vec_size_for(target, dtype, on_gpu=1), taps_x - 1
     kernel = make_kernel(
         target,
-        ("norms/neighborhood.cl",),
-        "neighborhood",
+        ("norms/stencil.cl",),
+        "stencil",
         dtype,
         vec_size=vec_size,
-        label=operation.name,
-        OP=operation.name,
-        KEPT=operation.kept,
-        SUMS=operation.sums,
+        label=stencil.name,
+        OP=stencil.name,
+        KEPT=stencil.kept,
+        SUMS=stencil.sums,
         READS_AHEAD=False,
-        MIRRORED=operation.mirrored,
+        MIRRORED=stencil.mirrored,
         TAPS_Y=taps_y,
         TAPS_X=taps_x,
         KEPT_ROWS=taps_y if target.is_gpu else 1 << taps_y.bit_length(),
@@ -86,11 +77,11 @@ def plan_neighborhood(target: Target, operation: Primitive, dtype: DType, window
         LEAD_X=window.lead[1],
         VECTORS=1 if target.is_gpu else _CPU_SPAN // vec_size,
     )
-    vectors = 1 if target.is_gpu else ceil_div(min(max(width, 1) + margins, _CPU_SPAN), vec_size)
-    useful = kernel.group_size * vectors * vec_size - margins
+    vectors = 1 if target.is_gpu else ceil_div(min(max(width, 1) + halo, _CPU_SPAN), vec_size)
+    useful = kernel.group_size * vectors * vec_size - halo
     if useful < 1:
         raise ArgumentError(f"this device's windows are at most {kernel.group_size} wide, got {taps_x}")
-    slots = width + margins if target.is_gpu else ceil_div(width, useful)
+    slots = width + halo if target.is_gpu else ceil_div(width, useful)
 
     # A strip reads the rows above and below it again, so planes are cut only to fill the device.
     to_fill = ceil_div(groups_to_fill(target) * kernel.group_size, max(planes * slots, 1))
@@ -100,16 +91,6 @@ def plan_neighborhood(target: Target, operation: Primitive, dtype: DType, window
     if units * slots + kernel.group_size >= 1 << 31:
         raise ArgumentError(f"{planes} maps of {height}×{width} are too many for one call: split the batch")
     ahead = ceil_div(2 * _CPU_SPAN, vectors * vec_size) * width
-    fields = (
-        height,
-        width,
-        window.include_pad,
-        strip,
-        units,
-        vectors,
-        useful,
-        ahead,
-        divisor(slots),
-        divisor(strips),
-    )
-    return Launch(kernel, ceil_div(units * slots, useful if target.is_gpu else 1), pack_in_order(fields))
+    sizes = {"height": height, "width": width, "strip": strip, "strips": strips, "units": units}
+    grid = pack(kernel, "Grid", window, vectors=vectors, useful=useful, ahead=ahead, slots=slots, **sizes)
+    return Launch(kernel, ceil_div(units * slots, useful if target.is_gpu else 1), grid)
