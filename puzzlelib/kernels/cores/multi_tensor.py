@@ -1,7 +1,7 @@
 """The launcher of multi_tensor.cl, which works on many Tensors in each launch."""
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -39,7 +39,7 @@ class MultiTensor(NamedTuple):
     own: int = 1
     shared: int = 0
     numbers: int = 0
-    enums: tuple[tuple[str, str], ...] = ()  # further definitions, from `enum_of`
+    enums: tuple[tuple[str, Any], ...] = ()  # further definitions, from `enum_of`
 
     def kernel(
         self, like: Tensor, function: str, label: str | None = None, partner: DType | None = None

@@ -16,10 +16,11 @@ _TYPES: dict[str, tuple[Any, tuple[str, ...]]] = {
     "float": (np.float32, ("float32",)),
     "double": (np.float64, ("float64",)),
     "half": (None, ("float16",)),
+    "bf16": (None, ("bfloat16",)),
     "char": (np.int8, ("int8",)),
     "uchar": (np.uint8, ("uint8", "bool")),
-    "short": (np.int16, ()),
-    "ushort": (np.uint16, ()),
+    "short": (np.int16, ("int16",)),
+    "ushort": (np.uint16, ("int16",)),
     "int": (np.int32, ("int32",)),
     "uint": (np.uint32, ("int32",)),
     "long": (np.int64, ("int64",)),
@@ -60,7 +61,7 @@ def _parse(text: str) -> CParameter:
             f"with one of {', '.join(_TYPES)}"
         )
     if not _TYPES[named[0]][is_pointer]:
-        raise ArgumentError(f"{text.strip()!r}: no {'Tensor' if is_pointer else 'number'} has that type")
+        raise ArgumentError(f"{text.strip()!r}: no number has that type")
     return CParameter(named[1], named[0], is_pointer, is_pointer and "const" not in words[: words.index("*")])
 
 
@@ -85,12 +86,12 @@ def _tensor(parameter: CParameter, value: Tensor) -> Tensor:
 
 def _number(parameter: CParameter, value: Any) -> Argument:
     kind = _TYPES[parameter.type][0]
-    whole = np.issubdtype(kind, np.integer)
-    if not isinstance(value, int | np.integer | np.bool_ if whole else int | float | np.number):
+    is_integer = np.issubdtype(kind, np.integer)
+    if not isinstance(value, int | np.integer | np.bool_ if is_integer else int | float | np.number):
         raise DTypeError(
             f"{parameter.name} is declared as {parameter.type}, and got a {type(value).__name__}"
         )
-    if whole and not np.iinfo(kind).min <= value <= np.iinfo(kind).max:
+    if is_integer and not np.iinfo(kind).min <= value <= np.iinfo(kind).max:
         raise ArgumentError(f"{parameter.name}={value} is out of range for {parameter.type}")
     number: Argument = kind(value)
     return number

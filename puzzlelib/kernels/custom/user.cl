@@ -1,6 +1,6 @@
 // Users' own C expressions, which the host wraps in functions ahead of this text. It defines
 //   PARAMETERS, ARGUMENTS  of the kernel and of those functions, each with a comma after it
-//   RUN                    the consecutive elements of one work-item, which are many on a CPU
+//   RUN or CHAINS          the consecutive elements of one work-item, which are many on a CPU
 
 #ifndef REDUCING
 
@@ -18,15 +18,14 @@ KERNEL user_elementwise(PARAMETERS const Slice slice) {
 }
 
 #else
+#include "include/collectives.cl"
 
 typedef struct {
     int count, share;  // of all groups, and of each
 } Range;
 
 // A CPU keeps CHAINS results apart, for the compiler to make vectors of. On a GPU the work-items are those.
-#define CHAINS (GPU ? 1 : 64)
-
-#define FOLD(element)                                                                                  \
+#define REDUCE(element)                                                                                \
     const int id = get_local_id(0), first = get_group_id(0) * range.share;                             \
     const int end = first + MIN(range.share, range.count - first);                                     \
     user_result chain[CHAINS];                                                                         \
@@ -37,19 +36,17 @@ typedef struct {
     for (; i < end; i++) chain[0] = user_reduce(chain[0], element(i));                                 \
     for (int c = 1; c < CHAINS; c++) chain[0] = user_reduce(chain[0], chain[c]);                       \
     __local user_result shared[GROUP];                                                                 \
-    shared[id] = chain[0];                                                                             \
-    for (int distance = GROUP / 2; distance > 0; distance /= 2) {                                      \
-        barrier(CLK_LOCAL_MEM_FENCE);                                                                  \
-        if (id < distance) shared[id] = user_reduce(shared[id], shared[id + distance]);                \
-    }                                                                                                  \
-    if (id == 0) results[results_offset + get_group_id(0)] = shared[0];
+    GROUP_REDUCE(user_result, PLAIN, user_reduce, chain[0], GROUP, 1, shared);                         \
+    if (id == 0) results[results_offset + get_group_id(0)] = chain[0];
 
 #define MAPPED(i) user_map(ARGUMENTS i)
-KERNEL user_reduction(PARAMETERS TENSOR(user_result, results), const Range range) { FOLD(MAPPED) }
+KERNEL user_reduction(PARAMETERS TENSOR(user_result, results), const Range range) { REDUCE(MAPPED) }
 
 #define PARTIAL(i) partials[partials_offset + i]
 KERNEL user_merge(TENSOR(user_result, partials), TENSOR(user_result, results), const Range range) {
-    FOLD(PARTIAL)
+    REDUCE(PARTIAL)
 }
 
 #endif
+
+INLINE uint user_bf16_bits(float value) { return bf16_bits(value); }

@@ -2,23 +2,32 @@
 
 import builtins
 import re
+from collections.abc import Callable
 from typing import Any
 
 from numpy.typing import DTypeLike
 
 from ...errors import ArgumentError, DTypeError
-from ...opencl.dtypes import BOOL, C_NAMES, FLOAT16, FLOAT32, as_dtype
+from ...opencl.dtypes import BOOL, C_NAMES, FLOAT32, NARROW_FLOATS, as_dtype, compute_dtype
 from ...opencl.programs import Kernel
 from ...opencl.target import Target
 from ...opencl.tensor import Tensor
-from ..launch import Launch, ceil_div, groups_to_fill, make_kernel, pack_in_order, refuse_recorded, round_up
+from ..launch import Launch, ceil_div, groups_to_fill, make_kernel, refuse_recorded, round_up
+from ..launch.definitions import packer
 from ..pointwise.elementwise import convert
 from .c_parameters import bind, parse_parameters
+from .isolation import joined_apart
 
+_FILE = "custom/user.cl"
 _CPU_RUN = 4096
 _MOST_STEPS = 2048  # a longer chain of float additions loses too much
-_CPU_CHAINS = 64  # as in user.cl
+_CPU_CHAINS = 64
 _FP64 = "#ifdef cl_khr_fp64\n#pragma OPENCL EXTENSION cl_khr_fp64 : enable\n#endif"
+# Only for a kernel with such a parameter, since others may use these names themselves.
+_BF16 = """typedef struct user_bf16 { ushort bits; } bf16;
+static inline uint user_bf16_bits(float value);
+#define vload_bf16(i, p) as_float((uint)(p)[i].bits << 16)
+#define vstore_bf16(value, i, p) ((p)[i].bits = user_bf16_bits(value) >> 16)"""
 
 
 def _function(head: str, part: str, body: str) -> str:
@@ -27,14 +36,17 @@ def _function(head: str, part: str, body: str) -> str:
 
 
 class _UserKernel:
+    _struct: tuple[str, ...]  # the kernel's last parameter: its type in user.cl, and its fields
+
     def __init__(self, arguments: str, indexed: str, name: str, preamble: str | None) -> None:
         if not all(isinstance(each, str) for each in (arguments, indexed, name, preamble or "")):
             raise DTypeError("the arguments, the expressions, the name and the preamble are strings")
         self.name, self._parameters = name, parse_parameters(arguments)
         self._declarations = "".join(f"{each.declaration}, " for each in self._parameters) + "const int i"
         self._read_at_i = set(re.findall(r"(\w+)\s*\[\s*i\s*\]", indexed))
-        self._text = [_FP64, f'#line 1 "preamble"\n{preamble or ""}']
-        self._kernels: dict[Target, Kernel] = {}
+        has_bf16 = any(each.type == "bf16" for each in self._parameters)
+        self._text = [_FP64, *[_BF16] * has_bf16, f'#line 1 "preamble"\n{preamble or ""}']
+        self._kernels: dict[Target, tuple[Kernel, Callable[..., bytes]]] = {}
 
     def _tensors(self, values: tuple[Any, ...]) -> dict[str, Tensor]:
         refuse_recorded(f"the kernel {self.name!r}", values)
@@ -48,26 +60,18 @@ class _UserKernel:
                     f"{self.name} would use {name}[{length - 1}], and {name} has {tensor.size}"
                 )
 
-    def _kernel(self, target: Target, function: str, **definitions: Any) -> Kernel:
+    def _kernel(self, target: Target, function: str, **macros: Any) -> tuple[Kernel, Callable[..., bytes]]:
+        """And what packs its struct."""
         if target not in self._kernels:
-            numbered = list(enumerate(self._parameters))
-            self._kernels[target] = make_kernel(
-                target,
-                ("custom/user.cl",),
-                function,
-                FLOAT32,
-                vec_size=1,
-                label=self.name,
-                prologue="\n".join(self._text),  # ahead of our macros, whose names users need not know
-                PARAMETERS="".join(
-                    f"TENSOR({each.type}, p{n}), " if each.is_pointer else f"const {each.type} p{n}, "
-                    for n, each in numbered
-                ),
-                ARGUMENTS="".join(
-                    f"p{n} + p{n}_offset, " if each.is_pointer else f"p{n}, " for n, each in numbered
-                ),
-                **definitions,
-            )
+            macros["PARAMETERS"] = macros["ARGUMENTS"] = ""
+            for n, each in enumerate(self._parameters):
+                kind = "struct user_bf16" if each.type == "bf16" else each.type
+                declared = f"TENSOR({kind}, p{n})" if each.is_pointer else f"const {kind} p{n}"
+                macros["PARAMETERS"] += f"{declared}, "
+                macros["ARGUMENTS"] += f"p{n} + p{n}_offset, " if each.is_pointer else f"p{n}, "
+            ours = make_kernel(target, (_FILE,), function, FLOAT32, vec_size=1, label=self.name, **macros)
+            source = joined_apart("\n".join(self._text), ours.source)
+            self._kernels[target] = ours._replace(source=source), packer(ours, *self._struct)
         return self._kernels[target]
 
 
@@ -78,8 +82,11 @@ class ElementwiseKernel(_UserKernel):
         axpy(y, x, 0.5, slice=slice(0, None, 2))
 
     A pointer takes a Tensor of its type, and counts as written unless it is const. `preamble` may define
-    functions. The program is built at the first call on each device.
+    functions. The program is built at the first call on each device. Half is read and written with
+    vload_half and vstore_half, and bfloat16, declared as `bf16 *x`, with vload_bf16 and vstore_bf16.
     """
+
+    _struct = "Slice", "start", "step", "count"
 
     def __init__(
         self, arguments: str, operation: str, name: str = "elementwise", preamble: str | None = None
@@ -103,21 +110,22 @@ class ElementwiseKernel(_UserKernel):
         written = tuple(tensors[each.name] for each in self._parameters if each.is_written)
         target = written[0].driver.runtime.target
         run = 1 if target.is_gpu else _CPU_RUN
-        kernel = self._kernel(target, "user_elementwise", RUN=run)
+        kernel, packed = self._kernel(target, "user_elementwise", RUN=run)
         groups = ceil_div(len(indices), run * kernel.group_size)
-        Launch(kernel, groups, pack_in_order(indices.start, indices.step, len(indices)))(
-            *bound, writes=written
-        )
+        step = indices.step if len(indices) > 1 else 1  # which then fits into an int
+        Launch(kernel, groups, packed(indices.start, step, len(indices)))(*bound, writes=written)
 
 
 class ReductionKernel(_UserKernel):
-    """Folds the C expression `map_expr` over each index `i` of the largest Tensor argument, to a 0-d Tensor.
+    """Reduces the C expression `map_expr` over the indices `i` of the largest argument to a 0-d Tensor.
 
         distance = ReductionKernel(np.float32, "0", "a + b", "fabs(x[i] - y[i])", "float *x, float *y")
 
     `reduce_expr` joins two values `a` and `b`. It must be associative and commutative, and leave a value
     as it is when joined with `neutral`. The order is fixed, so results repeat. Pointers are only read.
     """
+
+    _struct = "Range", "count", "share"
 
     def __init__(
         self,
@@ -131,9 +139,9 @@ class ReductionKernel(_UserKernel):
     ) -> None:
         super().__init__(arguments, map_expr, name, preamble)
         self.dtype = as_dtype(dtype)
-        self._folded = {FLOAT16: FLOAT32, BOOL: as_dtype("int32")}.get(self.dtype, self.dtype)
+        self._accumulator = compute_dtype(self.dtype) if self.dtype in (*NARROW_FLOATS, BOOL) else self.dtype
         self._text += [
-            f"typedef {C_NAMES[self._folded]} user_result;",
+            f"typedef {C_NAMES[self._accumulator]} user_result;",
             _function("user_result user_neutral(void)", "neutral", f"return {_literal(neutral)}"),
             _function(
                 "user_result user_reduce(user_result a, user_result b)",
@@ -148,17 +156,16 @@ class ReductionKernel(_UserKernel):
         largest = max(tensors.values(), key=lambda tensor: tensor.size)
         self._check_reach(tensors, largest.size)
         target, count = largest.driver.runtime.target, largest.size
-        kernel = self._kernel(target, "user_reduction", REDUCING=1)
-        width = kernel.group_size if target.is_gpu else _CPU_CHAINS
+        chains = 1 if target.is_gpu else _CPU_CHAINS
+        kernel, packed = self._kernel(target, "user_reduction", REDUCING=1, CHAINS=chains)
+        width = kernel.group_size * chains
         share = round_up(ceil_div(count, groups_to_fill(target)), width)
         share = min(max(share, 16 * width), _MOST_STEPS * width)
-        results = largest._new((max(1, ceil_div(count, share)),), self._folded)
-        Launch(kernel, results.size, pack_in_order(count, share))(*bound, results, writes=(results,))
+        results = largest._new((max(1, ceil_div(count, share)),), self._accumulator)
+        Launch(kernel, results.size, packed(count, share))(*bound, results, writes=(results,))
         if results.size > 1:
-            partials, results = results, largest._new((1,), self._folded)
-            merge = Launch(
-                kernel._replace(function="user_merge"), 1, pack_in_order(partials.size, partials.size)
-            )
+            partials, results = results, largest._new((1,), self._accumulator)
+            merge = Launch(kernel._replace(function="user_merge"), 1, packed(partials.size, partials.size))
             merge(partials, results, writes=(results,))
         result = results._view(())
         return result if result.dtype == self.dtype else convert(result, self.dtype)

@@ -1,6 +1,6 @@
 """The launcher of tiled_copy.cl."""
 
-from ...opencl.dtypes import C_NAMES, FLOAT32, INT32, NARROW_FLOATS, DType
+from ...opencl.dtypes import C_NAMES, FLOAT32, INT32, NARROW_FLOATS
 from ...opencl.target import Target
 from ...opencl.views import Array, View, tensor_of
 from ..launch import Launch, ceil_div, make_kernel, pack, planned, vec_size_for

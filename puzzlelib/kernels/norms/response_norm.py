@@ -6,8 +6,8 @@ from ...errors import ArgumentError
 from ...opencl.dtypes import compute_dtype
 from ...opencl.tensor import Tensor
 from ..launch import expect_floats, expect_shape, expect_tensor, unrecorded
-from .stencil import Stencil, Window, plan_stencil, window_over
 from .normalize import expect_wide
+from .stencil import Stencil, Window, plan_stencil, window_over
 
 Mode: TypeAlias = Literal["cross", "map"]
 

@@ -177,7 +177,9 @@ def _in_two_passes(saved: _Saved, grouping: Grouping, needs: Sequence[bool]) -> 
 
 
 @planned
-def _plan(target: Target, function: str, dtype: DType, grouping: Grouping, affine: bool) -> tuple[Launch, bytes]:
+def _plan(
+    target: Target, function: str, dtype: DType, grouping: Grouping, affine: bool
+) -> tuple[Launch, bytes]:
     """The launch, and its Channels."""
     samples, groups, per_group, pixels = grouping.shape
     period = max(groups, 1) if affine else 1

@@ -31,7 +31,9 @@ def affine_sample(x: Tensor, theta: Tensor, size: Shape, align_corners: bool) ->
 def affine_backward_theta(dy: Tensor, x: Tensor, theta: Tensor, align_corners: bool) -> Tensor:
     real, terms_each = compute_dtype(x.dtype), ceil_div(x.shape[1], _CHANNELS) * math.prod(dy.shape[2:])
     terms, dtheta = x._new((theta.size, terms_each), real), theta._new()
-    launch, grid = _plan(x.driver.runtime.target, "affine_slopes", x.dtype, x.shape, dy.shape[2:], align_corners)
+    launch, grid = _plan(
+        x.driver.runtime.target, "affine_slopes", x.dtype, x.shape, dy.shape[2:], align_corners
+    )
     launch(dy, x, theta, terms, grid, writes=(terms,))
     add_up(terms, (1,), dtheta, real)
     return dtheta

@@ -52,7 +52,9 @@ def max_unpool_backward(dy: Tensor, indices: Indices) -> Tensor:
 
 
 @planned
-def _plan(target: Target, dtype: DType, index: DType, rule: IndexRule, shape: Shape, size: int) -> list[Launch]:
+def _plan(
+    target: Target, dtype: DType, index: DType, rule: IndexRule, shape: Shape, size: int
+) -> list[Launch]:
     claim, fill = (
         make_kernel(target, ("spatial/unpool.cl",), function, dtype, vec_size=_VEC_SIZE)
         for function in ("claim_pixels", "fill_pixels")

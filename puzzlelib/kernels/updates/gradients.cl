@@ -1,7 +1,9 @@
 // The norm of many gradients, and clipping and clearing them, for multi_tensor.cl.
 
+#include "include/collectives.cl"
+
 // Sums, or for the norm of infinite order maxima, in which NaN beats every number.
-#define MERGED(a, b, order) ((order) == INFINITY ? ((((a) > (b)) | IS_NAN(a)) ? (a) : (b)) : (a) + (b))
+#define MERGED(a, b) (order == INFINITY ? ((((a) > (b)) | IS_NAN(a)) ? (a) : (b)) : (a) + (b))
 
 INLINE realv raised(realv x, real order) {
     if (order == 2) return x * x;
@@ -14,15 +16,8 @@ INLINE real merge_group(realv vector, real order, __local real *shared) {
     real each[VEC_SIZE];
     VSTORE(vector, each);
     real result = each[0];
-    UNROLL for (int i = 1; i < VEC_SIZE; i++) result = MERGED(result, each[i], order);
-#if GPU
-    const int id = get_local_id(0);
-    for (int distance = GROUP / 2; distance > 0; distance /= 2) {
-        if (id >= distance && id < 2 * distance) shared[id] = result;
-        barrier(CLK_LOCAL_MEM_FENCE);
-        if (id < distance) result = MERGED(result, shared[id + distance], order);
-    }
-#endif
+    UNROLL for (int i = 1; i < VEC_SIZE; i++) result = MERGED(result, each[i]);
+    GROUP_REDUCE(real, PLAIN, MERGED, result, GROUP, 1, shared);
     return result;
 }
 
@@ -33,7 +28,7 @@ KERNEL norm_chunks(TENSOR(real, partials), const real order, MANY_TENSORS) {
     realv sum = ZERO;
     EACH_VECTOR(at, chunk.size) {
         const realv term = raised(LOAD(T, chunk.own + at, 1, prefix_mask(chunk.size - at)), order);
-        sum = MERGED(sum, term, order);
+        sum = MERGED(sum, term);
     }
     const real partial = merge_group(sum, order, shared);
     if (get_local_id(0) == 0) partials[partials_offset + get_group_id(0)] = partial;
@@ -45,7 +40,7 @@ KERNEL norm_finish(TENSOR(real, partials), TENSOR(real, norm), const real order,
     realv sum = ZERO;
     EACH_VECTOR(at, count) {
         const realv term = LOAD(real, partials + partials_offset + at, 1, prefix_mask(count - at));
-        sum = MERGED(sum, term, order);
+        sum = MERGED(sum, term);
     }
     const real total = merge_group(sum, order, shared);
     if (get_local_id(0) == 0) {

@@ -65,13 +65,17 @@ def _numbers(settings: Settings, rate: float, square_decay: float = 0, **own: fl
     if settings.get("decoupled_weight_decay"):
         decay, shrink = 0, 1 - float(settings["lr"]) * float(decay)
     factor = -1 if settings.get("maximize") else 1
-    return Numbers(rate, factor, decay, shrink, square_decay=square_decay, square_share=1 - square_decay, **own)
+    return Numbers(
+        rate, factor, decay, shrink, square_decay=square_decay, square_share=1 - square_decay, **own
+    )
 
 
 def _sgd(s: Settings, step: int) -> Numbers:
     """The first velocity is the gradient itself."""
     share, step = 1 - s["dampening"] if step > 1 else 1, step if s["dampening"] else 0
-    return _numbers(s, s["lr"], momentum=s["momentum"], mean_share=share, nesterov=bool(s["nesterov"]), step=step)
+    return _numbers(
+        s, s["lr"], momentum=s["momentum"], mean_share=share, nesterov=bool(s["nesterov"]), step=step
+    )
 
 
 def _adam(s: Settings, step: int) -> Numbers:

@@ -28,6 +28,31 @@ def test_mixed_types_a_preamble_and_names_that_our_own_code_uses(driver):
     assert_same(positive, x > 0)
 
 
+def test_a_preamble_may_define_the_names_of_our_headers(any_driver):
+    preamble = """
+        #define VEC_SIZE 3
+        #define mask 5
+        typedef int bf16, realintv, Range;
+        int divmod(int x) { return x / VEC_SIZE; }
+        int prefix_mask(int x) { return x & mask; }
+        int read_short(int x) { return divmod(x) + prefix_mask(x); }
+        int release_shared(int x) { return read_short(x); }
+    """
+    arguments, term = "short *COMPONENT, short realint", "release_shared(COMPONENT[i]) + realint"
+    kernel, x = ReductionKernel(np.int32, 0, "a + b", term, arguments, preamble=preamble), np.arange(300)
+    assert kernel(pz.to_device(x, np.int16), -2).item() == np.sum(x // 3 + (x & 5) - 2)
+
+
+def test_bfloat16_is_loaded_and_stored_as_half_is(any_driver):
+    x = normal(301).astype(pz.bfloat16)
+    y, load = pz.to_device(x), "vload_bf16(i, y)"
+    ElementwiseKernel("bf16 *y, short a", f"vstore_bf16(a * {load}, i, y)")(y, 3)
+    expected = (3 * x.astype(np.float32)).astype(pz.bfloat16)
+    assert y.get().tobytes() == expected.tobytes()
+    largest = ReductionKernel(pz.bfloat16, -np.inf, "fmax(a, b)", load, "const bf16 *y")(y)
+    assert (largest.dtype, largest.item()) == (expected.dtype, float(expected.max()))
+
+
 def test_a_small_table_can_be_indexed_by_hand(driver):
     x, table = normal(4, 3), normal(3)
     y = pz.to_device(x)
@@ -36,16 +61,16 @@ def test_a_small_table_can_be_indexed_by_hand(driver):
 
 
 @pytest.mark.parametrize(
-    ("dtype", "neutral", "join", "lift", "expected"),
+    ("dtype", "neutral", "join", "term", "expected"),
     [
         (np.float32, -np.inf, "fmax(a, b)", "-fabs(x[i])", lambda x: -abs(x).min()),
         (np.int64, 0, "a + b", "x[i] > 1 ? i : 0", lambda x: np.flatnonzero(x > 1).sum()),
         (bool, False, "a || b", "x[i] > 4", lambda x: (x > 4).any()),
     ],
 )
-def test_reductions_of_other_types(driver, dtype, neutral, join, lift, expected):
+def test_reductions_of_other_types(driver, dtype, neutral, join, term, expected):
     x = normal(70_001)
-    assert_same(ReductionKernel(dtype, neutral, join, lift, "float *x")(pz.to_device(x)), expected(x))
+    assert_same(ReductionKernel(dtype, neutral, join, term, "float *x")(pz.to_device(x)), expected(x))
 
 
 def test_a_long_sum_stays_accurate(driver):
@@ -117,7 +142,7 @@ def test_the_error_has_the_place_if_the_compiler_ignores_line_directives(any_dri
         ("const float *y", "could write nothing"),
         ("float *y, int i", "called i"),
         ("float **y", "cannot read the parameter 'float \\*\\*y'"),
-        ("short *y", "no Tensor has that type"),
+        ("float *y, half a", "no number has that type"),
     ],
 )
 def test_a_bad_parameter_list_is_named(arguments, message):

@@ -6,7 +6,7 @@ import numpy as np
 
 from .... import kernels
 from ....errors import ArgumentError, DTypeError
-from ....opencl.dtypes import FLOAT16, FLOAT32, FLOAT64, INT8, INT32
+from ....opencl.dtypes import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, INT8, INT16, INT32
 from ....opencl.shapes import Shape
 from ...record import Bad, Case, Check, Host, integers, normal
 
@@ -45,7 +45,7 @@ CHECKS = [
             Bad(Case(normal(2, 3, 4), (0, 1)), ArgumentError, "all 3 axes"),
             Bad(Case(normal(2, 3), None, integers(3, 2, dtype=INT32)), DTypeError, "out must be float32"),
         ],
-        (FLOAT32, FLOAT16, FLOAT64, INT8),
+        (FLOAT32, FLOAT16, FLOAT64, INT8, BFLOAT16, INT16),
     ),
     Check("moveaxis", kernels.moveaxis, np.moveaxis, [Case(integers(3, 4, 5, 6), 0, -2)], None, dtypes=_ONE),
     Check("swapaxes", kernels.swapaxes, np.swapaxes, [Case(integers(3, 4, 5, 6), 0, -2)], None, dtypes=_ONE),

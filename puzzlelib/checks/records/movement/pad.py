@@ -7,7 +7,7 @@ import numpy as np
 
 from .... import kernels
 from ....errors import ArgumentError, DTypeError
-from ....opencl.dtypes import FLOAT16, FLOAT32, FLOAT64, INT64, UINT8
+from ....opencl.dtypes import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, INT16, INT64, UINT8
 from ....opencl.shapes import Shape
 from ...record import Bad, Case, Check, Host, integers, normal
 
@@ -70,7 +70,7 @@ CHECKS = [
             Bad(Case(normal(3), (1, 1), "reflect", 2), ArgumentError, "takes a value"),
             Bad(Case(normal(3), (1, 1), dtype=UINT8), DTypeError, "only to a float type"),
         ],
-        dtypes=(FLOAT32, FLOAT16, FLOAT64, INT64, UINT8),
+        dtypes=(FLOAT32, FLOAT16, FLOAT64, INT64, UINT8, BFLOAT16, INT16),
     ),
     Check(
         "pad_backward",

@@ -11,7 +11,7 @@ from .... import kernels
 from ....errors import ArgumentError, DTypeError
 from ....kernels.spatial.adaptive_pooling import adaptive_max_pool, adaptive_max_pool_backward
 from ....kernels.spatial.pooling import max_pool_for_backward
-from ....opencl.dtypes import FLOAT16, INT32
+from ....opencl.dtypes import INT32, NARROW_FLOATS
 from ....opencl.shapes import Shape
 from ...record import Array, Bad, Case, Check, Host, given, integers, normal
 from ...windows import Windows
@@ -193,7 +193,7 @@ CHECKS = [
         _with_bytes,
         [_both_passes(*each) for each in _MAX[2:]],
         scaled=None,
-        dtypes=(FLOAT16,),
+        dtypes=NARROW_FLOATS,
     ),
     Check(
         "avg_pool",

@@ -7,7 +7,7 @@ import numpy as np
 from ....kernels.cores.multi_tensor import CHUNK
 from ....kernels.updates.loss_scale import PATIENCE, LossScale
 from ....opencl import Tensor
-from ....opencl.dtypes import FLOAT16, FLOAT32
+from ....opencl.dtypes import FLOAT32, NARROW_FLOATS
 from ...record import Array, Case, Check, Host, given, normal, wide
 from .optimizers import layer_sizes
 
@@ -48,6 +48,6 @@ CHECKS = [
             Case(_state(PATIENCE - 1), _planted(151, 77, np.nan)),
         ],
         lambda n: Case(_state(), *map(normal, layer_sizes(n))),
-        dtypes=(FLOAT32, FLOAT16),
+        dtypes=(FLOAT32, *NARROW_FLOATS),
     )
 ]

@@ -13,10 +13,10 @@ from ....kernels.updates import optimizers as updates
 from ....kernels.updates import update_rules
 from ....kernels.updates.loss_scale import OVERFLOWED, SCALE, UNSETTLED_SKIPS, LossScale
 from ....opencl import Tensor
-from ....opencl.dtypes import FLOAT16, FLOAT32, FLOAT64, DType
+from ....opencl.dtypes import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, DType
 from ...record import Array, Bad, Case, Check, Host, given, integers, normal, uniform, wide
 
-_ALL_FLOATS = FLOAT32, FLOAT16, FLOAT64
+_ALL_FLOATS = FLOAT32, FLOAT16, FLOAT64, BFLOAT16
 
 
 def _descent(weight: Host, gradient: Host, weight_decay: float = 0, maximize: bool = False) -> Any:
@@ -248,8 +248,8 @@ def _scaled(state: Host, weight: Host, gradient: Host, mean: Host, square: Host)
     return _adam(weight, gradient / state[SCALE], mean, square, 5 - state[UNSETTLED_SKIPS], **_settings_of(1))
 
 
-def _scaled_case(state: list[int], size: int) -> Case:
-    gradient = dataclasses.replace(normal(size, std=state[SCALE]), dtype=FLOAT16)
+def _scaled_case(state: list[int], size: int, dtype: DType = FLOAT16) -> Case:
+    gradient = dataclasses.replace(normal(size, std=state[SCALE]), dtype=dtype)
     return Case(given(state), normal(size), gradient, normal(size), uniform(size))
 
 
@@ -333,7 +333,10 @@ CHECKS = [
         "scaled_update",
         _run_scaled,
         _scaled,
-        [_scaled_case(state, 151) for state in ([512, 0, 0, 0, 0], [512, 1, 0, 0, 0], [8, 0, 0, 3, 7])],
+        [
+            *(_scaled_case(state, 151) for state in ([512, 0, 0, 0, 0], [512, 1, 0, 0, 0], [8, 0, 0, 3, 7])),
+            _scaled_case([1, 0, 0, 0, 0], 151, BFLOAT16),
+        ],
         scaled=None,
         dtypes=(FLOAT32,),
     ),

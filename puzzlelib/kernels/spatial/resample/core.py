@@ -12,21 +12,21 @@ from ...launch import (
     COALESCED_SLOTS,
     Launch,
     ceil_div,
-    divisor,
     groups_to_fill,
     make_kernel,
-    pack_in_order,
+    pack,
     planned,
     vec_size_for,
 )
 from .rules import Rule, innermost_first
 
 _FILES = tuple(f"spatial/resample/{name}.cl" for name in ("state", "rules", "rows", "windows"))
-_PLANES = 4  # of one work-item, as in windows.cl and, on a CPU, in rows.cl
-_STRIP = {"gpu": 1, "cpu": 16}  # as in rows.cl
+_WINDOW_PLANES = 4  # of one work-item; merge_components is written for that many
+_ROW_PLANES = {"gpu": 1, "cpu": 4}  # more would leave a GPU too few wavefronts
+_STRIP = {"gpu": 1, "cpu": 16}  # the vectors of a row that one work-item writes
 _LONGEST_RUN = {"gpu": 4, "cpu": 64}  # of rows
-_MOST_TAPS = 128  # of a window that one work-item of a GPU folds alone
-_STEPS = 8  # of a member of a team; fewer do not pay for merging
+_MOST_TAPS = 128  # of a window that one work-item of a GPU reduces alone
+_STEPS = 8  # of a work-item that shares a window; fewer do not pay for merging
 
 
 def resample(
@@ -43,7 +43,7 @@ def resample(
         plan.merge(result, chosen, partials, plan.rule, writes=writes)
 
 
-class _Plan(NamedTuple):
+class _Launches(NamedTuple):
     grid: bytes
     rule: bytes
     first: Launch
@@ -54,7 +54,7 @@ class _Plan(NamedTuple):
 @planned
 def _plan(
     target: Target, dtype: DType, label: str, rule: Rule, source: Shape, result: Shape, backward: bool
-) -> _Plan:
+) -> _Launches:
     vec_size, scatters = vec_size_for(target, dtype, on_gpu=4), rule.maximum and backward
     kernel = make_kernel(
         target,
@@ -65,57 +65,54 @@ def _plan(
         label=label,
         MAXIMUM=rule.maximum,
         BACKWARD=backward,
-        KIND=rule.kind,
+        KIND=rule.kind.upper(),
+        WINDOW_PLANES=_WINDOW_PLANES,
+        ROW_PLANES=_ROW_PLANES[target.schedule],
+        STRIP=_STRIP[target.schedule],
     )
-    packed = rule.packed_grid(compute_dtype(dtype)), rule.packed(source, result)
-    blocks, window = ceil_div(source[0] * source[1], _PLANES), rule.window(source, result, backward)
+    packed, window = rule.packed(kernel, source, result), rule.window(source, result, backward)
     far_apart = source[-1] > result[-1] * vec_size or result[-1] == 1 < source[-1]
     few_rows = math.prod(result) < vec_size * groups_to_fill(target) * kernel.group_size // 2
     too_serial = math.prod(window) > _MOST_TAPS or (few_rows and window[0] >= vec_size)
     if scatters or not (far_apart or (target.is_gpu and too_serial)):
-        rows_repeat = (
-            rule.kind != "linear" and not rule.maximum and len(source) > 3 and result[-2] > source[-2]
-        )
-        blocks = source[0] * source[1] if target.is_gpu else blocks
-        return _Plan(
-            *packed, _by_rows(target, kernel, vec_size, blocks, innermost_first(result), rows_repeat)
-        )
+        repeat = rule.kind != "linear" and not rule.maximum and len(source) > 3 and result[-2] > source[-2]
+        return _Launches(*packed, _by_rows(target, kernel, vec_size, result, repeat))
 
     pixels, vectors = math.prod(result[2:]), ceil_div(window[0], vec_size)
-    units = blocks * pixels
-    team_bits, split_bits = _teams(target, units, vectors, window[1] * window[2])
-    column_bits = min(_log2(vectors), team_bits + split_bits)
-    teams = pack_in_order(units, team_bits, column_bits, split_bits, divisor(pixels))
+    units = ceil_div(source[0] * source[1], _WINDOW_PLANES) * pixels
+    segment_bits, split_bits = _segments(target, units, vectors, window[1] * window[2])
+    column_bits = min(_log2(vectors), segment_bits + split_bits)
+    bits = {"segment_bits": segment_bits, "column_bits": column_bits, "split_bits": split_bits}
+    partition = pack(kernel, "Partition", units=units, pixels=pixels, **bits)
 
-    def launch(function: str, bits: int) -> Launch:
-        return Launch(kernel._replace(function=function), ceil_div(units << bits, kernel.group_size), teams)
+    def launch(function: str, item_bits: int) -> Launch:
+        groups = ceil_div(units << item_bits, kernel.group_size)
+        return Launch(kernel._replace(function=function), groups, partition)
 
-    first = launch("resample_windows", team_bits + split_bits)
+    first = launch("resample_windows", segment_bits + split_bits)
     merge = launch("merge_windows", split_bits) if split_bits else None
-    return _Plan(*packed, first, merge, (units << split_bits) * vec_size * (1 + rule.maximum))
+    return _Launches(*packed, first, merge, (units << split_bits) * vec_size * (1 + rule.maximum))
 
 
-def _by_rows(
-    target: Target, kernel: Kernel, vec_size: int, blocks: int, sizes: Shape, repeat: bool
-) -> Launch:
+def _by_rows(target: Target, kernel: Kernel, vec_size: int, result: Shape, repeat: bool) -> Launch:
+    blocks, sizes = ceil_div(result[0] * result[1], _ROW_PLANES[target.schedule]), innermost_first(result)
     strips, rows = ceil_div(sizes[0], vec_size * _STRIP[target.schedule]), blocks * sizes[1] * sizes[2]
     run = _LONGEST_RUN[target.schedule]
     while run > 1 and strips * rows < run * groups_to_fill(target) * kernel.group_size:
         run //= 2
     items = strips * ceil_div(rows, run)
-    return Launch(
-        kernel, ceil_div(items, kernel.group_size), pack_in_order(divisor(strips), rows, run, items, repeat)
-    )
+    tiling = pack(kernel, "Tiling", strips=strips, rows=rows, run=run, items=items, rows_repeat=repeat)
+    return Launch(kernel, ceil_div(items, kernel.group_size), tiling)
 
 
-def _teams(target: Target, units: int, vectors: int, rows: int) -> tuple[int, int]:
-    """Log2 of the members of a team, and of the teams that split a window of `rows` × `vectors`."""
+def _segments(target: Target, units: int, vectors: int, rows: int) -> tuple[int, int]:
+    """Log2 of the work-items of a segment, and of the segments that split a window of `rows` × `vectors`."""
     if not target.is_gpu:
         return 0, 0
     busy, group_bits = _log2(ceil_div(rows * vectors, _STEPS)), _log2(target.max_group)
-    team_bits = min(max(busy, _log2(min(vectors, COALESCED_SLOTS))), group_bits)
+    segment_bits = min(max(busy, _log2(min(vectors, COALESCED_SLOTS))), group_bits)
     to_fill = _log2(ceil_div(groups_to_fill(target), max(units, 1)))
-    return team_bits, max(0, min(busy - team_bits, to_fill, group_bits))
+    return segment_bits, max(0, min(busy - segment_bits, to_fill, group_bits))
 
 
 def _log2(count: int) -> int:

@@ -31,7 +31,9 @@ class Rule(NamedTuple):
         grid = pack(kernel, "Grid", self, scale=scales, inverse=[1 / each if each else 0 for each in scales])
         sizes = {"from": innermost_first(source), "to": innermost_first(result)}
         pixels = {"from_pixels": math.prod(source[2:]), "to_pixels": math.prod(result[2:])}
-        return grid, pack(kernel, "Rule", rank=len(source) - 2, planes=math.prod(source[:2]), **sizes, **pixels)
+        return grid, pack(
+            kernel, "Rule", rank=len(source) - 2, planes=math.prod(source[:2]), **sizes, **pixels
+        )
 
 
 def innermost_first(shape: Shape) -> Shape:
