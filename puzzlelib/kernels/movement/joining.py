@@ -42,7 +42,7 @@ def _joined(out: Tensor | None, shape: Shape, parts: list[Tensor]) -> Tensor:
 
 
 def _copy_into(place: View, x: Tensor) -> None:
-    (source,) = in_place_of_copies([x], [place])
+    source = in_place_of_copies([x], [place])[0] if x._storage.lazy_copy else x
     if not (isinstance(source, View) and try_transpose(source, place)):
         assign(place, x)
 

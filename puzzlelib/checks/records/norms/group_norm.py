@@ -76,7 +76,7 @@ def _backward_case(shape: Shape, groups: int, needs: tuple[bool, ...] = (True,) 
 
 
 _ONLY_DX = (True, False, False)
-# The last of each is too long for one team.
+# The last of each is too long for rows.cl.
 _GROUPED = [((3, 6, 5, 7), 2), ((41, 15, 3), 3), ((5, 21), 3), ((0, 4, 3), 2), ((2, 6, 37, 37), 2)]
 _MAPS = [(3, 5, 7, 9), (41, 7, 3), (0, 3, 4), (2, 2, 4099)]
 

@@ -51,7 +51,7 @@ def _tokens(n: int) -> tuple[Shape, Shape]:
     return (4 * n, max(n, 32)), (8 * n + 256,)
 
 
-# The last is too long for one team.
+# The last is too long for rows.cl.
 _SHAPES: list[tuple[Shape, Shape]] = [
     ((5, 7), (3, 7)),
     ((301,), (3,)),
