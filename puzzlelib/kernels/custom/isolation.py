@@ -3,7 +3,7 @@
 import re
 
 _MACROS = re.compile(r"#\s*define\s+(\w+)")
-_DECLARED = re.compile(r"INLINE \S+ (\w+)\(|\} (\w+);|typedef .* (\w+);")
+_DECLARED = re.compile(r"INLINE (?:__attribute__\S+ )?\S+ (\w+)\(|\n\} (\w+);|typedef .* (\w+);")
 _PASTED = re.compile(r"(read|write|store)_(u?char|short|int|long|float|double)")  # by DEFINE_ACCESS
 
 

@@ -10,10 +10,8 @@ from ...opencl.shapes import Shape, as_shape, pad_shape, resolve_axis
 from ...opencl.tensor import Tensor
 from ...opencl.views import Array, View
 from ..launch import expect_tensor, unrecorded
-from ..launch.layouts import in_place_of_copies
 from ..pointwise.elementwise import assign, convert
 from .axes import as_view, destination_for
-from .tiled_copy import try_transpose
 
 
 def listed(tensors: Iterable[Tensor]) -> list[Tensor]:
@@ -41,12 +39,6 @@ def _joined(out: Tensor | None, shape: Shape, parts: list[Tensor]) -> Tensor:
     return destination_for(out, shape, result_dtype(x.dtype for x in parts), *parts)
 
 
-def _copy_into(place: View, x: Tensor) -> None:
-    source = in_place_of_copies([x], [place])[0] if x._storage.lazy_copy else x
-    if not (isinstance(source, View) and try_transpose(source, place)):
-        assign(place, x)
-
-
 @unrecorded
 def concatenate(tensors: Sequence[Tensor], axis: int = 0, out: Tensor | None = None) -> Tensor:
     """Join Tensors along an axis that they have."""
@@ -58,7 +50,7 @@ def concatenate(tensors: Sequence[Tensor], axis: int = 0, out: Tensor | None = N
     sizes = [x.shape[axis] for x in parts]
     out = _joined(out, _with_size(first, axis, sum(sizes)), parts)
     for place, x in zip(_parts(out, sizes, axis), parts, strict=True):
-        _copy_into(place, x)
+        assign(place, x)
     return out
 
 
@@ -124,7 +116,7 @@ def depth_concat(tensors: Sequence[Tensor], out: Tensor | None = None) -> Tensor
     for band, place, x in zip(bands, _centred(out, shapes), parts, strict=True):
         if band.shape != x.shape:
             assign(band, 0)
-        _copy_into(place, x)
+        assign(place, x)
     return out
 
 

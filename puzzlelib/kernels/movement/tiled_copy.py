@@ -1,8 +1,10 @@
 """The launcher of tiled_copy.cl."""
 
-from ...opencl.dtypes import C_NAMES, FLOAT32, INT32, NARROW_FLOATS
+from ...opencl.dtypes import C_NAMES, FLOAT32, INT32, NARROW_FLOATS, DType
+from ...opencl.shapes import contiguous_strides
 from ...opencl.target import Target
-from ...opencl.views import Array, View, tensor_of
+from ...opencl.tensor import Tensor
+from ...opencl.views import View
 from ..launch import Launch, ceil_div, make_kernel, pack, planned, vec_size_for
 from ..launch.layouts import Axis, Layout, capacity_for, layout_of, merge_axes, strided_view
 
@@ -10,23 +12,24 @@ _TILES = {"gpu": (1024, 32), "cpu": (16384, 256)}  # the elements, and the heigh
 _BITS = {1: "uchar", 2: "ushort", 4: "int", 8: "ulong"}
 
 
-def try_transpose(source: View, destination: Array) -> bool:
+def try_transpose(source: View, destination: Tensor) -> bool:
     """Copy, if this is a copy whose reads would otherwise be far apart. Says whether it was."""
-    written = tensor_of(destination)
-    target, dtypes = written.driver.runtime.target, {source.tensor.dtype, written.dtype}
+    target = destination.driver.runtime.target
+    dtypes = {source.tensor.dtype, destination.dtype}
     suits = source.shape == destination.shape and (len(dtypes) == 1 or dtypes <= {*NARROW_FLOATS, FLOAT32})
-    launch = _plan(target, layout_of(source), layout_of(destination)) if suits and all(source.shape) else None
+    launch = _plan(target, layout_of(source), destination.dtype) if suits and destination.size else None
     if launch:
-        launch(source.tensor, written, writes=(written,))
+        launch(source.tensor, destination, writes=(destination,))
     return launch is not None
 
 
 @planned
-def _plan(target: Target, source: Layout, destination: Layout) -> Launch | None:
-    shape, result = source.shape, destination.dtype
-    across, *others = merge_axes(shape, [source.strides_in(shape), destination.strides_in(shape)])
+def _plan(target: Target, source: Layout, result: DType) -> Launch | None:
+    across, *others = merge_axes(
+        source.shape, [source.strides_in(source.shape), contiguous_strides(source.shape)]
+    )
     down = min([across, *others], key=lambda axis: abs(axis.strides[0]))
-    if down is across or across.strides[1] != 1:
+    if down is across:
         return None
     others.remove(down)
     vec_size = vec_size_for(target, INT32, on_gpu=1)
