@@ -28,6 +28,7 @@ _MESSAGES = {
     ),
 }
 FAULT_KINDS = "NO_FAULT", *_MESSAGES  # as kernels name and number them
+FAULT = np.dtype([("kind", np.int32), ("value", np.int64), ("limit", np.int64)], align=True)
 
 
 class PendingCheck:
@@ -64,7 +65,7 @@ class Faults:
         if latest is None:
             self._latest = {each: own for each, own in self._latest.items() if own.is_open or each.is_alive()}
             flags, context = cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR, self._stream.queue.context
-            self._latest[thread] = PendingCheck(cl.Buffer(context, flags, hostbuf=np.zeros(3, np.int64)))
+            self._latest[thread] = PendingCheck(cl.Buffer(context, flags, hostbuf=np.zeros(1, FAULT)))
         elif not latest.is_open:
             self._latest[thread] = PendingCheck(latest.buffer)
         return self._latest[thread]
@@ -75,10 +76,10 @@ class Faults:
             is_own = thread is state.thread or check in read or (and_orphans and not thread.is_alive())
             if is_own and check.is_open:
                 with self._lock:  # read and cleared in one go, so that only one thread raises it
-                    reading = self._stream.start_read(np.zeros(3, np.int64), check.buffer, 0)
+                    reading = self._stream.start_read(np.zeros(1, FAULT), check.buffer, 0)
                     self._stream.fill(check.buffer, 0, 0, reading.array.nbytes)
                     check.is_open = False
-                report = reading.wait()
-                if report[0]:
-                    error, message = _MESSAGES[FAULT_KINDS[report.view(np.int32)[0]]]
-                    raise error(message.format(*report[1:]))
+                (report,) = reading.wait()
+                if report["kind"]:
+                    error, message = _MESSAGES[FAULT_KINDS[report["kind"]]]
+                    raise error(message.format(report["value"], report["limit"]))

@@ -12,8 +12,8 @@ from ...opencl.runtime import Argument
 from ...opencl.target import Target
 from ...opencl.tensor import Tensor, allocate
 from ..launch import Launch, make_kernel, pack, planned, vec_size_for
-from ..launch.definitions import packer
 from ..launch.lru import entry_for
+from ..launch.structs import packer
 from ..pointwise.elementwise import overlaps
 
 CHUNK = 8192

@@ -6,7 +6,7 @@ from ...opencl.dtypes import FLOAT32
 from ...opencl.programs import Kernel
 from ...opencl.target import Target
 from ..launch import COALESCED_SLOTS, ceil_div, group_size, groups_to_fill, make_kernel, pack, planned
-from ..launch.definitions import macro_value
+from ..launch.structs import macro_value
 
 
 class Rows(NamedTuple):

@@ -13,7 +13,7 @@ from ...opencl.programs import Kernel
 from ...opencl.target import Target
 from ...opencl.tensor import Tensor
 from ..launch import Launch, ceil_div, groups_to_fill, make_kernel, refuse_recorded, round_up
-from ..launch.definitions import packer
+from ..launch.structs import packer
 from ..pointwise.elementwise import convert
 from .c_parameters import bind, parse_parameters
 from .isolation import joined_apart

@@ -1,10 +1,10 @@
 // A kernel cannot raise, so it skips a bad value and reports it. The Driver raises at its next wait.
 
-enum { FAULT_KINDS };  // from opencl/faults.py, which has the messages
+// From opencl/faults.py, which reads the kind, the value and its limit, and has the messages.
+enum { FAULT_KINDS };
 
 typedef struct {
-    int kind, unused;
-    long value, limit;
+    FAULT_FIELDS
 } Fault;
 
 INLINE void report_fault(__global Fault *fault, int kind, long value, long limit) {

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ...opencl.dtypes import C_NAMES, NARROW_FLOATS, DType, compute_dtype
-from ...opencl.faults import FAULT_KINDS
+from ...opencl.faults import FAULT, FAULT_KINDS
 from ...opencl.programs import Kernel
 from ...opencl.target import Target
 from .grids import group_size
@@ -43,13 +43,9 @@ def make_kernel(
     vec_size: int,
     group: int | None = None,
     label: str | None = None,
-    prologue: Any = "",
     **definitions: Any,
 ) -> Kernel:
-    """A kernel of the program that `files` make up, with the definitions that include/common.cl lists.
-
-    `prologue` is text that comes before them all.
-    """
+    """A kernel of the program that `files` make up, with the definitions that include/common.cl lists."""
     real, group = compute_dtype(dtype), group or group_size(target)
     definitions |= {
         "T": C_NAMES[dtype],
@@ -66,7 +62,7 @@ def make_kernel(
     header = [f"#define {name}{_macro_body(value)}" for name, value in definitions.items()]
     shorts = ["include/shorts.cl"] if any(map(_SHORTS.search, header)) else []
     texts = map(_text, ("include/common.cl", "include/vector.cl", *shorts))
-    source = "\n".join([*[prologue] * bool(prologue), *header, *texts, own, ""])
+    source = "\n".join([*header, *texts, own, ""])
     return Kernel(_interned(source), function, group, label or function)
 
 
@@ -74,7 +70,8 @@ def _for_headers(target: Target, text: str) -> dict[str, Any]:
     """What only the programs that include some header need. The others stay the same for every Target."""
     definitions: dict[str, Any] = {}
     if "include/fault.cl" in text:
-        definitions["FAULT_KINDS"] = ", ".join(FAULT_KINDS)
+        fields = (f"{C_NAMES[FAULT[name]]} {name};" for name in FAULT.names or ())
+        definitions |= {"FAULT_KINDS": ", ".join(FAULT_KINDS), "FAULT_FIELDS": " ".join(fields)}
     if target.is_gpu and target.shuffles != "none" and "include/shuffles.cl" in text:
         definitions |= {f"{target.shuffles.upper()}_SHUFFLES": 1, "SUB_GROUP": target.sub_group}
     return definitions

@@ -4,7 +4,8 @@ import ctypes
 import functools
 import math
 import re
-from collections.abc import Mapping
+import struct
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from ...opencl.programs import Kernel
@@ -26,6 +27,24 @@ def pack(kernel: Kernel, name: str, others: object = None, /, **fields: Any) -> 
     An array takes a sequence, and what that leaves out is 0, or 1 for Divisors.
     """
     return bytes(_struct(_type(kernel.source, name), fields, others))
+
+
+def macro_value(kernel: Kernel, name: str) -> int:
+    """Of a header that many programs include, whose launchers would otherwise all have to define it."""
+    return _number(kernel.source, name)
+
+
+def packer(kernel: Kernel, name: str, *fields: str) -> Callable[..., bytes]:
+    """`pack` for a flat struct that changes at every call. It takes `fields`, with arrays spread out."""
+    kinds = dict(_type(kernel.source, name)._fields_)
+    if tuple(kinds) != fields:
+        raise TypeError(f"{name} has the fields {', '.join(kinds)}, not {', '.join(fields)}")
+    codes = [
+        each._type_._type_ * each._length_ if issubclass(each, ctypes.Array) else each._type_
+        for each in kinds.values()
+    ]
+    widest = max("".join(codes), key=struct.calcsize)
+    return struct.Struct(f"{''.join(codes)}0{widest}").pack  # the last pads it as C does
 
 
 def _struct(kind: Any, given: Mapping[str, Any], others: object = None) -> Any:
