@@ -1,38 +1,89 @@
 """From the Steps of a trace to the launches of a plan."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from ..opencl import Driver
-from ..opencl.trace import Enqueue, Step
-from .graph import Fate, Graph, Node, Preparation
-from .rehearsal import Slots
+from ..kernels.fusion.capture import Capture
+from ..kernels.fusion.graph import Liveness, Node, refs
+from ..opencl import Driver, no_grad
+from ..opencl.storage import Storage
+from ..opencl.trace import Enqueue, Ref, Step
+from .net_graph import NetGraph, Preparation
 from .rules import rewrite
 
 
-class Lowered(NamedTuple):
+class Traced(NamedTuple):
+    """All that a plan depends on of a Tape."""
+
+    steps: tuple[Step, ...]
+    liveness: tuple[Liveness, ...]  # by slot
+    is_backward: tuple[bool, ...]  # by Step
+    inference: bool
+
+
+class LaunchList(NamedTuple):
     launches: list[Node]  # all of an Enqueue
-    slots: Slots
+    liveness: list[Liveness]  # the slots of the Tape, followed by those that planning adds
+    held: dict[int, tuple[Storage, int]]  # by slot: what launchers keep between calls, with its base
     preparations: list[Preparation]
     flops: int
 
 
-def lower(driver: Driver, steps: Sequence[Step], fates: tuple[Fate, ...], inference: bool) -> Lowered:
-    slots, flops = Slots(driver, fates), driver.runtime.flops
-    simple = [
-        (origin, each)
-        for origin, step in enumerate(steps)
-        for each in (
-            slots.steps_of(step, False) if getattr(step.primitive, "is_composite", False) else [step]
-        )
-    ]
-    graph = Graph([step for _, step in simple], slots.fates, inference)
+def lower(driver: Driver, traced: Traced) -> LaunchList:
+    liveness, flops = list(traced.liveness), driver.runtime.flops
+    held: dict[int, tuple[Storage, int]] = {}
+    steps, origins = [], []
+    for origin, step in enumerate(traced.steps):
+        is_composite = getattr(step.primitive, "is_composite", False)
+        parts = _Expansion(driver, defers=True).steps_of(step, liveness, held) if is_composite else [step]
+        steps += parts
+        origins += [origin] * len(parts)
+    graph = NetGraph(steps, liveness, traced.inference)
+    graph.in_backward = {position for position, origin in enumerate(origins) if traced.is_backward[origin]}
     rewrite(graph)
 
     launches = []
     for node in graph.nodes():
-        step, origin = Step(node.primitive, node.reads, node.writes), simple[node.position][0]
-        parts = [step] if isinstance(node.primitive, Enqueue) else slots.steps_of(step, to_launches=True)
-        launches += [Node(*each, origin) for each in parts]
+        parts = [Step(node.primitive, node.reads, node.writes)]
+        if not isinstance(node.primitive, Enqueue):
+            parts = _Expansion(driver, defers=False).steps_of(parts[0], liveness, held)
+        launches += [Node(*each, origins[node.position]) for each in parts]
     flops, driver.runtime.flops = driver.runtime.flops - flops, flops
-    return Lowered(launches, slots, graph.preparations, flops)
+    return LaunchList(launches, liveness, held, graph.preparations, flops)
+
+
+class _Expansion(Capture):
+    """Finds the primitives that a Step performs or, unless it `defers`, all its launches."""
+
+    is_eager = True
+
+    def dynamic(self, value: bytes) -> bytes:
+        """It follows from the primitive, so it is the same at each run."""
+        return value
+
+    def steps_of(
+        self, step: Step, liveness: list[Liveness], held: dict[int, tuple[Storage, int]]
+    ) -> list[Step]:
+        """Their workspace gets new slots."""
+        used = {ref.slot: ref.dtype for ref in refs((*step.reads, *step.writes))}
+        storages = {slot: self.stand_in(slot, (0,), dtype)._storage for slot, dtype in used.items()}
+        reads, writes = (
+            [each.on(self.driver, storages[each.slot]) if isinstance(each, Ref) else each for each in items]
+            for items in (step.reads, step.writes)
+        )
+        with self.capturing(), no_grad():
+            step.primitive.run(reads, writes)
+
+        slots = dict(self.originals)
+        for index, slot in enumerate(self.tape.slots):
+            if index not in slots:
+                slots[index] = len(liveness)
+                if slot.memory is not None and (storage := slot.storage()):
+                    held[len(liveness)] = storage, slot.base
+                liveness.append(Liveness(slot.memory is None, slot.memory is not None, slot.nbytes))
+
+        def renamed(items: tuple[Any, ...]) -> tuple[Any, ...]:
+            return tuple(
+                Ref(slots[each.slot], *each[1:]) if isinstance(each, Ref) else each for each in items
+            )
+
+        return [Step(each.primitive, renamed(each.reads), renamed(each.writes)) for each in self.tape.steps]

@@ -1,17 +1,56 @@
 """Places for the buffers that live and die inside a plan. Two share addresses if their lives do not meet."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from ..kernels.fusion.graph import Liveness, Node, refs
+
 _ALIGNMENT = 256
+_CHUNK_BYTES = 1 << 30  # of the arena
+_SMALLEST_HOST = 1 << 20  # a smaller buffer is not worth the arguments that would change with it
 
 
 class Life(NamedTuple):
     nbytes: int
     first: int  # launches, both included
     last: int
+
+
+class Placement(NamedTuple):
+    places: dict[int, tuple[int, int]]  # by slot: another slot, or after those a chunk, and the offset in it
+    chunks: list[int]  # the bytes of those of the arena
+    births: dict[int, list[int]]  # by launch: the slots whose lives it starts
+
+
+def placement_for(launches: list[Node], liveness: list[Liveness], largest_buffer: float) -> Placement:
+    lives = _lives(launches, liveness)
+    planned = [slot for slot in lives if liveness[slot].fresh and not liveness[slot].alive]
+    # What is handed out is free before its first write, and what was dropped after its last read.
+    large = [slot for slot in lives if liveness[slot].nbytes >= _SMALLEST_HOST]
+    hosts = [slot for slot in large if liveness[slot].fresh == liveness[slot].alive]
+    chunk = int(min(_CHUNK_BYTES, largest_buffer))
+    found, chunks = place([lives[slot] for slot in planned], [lives[slot] for slot in hosts], chunk)
+    buffers = [*hosts, *range(len(liveness), len(liveness) + len(chunks))]
+    places = {slot: (buffers[region], at) for slot, (region, at) in zip(planned, found, strict=True)}
+    births = defaultdict(list)
+    for slot, life in lives.items():
+        if liveness[slot].fresh:
+            births[life.first].append(slot)
+    return Placement(places, chunks, births)
+
+
+def _lives(launches: list[Node], liveness: list[Liveness]) -> dict[int, Life]:
+    """By slot. What exists before the plan lives from its start, and what outlasts it up to its end."""
+    lives: dict[int, Life] = {}
+    for index, launch in enumerate(launches):
+        for ref in refs(launch.reads):
+            own = liveness[ref.slot]
+            first = lives[ref.slot].first if ref.slot in lives else index * own.fresh
+            lives[ref.slot] = Life(own.nbytes, first, len(launches) if own.alive else index)
+    return lives
 
 
 def place(

@@ -28,9 +28,9 @@ from .runtime import Dynamic, Runtime, note_writes
 from .shapes import Shape
 from .storage import Storage, make_lazy_copies
 from .stream import Transfer
-from .tensor import Tensor
+from .tensor import Tensor, on_storage
 from .unwinding import ensuring
-from .views import View, tensor_of
+from .views import Array, View, tensor_of
 
 _make = tuple.__new__  # twice as fast as a NamedTuple's constructor, on the hottest path of a replay
 
@@ -44,9 +44,14 @@ class Ref(NamedTuple):
     dtype: DType
     strides: tuple[int, ...] | None = None  # None is contiguous
 
+    def on(self, driver: Driver, storage: Storage, base: int = 0) -> Array:
+        """What it names, with `storage` in its slot."""
+        tensor = on_storage(driver, storage, base + self.offset, self.shape, self.dtype)
+        return tensor if self.strides is None else View(tensor, self.shape, self.strides)
+
 
 class Enqueue(NamedTuple):
-    """The operation of a Step that is a launch as it stands. Its reads are the kernel's arguments."""
+    """The primitive of a Step that is a launch as it stands. Its reads are the kernel's arguments."""
 
     kernel: Kernel
     groups: int
@@ -91,7 +96,7 @@ class Trace(Interceptor):
 
     def __init__(self, driver: Driver, run: Callable[[Trace, Tape], None], defers: bool = True) -> None:
         self.driver, self.run = driver, run
-        self.defers = defers  # whether operations are noted whole, or as the launches that they make
+        self.defers = defers  # whether primitives are noted as such, or as the launches that they make
         self.inference, self.thread = not state.enabled, state.thread
         self.tape = Tape([], [], [], [], {}, {})
         self._slots: dict[int, int] = {}  # by serial

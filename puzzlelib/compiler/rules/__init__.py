@@ -1,29 +1,35 @@
-"""The rewrites of a graph. Each keeps the results, within rounding, whoever else reads what it touches."""
+"""The rewrites of a compiled call. Each keeps the results, whoever else reads what it touches.
 
-from ..graph import Graph
-from .chains import join_chains, join_first_readers
-from .dead import drop_dead_work
+Those of element-wise work and reductions are in kernels/fusion/, and those of products are here.
+"""
+
+from ...kernels.fusion.rounding import widen_intermediates
+from ...kernels.fusion.rules.cleanup import drop_dead_code, rename_overwritten
+from ...kernels.fusion.rules.horizontal import join_sibling_reductions
+from ...kernels.fusion.rules.recompute import recompute_from_read_inputs, recompute_in_each_reader
+from ...kernels.fusion.rules.vertical import join_chains, join_first_readers
+from ..net_graph import NetGraph
+from .channel_statistics import move_statistics_into_convolutions
+from .epilogues import append_epilogue_ops
 from .folding import fold_batch_norms
-from .repeats import recompute_from_read_inputs, repeat_in_each_reader
-from .siblings import join_sibling_sums
-from .statistics import tally_in_convolutions
-from .tails import append_tails
 
-# The first two look for steps of batch norm, which the others would dissolve.
 RULES = (
-    drop_dead_work,
+    drop_dead_code,
+    # These two look for steps of batch norm, which the others would dissolve.
     fold_batch_norms,
-    tally_in_convolutions,
+    move_statistics_into_convolutions,
+    rename_overwritten,
+    widen_intermediates,
     join_chains,
-    repeat_in_each_reader,
+    recompute_in_each_reader,
     recompute_from_read_inputs,
-    join_sibling_sums,
-    drop_dead_work,
-    append_tails,
+    join_sibling_reductions,
+    drop_dead_code,
+    append_epilogue_ops,
     join_first_readers,
 )
 
 
-def rewrite(graph: Graph) -> None:
+def rewrite(graph: NetGraph) -> None:
     for rule in RULES:
         rule(graph)

@@ -5,14 +5,15 @@ from typing import Any
 
 from ...kernels.conv import Convolution
 from ...kernels.cores.map import Elementwise
+from ...kernels.fusion.graph import Node, refs
 from ...kernels.gemm.epilogue import Multiply
 from ...kernels.norms.batch_norm import fold_batch_norm
-from ...opencl.dtypes import FLOAT16
+from ...opencl.dtypes import NARROW_FLOATS
 from ...opencl.trace import Ref
-from ..graph import Graph, Node, refs
+from ..net_graph import NetGraph
 
 
-def fold_batch_norms(graph: Graph) -> None:
+def fold_batch_norms(graph: NetGraph) -> None:
     for norm in graph.nodes(Elementwise) if graph.inference else ():
         if not _is_call(norm, "standardize"):
             continue
@@ -23,8 +24,8 @@ def fold_batch_norms(graph: Graph) -> None:
         relative_mean, running_mean, running_var, eps = statistics.reads
         inputs = *layer.reads[1:3], running_mean, running_var, gain, shift, eps
         is_fixed = not isinstance(relative_mean, Ref) and all(map(graph.is_constant, refs(inputs)))
-        # Half weights could overflow or vanish under the new scale.
-        if not is_fixed or x.dtype == FLOAT16 or not _has_a_filter_for_each_channel(layer, norm):
+        # Weights of 16 bits would be rounded again under the new scale, and half could overflow or vanish.
+        if not is_fixed or x.dtype in NARROW_FLOATS or not _has_a_filter_for_each_channel(layer, norm):
             continue
         if not graph.is_needed(x, norm) and graph.can_move(layer, norm.position):
             weight, (weight_slot, bias_slot) = layer.reads[1], graph.prepare(fold_batch_norm, inputs, 2)
@@ -40,9 +41,8 @@ def _is_call(node: Node, function: str) -> bool:
 
 def _has_a_filter_for_each_channel(layer: Node, norm: Node) -> bool:
     y, weight, multiplication = layer.writes[0].shape, layer.reads[1], layer.primitive.multiplication
-    if layer.primitive.epilogue_op or not (
-        isinstance(multiplication, Convolution) or _is_linear(multiplication, weight)
-    ):
+    has_filters = isinstance(multiplication, Convolution) or _is_linear(multiplication, weight)
+    if layer.primitive.epilogue_op or weight.strides is not None or not has_filters:
         return False
     column, per_channel = (1, y[1], 1), list(refs(norm.reads[1:]))
     by_channel = norm.reads[0].shape == (*y[:2], math.prod(y[2:])) and y[1] == weight.shape[0]

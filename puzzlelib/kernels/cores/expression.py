@@ -8,8 +8,13 @@ from typing import Any, NamedTuple, TypeAlias
 
 from ..launch import Generated, planned
 
-# Any functions of these files can stand in one program, with each core.
-LIBRARY = frozenset({"pointwise/elementwise.cl", "pointwise/functions.cl", "norms/normalize.cl"})
+
+def is_joinable_file(file: str) -> bool:
+    """Whether it can stand in one program with all others of its kind, and with any core.
+
+    The files of other families also hold kernels and reductions, which need definitions of their own.
+    """
+    return file.startswith("pointwise/") or file == "norms/normalize.cl"
 
 
 class Call(NamedTuple):
@@ -34,7 +39,7 @@ class Expression(NamedTuple):
 
     @property
     def is_joinable(self) -> bool:
-        return all(call.file in LIBRARY for call in self.calls)
+        return all(is_joinable_file(call.file) for call in self.calls)
 
     def sources(self, name: str) -> tuple[str, ...]:
         """For make_kernel: the files that it needs, and its own text as a function like those it calls."""

@@ -66,8 +66,8 @@ class Elementwise(NamedTuple):
     real: DType
 
     @property
-    def summed(self) -> int:
-        """As for Sums."""
+    def reductions(self) -> int:
+        """As for MapReduce."""
         return 0
 
     def run(self, reads: Sequence[Any], writes: Sequence[Array]) -> None:

@@ -1,4 +1,4 @@
-"""Work that a trace notes whole, so that the compiler can join it to other work before it is planned."""
+"""Work that a trace notes as one Step, so that it can be joined to other work before it is planned."""
 
 import struct
 from collections.abc import Sequence

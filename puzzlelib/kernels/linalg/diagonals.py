@@ -6,7 +6,7 @@ from ...errors import ArgumentError
 from ...opencl.shapes import as_integers
 from ...opencl.tensor import Tensor
 from ...opencl.views import View
-from ..cores.sums import add_up
+from ..cores.map_reduce import add_up
 from ..launch import expect_floats, unrecorded
 from ..pointwise.elementwise import convert
 

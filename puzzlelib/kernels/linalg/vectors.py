@@ -8,8 +8,8 @@ from ...opencl.dtypes import compute_dtype
 from ...opencl.shapes import Shape
 from ...opencl.tensor import Tensor
 from ..cores.map import Map
+from ..cores.map_reduce import add_up
 from ..cores.reduce import Reduction
-from ..cores.sums import add_up
 from ..gemm.grouped import matrices_of, mul_tensor_on_vec_group
 from ..launch import expect_floats, expect_shape, unrecorded
 from ..launch.outputs import output_for

@@ -10,7 +10,7 @@ from ...opencl.faults import FAULTS
 from ...opencl.shapes import Shape, broadcast_shapes, contiguous_strides
 from ...opencl.target import Target
 from ...opencl.tensor import Tensor
-from ..cores.sums import add_up
+from ..cores.map_reduce import add_up
 from ..launch import (
     COALESCED_SLOTS,
     Launch,

@@ -10,7 +10,7 @@ from ...opencl.shapes import as_integers
 from ...opencl.target import Target
 from ...opencl.tensor import Tensor
 from ...opencl.watchdog import work_of
-from ..cores.sums import add_up
+from ..cores.map_reduce import add_up
 from ..launch import (
     Launch,
     expect_floats,

@@ -10,7 +10,7 @@ from ...opencl.dtypes import compute_dtype
 from ...opencl.shapes import Shape
 from ...opencl.tensor import Tensor
 from ..cores.map import Map
-from ..cores.sums import add_up_terms
+from ..cores.map_reduce import add_up_terms
 from ..launch import expect_floats, expect_shape, expect_tensor, unrecorded
 from ..launch.primitive import pack_number, perform
 from ..pointwise.elementwise import assign

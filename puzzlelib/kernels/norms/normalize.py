@@ -9,7 +9,7 @@ from ...opencl.shapes import Shape
 from ...opencl.tensor import Tensor
 from ...opencl.views import Array
 from ..cores.map import Map
-from ..cores.sums import add_up_terms
+from ..cores.map_reduce import add_up_terms
 from ..launch import expect_floats, expect_tensor
 from ..launch.primitive import Packed, perform
 from ..reducing.moments import Moments, first_values

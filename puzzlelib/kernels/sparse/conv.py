@@ -8,7 +8,7 @@ from ...opencl.shapes import Shape
 from ...opencl.target import Target
 from ...opencl.tensor import Tensor
 from ...opencl.tuning import Tunable
-from ..cores.sums import add_up
+from ..cores.map_reduce import add_up
 from ..launch import expect_floats, expect_shape, planned, unrecorded
 from ..pointwise.elementwise import convert
 from . import cpu, gpu

@@ -10,8 +10,8 @@ from ...opencl.dtypes import INT32, DType, compute_dtype
 from ...opencl.shapes import Shape
 from ...opencl.target import Target
 from ...opencl.tensor import Tensor
+from ..cores.map_reduce import add_up
 from ..cores.segments import scatter_sum
-from ..cores.sums import add_up
 from ..launch import (
     Launch,
     ceil_div,

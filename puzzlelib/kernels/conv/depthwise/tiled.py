@@ -8,7 +8,7 @@ from ....opencl.shapes import Shape
 from ....opencl.target import Target
 from ....opencl.tensor import Tensor
 from ....opencl.watchdog import work_of
-from ...cores.sums import add_up
+from ...cores.map_reduce import add_up
 from ...gemm.epilogue import Ending, Epilogue
 from ...launch import (
     Launch,

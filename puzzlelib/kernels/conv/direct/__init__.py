@@ -9,7 +9,7 @@ from ....opencl.runtime import Argument
 from ....opencl.target import Target
 from ....opencl.tensor import Tensor
 from ....opencl.watchdog import work_of
-from ...cores.sums import add_up
+from ...cores.map_reduce import add_up
 from ...cores.workers import ticket
 from ...gemm.epilogue import Ending, Epilogue
 from ...launch import Launch, ceil_div, divisor, groups_to_fill, make_kernel, pack_in_order, planned, round_up

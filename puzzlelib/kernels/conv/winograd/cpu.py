@@ -6,7 +6,7 @@ from typing import NamedTuple
 from ....opencl.dtypes import FLOAT32, DType
 from ....opencl.target import Target
 from ....opencl.tensor import Tensor
-from ...cores.sums import add_up
+from ...cores.map_reduce import add_up
 from ...cores.workers import ticket
 from ...gemm.epilogue import Ending, Epilogue
 from ...launch import Launch, ceil_div, divisor, make_kernel, pack_in_order, planned, round_up

@@ -1,4 +1,4 @@
-"""Sums and other reducers of an expression's outputs, on the reduction core."""
+"""Sums and other reductions of an expression's outputs, on the reduction core."""
 
 import math
 from collections.abc import Sequence
@@ -12,15 +12,15 @@ from ..launch.primitive import perform
 from .expression import Expression, one_call
 from .reduce import Reduction
 
-MOST_SUMS = 4  # of one kernel, whose states must fit in local memory
+MOST_REDUCERS = 4  # of one kernel, whose states must fit in local memory
 
 _IDENTITY = Expression(1, (), (0,))
 
 
-class Sums(NamedTuple):
+class MapReduce(NamedTuple):
     """The Primitive that reads an expression's operands, all broadcast to the first array among them.
 
-    It writes the first outputs reduced over `axes`, each by its reducer, and then the others whole.
+    It writes the first outputs reduced over `axes`, each by its reducer, and then the others in full.
     """
 
     expression: Expression
@@ -30,15 +30,16 @@ class Sums(NamedTuple):
     divisor: int | None = None  # of a mean, if not the number of its terms
 
     @property
-    def summed(self) -> int:
+    def reductions(self) -> int:
+        """How many of its writes are reduced."""
         return len(self.reducers)
 
     def run(self, reads: Sequence[Any], writes: Sequence[Any]) -> None:
-        sums, stored = writes[: self.summed], writes[self.summed :]
+        results, stored = writes[: self.reductions], writes[self.reductions :]
         shape = next(each.shape for each in reads if isinstance(each, Tensor | View))
-        reduction = Reduction("", "terms", self.summed, terms=self.expression, reducers=self.reducers)
+        reduction = Reduction("", "terms", self.reductions, terms=self.expression, reducers=self.reducers)
         count = math.prod(shape[axis] for axis in self.axes) if self.divisor is None else self.divisor
-        reduction(reads, self.axes, *sums, dtype=self.real, number=count, stored=stored)
+        reduction(reads, self.axes, *results, dtype=self.real, number=count, stored=stored)
 
 
 def add_up(
@@ -50,7 +51,7 @@ def add_up(
     divisor: int | None = None,
 ) -> None:
     perform(
-        Sums(_IDENTITY, compute_dtype(dtype), (reducer,), axes, divisor),
+        MapReduce(_IDENTITY, compute_dtype(dtype), (reducer,), axes, divisor),
         in_place_of_copies((x,), (out,)),
         (out,),
     )
@@ -68,7 +69,7 @@ def add_up_terms(
     expression = one_call(file, function, len(inputs), len(sums))
     reducers = ("sum" if divisor is None else "mean",) * len(sums)
     perform(
-        Sums(expression, compute_dtype(sums[0].dtype), reducers, axes, divisor),
+        MapReduce(expression, compute_dtype(sums[0].dtype), reducers, axes, divisor),
         in_place_of_copies(inputs, sums),
         sums,
     )

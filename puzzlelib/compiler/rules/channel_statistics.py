@@ -1,15 +1,15 @@
-"""Batch norm's statistics are tallied in the epilogue of the convolution before it."""
+"""Batch norm's statistics are gathered in the epilogue of the convolution before it."""
 
 import math
 
 from ...kernels.conv import Convolution
+from ...kernels.fusion.graph import Graph, Node
 from ...kernels.gemm.epilogue import Multiply
 from ...kernels.reducing.moments import Moments
 from ...opencl.dtypes import FLOAT32
-from ..graph import Graph, Node
 
 
-def tally_in_convolutions(graph: Graph) -> None:
+def move_statistics_into_convolutions(graph: Graph) -> None:
     for moments in graph.nodes(Moments):
         (x,), (mean, variance) = moments.reads, moments.writes
         conv = graph.source(x, moments, Multiply)

@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from ..opencl.storage import Storage
-from ..opencl.tensor import Tensor
-from ..opencl.trace import Ref, Slot, Step
+from ...opencl.shapes import Shape
+from ...opencl.trace import Ref, Step
+from ..cores.map import Elementwise
+from ..cores.map_reduce import MapReduce
 
 
-class Fate(NamedTuple):
-    """What a plan depends on of a Slot."""
+class Liveness(NamedTuple):
+    """What fusion and the memory plan depend on of a Slot."""
 
     fresh: bool  # made in the trace, so it has no memory yet
     alive: bool  # someone still holds it, so its content must be right at the end
@@ -22,15 +23,16 @@ class Fate(NamedTuple):
     shared: bool = False
 
 
-_OUTSIDE = {shared: Fate(False, True, 0, shared) for shared in (False, True)}
+OUTSIDE = Liveness(fresh=False, alive=True, nbytes=0)
 
 
-def fate_of(slot: Slot, storage: Storage | None) -> Fate:
-    if slot.memory is None:
-        return Fate(True, storage is not None, slot.nbytes)
-    if storage is None and not slot.shared:
-        return Fate(False, False, slot.nbytes)
-    return _OUTSIDE[slot.shared]
+class Limits(NamedTuple):
+    """Of one fused kernel."""
+
+    calls: float
+    numbers: float
+    axes: float
+    integers: bool  # whether an integer may pass from call to call as a float
 
 
 @dataclass(eq=False)
@@ -41,35 +43,46 @@ class Node:
     position: int  # the Step in whose place it runs
 
 
-class Preparation(NamedTuple):
-    """Work on weights alone, whose results are kept until one of them changes."""
-
-    function: Callable[..., Sequence[Tensor]]
-    reads: tuple[Any, ...]
-    slots: tuple[int, ...]  # of the results
-
-
 def refs(items: Iterable[Any]) -> Iterator[Ref]:
     return (item for item in items if isinstance(item, Ref))
+
+
+def changed(items: Iterable[Any], old: int, **fields: Any) -> tuple[Any, ...]:
+    """With other fields in the Refs to the slot `old`."""
+    return tuple(
+        each._replace(**fields) if isinstance(each, Ref) and each.slot == old else each for each in items
+    )
 
 
 def size_of(ref: Ref) -> int:
     return math.prod(ref.shape)
 
 
+def shape_of(node: Node) -> Shape:
+    """Of the elements that an element-wise node or a reduction goes over."""
+    return next(refs(node.reads if isinstance(node.primitive, MapReduce) else node.writes)).shape
+
+
+def is_joinable(node: Node) -> bool:
+    primitive = node.primitive
+    in_floats = isinstance(primitive, Elementwise | MapReduce) and primitive.real.kind == "f"
+    return in_floats and primitive.expression.is_joinable and math.prod(shape_of(node)) > 0
+
+
 class Graph:
-    def __init__(self, steps: Sequence[Step], fates: list[Fate], inference: bool) -> None:
-        self.fates, self.inference = fates, inference
-        self.preparations: list[Preparation] = []
+    def __init__(self, steps: Sequence[Step], liveness: list[Liveness], limits: Limits) -> None:
+        self.liveness, self.limits = liveness, limits
+        self.in_backward: set[int] = set()  # the positions of a backward pass
+        self.widened: set[int] = set()  # slots: see rounding.py
         self._nodes: list[Node | None] = [None] * len(steps)
         self._readers: dict[int, set[Node]] = defaultdict(set)
         self._writers: dict[int, set[Node]] = defaultdict(set)
         for position, step in enumerate(steps):
             self.add(Node(*step, position))
 
-    def nodes(self, *kinds: type, backward: bool = False) -> Iterator[Node]:
+    def nodes(self, *kinds: type, reverse: bool = False) -> Iterator[Node]:
         """In their order, each as it is when its turn comes."""
-        for position in range(len(self._nodes))[:: -1 if backward else 1]:
+        for position in range(len(self._nodes))[:: -1 if reverse else 1]:
             node = self._nodes[position]
             if node is not None and (not kinds or isinstance(node.primitive, kinds)):
                 yield node
@@ -94,12 +107,12 @@ class Graph:
         self.remove(*olds)
         return self.add(new)
 
-    def prepare(self, function: Callable[..., Sequence[Tensor]], reads: tuple[Any, ...], count: int) -> range:
-        """The slots of the results of `function(*reads)`, in which a number is packed."""
-        slots = range(len(self.fates), len(self.fates) + count)
-        self.fates += [_OUTSIDE[False]] * count
-        self.preparations.append(Preparation(function, reads, tuple(slots)))
-        return slots
+    def add_slot(self, liveness: Liveness) -> int:
+        self.liveness.append(liveness)
+        return len(self.liveness) - 1
+
+    def writers(self, ref: Ref) -> list[Node]:
+        return sorted(self._writers[ref.slot], key=lambda node: node.position)
 
     def readers(self, ref: Ref) -> list[Node]:
         """Of any part of its buffer, in their order."""
@@ -107,9 +120,9 @@ class Graph:
 
     def is_whole(self, ref: Ref) -> bool:
         """Whether it is all of a buffer that was made in the trace, in order."""
-        fate = self.fates[ref.slot]
-        covers = 0 < size_of(ref) * ref.dtype.itemsize == fate.nbytes
-        return fate.fresh and covers and ref.offset == 0 and ref.strides is None
+        own = self.liveness[ref.slot]
+        covers = 0 < size_of(ref) * ref.dtype.itemsize == own.nbytes
+        return own.fresh and covers and ref.offset == 0 and ref.strides is None
 
     def source(self, ref: Any, reader: Node, kind: type) -> Node | None:
         """The node that made this whole value for `reader`, if it is of that kind and the only writer."""
@@ -124,12 +137,12 @@ class Graph:
 
     def is_needed(self, ref: Ref, *but: Node) -> bool:
         """Whether the user, or a node other than these, may read it."""
-        return self.fates[ref.slot].alive or not self._readers[ref.slot].issubset(but)
+        return self.liveness[ref.slot].alive or not self._readers[ref.slot].issubset(but)
 
     def is_constant(self, ref: Ref) -> bool:
         """Whether it is from before the trace, stays as it is, and counts all writes in its version."""
-        fate = self.fates[ref.slot]
-        return not fate.fresh and fate.alive and not fate.shared and not self._writers[ref.slot]
+        own = self.liveness[ref.slot]
+        return not own.fresh and own.alive and not own.shared and not self._writers[ref.slot]
 
     def can_repeat(self, node: Node, position: int) -> bool:
         """Whether its inputs are still the same at a later position."""

@@ -1,0 +1,152 @@
+"""`fuse`: a Python function of Tensor operations as generated kernels."""
+
+import functools
+import types
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from ...errors import ArgumentError, DTypeError
+from ...opencl import Driver
+from ...opencl.lazy_copies import lazy_copy, strided
+from ...opencl.storage import Storage
+from ...opencl.tensor import Tensor, allocate
+from ...opencl.trace import Ref, Step
+from ...opencl.views import View
+from ..cores.map import Map
+from ..launch import Generated, refuse_recorded
+from ..launch.primitive import perform
+from .capture import Capture
+from .passes import Pass, passes_for
+from .refusals import expect_joinable, refusal
+
+_COPY = Map("pointwise/elementwise.cl", "copy")
+
+
+def fuse(function: Callable[..., Any]) -> "Fused":
+    """Turn a function of element-wise operations and reductions into one pass over its inputs.
+
+    It takes Tensors, lists of them and plain values, and returns a Tensor or a tuple. Like the other
+    kernels, it records nothing. Its Python runs at each call, so nothing in it is frozen.
+    """
+    if not callable(function):
+        raise DTypeError(f"fuse takes a function, got {function!r}")
+    return Fused(function)
+
+
+class Fused:
+    def __init__(self, function: Callable[..., Any]) -> None:
+        functools.update_wrapper(self, function, updated=())
+        self._function, self._name = function, getattr(function, "__name__", type(function).__name__)
+        self._latest: list[Pass] | None = None
+
+    @property
+    def source(self) -> str:
+        """The OpenCL C that was generated for the latest call: a function for each pass."""
+        if self._latest is None:
+            raise ArgumentError(
+                f"{self._name} has no source yet: it depends on the arguments, so call it first"
+            )
+        parts = (
+            each.primitive.expression.sources(f"pass{number}") for number, each in enumerate(self._latest, 1)
+        )
+        return "\n\n".join(text for sources in parts for text in sources if isinstance(text, Generated))
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        return self if instance is None else types.MethodType(self, instance)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        name, given = self._name, _tensors_in((args, kwargs))
+        refuse_recorded(name, given)
+        if not given:
+            raise DTypeError(f"{name} got no Tensor: use puzzlelib.to_device")
+        call = _Call(name, given[0].driver)
+        with call.capturing():
+            returned = self._function(*_map_nested(call.argument, args), **_map_nested(call.argument, kwargs))
+            if not (outputs := _tensors_in(returned)):
+                raise DTypeError(
+                    f"{name} must return a Tensor or a tuple of them, got {type(returned).__name__}"
+                )
+            refuse_recorded(name, outputs)  # it may have found a Parameter elsewhere
+            refs = tuple(map(call.result, outputs))
+        self._latest = passes = passes_for(name, tuple(call.tape.steps), call.sizes(), refs)
+        results = iter(call.run_passes(passes, refs))
+        return _map_nested(lambda _: next(results), returned)
+
+
+class _Call(Capture):
+    def __init__(self, name: str, driver: Driver) -> None:
+        super().__init__(driver)
+        self._name = name
+        self._written: set[int] = set()  # slots
+
+    def argument(self, tensor: Tensor) -> Tensor:
+        self.driver.runtime.expect_own(tensor, self._name)
+        view = strided(tensor)
+        if not isinstance(view, View):
+            return self.stand_in(tensor, tensor.shape, tensor.dtype)
+        # Steps read the source where they can. Elsewhere they read the argument, which then copies itself.
+        source = view._replace(tensor=self.stand_in(view.tensor, (0,), tensor.dtype))
+        return self.note(tensor, lazy_copy(source, lambda *_: None))
+
+    def result(self, tensor: Tensor) -> Ref:
+        """One that was there before needs memory of its own."""
+        if not tensor._storage.lazy_copy and (ref := self.ref(tensor)).slot in self._written:
+            return ref
+        _COPY((tensor,), copy := tensor._new())
+        return self.ref(copy)
+
+    def sizes(self) -> tuple[int | None, ...]:
+        return tuple(
+            None if slot.memory is not None or index in self.originals else slot.nbytes
+            for index, slot in enumerate(self.tape.slots)
+        )
+
+    def run_passes(self, passes: list[Pass], results: tuple[Ref, ...]) -> list[Any]:
+        driver, values = self.driver, self.tape.values
+        places = {slot: (tensor._storage, tensor._offset) for slot, tensor in self.originals.items()}
+        for index, slot in enumerate(self.tape.slots):
+            if slot.memory is not None:  # the function found it elsewhere
+                places[index] = slot.storage() or Storage(slot.memory, slot.nbytes), slot.base
+        for ref in (ref for each in passes for ref in each.writes):
+            places[ref.slot] = allocate(driver, ref.shape, ref.dtype)._storage, 0
+        for primitive, reads, writes in passes:
+            arguments = [
+                each.on(driver, *places[each.slot])
+                if isinstance(each, Ref)
+                else each.packed(values, primitive.real)
+                for each in reads
+            ]
+            perform(primitive, arguments, [ref.on(driver, *places[ref.slot]) for ref in writes])
+        return [ref.on(driver, *places[ref.slot]) for ref in results]
+
+    def add(self, step: Step, written: Sequence[Tensor]) -> None:
+        expect_joinable(self._name, step.primitive)
+        slots = [ref.slot for ref in step.writes if ref]
+        if any(each._storage.trace is not self for each in written) or not self.originals.keys().isdisjoint(
+            slots
+        ):
+            raise refusal(self._name, "writes in place", "return the new value")
+        self._written.update(slots)
+        super().add(step, written)
+
+    def launch(self, runtime: Any, kernel: Any, *others: Any, **named: Any) -> bool:
+        raise refusal(self._name, f"uses {kernel.label}")
+
+    def flush(self) -> None:
+        what = "reads a Tensor's value on the host, as `if x:`, float(x) and x.get() do"
+        raise refusal(self._name, what, "use where")
+
+
+def _tensors_in(value: Any) -> list[Tensor]:
+    found: list[Tensor] = []
+    _map_nested(found.append, value)
+    return found
+
+
+def _map_nested(function: Callable[[Tensor], Any], value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _map_nested(function, each) for key, each in value.items()}
+    if isinstance(value, tuple | list):
+        items = [_map_nested(function, each) for each in value]
+        return value._make(items) if hasattr(value, "_make") else type(value)(items)
+    return function(value) if isinstance(value, Tensor) else value
