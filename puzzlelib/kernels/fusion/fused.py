@@ -3,21 +3,22 @@
 import functools
 import types
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 from ...errors import ArgumentError, DTypeError
 from ...opencl import Driver
 from ...opencl.lazy_copies import lazy_copy, strided
 from ...opencl.storage import Storage
-from ...opencl.tensor import Tensor, allocate
+from ...opencl.tensor import Tensor
 from ...opencl.trace import Ref, Step
 from ...opencl.views import View
 from ..cores.map import Map
 from ..launch import Generated, refuse_recorded
 from ..launch.primitive import perform
 from .capture import Capture
+from .graph import size_of
 from .passes import Pass, passes_for
-from .refusals import expect_joinable, refusal
+from .refusals import IN_PLACE, expect_joinable, refusal
 
 _COPY = Map("pointwise/elementwise.cl", "copy")
 
@@ -77,12 +78,10 @@ class _Call(Capture):
     def __init__(self, name: str, driver: Driver) -> None:
         super().__init__(driver)
         self._name = name
-        self._written: set[int] = set()  # slots
 
     def argument(self, tensor: Tensor) -> Tensor:
         self.driver.runtime.expect_own(tensor, self._name)
-        view = strided(tensor)
-        if not isinstance(view, View):
+        if not (tensor._storage.lazy_copy and isinstance(view := strided(tensor), View)):
             return self.stand_in(tensor, tensor.shape, tensor.dtype)
         # Steps read the source where they can. Elsewhere they read the argument, which then copies itself.
         source = view._replace(tensor=self.stand_in(view.tensor, (0,), tensor.dtype))
@@ -90,16 +89,18 @@ class _Call(Capture):
 
     def result(self, tensor: Tensor) -> Ref:
         """One that was there before needs memory of its own."""
-        if not tensor._storage.lazy_copy and (ref := self.ref(tensor)).slot in self._written:
-            return ref
+        if not tensor._storage.lazy_copy:
+            ref = self.ref(tensor)
+            if self.tape.slots[ref.slot].memory is None and ref.slot not in self.originals:
+                return ref
         _COPY((tensor,), copy := tensor._new())
         return self.ref(copy)
 
     def sizes(self) -> tuple[int | None, ...]:
-        return tuple(
-            None if slot.memory is not None or index in self.originals else slot.nbytes
-            for index, slot in enumerate(self.tape.slots)
-        )
+        sizes = [slot.nbytes if slot.memory is None else None for slot in self.tape.slots]
+        for slot in self.originals:
+            sizes[slot] = None
+        return tuple(sizes)
 
     def run_passes(self, passes: list[Pass], results: tuple[Ref, ...]) -> list[Any]:
         driver, values = self.driver, self.tape.values
@@ -108,7 +109,7 @@ class _Call(Capture):
             if slot.memory is not None:  # the function found it elsewhere
                 places[index] = slot.storage() or Storage(slot.memory, slot.nbytes), slot.base
         for ref in (ref for each in passes for ref in each.writes):
-            places[ref.slot] = allocate(driver, ref.shape, ref.dtype)._storage, 0
+            places[ref.slot] = driver.runtime.new_storage(size_of(ref) * ref.dtype.itemsize), 0
         for primitive, reads, writes in passes:
             arguments = [
                 each.on(driver, *places[each.slot])
@@ -120,21 +121,22 @@ class _Call(Capture):
         return [ref.on(driver, *places[ref.slot]) for ref in results]
 
     def add(self, step: Step, written: Sequence[Tensor]) -> None:
-        expect_joinable(self._name, step.primitive)
-        slots = [ref.slot for ref in step.writes if ref]
-        if any(each._storage.trace is not self for each in written) or not self.originals.keys().isdisjoint(
-            slots
-        ):
-            raise refusal(self._name, "writes in place", "return the new value")
-        self._written.update(slots)
+        for tensor in written:
+            if tensor._storage.trace is not self:  # a real one, which must stay untouched
+                self._refuse(*IN_PLACE, step)
         super().add(step, written)
 
     def launch(self, runtime: Any, kernel: Any, *others: Any, **named: Any) -> bool:
-        raise refusal(self._name, f"uses {kernel.label}")
+        self._refuse(f"uses {kernel.label}", "")
 
     def flush(self) -> None:
-        what = "reads a Tensor's value on the host, as `if x:`, float(x) and x.get() do"
-        raise refusal(self._name, what, "use where")
+        self._refuse("reads a Tensor's value on the host, as `if x:`, float(x) and x.get() do", "use where")
+
+    def _refuse(self, what: str, advice: str, *latest: Step) -> NoReturn:
+        """An earlier reason comes first. Steps are checked only here and in planning, to save time."""
+        for step in (*self.tape.steps, *latest):
+            expect_joinable(self._name, step.primitive)
+        raise refusal(self._name, what, advice)
 
 
 def _tensors_in(value: Any) -> list[Tensor]:

@@ -14,6 +14,8 @@ from .graph import Graph, Node, refs
 _COMPARISONS = {"less", "less_equal", "equal", "not_equal", "is_finite"}
 _EXACT_ON_BYTES = {"copy", "larger", "smaller", "where", *_COMPARISONS}
 
+IN_PLACE = "writes in place", "return the new value"
+
 
 def refusal(name: str, what: str, advice: str = "") -> ArgumentError:
     return ArgumentError(f"{name} {what}, which cannot be fused{advice and ': '}{advice}")
@@ -42,6 +44,10 @@ def expect_fusible(name: str, graph: Graph, results: tuple[Ref, ...]) -> None:
             what = "uses a slice of a value that it computes, or an empty Tensor"
             raise refusal(name, what, "slice the inputs instead")
 
+    for node in graph.nodes():
+        expect_joinable(name, node.primitive)
+        if not all(graph.liveness[ref.slot].fresh for ref in node.writes):
+            raise refusal(name, *IN_PLACE)
     for node in graph.nodes():
         primitive, arrays = node.primitive, list(refs(node.reads))
         if primitive.real.kind != "f" and not _is_exact(node):

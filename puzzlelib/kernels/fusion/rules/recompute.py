@@ -44,14 +44,15 @@ def recompute_from_read_inputs(graph: Graph) -> None:
 
 def recompute_everywhere(graph: Graph) -> None:
     """Whatever it costs. Where a kernel would take too many arrays, its largest source stays stored."""
+    stored: set[Node] = set()
+    with_source = functools.partial(_with_source, graph)
     for reader in graph.nodes(Elementwise, MapReduce):
         found = (graph.source(before_broadcast(ref), reader, Elementwise) for ref in refs(reader.reads))
-        sources = sorted(dict.fromkeys(filter(None, found)), key=lambda each: len([*refs(each.reads)]))
-        for count in range(len(sources), 0, -1):
-            joined = functools.reduce(functools.partial(_with_source, graph), sources[:count], reader)
-            if fits(graph.limits, joined):
-                graph.replace([reader], joined)
-                break
+        sources = [each for each in dict.fromkeys(found) if each and each not in stored]
+        while not fits(graph.limits, joined := functools.reduce(with_source, sources, reader)) and sources:
+            stored.add(largest := max(sources, key=lambda each: len([*refs(each.reads)])))
+            sources.remove(largest)
+        graph.replace([reader], joined)
 
 
 def _with_source(graph: Graph, reader: Node, source: Node) -> Node:
