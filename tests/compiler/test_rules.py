@@ -5,6 +5,7 @@ import pytest
 
 import puzzlelib as pz
 from puzzlelib import modules as nn
+from puzzlelib.compiler import rules
 from tests.autograd.oracle import assert_close, normal
 from tests.compiler.twins import Net, compiled_launches, scrambled
 
@@ -144,9 +145,25 @@ def test_a_write_between_two_operations_keeps_them_apart(any_driver):
     assert compiled_launches(Net(function), X, backward=False)[0]
 
 
-def test_half_intermediates_are_rounded_as_if_stored(driver):
-    x = pz.to_device(normal(50), np.float16)
-    assert not pz.compile(Net(lambda net, x: (x / 1e4 + 1) - 1))(x).get()[abs(x.get()) < 2].any()
+@pytest.mark.parametrize("dtype", [np.float16, pz.bfloat16])
+def test_weights_of_16_bits_are_not_folded(any_driver, monkeypatch, dtype):
+    net, graphs = nn.Sequential(nn.Linear(5, 7), nn.BatchNorm1d(7)).eval(), []
+    for name in "weight", "bias":
+        setattr(net[0], name, nn.Parameter(getattr(net[0], name).detach().astype(dtype)))
+    monkeypatch.setattr(rules, "RULES", (*rules.RULES, graphs.append))
+    with pz.no_grad():
+        x = pz.to_device(normal(3, 5), dtype)
+        assert np.array_equal(pz.compile(net)(x).get(), net(x).get())
+    assert [graph.preparations for graph in graphs] == [[]]
+
+
+def test_an_update_in_place_joins_the_epilogue(any_driver):
+    def function(net, x):
+        y = net.relu(net.conv(x))
+        y += x
+        return y
+
+    assert compiled_launches(net_of(function), X, backward=False)[0] == ["conv+relu+add"]
 
 
 def test_statistics_keep_their_digits_far_from_zero(driver):

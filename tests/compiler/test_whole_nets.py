@@ -73,8 +73,8 @@ BACK = st.integers(1, 3)
 def test_random_programs(driver, program, second, training, backward):
     def function(net, x):
         values = [x, x, x]
-        for primitive, a, b in program:
-            values.append(primitive(net, values[-a], values[-b]))
+        for operation, a, b in program:
+            values.append(operation(net, values[-a], values[-b]))
         return values[-1], values[-second]
 
     layers = {"conv": nn.Conv2d(4, 4, 3, padding=1), "norm": nn.BatchNorm2d(4), "linear": nn.Linear(5, 5)}

@@ -61,6 +61,17 @@ class Fused:
         if not given:
             raise DTypeError(f"{name} got no Tensor: use puzzlelib.to_device")
         call = _Call(name, given[0].driver)
+        try:
+            returned, refs = self._capture(call, args, kwargs)
+            self._latest = passes = passes_for(name, tuple(call.tape.steps), call.sizes(), refs)
+        except BaseException:
+            call.forget_slices()
+            raise
+        results = iter(call.run_passes(passes, refs))
+        return _map_nested(lambda _: next(results), returned)
+
+    def _capture(self, call: "_Call", args: Any, kwargs: Any) -> tuple[Any, tuple[Ref, ...]]:
+        name = self._name
         with call.capturing():
             returned = self._function(*_map_nested(call.argument, args), **_map_nested(call.argument, kwargs))
             if not (outputs := _tensors_in(returned)):
@@ -68,10 +79,7 @@ class Fused:
                     f"{name} must return a Tensor or a tuple of them, got {type(returned).__name__}"
                 )
             refuse_recorded(name, outputs)  # it may have found a Parameter elsewhere
-            refs = tuple(map(call.result, outputs))
-        self._latest = passes = passes_for(name, tuple(call.tape.steps), call.sizes(), refs)
-        results = iter(call.run_passes(passes, refs))
-        return _map_nested(lambda _: next(results), returned)
+            return returned, tuple(map(call.result, outputs))
 
 
 class _Call(Capture):
@@ -95,6 +103,12 @@ class _Call(Capture):
                 return ref
         _COPY((tensor,), copy := tensor._new())
         return self.ref(copy)
+
+    def forget_slices(self) -> None:
+        """An error keeps those of computed values alive, and the Driver must never try to copy them."""
+        for slot in self.tape.slots:
+            if slot.memory is None and (storage := slot.storage()):
+                storage.copies = None
 
     def sizes(self) -> tuple[int | None, ...]:
         sizes = [slot.nbytes if slot.memory is None else None for slot in self.tape.slots]

@@ -1,5 +1,8 @@
 // Functions on the small ranges that softmax and the logistic function need.
 
+#ifndef DECAY_INCLUDED
+#define DECAY_INCLUDED
+
 // exp(x) for x <= 0.
 #if GPU || !NATIVE || REAL_BYTES == 8
 INLINE realv decay(realv x) { return exp(x); }
@@ -24,3 +27,5 @@ INLINE realv log_one_plus(realv x) {
     UNROLL for (int odd = REAL_BYTES == 8 ? 33 : 13; odd > 0; odd -= 2) sum = sum * square + (real)2 / odd;
     return sum * z;
 }
+
+#endif

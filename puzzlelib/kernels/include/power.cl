@@ -1,5 +1,8 @@
 // a to the power of b, for floats.
 
+#ifndef POWER_INCLUDED
+#define POWER_INCLUDED
+
 #if !GPU && NATIVE && REAL_BYTES == 4 && defined(cl_khr_fp64)
 // A CPU runtime's pow carries its extra digits in pairs of floats. Doubles are several times faster, and
 // leave an error of about 1e-10 before the one rounding.
@@ -34,4 +37,6 @@ INLINE realv power(realv a, realv b) {
 INLINE realv power(realv a, realv b) { return (realv)(pow(a.lo, b.lo), pow(a.hi, b.hi)); }
 #else
 INLINE realv power(realv a, realv b) { return pow(a, b); }
+#endif
+
 #endif

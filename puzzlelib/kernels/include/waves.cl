@@ -1,5 +1,8 @@
 // Replaces sin and cos. PoCL 3.0's vector forms let a huge argument spoil a tiny one in another component.
 
+#ifndef WAVES_INCLUDED
+#define WAVES_INCLUDED
+
 INLINE realv wave_by_components(realv x, bool is_cosine) {
     real each[VEC_SIZE];
     VSTORE(x, each);
@@ -29,3 +32,5 @@ INLINE realv wave(realv x, bool is_cosine) {
 #undef cos
 #define sin(x) wave(x, false)
 #define cos(x) wave(x, true)
+
+#endif

@@ -1,5 +1,8 @@
 // Arithmetic and activations for map.cl.
 
+#ifndef ELEMENTWISE_INCLUDED
+#define ELEMENTWISE_INCLUDED
+
 #include "include/division.cl"
 
 #define TRUTH(condition) ((condition) ? ONE : ZERO)
@@ -58,4 +61,6 @@ INLINE realv power(realv a, realv b) {
     for (int bit = 0; bit < 8 * REAL_BYTES - 1; bit++, a *= a) result *= ((b >> bit) & ONE) != ZERO ? a : ONE;
     return result;
 }
+#endif
+
 #endif

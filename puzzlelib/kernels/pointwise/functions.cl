@@ -2,6 +2,9 @@
 // exp, which need no definition themselves. A gradient takes the output y where that is enough, else x.
 // Conditions are written so that NaN takes the branch that hands it on.
 
+#ifndef FUNCTIONS_INCLUDED
+#define FUNCTIONS_INCLUDED
+
 #include "include/decay.cl"
 #include "include/waves.cl"
 
@@ -90,3 +93,5 @@ INLINE realv tanh_gelu_backward(realv dy, realv x) {
     const realv gate = tanh_share(x);
     return dy * gate * (ONE + (ONE - gate) * x * 4 * NORMAL_PEAK * (ONE + 3 * CUBIC * x * x));
 }
+
+#endif

@@ -133,6 +133,39 @@ def test_more_tensors_than_one_kernel_takes(driver):
     assert launches == 3
 
 
+@pytest.mark.parametrize("in_the_call", [False, True])
+def test_transposed_and_sliced_inputs_are_read_in_place(driver, in_the_call):
+    def views(x, y):
+        return x.T, y[::-1, ::2]
+
+    def function(a, b):
+        return a[:, 1:] * b[:, :-1] + a[0, 0], a[:, 1:]
+
+    arrays = normal(37, 35), normal(35, 74, seed=1)
+    x, y = map(pz.to_device, arrays)
+    fused = kernels.fuse((lambda x, y: function(*views(x, y))) if in_the_call else function)
+    results, launches = launches_of(lambda: fused(x, y) if in_the_call else fused(*views(x, y)))
+    assert_like_numpy(results, function(*views(*arrays)))
+    assert launches == 1
+
+
+def test_a_transposed_argument_that_is_flattened_is_copied(any_driver):
+    x = normal(3, 5)
+    assert_close(kernels.fuse(lambda x: x.reshape(-1) + 1)(pz.to_device(x).T), x.T.reshape(-1) + 1)
+
+
+def test_computed_values_may_be_reshaped_broadcast_and_overwritten(driver):
+    def function(column, row):
+        table = column * row
+        table += 1
+        return table.reshape(-1, 1) * table.reshape(1, -1)
+
+    arrays = normal(3, 1), normal(5)
+    results, launches = launches_of(kernels.fuse(function), *map(pz.to_device, arrays))
+    assert_like_numpy(results, function(*arrays))
+    assert launches == 1
+
+
 def test_it_runs_inside_a_compiled_net(any_driver):
     swish = kernels.fuse(lambda x: x * x.sigmoid())
 
@@ -154,6 +187,9 @@ def test_it_runs_inside_a_compiled_net(any_driver):
         (lambda x: kernels.pad(x, (1, 1)), ArgumentError, "uses pad"),
         (lambda x: pz.cat([x, x]), ArgumentError, "concatenation"),
         (lambda x: (x + 1)[1:], ArgumentError, "slice"),
+        (lambda x: (x + 1).T * 2, ArgumentError, "indexing of a value"),
+        (lambda x: x.astype(np.int32) + 1, ArgumentError, "add of int32"),
+        (lambda x: x.astype(np.int16) * x, ArgumentError, "a cast to int16"),
         (lambda x: x if x.sum() > 0 else -x, ArgumentError, "on the host"),
         (lambda x: x.fill(0), ArgumentError, "in place"),
         (lambda x: 3, DTypeError, "must return a Tensor"),
@@ -164,6 +200,14 @@ def test_what_cannot_be_fused_is_named(any_driver, function, error, text):
     with pytest.raises(error, match=text):
         kernels.fuse(function)(x)
     assert float(x.sum()) == 9
+
+
+def test_a_refused_slice_does_no_harm_later(any_driver):
+    x = pz.ones((3, 4))
+    with pytest.raises(ArgumentError, match="indexing") as kept:
+        kernels.fuse(lambda x: (x + 1)[:, ::2])(x)
+    slices = [pz.ones((3, 4))[:, :2] for _ in range(8)]  # so many that the oldest are copied
+    assert kept.value and [float(each.sum()) for each in slices] == [6] * 8
 
 
 def test_overflows_of_half(any_driver):
