@@ -93,6 +93,7 @@ class Trace(Interceptor):
     """`run` must queue a Tape's work, and give memory to each of its Storages that is still alive."""
 
     _most_steps: float = 4096  # of one plan; planning more at once takes long and gains nothing
+    takes_launches = True  # if not, work that can be either a launch or a primitive is the primitive
 
     def __init__(self, driver: Driver, run: Callable[[Trace, Tape], None], defers: bool = True) -> None:
         self.driver, self.run = driver, run

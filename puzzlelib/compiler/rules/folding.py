@@ -42,7 +42,7 @@ def _is_call(node: Node, function: str) -> bool:
 def _has_a_filter_for_each_channel(layer: Node, norm: Node) -> bool:
     y, weight, multiplication = layer.writes[0].shape, layer.reads[1], layer.primitive.multiplication
     has_filters = isinstance(multiplication, Convolution) or _is_linear(multiplication, weight)
-    if layer.primitive.epilogue_op or weight.strides is not None or not has_filters:
+    if layer.primitive.epilogue_op or not has_filters:
         return False
     column, per_channel = (1, y[1], 1), list(refs(norm.reads[1:]))
     by_channel = norm.reads[0].shape == (*y[:2], math.prod(y[2:])) and y[1] == weight.shape[0]

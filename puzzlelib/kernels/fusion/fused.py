@@ -12,15 +12,13 @@ from ...opencl.storage import Storage
 from ...opencl.tensor import Tensor
 from ...opencl.trace import Ref, Step
 from ...opencl.views import View
-from ..cores.map import Map
 from ..launch import Generated, refuse_recorded
 from ..launch.primitive import perform
+from ..pointwise.elementwise import convert
 from .capture import Capture
 from .graph import size_of
 from .passes import Pass, passes_for
 from .refusals import IN_PLACE, expect_joinable, refusal
-
-_COPY = Map("pointwise/elementwise.cl", "copy")
 
 
 def fuse(function: Callable[..., Any]) -> "Fused":
@@ -83,6 +81,10 @@ class Fused:
 
 
 class _Call(Capture):
+    """One call of a fused function: what it asks for, and the Tensors that its passes then run on."""
+
+    takes_launches = False
+
     def __init__(self, name: str, driver: Driver) -> None:
         super().__init__(driver)
         self._name = name
@@ -101,8 +103,7 @@ class _Call(Capture):
             ref = self.ref(tensor)
             if self.tape.slots[ref.slot].memory is None and ref.slot not in self.originals:
                 return ref
-        _COPY((tensor,), copy := tensor._new())
-        return self.ref(copy)
+        return self.ref(convert(tensor))
 
     def forget_slices(self) -> None:
         """An error keeps those of computed values alive, and the Driver must never try to copy them."""

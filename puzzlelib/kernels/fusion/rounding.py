@@ -35,7 +35,8 @@ def _is_rounded(graph: Graph, source: Node, value: Ref) -> bool:
         # It is a cast, or the result of a function that was fused before.
         or expression.functions == ["copy"]
         or len(expression.calls) > 1
-        # It is more than one value: its buffer is written in parts, or read as another type.
+        # It is not one value on its way: no one reads it, or it is written in parts or read as another type.
+        or not readers
         or any(graph.source(value, reader, type(source.primitive)) is None for reader in readers)
         or any(
             ref.dtype != value.dtype for node in readers for ref in refs(node.reads) if ref.slot == value.slot

@@ -4,6 +4,7 @@ from ...opencl.dtypes import C_NAMES, FLOAT32, INT32, NARROW_FLOATS, DType
 from ...opencl.shapes import contiguous_strides
 from ...opencl.target import Target
 from ...opencl.tensor import Tensor
+from ...opencl.trace import Trace
 from ...opencl.views import View
 from ..launch import Launch, ceil_div, divisor, make_kernel, pack, pack_in_order, planned, vec_size_for
 from ..launch.layouts import Axis, Layout, capacity_for, layout_of, merge_axes, strided_view
@@ -14,6 +15,8 @@ _BITS = {1: "uchar", 2: "ushort", 4: "int", 8: "ulong"}
 
 def try_transpose(source: View, destination: Tensor) -> bool:
     """Copy, if this is a copy whose reads would otherwise be far apart. Says whether it was."""
+    if isinstance(trace := destination._storage.trace, Trace) and not trace.takes_launches:
+        return False
     target = destination.driver.runtime.target
     dtypes = {source.tensor.dtype, destination.dtype}
     suits = source.shape == destination.shape and (len(dtypes) == 1 or dtypes <= {*NARROW_FLOATS, FLOAT32})

@@ -139,7 +139,7 @@ def test_transposed_and_sliced_inputs_are_read_in_place(driver, in_the_call):
         return x.T, y[::-1, ::2]
 
     def function(a, b):
-        return a[:, 1:] * b[:, :-1] + a[0, 0], a[:, 1:]
+        return a[:, 1:].astype(np.float32) * b[:, :-1] + a[0, 0], a[:, 1:]
 
     arrays = normal(37, 35), normal(35, 74, seed=1)
     x, y = map(pz.to_device, arrays)
