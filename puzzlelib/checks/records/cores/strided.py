@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from ....kernels.cores.map import Map
+from ....kernels.cores.map_reduce import add_up
 from ....kernels.cores.reduce import Reduction
-from ....kernels.cores.sums import add_up
 from ....kernels.reducing.reductions import reduced_shape
 from ....opencl import Tensor
 from ....opencl.dtypes import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, INT16, INT64
