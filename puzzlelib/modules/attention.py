@@ -5,12 +5,13 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from ..autograd import Context, Function
-from ..autograd.arithmetic import sum_to
+from ..autograd.arithmetic import as_matrix, sum_to
 from ..autograd.joining import cat, tile
 from ..errors import ArgumentError
-from ..kernels import fill_normal, fill_uniform
+from ..kernels import fill_normal, fill_uniform, matmul
 from ..kernels.attention.masks import additive, causal_mask, expect_mask
 from ..kernels.attention.passes import attend, attend_backward
+from ..kernels.cores.sums import add_up
 from ..kernels.launch import expect_floats, expect_shape
 from ..kernels.pointwise.random import check_probability
 from ..opencl import Tensor, empty, zeros
@@ -28,17 +29,17 @@ class Heads(NamedTuple):
     """Where heads lie in the results of projections: (batch, length, features), or with the length first."""
 
     number: int
-    depth: int
+    head_dim: int
     batch_first: bool = True
 
     def views(self, *projections: Tensor) -> Any:
-        """(batch, heads, length, depth) Views. A projection may hold several operands side by side."""
-        views, width = [], self.number * self.depth
+        """(batch, heads, length, head_dim) Views. A projection may hold several operands side by side."""
+        views, width = [], self.number * self.head_dim
         for x in projections:
             axes = (x.shape[0], x.shape[1] * x.shape[2]), (x.shape[1], x.shape[2])
             (batch, batch_stride), (length, row_stride) = axes if self.batch_first else axes[::-1]
-            shape = batch, self.number, length, self.depth
-            strides = batch_stride, self.depth, row_stride, 1
+            shape = batch, self.number, length, self.head_dim
+            strides = batch_stride, self.head_dim, row_stride, 1
             for start in range(0, x.shape[2], width):
                 views.append(View(x._view((0,), start if x.size else 0), shape, strides))
         return tuple(views)
@@ -61,7 +62,7 @@ class Attend(Function):
     @staticmethod
     def forward(ctx: Context, heads: Heads, dropout_p: float, is_causal: bool, *tensors: Any) -> Tensor:
         ctx.heads, ctx.masks, ctx.projections = heads, tensors[:2], tensors[2:]
-        y: Tensor = tensors[2]._new((*tensors[2].shape[:2], heads.number * heads.depth))
+        y: Tensor = tensors[2]._new((*tensors[2].shape[:2], heads.number * heads.head_dim))
         ctx.y = y
         ctx.saved = attend(heads.views(*ctx.projections), heads.views(y)[0], ctx.masks, dropout_p, is_causal)
         return y
@@ -79,6 +80,45 @@ class Attend(Function):
         )
         dmask = None if dscores is None else sum_to(dscores, ctx.masks[0].shape)
         return None, None, None, dmask, dpadding, *gradients
+
+
+class InProjection(Function):
+    """Affine maps of several inputs. Each has its `rows` of one bias, and of one weight or else its own.
+
+    The gradients of those rows are written where they belong. Slices would each get one of the full size.
+    """
+
+    _half_from = 1
+
+    @staticmethod
+    def forward(ctx: Context, rows: list[slice], bias: Tensor | None, *tensors: Tensor) -> tuple[Tensor, ...]:
+        inputs, weights, results = tensors[: len(rows)], tensors[len(rows) :], []
+        for x, weight, own in zip(inputs, _rows_of(weights, rows), _rows_of([bias], rows), strict=True):
+            expect_floats(x=x, weight=weight, bias=own)
+            results.append(matmul(x, weight, transpose_b=True, bias=own))
+        ctx.rows, ctx.weights = rows, weights
+        ctx.inputs = inputs if any(ctx.needs_input_grad[2 + len(rows) :]) else None
+        return tuple(results)
+
+    @staticmethod
+    def backward(ctx: Context, *dys: Tensor) -> list[Tensor | None]:
+        rows, wanted = ctx.rows, ctx.needs_input_grad[2:]
+        dbias = dys[0]._new((rows[-1].stop,)) if ctx.needs_input_grad[1] else None
+        dweights = [x._new() if wanted[index] else None for index, x in enumerate(ctx.weights, len(rows))]
+        parts = _rows_of(ctx.weights, rows), _rows_of(dweights, rows), _rows_of([dbias], rows)
+        dinputs = []
+        for index, (dy, weight, dweight, own) in enumerate(zip(dys, *parts, strict=True)):
+            dinputs.append(matmul(dy, weight) if wanted[index] else None)
+            if dweight is not None:
+                matmul(as_matrix(dy), as_matrix(ctx.inputs[index]), transpose_a=True, out=dweight)
+            if own is not None:
+                add_up(as_matrix(dy), (0,), own, own.dtype)
+        return [None, dbias, *dinputs, *dweights]
+
+
+def _rows_of(tensors: Sequence[Any], rows: list[slice]) -> Sequence[Any]:
+    """One for each of `rows`: the Tensors if there are several, or else views of the one."""
+    return tensors if len(tensors) > 1 else [None if tensors[0] is None else tensors[0][own] for own in rows]
 
 
 def _xavier_uniform(outputs: int, inputs: int) -> Parameter:
@@ -151,7 +191,7 @@ class MultiheadAttention(Module):
         extra_keys = (self.bias_k is not None) + bool(self.add_zero_attn)
         projections = self._project(query, key, value, together=not (need_weights or extra_keys))
         if query.ndim == 2:
-            projections = [x[None] for x in projections]
+            projections = [x.reshape(1, *x.shape) for x in projections]  # x[None] would copy its gradient
         if extra_keys:
             if is_causal:
                 raise ArgumentError("with add_bias_kv or add_zero_attn, pass attn_mask without is_causal")
@@ -165,7 +205,10 @@ class MultiheadAttention(Module):
         else:
             y, weights = heads.attend(projections, masks, dropout_p, is_causal), None
         if query.ndim == 2:
-            y, weights = y[0], None if weights is None else weights[0]
+            y, weights = (
+                y.reshape(y.shape[1:]),
+                None if weights is None else weights.reshape(weights.shape[1:]),
+            )
         return self.out_proj(y), weights
 
     def _sizes(self, query: Tensor, key: Tensor, value: Tensor) -> tuple[tuple[int, ...], int, int]:
@@ -208,20 +251,16 @@ class MultiheadAttention(Module):
     def _project(self, query: Tensor, key: Tensor, value: Tensor, *, together: bool) -> list[Tensor]:
         """If `together`, operands that come from one Tensor are one product, and stay side by side."""
         weight, bias, width = self.in_proj_weight, self.in_proj_bias, self.embed_dim
-        inputs = [(query, 0, 1), (key, 1, 2), (value, 2, 3)]
+        inputs = [query, key, value]
+        rows = [slice(start, start + width) for start in (0, width, 2 * width)]
         if together and weight is not None and key is value:
             if query is key:
                 return [Affine.apply(query, weight, bias)]
-            inputs[1:] = [(key, 1, 3)]
-        separate = self.q_proj_weight, self.k_proj_weight, self.v_proj_weight
-        return [
-            Affine.apply(
-                x,
-                separate[start] if weight is None else weight[start * width : end * width],
-                None if bias is None else bias[start * width : end * width],
-            )
-            for x, start, end in inputs
-        ]
+            inputs[1:], rows[1:] = [key], [slice(width, 3 * width)]
+        weights = (
+            (self.q_proj_weight, self.k_proj_weight, self.v_proj_weight) if weight is None else (weight,)
+        )
+        return list(InProjection.apply(rows, bias, *inputs, *weights))
 
     def _extended(self, x: Tensor, bias: Tensor | None, heads: Heads) -> Tensor:
         """Keys or values, followed by those of add_bias_kv and add_zero_attn."""
@@ -244,9 +283,9 @@ def _attend_with_weights(
 ) -> tuple[Tensor, Tensor]:
     """As `Heads.attend`, through the whole matrix of weights, whose gradient is recorded too."""
     batch_axis, length_axis = (0, 1) if heads.batch_first else (1, 0)
-    query, key, value = (x.reshape(*x.shape[:2], heads.number, heads.depth) for x in projections)
+    query, key, value = (x.reshape(*x.shape[:2], heads.number, heads.head_dim) for x in projections)
     by_rows, by_columns = (batch_axis, 2, length_axis, 3), (batch_axis, 2, 3, length_axis)
-    scores = (query * heads.depth**-0.5).transpose(by_rows) @ key.transpose(by_columns)
+    scores = (query * heads.head_dim**-0.5).transpose(by_rows) @ key.transpose(by_columns)
     mask, padding = masks
     real = compute_dtype(scores.dtype)  # in half, a mask of −1e9 would be −infinity
     for each in mask, None if padding is None else padding[:, None, None]:

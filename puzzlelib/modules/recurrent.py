@@ -9,7 +9,7 @@ from ..errors import ArgumentError, DTypeError
 from ..kernels.launch import expect_shape, expect_tensor
 from ..kernels.pointwise.random import check_probability
 from ..kernels.recurrent.stack import Lengths, weight_names
-from ..kernels.recurrent.sweep import GATES
+from ..kernels.recurrent.steps import GATES
 from ..opencl import Tensor
 from .arguments import count, unusual
 from .module import Module

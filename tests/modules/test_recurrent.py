@@ -12,7 +12,7 @@ from puzzlelib.checks.dry_run import DryDriver, dry_run, gpu_target
 from puzzlelib.checks.records.recurrent.stack import layer_case
 from puzzlelib.checks.verify import verify
 from puzzlelib.errors import ArgumentError, DTypeError, GradientError, OutOfRangeError
-from puzzlelib.kernels.recurrent import rnn, sweep
+from puzzlelib.kernels.recurrent import rnn, steps
 from puzzlelib.modules.recurrent import GRU, LSTM, RNN
 from puzzlelib.opencl.dtypes import FLOAT32
 from tests.autograd.oracle import assert_close, assert_same, leaf, normal
@@ -104,10 +104,10 @@ def planned_step(net, target=GPU, shape=(6, 3, 7)):
 
 
 @pytest.mark.parametrize(
-    ("frozen", "products", "sweeps"),
+    ("frozen", "products", "layers"),
     [("^$", 2 + 5, 2), ("weight_hh", 2 + 3, 2), ("weight", 2 + 1, 2), ("l0", 2 + 2, 1), ("l1", 2 + 3, 2)],
 )
-def test_frozen_weights_skip_their_work(any_driver, frozen, products, sweeps):
+def test_frozen_weights_skip_their_work(any_driver, frozen, products, layers):
     net, x = GRU(7, 5, 2), normal(6, 3, 7)
     expected = results_and_gradients(net, x)[3:]
     net.zero_grad()
@@ -120,7 +120,7 @@ def test_frozen_weights_skip_their_work(any_driver, frozen, products, sweeps):
         else:
             assert parameter.grad is None
     labels = [launch.kernel.label for launch in planned_step(net)]
-    assert (labels.count("matmul"), labels.count("sweep_backward")) == (products, sweeps)
+    assert (labels.count("matmul"), labels.count("steps_backward")) == (products, layers)
 
 
 def test_only_what_the_wanted_gradients_need_is_saved(any_driver):
@@ -144,7 +144,7 @@ def test_new_sizes_and_other_cells_build_no_new_gate_program(any_driver):
         for net in (LSTM(7, 5), GRU(7, 300, bidirectional=True))
         for shape in [(6, 3, 7), (1, 1, 7), (9, 700, 7)]
         for launch in planned_step(net, shape=shape)
-        if launch.kernel.label in ("sweep_forward", "sweep_backward", "pack_panels")
+        if launch.kernel.label in ("steps_forward", "steps_backward", "pack_panels")
     }
     assert len(sources) == 1
 
@@ -155,15 +155,15 @@ def test_new_sizes_and_other_cells_build_no_new_gate_program(any_driver):
 def test_launches_on_a_gpu(hidden, batch, each, products):
     case = layer_case(False, "lstm", 2, 10, batch, hidden)
     labels = [launch.kernel.label for launch in dry_run(all_checks()["rnn_steps"], case, FLOAT32, GPU)]
-    assert (labels.count("sweep_forward"), labels.count("matmul")) == (each, products)
+    assert (labels.count("steps_forward"), labels.count("matmul")) == (each, products)
 
 
 @pytest.mark.parametrize("backward", [False, True])
-@pytest.mark.parametrize(("whole", "multiplies"), [(True, True), (False, True), (False, False)])
+@pytest.mark.parametrize(("persistent", "multiplies"), [(True, True), (False, True), (False, False)])
 @pytest.mark.parametrize("mode", ["gru", "lstm"])
-def test_every_way_to_run_the_steps(driver, monkeypatch, mode, whole, multiplies, backward):
-    monkeypatch.setattr(sweep, "_plan", sweep._plan.__wrapped__)
-    monkeypatch.setattr(sweep, "_choose", lambda *args: (multiplies, whole))
+def test_every_way_to_run_the_steps(driver, monkeypatch, mode, persistent, multiplies, backward):
+    monkeypatch.setattr(steps, "_stepping", steps._stepping.__wrapped__)
+    monkeypatch.setattr(steps, "_choose", lambda *args: (multiplies, persistent))
     case = layer_case(backward, mode, 2, 3, 19, 37, [3, 1, 2] * 6 + [0])
     verify(all_checks()["rnn_steps_backward" if backward else "rnn_steps"], case, FLOAT32, driver)
 

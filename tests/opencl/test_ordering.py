@@ -206,7 +206,9 @@ def the_ranks_add_up_finished_gradients(driver):
 
 def without_a_private_copy(driver, patch):
     pending = []  # an event waits when it is dropped
-    patch.setattr(driver.runtime, "upload", lambda *args: pending.append(driver.runtime.stream._start_upload(*args)))
+    patch.setattr(
+        driver.runtime, "upload", lambda *args: pending.append(driver.runtime.stream._start_upload(*args))
+    )
 
 
 def copying_at_once(driver, patch):

@@ -21,7 +21,7 @@ from puzzlelib.checks.records.recurrent.stack import layer_case
 from puzzlelib.checks.records.sparse import conv as sparse
 from puzzlelib.checks.verify import host_arguments, verify
 from puzzlelib.compiler import lazily
-from puzzlelib.kernels.attention import plan as attention_plan
+from puzzlelib.kernels.attention import flash
 from puzzlelib.opencl.dtypes import FLOAT32, FLOAT64
 from puzzlelib.opencl.watchdog import Submissions, bound_for
 
@@ -114,12 +114,13 @@ def test_no_submission_of_a_large_workload_is_long_on_a_weak_card(monkeypatch, n
 @pytest.mark.parametrize("driver", ["gpu"], indirect=True)
 @pytest.mark.parametrize("causal", [False, True])
 def test_attention_gives_the_same_bits_in_several_launches(driver, monkeypatch, causal):
-    """Seven blocks of keys in two turns leave a partial round."""
+    """Seven blocks of keys in two splits leave a partial round."""
     monkeypatch.setattr(driver.runtime, "target", driver.runtime.target._replace(compute_units=1))
     case = attention._with_dy(attention._case((2, 2), 130, 400, 3, 5, is_causal=causal))
     check, launches, results = CHECKS["attention_backward"], [], []
+    monkeypatch.setattr(flash, "_launches", flash._launches.__wrapped__)
     for most in 10**12, 1:
-        monkeypatch.setattr(attention_plan, "most_group_work", lambda target, most=most: most)
+        monkeypatch.setattr(flash, "most_group_work", lambda target, most=most: most)
         planned = dry_run(check, case, FLOAT32, driver.runtime.target)
         launches.append([each.groups for each in planned if each.kernel.function == "attention_backward"])
         outputs = host_arguments(case, FLOAT32).map(pz.to_device, np.ndarray).into(check.run)
@@ -195,13 +196,13 @@ SLICED = {
     "depthwise_backward_weights": small("depthwise_backward_weights"),
     "attention_forward": ("attention", attention._case((2, 2), 70, 67, 3, 5)),
     "attention_backward": ("attention_backward", attention._with_dy(attention._case((2, 2), 70, 67, 3, 5))),
-    "sweep_forward": ("rnn_steps", layer_case(False, "lstm", 2, 3, 9, 20)),
-    "sweep_backward": ("rnn_steps_backward", layer_case(True, "lstm", 2, 3, 9, 20)),
+    "steps_forward": ("rnn_steps", layer_case(False, "lstm", 2, 3, 9, 20)),
+    "steps_backward": ("rnn_steps_backward", layer_case(True, "lstm", 2, 3, 9, 20)),
     "convolve_rows": small("sparse_conv"),
     "correlate_rows": small("sparse_conv_backward_weights"),
     "factor_block": small("cholesky"),
     "invert_block": small("positive_definite_inverse"),
-    "ctc_paths": small("ctc"),
+    "ctc_alpha_beta": small("ctc"),
 }
 
 

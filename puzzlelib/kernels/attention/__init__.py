@@ -1,4 +1,4 @@
-"""Scaled dot-product attention, without a matrix of scores in memory."""
+"""Scaled dot-product attention as flash attention, without a matrix of scores in memory."""
 
 from .passes import attention, attention_backward
 

@@ -1,5 +1,5 @@
-// The CPU schedule of attention. One worker for each core draws tasks, and keeps their arrays in its own
-// scratch memory. All products are one loop: MICRO_ROWS numbers times a strip of two vectors, in registers.
+// The CPU schedule of flash attention. One worker for each core draws tasks, and keeps their arrays in its
+// own scratch memory. All products share a microkernel: MICRO_ROWS numbers times a strip of two vectors.
 
 #include "include/square.cl"
 #include "cores/workers.cl"
@@ -11,7 +11,7 @@
 
 typedef struct {
     __global realv *packed, *product, *unused;
-    int vectors;  // that the task's own rows occupy, in whole strips
+    int vectors;  // that the task's outer rows occupy, rounded up to a multiple of STRIP
 } Worker;
 
 INLINE __global realv *take(Worker *worker, int rows) {
@@ -22,8 +22,8 @@ INLINE __global realv *take(Worker *worker, int rows) {
 
 INLINE Worker start_worker(__global real *scratch, const Problem *problem, Task task) {
     Worker worker = {0, 0, (__global realv *)scratch, ROUND_UP(CEIL_DIV(task.count, VEC_SIZE), STRIP)};
-    worker.packed = take(&worker, MAX(problem->depth, problem->value_depth));
-    worker.product = take(&worker, problem->depth);
+    worker.packed = take(&worker, MAX(problem->head_dim, problem->value_dim));
+    worker.product = take(&worker, problem->head_dim);
     return worker;
 }
 
@@ -35,15 +35,15 @@ INLINE Worker start_worker(__global real *scratch, const Problem *problem, Task 
 
 typedef __global realv *Array;
 #define TILE(name) const Array name = take(&worker, BLOCK)
-#define SUMS(name, columns) const Array name = take_zeros(&worker, columns)
+#define ACCUMULATOR(name, columns) const Array name = take_zeros(&worker, columns)
 #define AT(i, v) ((i) * VECTORS + (v))
 #define EACH_VECTOR(v) NO_UNROLL for (int v = 0; v < worker.vectors; v++)
 #define EACH_QUAD(i, count) NO_UNROLL for (int i = 0; i < (count); i += 4)
-#define OWN(v) ((v) * VEC_SIZE)
-#define OTHER(i) (i)
+#define OUTER(v) ((v) * VEC_SIZE)
+#define INNER(i) (i)
 #define IS_LEADER true
-#define team_maximum(worker, value) (value)
-#define team_sum(worker, value) (value)
+#define max_over_inner(worker, value) (value)
+#define sum_over_inner(worker, value) (value)
 
 INLINE Array take_zeros(Worker *worker, int rows) {
     const Array taken = take(worker, rows);
@@ -52,14 +52,15 @@ INLINE Array take_zeros(Worker *worker, int rows) {
 }
 
 // Copies rows to where they are dense and of type real, and adds rows of zeros up to `padded`.
-// Returns their pitch in vectors, which is whole strips.
+// Returns their pitch in vectors, which is a multiple of STRIP.
 INLINE int pack_rows(const Worker *worker, Rows rows, int padded) {
     const int pitch = CEIL_DIV(rows.columns, STRIP * VEC_SIZE) * STRIP;
     Array to = worker->packed;
     NO_UNROLL for (int row = 0; row < rows.count; row++) {
         const __global T *from = rows.at + row * rows.pitch;
         int left = rows.columns;
-        NO_UNROLL for (; left >= VEC_SIZE; left -= VEC_SIZE, from += VEC_SIZE) *to++ = LOAD(T, from, 1, FULL_MASK);
+        NO_UNROLL for (; left >= VEC_SIZE; left -= VEC_SIZE, from += VEC_SIZE)
+            *to++ = LOAD(T, from, 1, FULL_MASK);
         if (left) *to++ = LOAD(T, from, 1, prefix_mask(left));
         if (to < worker->packed + (row + 1) * pitch) *to++ = ZERO;
     }
@@ -67,64 +68,64 @@ INLINE int pack_rows(const Worker *worker, Rows rows, int padded) {
     return pitch;
 }
 
-typedef Array Held;  // [column][own]
+typedef Array Outer;  // [column][outer]
 
-INLINE Held hold(Worker *worker, Rows rows) {
-    const Held held = take(worker, rows.columns);
+INLINE Outer load_outer(Worker *worker, Rows rows) {
+    const Outer outer = take(worker, rows.columns);
     const int pitch = pack_rows(worker, rows, worker->vectors * VEC_SIZE);
     NO_UNROLL for (int v = 0; v < worker->vectors; v++) {
         NO_UNROLL for (int c = 0; c * VEC_SIZE < rows.columns; c++) {
             realv square[VEC_SIZE];
-            UNROLL for (int i = 0; i < VEC_SIZE; i++) square[i] = worker->packed[(v * VEC_SIZE + i) * pitch + c];
+            UNROLL for (int i = 0; i < VEC_SIZE; i++)
+                square[i] = worker->packed[(v * VEC_SIZE + i) * pitch + c];
             transpose_square(square);
-            UNROLL for (int i = 0; i < VEC_SIZE; i++) held[AT(c * VEC_SIZE + i, v)] = square[i];
+            UNROLL for (int i = 0; i < VEC_SIZE; i++) outer[AT(c * VEC_SIZE + i, v)] = square[i];
         }
     }
-    return held;
+    return outer;
 }
 
 // A matrix whose elements are read one by one.
 typedef struct {
     const __global realv *at;
-    int rows, depth;
-    long row_step, depth_step;
-} Numbers;
+    int rows, k_size;
+    long row_stride, k_stride;
+} Matrix;
 
 // out = (or +=) a · b. Rows of `out` and `b` have `vectors` vectors, at a pitch of `pitch`.
-INLINE void combine(Array out, bool adds, Numbers a, Array b, int vectors, long pitch) {
+INLINE void gemm(Array out, bool adds, Matrix a, Array b, int vectors, long pitch) {
     NO_UNROLL for (int strip = 0; strip < vectors; strip += STRIP) {
         NO_UNROLL for (int row = 0; row < a.rows; row += MICRO_ROWS) {
-            const __global real *numbers = (const __global real *)a.at + row * a.row_step;
+            const __global real *numbers = (const __global real *)a.at + row * a.row_stride;
             Array line = b + strip, corner = out + row * pitch + strip;
             realv sum[MICRO_ROWS][STRIP];
             EACH_SUM(i, v) sum[i][v] = ZERO;
-            NO_UNROLL for (int k = a.depth; k > 0; k--, line += pitch, numbers += a.depth_step)
-                EACH_SUM(i, v) sum[i][v] += numbers[i * a.row_step] * line[v];
+            NO_UNROLL for (int k = a.k_size; k > 0; k--, line += pitch, numbers += a.k_stride)
+                EACH_SUM(i, v) sum[i][v] += numbers[i * a.row_stride] * line[v];
             EACH_SUM(i, v) corner[i * pitch + v] = adds ? corner[i * pitch + v] + sum[i][v] : sum[i][v];
         }
     }
 }
 
-INLINE void multiply(const Worker *worker, Array tile, Held held, Rows others) {
-    const int pitch = pack_rows(worker, others, ROUND_UP(others.count, MICRO_ROWS));
-    const Numbers a = {worker->packed, others.count, others.columns, pitch * VEC_SIZE, 1};
-    combine(tile, false, a, held, worker->vectors, VECTORS);
+INLINE void multiply(const Worker *worker, Array tile, Outer outer, Rows inner) {
+    const int pitch = pack_rows(worker, inner, ROUND_UP(inner.count, MICRO_ROWS));
+    const Matrix a = {worker->packed, inner.count, inner.columns, pitch * VEC_SIZE, 1};
+    gemm(tile, false, a, outer, worker->vectors, VECTORS);
 }
 
-INLINE void accumulate(const Worker *worker, Array sums, Array tile, Rows others) {
-    const int pitch = pack_rows(worker, others, others.count);
-    const Numbers a = {worker->packed, others.columns, others.count, 1, pitch * VEC_SIZE};
-    combine(sums, true, a, tile, worker->vectors, VECTORS);
+INLINE void accumulate(const Worker *worker, Array sums, Array tile, Rows inner) {
+    const int pitch = pack_rows(worker, inner, inner.count);
+    const Matrix a = {worker->packed, inner.columns, inner.count, 1, pitch * VEC_SIZE};
+    gemm(sums, true, a, tile, worker->vectors, VECTORS);
 }
 
-INLINE void add_to_others(const Worker *worker, __global real *out, int out_pitch, int count, bool adds,
-                          real scale, Array tile, Rows own) {
-    const int pitch = pack_rows(worker, own, own.count);
-    combine(worker->product, false, (Numbers){tile, count, own.count, BLOCK, 1}, worker->packed, pitch,
-            pitch);
+INLINE void add_to_inner(const Worker *worker, __global real *out, int out_pitch, int count, bool adds,
+                         real scale, Array tile, Rows outer) {
+    const int pitch = pack_rows(worker, outer, outer.count);
+    gemm(worker->product, false, (Matrix){tile, count, outer.count, BLOCK, 1}, worker->packed, pitch, pitch);
     NO_UNROLL for (int row = 0; row < count; row++, out += out_pitch) {
-        NO_UNROLL for (int v = 0; v * VEC_SIZE < own.columns; v++) {
-            const uint valid = prefix_mask(own.columns - v * VEC_SIZE);
+        NO_UNROLL for (int v = 0; v * VEC_SIZE < outer.columns; v++) {
+            const uint valid = prefix_mask(outer.columns - v * VEC_SIZE);
             const realv before = adds ? LOAD(real, out + v * VEC_SIZE, 1, valid) : ZERO;
             STORE(real, out + v * VEC_SIZE, 1, valid, before + scale * worker->product[row * pitch + v]);
         }
@@ -135,7 +136,7 @@ INLINE void rescale(Array sums, int columns, int v, realv factor) {
     NO_UNROLL for (int c = 0; c < columns; c++) sums[AT(c, v)] *= factor;
 }
 
-INLINE void write_sums(const Worker *worker, Rows rows, Array sums) {
+INLINE void store_accumulator(const Worker *worker, Rows rows, Array sums) {
     const int pitch = CEIL_DIV(rows.columns, VEC_SIZE);
     NO_UNROLL for (int v = 0; v * VEC_SIZE < rows.count; v++) {
         NO_UNROLL for (int c = 0; c < pitch; c++) {

@@ -1,13 +1,15 @@
-// The GPU schedule of attention. A group of SIDE x SIDE work-items runs one task. Each has 4 x 4 of a tile
-// and COLUMNS x 4 of the sums in registers. Operands pass through local memory SIDE deep at a time, and the
-// next step is fetched while this one is multiplied. VEC_SIZE is 4.
+// The GPU schedule of flash attention. A group of SIDE x SIDE work-items runs one task. Each has 4 x 4 of a
+// tile and COLUMNS x 4 of an accumulator in registers. The operands of a product pass through local memory in
+// panels of SIDE along K, and the next panel is fetched while this one is multiplied. VEC_SIZE is 4.
 //
 // Every function here that uses local memory ends with a barrier, so the next finds it free.
 
+#include "include/collectives.cl"
+
 // Compilers would hoist every address that follows from this out of the loops, and run out of registers.
-// Mesa takes no assembly, so to it the id seems to depend on `first`, the first of the other rows at hand,
+// Mesa takes no assembly, so to it the id seems to depend on `first`, the first of the inner rows at hand,
 // which every user of ACROSS and DOWN has in scope.
-INLINE uint own_id(int first) {
+INLINE uint opaque_id(int first) {
     uint id = get_local_id(0) + (first & UNSEEN_ZERO);
 #ifdef __AMDGCN__
     __asm__ volatile("" : "+v"(id));
@@ -18,10 +20,10 @@ INLINE uint own_id(int first) {
 #define SIDE (BLOCK / 4)
 #define COLUMNS (WIDTH / SIDE)
 #define VECTORS 1
-#define ACROSS ((int)(own_id(first) % SIDE))
-#define DOWN ((int)(own_id(first) / SIDE))
+#define ACROSS ((int)(opaque_id(first) % SIDE))
+#define DOWN ((int)(opaque_id(first) / SIDE))
 #define TILE_VECTORS (BLOCK * SIDE)
-#define SLAB_VECTORS (SIDE * WIDTH / 4)
+#define PANEL_VECTORS (SIDE * WIDTH / 4)
 
 typedef struct {
     __local realv *shared;
@@ -29,8 +31,8 @@ typedef struct {
 } Worker;
 
 #define WORKSPACE
-#define EACH_TASK(index)                                   \
-    __local realv shared[TILE_VECTORS + SLAB_VECTORS];     \
+#define EACH_TASK(index)                                \
+    __local realv shared[TILE_VECTORS + PANEL_VECTORS]; \
     const int index = GROUP_ID;
 #define BEGIN_WORK(worker) Worker worker = {shared, task.column, 0}
 #define BEGIN_BLOCK(worker, row) worker.first = row
@@ -43,145 +45,140 @@ typedef struct {
 
 typedef realv *Array;
 #define TILE(name) realv name[4]
-#define SUMS(name, columns) \
-    realv name[COLUMNS];    \
+#define ACCUMULATOR(name, columns) \
+    realv name[COLUMNS];           \
     EACH_COLUMN(c) name[c] = ZERO
 #define AT(i, v) (i)
 #define EACH_VECTOR(v) UNROLL for (int v = 0; v < 1; v++)
 #define EACH_QUAD(i, count) UNROLL for (int i = 0; i < 4; i += 4)
-#define OWN(v) (ACROSS * 4)
-#define OTHER(i) (DOWN * 4 + (i))
+#define OUTER(v) (ACROSS * 4)
+#define INNER(i) (DOWN * 4 + (i))
 #define IS_LEADER (DOWN == 0)
 
 // Four neighbours in a row, or zeros outside. IN_FOURS says that no row ends among them.
+// The offset of a FETCH is unsigned, which saves registers, so a negative pitch takes a program of its own.
 INLINE stored4 fetch(Rows rows, int row, int column) {
     const int at = row * rows.pitch + column, left = row < rows.count ? rows.columns - column : 0;
+    const int base = NEGATIVE_PITCH ? at : 0;
 #if IN_FOURS
-    return left > 0 ? FETCH4(rows.at, at) : (stored4)(0);
+    return left > 0 ? FETCH4(rows.at + base, at - base) : (stored4)(0);
 #else
     stored each[4];
-    UNROLL for (int i = 0; i < 4; i++) each[i] = left > i ? FETCH(rows.at, at + i) : 0;
+    UNROLL for (int i = 0; i < 4; i++) each[i] = left > i ? FETCH(rows.at + base, at - base + i) : 0;
     return (stored4)(each[0], each[1], each[2], each[3]);
 #endif
 }
 
-// Own rows are read again for each block, from the cache. Held in local memory, they would leave no room
+// Outer rows are read again for each tile, from the cache. Kept in local memory, they would leave no room
 // for a second group on the same unit.
-typedef Rows Held;
-#define hold(worker, rows) (rows)
+typedef Rows Outer;
+#define load_outer(worker, rows) (rows)
 
 // With this padding, and 8 columns for each 2 * BLOCK work-items, neighbours write to different banks.
 #define PITCH (BLOCK + 4)
 
-INLINE void put_down(__local real *to, stored4 bits) {
+INLINE void store_transposed(__local real *to, stored4 bits) {
     const realv four = widen4(bits);
     to[0] = four.x, to[PITCH] = four.y, to[2 * PITCH] = four.z, to[3 * PITCH] = four.w;
 }
 
-INLINE void multiply(const Worker *worker, Array tile, Held held, Rows others) {
-    __local realv *own_step = worker->shared, *other_step = own_step + SIDE * PITCH / 4;
+INLINE void multiply(const Worker *worker, Array tile, Outer outer_rows, Rows inner_rows) {
+    __local realv *outer_panel = worker->shared, *inner_panel = outer_panel + SIDE * PITCH / 4;
     const int first = worker->first;
-    const uint id = own_id(first);
+    const uint id = opaque_id(first);
     const int row = id % (2 * BLOCK) / 2, column = id / (2 * BLOCK) * 8 + id % 2 * 4;
-    stored4 next_own = fetch(held, row, column), next_other = fetch(others, row, column);
+    stored4 next_outer = fetch(outer_rows, row, column), next_inner = fetch(inner_rows, row, column);
     UNROLL for (int i = 0; i < 4; i++) tile[i] = ZERO;
     NO_UNROLL for (int k = 0;;) {
-        put_down((__local real *)own_step + column * PITCH + row, next_own);
-        put_down((__local real *)other_step + column * PITCH + row, next_other);
+        store_transposed((__local real *)outer_panel + column * PITCH + row, next_outer);
+        store_transposed((__local real *)inner_panel + column * PITCH + row, next_inner);
         barrier(CLK_LOCAL_MEM_FENCE);
-        next_own = fetch(held, row, k + SIDE + column);
-        next_other = fetch(others, row, k + SIDE + column);
+        next_outer = fetch(outer_rows, row, k + SIDE + column);
+        next_inner = fetch(inner_rows, row, k + SIDE + column);
         BY_FOURS(top) EACH(d, 4) {
-            const realv own = (own_step + top * (PITCH / 4) + ACROSS)[d * PITCH / 4];
-            const realv other = (other_step + top * (PITCH / 4) + DOWN)[d * PITCH / 4];
-            tile[0] += other.x * own, tile[1] += other.y * own;
-            tile[2] += other.z * own, tile[3] += other.w * own;
+            const realv outer = (outer_panel + top * (PITCH / 4) + ACROSS)[d * PITCH / 4];
+            const realv inner = (inner_panel + top * (PITCH / 4) + DOWN)[d * PITCH / 4];
+            tile[0] += inner.x * outer, tile[1] += inner.y * outer;
+            tile[2] += inner.z * outer, tile[3] += inner.w * outer;
         }
         barrier(CLK_LOCAL_MEM_FENCE);
-        if ((k += SIDE) >= others.columns) break;
+        if ((k += SIDE) >= inner_rows.columns) break;
     }
 }
 
-#define FETCHES CEIL_DIV(SLAB_VECTORS, GROUP)
+#define FETCHES CEIL_DIV(PANEL_VECTORS, GROUP)
 #define EACH_SLOT(f, slot) \
-    UNROLL for (int f = 0, slot = own_id(first); f < FETCHES; f++, slot += GROUP) if (slot < SLAB_VECTORS)
+    UNROLL for (int f = 0, slot = opaque_id(first); f < FETCHES; f++, slot += GROUP) if (slot < PANEL_VECTORS)
 
-INLINE void fetch_slab(const Worker *worker, stored4 *next, Rows rows, int top) {
+INLINE void fetch_panel(const Worker *worker, stored4 *next, Rows rows, int top) {
     const int first = worker->first;
     EACH_SLOT(f, slot)
         next[f] = fetch(rows, top + (uint)slot / (WIDTH / 4), worker->column + (uint)slot % (WIDTH / 4) * 4);
 }
 
-// With `turned`, `rows` are own rows, and the components of the sums are this work-item's other rows.
-INLINE void sum_rows(const Worker *worker, Array sums, Array tile, Rows rows, bool turned) {
-    __local realv *slab = worker->shared + TILE_VECTORS;
+// If `transposed`, `rows` are outer rows, and the components of `sums` are this work-item's inner rows.
+INLINE void sum_rows(const Worker *worker, Array sums, Array tile, Rows rows, bool transposed) {
+    __local realv *panel = worker->shared + TILE_VECTORS;
     const int first = worker->first;
     stored4 next[FETCHES];
-    fetch_slab(worker, next, rows, 0);
-    UNROLL for (int i = 0; i < 4; i++) worker->shared[OTHER(i) * SIDE + ACROSS] = tile[i];
+    fetch_panel(worker, next, rows, 0);
+    UNROLL for (int i = 0; i < 4; i++) worker->shared[INNER(i) * SIDE + ACROSS] = tile[i];
     NO_UNROLL for (int k = 0;;) {
-        EACH_SLOT(f, slot) slab[slot] = widen4(next[f]);
+        EACH_SLOT(f, slot) panel[slot] = widen4(next[f]);
         barrier(CLK_LOCAL_MEM_FENCE);
-        fetch_slab(worker, next, rows, k + SIDE);
+        fetch_panel(worker, next, rows, k + SIDE);
         BY_FOURS(top) EACH(d, 4) {
-            const __local real *down = (__local real *)worker->shared + OTHER(0) * BLOCK + k + top + d;
-            const realv four = turned ? (realv)(down[0], down[BLOCK], down[2 * BLOCK], down[3 * BLOCK])
-                                      : (worker->shared + (k + top) * SIDE + ACROSS)[d * SIDE];
-            const __local real *row = (__local real *)slab + top * WIDTH + (turned ? ACROSS : DOWN) * RUN;
+            const __local real *down = (__local real *)worker->shared + INNER(0) * BLOCK + k + top + d;
+            const realv four = transposed ? (realv)(down[0], down[BLOCK], down[2 * BLOCK], down[3 * BLOCK])
+                                          : (worker->shared + (k + top) * SIDE + ACROSS)[d * SIDE];
+            const __local real *row = (__local real *)panel + top * WIDTH +
+                (transposed ? ACROSS : DOWN) * RUN;
             EACH_COLUMN(c) sums[c] += row[d * WIDTH + COLUMN_OF(c, 0)] * four;
         }
         barrier(CLK_LOCAL_MEM_FENCE);
         if ((k += SIDE) >= rows.count) break;
     }
 }
-#define accumulate(worker, sums, tile, others) sum_rows(worker, sums, tile, others, false)
+#define accumulate(worker, sums, tile, inner) sum_rows(worker, sums, tile, inner, false)
 
-INLINE real lane_of(realv four, int i) {
+INLINE real component_of(realv four, int i) {
     return i < 2 ? (i == 0 ? four.x : four.y) : i == 2 ? four.z : four.w;
 }
 
 // An element is always the same work-item's, so adding to it needs no barrier.
-INLINE void add_to_others(const Worker *worker, __global real *out, int pitch, int count, bool adds,
-                          real scale, Array tile, Rows own) {
+INLINE void add_to_inner(const Worker *worker, __global real *out, int pitch, int count, bool adds,
+                         real scale, Array tile, Rows outer) {
     const int first = worker->first;
-    SUMS(sums, own.columns);
-    sum_rows(worker, sums, tile, own, true);
-    NO_UNROLL for (int i = 0; i < 4 && OTHER(i) < count; i += 1 + UNSEEN_ZERO) {
-        __global real *row = out + OTHER(i) * pitch + worker->column;
+    ACCUMULATOR(sums, outer.columns);
+    sum_rows(worker, sums, tile, outer, true);
+    NO_UNROLL for (int i = 0; i < 4 && INNER(i) < count; i += 1 + UNSEEN_ZERO) {
+        __global real *row = out + INNER(i) * pitch + worker->column;
         real before[COLUMNS];
         EACH_COLUMN(c) {
-            const bool inside = worker->column + COLUMN_OF(c, ACROSS) < own.columns;
+            const bool inside = worker->column + COLUMN_OF(c, ACROSS) < outer.columns;
             before[c] = adds && inside ? row[COLUMN_OF(c, ACROSS)] : 0;
         }
-        EACH_COLUMN(c) if (worker->column + COLUMN_OF(c, ACROSS) < own.columns)
-            row[COLUMN_OF(c, ACROSS)] = before[c] + scale * lane_of(sums[c], i);
+        EACH_COLUMN(c) if (worker->column + COLUMN_OF(c, ACROSS) < outer.columns)
+            row[COLUMN_OF(c, ACROSS)] = before[c] + scale * component_of(sums[c], i);
     }
 }
 
-INLINE realv merge_team(const Worker *worker, realv value, bool adds) {
-    const int first = worker->first;
-    worker->shared[own_id(first)] = value;
-    barrier(CLK_LOCAL_MEM_FENCE);
-    value = adds ? ZERO : (realv)(-INFINITY);
-    BY_FOURS(top) {  // all at once would take 64 registers
-        EACH(member, 4) {
-            const realv theirs = (worker->shared + top * SIDE + ACROSS)[member * SIDE];
-            value = adds ? value + theirs : fmax(value, theirs);
-        }
+#define DEFINE_OVER_INNER(name, combine)                                            \
+    INLINE realv name(const Worker *worker, realv value) {                          \
+        GROUP_ALL_REDUCE(realv, PLAIN, combine, value, SIDE, SIDE, worker->shared); \
+        release_shared(SIDE, SIDE);                                                 \
+        return value;                                                               \
     }
-    barrier(CLK_LOCAL_MEM_FENCE);
-    return value;
-}
-#define team_maximum(worker, value) merge_team(worker, value, false)
-#define team_sum(worker, value) merge_team(worker, value, true)
+DEFINE_OVER_INNER(max_over_inner, fmax)
+DEFINE_OVER_INNER(sum_over_inner, PLUS)
 
 INLINE void rescale(Array sums, int columns, int v, realv factor) { EACH_COLUMN(c) sums[c] *= factor; }
 
-INLINE void write_sums(const Worker *worker, Rows rows, Array sums) {
+INLINE void store_accumulator(const Worker *worker, Rows rows, Array sums) {
     const int first = worker->first;
-    NO_UNROLL for (int i = 0; i < 4 && OWN(0) + i < rows.count; i += 1 + UNSEEN_ZERO) {
-        __global T *row = rows.at + (OWN(0) + i) * rows.pitch + worker->column;
+    NO_UNROLL for (int i = 0; i < 4 && OUTER(0) + i < rows.count; i += 1 + UNSEEN_ZERO) {
+        __global T *row = rows.at + (OUTER(0) + i) * rows.pitch + worker->column;
         EACH_COLUMN(c) if (worker->column + COLUMN_OF(c, DOWN) < rows.columns)
-            PUT(row + COLUMN_OF(c, DOWN), lane_of(sums[c], i));
+            PUT(row + COLUMN_OF(c, DOWN), component_of(sums[c], i));
     }
 }

@@ -1,4 +1,4 @@
-"""The forward and backward passes of attention."""
+"""Attention's two passes: their arguments, and the launches of flash.py that make them up."""
 
 import math
 from collections.abc import Sequence
@@ -6,17 +6,19 @@ from typing import NamedTuple
 
 from ...errors import ArgumentError, DTypeError
 from ...opencl.dtypes import DType, compute_dtype
-from ...opencl.shapes import Shape, pad_shape
+from ...opencl.lazy_copies import view_of
+from ...opencl.shapes import Shape, contiguous_strides, pad_shape
 from ...opencl.tensor import Tensor
-from ...opencl.views import View
+from ...opencl.views import Array, View, tensor_of
 from ..cores.reduce import Reduction
 from ..launch import expect_floats, expect_shape, expect_tensor, unrecorded
 from ..launch.layouts import layout_of
 from ..movement.axes import transpose
+from ..pointwise.elementwise import convert
 from ..pointwise.random import Stream, check_probability, next_stream
 from ..reducing.reductions import total
+from .flash import Operands, Settings, Sizes, launch, merge, parts_of, tiling_for
 from .masks import additive, expect_mask
-from .plan import Operands, Pass, Settings, Sizes, as_heads
 
 
 class Saved(NamedTuple):
@@ -40,16 +42,17 @@ def attention(
 ) -> tuple[Tensor, Saved]:
     """y = dropout(softmax(scale · query @ keyᵀ + masks)) @ value, and what `attention_backward` needs.
 
-    `query` is (batch, heads, queries, depth), `key` (batch, heads, keys, depth) and `value` (batch, heads,
-    keys, any depth). `scale` is 1 / sqrt(depth) by default. Memory is linear in the queries and the keys.
+    `query` is (batch, heads, queries, head_dim), `key` (batch, heads, keys, head_dim) and `value` (batch,
+    heads, keys, any size). `scale` is 1 / sqrt(head_dim) by default. Memory is linear in the queries and the
+    keys. A transposed or sliced operand is read in place if its last axis is contiguous.
 
     `attn_mask` broadcasts to (batch, heads, queries, keys), and `key_padding_mask` is (batch, keys). A float
     mask is added to the scores, and True hides a key, as in MultiheadAttention. `is_causal` also hides
     from query i the keys after i. A query that sees no key gives zeros.
     """
     shape = _result_shape(query, key, value)
-    y = as_heads(query._new(shape))
-    operands = as_heads(query), as_heads(key), as_heads(value)
+    y = view_of(tensor_of(query)._new(shape))
+    operands = _in_place(query), _in_place(key), _in_place(value)
     return y.tensor, attend(operands, y, (attn_mask, key_padding_mask), dropout_p, is_causal, scale)
 
 
@@ -59,36 +62,44 @@ def attention_backward(
 ) -> tuple[Tensor, Tensor, Tensor]:
     """The gradients of `attention` for query, key and value, given both its results."""
     shape = _result_shape(query, key, value)
-    expect_floats(dy=dy, y=y, query=query)
+    expect_floats(dy=tensor_of(dy), y=tensor_of(y), query=tensor_of(query))
     expect_shape("dy", dy, shape)
     expect_shape("y", y, shape)
     if not isinstance(saved, Saved):
         raise DTypeError(f"saved must be the second result of attention, got {type(saved).__name__}")
-    operands = as_heads(query), as_heads(key), as_heads(value)
-    if (saved.settings.sizes, saved.statistics.dtype) != (_sizes_of(operands), compute_dtype(y.dtype)):
+    operands, like = (_in_place(query), _in_place(key), _in_place(value)), tensor_of(y)
+    if (saved.settings.sizes, saved.statistics.dtype) != (_sizes_of(operands), compute_dtype(like.dtype)):
         raise ArgumentError(
             f"saved is from a call in {saved.statistics.dtype} with {saved.settings.sizes}, "
-            f"and this one is in {compute_dtype(y.dtype)} with {_sizes_of(operands)}"
+            f"and this one is in {compute_dtype(like.dtype)} with {_sizes_of(operands)}"
         )
-    gradients = query._new(), key._new(), value._new()
-    attend_backward(as_heads(dy), operands, as_heads(y), saved, list(map(as_heads, gradients)))
+    gradients = like._new(query.shape), like._new(key.shape), like._new(value.shape)
+    attend_backward(_in_place(dy), operands, view_of(y), saved, list(map(view_of, gradients)))
     return gradients
 
 
+def _in_place(x: Array) -> View:
+    """The source of a lazy copy, unless its head dimension is strided."""
+    view = view_of(x)
+    if view.strides[3] == 1 or view.shape[3] == 1:
+        return view
+    dense = convert(x) if isinstance(x, View) else x  # a launch makes the lazy copy, once for both passes
+    return View(dense, x.shape, contiguous_strides(x.shape))
+
+
 def _result_shape(query: Tensor, key: Tensor, value: Tensor) -> Shape:
-    expect_floats(query=query, key=key, value=value)
+    expect_floats(query=tensor_of(query), key=tensor_of(key), value=tensor_of(value))
     for name, x in {"query": query, "key": key, "value": value}.items():
-        expect_tensor(name, x)
-        if x.ndim != 4 or x.shape[3] == 0:
-            raise ArgumentError(f"{name} must be (batch, heads, length, depth above 0), got shape {x.shape}")
+        expect_tensor(name, tensor_of(x))
+        if len(x.shape) != 4 or x.shape[3] == 0:
+            raise ArgumentError(f"{name} must be (batch, heads, length, head_dim > 0), got shape {x.shape}")
     expect_shape("key", key, (*query.shape[:2], key.shape[2], query.shape[3]))
     expect_shape("value", value, (*key.shape[:3], value.shape[3]))
     return (*query.shape[:3], value.shape[3])
 
 
 def _sizes_of(operands: Operands) -> Sizes:
-    (batch, heads, queries, depth), (_, _, keys, value_depth) = operands[0].shape, operands[2].shape
-    return Sizes(batch, heads, queries, keys, depth, value_depth)
+    return Sizes(*operands[0].shape[:3], *operands[1].shape[2:], operands[2].shape[3])
 
 
 def _checked_masks(mask: Tensor | None, padding: Tensor | None, sizes: Sizes) -> tuple[Tensor | None, ...]:
@@ -107,17 +118,17 @@ def _checked_masks(mask: Tensor | None, padding: Tensor | None, sizes: Sizes) ->
     return mask, padding
 
 
-def _arranged(settings: Settings, real: DType, *, owns_keys: bool) -> list[View | None]:
-    """The masks as (batch, heads, others, owns), with neighbouring own rows next to each other."""
+def _arranged(settings: Settings, real: DType, *, keys_outer: bool) -> list[View | None]:
+    """The masks as (batch, heads, inner, outer), with neighbouring outer rows next to each other."""
     arranged: list[View | None] = []
     for mask in settings.masks:
         if mask is None:
             arranged.append(None)
             continue
         numbers = additive(mask, real)
-        if not owns_keys:
-            turned = (*mask.shape[:2], *mask.shape[:1:-1])
-            numbers = numbers._view(turned) if 1 in mask.shape[2:] else transpose(numbers, (0, 1, 3, 2))
+        if not keys_outer:
+            swapped = (*mask.shape[:2], *mask.shape[:1:-1])
+            numbers = numbers._view(swapped) if 1 in mask.shape[2:] else transpose(numbers, (0, 1, 3, 2))
         arranged.append(View(numbers, numbers.shape, layout_of(numbers).strides_in(numbers.shape)))
     return arranged
 
@@ -137,15 +148,15 @@ def attend(
         sizes,
         _checked_masks(*masks, sizes),
         bool(is_causal),
-        1 / math.sqrt(sizes.depth) if scale is None else scale,
+        1 / math.sqrt(sizes.head_dim) if scale is None else scale,
         dropout_p,
         next_stream() if dropout_p else Stream(0, 0),
     )
-    step = Pass(operands, settings, [y])
-    statistics = y.tensor._new((2, *sizes[:3]), real)
-    parts = statistics if step.splits == 1 else statistics._new((step.splits, *statistics.shape))
-    step.launch(_arranged(settings, real, owns_keys=False), parts)
-    step.merge(parts, statistics)
+    tiling = tiling_for(y.tensor.driver.runtime.target, y.tensor.dtype, sizes, False)
+    statistics, parts = y.tensor._new((2, *sizes[:3]), real), parts_of(y, tiling.inner_splits, y.tensor.dtype)
+    part_statistics = statistics if parts is y else statistics._new((tiling.inner_splits, *statistics.shape))
+    launch(tiling, settings, operands, _arranged(settings, real, keys_outer=False), part_statistics, [parts])
+    merge(tiling, parts, y, part_statistics, statistics)
     return Saved(statistics, settings)
 
 
@@ -162,14 +173,19 @@ def attend_backward(
     Returns those of the masks, if they are wanted: that of the scores for attn_mask, and key_padding_mask's.
     """
     statistics, settings = saved
-    sizes, real = settings.sizes, statistics.dtype
-    along = statistics._new(sizes[:3])
-    Reduction("reducing/softmax.cl", "products")((dy, y), (3,), along, dtype=real)
-    step = Pass(operands, settings, gradients)
+    sizes, real, dtype = settings.sizes, statistics.dtype, y.tensor.dtype
+    delta = statistics._new(sizes[:3])
+    Reduction("reducing/softmax.cl", "products")((dy, y), (3,), delta, dtype=real)
+    tiling = tiling_for(statistics.driver.runtime.target, dtype, sizes, True)
+    parts = [parts_of(gradients[0], tiling.outer_splits, real)]
+    parts += [parts_of(each, tiling.inner_splits, dtype) for each in gradients[1:]]
     dscores = statistics._new(sizes[:4]) if masks_wanted[0] else None
+    dpadding = statistics._new((tiling.inner_splits, *sizes[:2], sizes.keys)) if masks_wanted[1] else None
     if dscores is not None and settings.causal:
         dscores.fill(0)
-    dpadding = statistics._new((step.splits, *sizes[:2], sizes.keys)) if masks_wanted[1] else None
-    step.launch(_arranged(settings, real, owns_keys=True), statistics, (dy, along), (dscores, dpadding))
-    step.merge()
+    masks = _arranged(settings, real, keys_outer=True)
+    launch(tiling, settings, (*operands, dy), masks, statistics, parts, delta, (dscores, dpadding))
+    merge(tiling, parts[0], gradients[0], staggered=settings.causal)  # no query sees a later key block
+    merge(tiling, parts[1], gradients[1])
+    merge(tiling, parts[2], gradients[2])
     return dscores, None if dpadding is None else total(dpadding, (0, 2))

@@ -1,72 +1,79 @@
-// Attention in memory that is linear in the lengths (after Dao, Fu, Ermon, Rudra and Ré, 2022).
-// This file is what its schedules, gpu.cl and cpu.cl, have in common. passes.cl has the kernels.
+// What the two schedules of flash attention, gpu.cl and cpu.cl, have in common. flash.cl has the kernels.
 //
-// A task owns BLOCK rows of one head, queries or keys, and walks along the other kind a BLOCK at a time.
-// Own rows always lie along the components of vectors, so no sum crosses components. A schedule provides
+// Scores are computed in tiles of a query block by a key block, of BLOCK rows each. The outer block stays,
+// while the inner loop goes through the blocks of the other kind. Queries are outer in the forward pass, and
+// keys in the backward pass. Outer rows lie along the components of vectors, so no sum crosses components.
+// A schedule provides
 //   BEGIN_WORK(worker), EACH_TASK(index)   the frame of a kernel, which has WORKSPACE among its parameters
-//   BEGIN_BLOCK(worker, row)   the start of the work on the other rows from `row` on
-//   TILE(name)                 an [other][own] array, indexed by AT(i, v)
-//   SUMS(name, columns)        a [column][own] array of zeros
-//   EACH_VECTOR(v), OWN(v)     this work-item's vectors, and the own row in component 0 of each
-//   EACH_QUAD(i, count), OTHER(i)   its part of `count` other rows, in fours, and the row that i stands for
-//   hold                       own rows, prepared for `multiply`
-//   multiply                   tile = others · transposed own rows
-//   accumulate                 sums += transposed others · tile
-//   add_to_others              a matrix of other rows = (or +=) scale · tile · own rows
-//   rescale, write_sums
-//   team_maximum, team_sum     over the work-items that share own rows, of which one IS_LEADER
+//   BEGIN_BLOCK(worker, row)         the start of the inner block from `row` on
+//   TILE(name)                       an [inner][outer] array, indexed by AT(i, v)
+//   ACCUMULATOR(name, columns)       a [column][outer] array of zeros
+//   EACH_VECTOR(v), OUTER(v)         this work-item's vectors, and the outer row in component 0 of each
+//   EACH_QUAD(i, count), INNER(i)    its part of `count` inner rows, in fours, and the row that i stands for
+//   load_outer                       outer rows, prepared for `multiply`
+//   multiply                         tile = inner rows · transposed outer rows
+//   accumulate                       accumulator += transposed inner rows · tile
+//   add_to_inner                     a matrix of inner rows = (or +=) scale · tile · outer rows
+//   rescale, store_accumulator
+//   max_over_inner, sum_over_inner   across the work-items that share outer rows, of which one IS_LEADER
 
+// In elements, and of any sign. The head dimension is contiguous.
 typedef struct {
     int batch, head, row;
-    int part;  // between the parts of a result that several tasks sum
+    int part;  // between the partial results of a split
 } Strides;
 
 typedef struct {
-    int batch, head, other, own;  // `own` is 0 or 1
+    int batch, head, inner, outer;  // `outer` is 0 or 1
 } MaskStrides;
 
 typedef struct {
-    int owns, others, tasks, split_length;
-    Divisor slabs, splits, turns, heads;
-    int depth, value_depth;
+    int outer_rows, inner_rows, tasks;
+    int split_length;  // the inner rows of one task
+    Divisor column_tiles, inner_splits, outer_splits, heads;
+    int head_dim, value_dim;
     int all_queries, all_keys;  // in all heads together
     int causal;
-    uint seed[2], stream[2], dropped_below;
     Strides query, key, value, dy, out[3];
     MaskStrides mask[2];
-    int first_block, end_block;  // the own blocks of this launch of the backward pass
+    int first_block, end_block;  // the key blocks of this launch of the backward pass
 } Problem;
 
 typedef struct {
+    uint seed[2], stream[2];
+    uint threshold;  // a weight that draws less is dropped
+} WeightDropout;
+
+typedef struct {
     int batch, head, flat_head;
-    int turn;    // the own blocks of a head are dealt out in turns
-    int split;   // of the other rows
-    int column;  // of the results. A GPU sums WIDTH of them, and a wider head takes several tasks.
-    bool owns_keys;
-    int first, count;  // own rows
-    int start, end;    // other rows
+    int outer_split;  // the outer blocks of a head are dealt out round-robin
+    int inner_split;  // as in split-K: a stretch of the inner rows
+    int column;       // of the results. A GPU accumulates WIDTH of them, and a wider head takes several tasks
+    bool keys_outer;
+    int first, count;  // outer rows
+    int start, end;    // inner rows
 } Task;
 
-INLINE Task find_task(const Problem *problem, int index, bool owns_keys) {
+INLINE Task find_task(const Problem *problem, int index, bool keys_outer) {
     Task task;
-    task.owns_keys = owns_keys;
-    task.column = divmod(&index, problem->slabs) * WIDTH;
-    task.split = divmod(&index, problem->splits);
-    task.turn = divmod(&index, problem->turns);
+    task.keys_outer = keys_outer;
+    task.column = divmod(&index, problem->column_tiles) * WIDTH;
+    task.inner_split = divmod(&index, problem->inner_splits);
+    task.outer_split = divmod(&index, problem->outer_splits);
     task.flat_head = index;
     task.head = divmod(&index, problem->heads);
     task.batch = index;
     return task;
 }
 
-// Causal blocks leave out the other rows that they cannot meet.
+// The inner blocks that a causal mask hides in full are left out.
 INLINE void move_to_block(const Problem *problem, Task *task, int block) {
     task->first = block * BLOCK;
-    task->count = MIN(BLOCK, problem->owns - task->first);
-    task->start = task->split * problem->split_length;
-    task->end = task->start + MIN(problem->split_length, problem->others - task->start);
-    if (problem->causal && task->owns_keys) task->start = MAX(task->start, task->first);
-    if (problem->causal && !task->owns_keys) task->end = MIN(task->end, task->first + task->count);
+    task->count = MIN(BLOCK, problem->outer_rows - task->first);
+    task->start = task->inner_split * problem->split_length;
+    task->end = task->start + MIN(problem->split_length, problem->inner_rows - task->start);
+    if (problem->causal && task->keys_outer) task->start = MAX(task->start, task->first);
+    if (problem->causal && !task->keys_outer) task->end = MIN(task->end, task->first + task->count);
 }
 
 // Up to BLOCK rows of one head.

@@ -4,32 +4,32 @@
 #include "include/decay.cl"
 
 typedef struct {
-    realv loss, slope, target_slope;  // a term, and its derivatives by x and by the target
+    realv loss, dx, dtarget;  // a term, and its derivatives by x and by the target
 } Term;
 
-INLINE Term of_difference(realv loss, realv slope) { return (Term){loss, slope, -slope}; }
+INLINE Term of_difference(realv loss, realv dx) { return (Term){loss, dx, -dx}; }
 INLINE realv sign_of(realv x) { return x > ZERO ? ONE : x < ZERO ? -ONE : x; }
 INLINE realv positive_part(realv x) { return x < ZERO ? ZERO : x; }
 
 INLINE Term smooth_l1_term(realv difference, real beta) {
-    const realv size = fabs(difference), slope = size < beta ? difference * (1 / beta) : sign_of(difference);
-    return of_difference(size < beta ? difference * slope / 2 : size - beta / 2, slope);
+    const realv size = fabs(difference), dx = size < beta ? difference * (1 / beta) : sign_of(difference);
+    return of_difference(size < beta ? difference * dx / 2 : size - beta / 2, dx);
 }
 
 INLINE Term logistic_term(realv x, realv target, realv positive_weight) {
     const realv small = decay(-fabs(x)), likelier = ONE / (ONE + small), excess = log_one_plus(small);
     const realv if_no = positive_part(x) + excess, if_yes = positive_part(-x) + excess;
     const realv no = ONE - target, yes = positive_weight * target;
-    const realv slope = x < ZERO ? no * small - yes : no - yes * small;
-    return (Term){no * if_no + yes * if_yes, slope * likelier, positive_weight * if_yes - if_no};
+    const realv dx = x < ZERO ? no * small - yes : no - yes * small;
+    return (Term){no * if_no + yes * if_yes, dx * likelier, positive_weight * if_yes - if_no};
 }
 
 // A target of 0 costs nothing, even where x is −inf.
 INLINE Term divergence_term(realv x, realv target, bool is_log) {
     const realv probability = is_log ? exp(target) : target, gap = (is_log ? target : log(target)) - x;
-    const realv target_slope = is_log ? probability * (gap + ONE) : gap + ONE;
+    const realv dtarget = is_log ? probability * (gap + ONE) : gap + ONE;
     const realintv free = (probability == ZERO) & (x == x);
-    return (Term){free ? ZERO : probability * gap, -probability, free ? ZERO : target_slope};
+    return (Term){free ? ZERO : probability * gap, -probability, free ? ZERO : dtarget};
 }
 
 INLINE Term hinge_term(realv x, realv side, bool squared) {

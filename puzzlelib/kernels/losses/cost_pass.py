@@ -22,7 +22,6 @@ from ..launch import (
     make_kernel,
     one_of,
     pack,
-    pack_in_order,
     planned,
     vec_size_for,
 )
@@ -30,8 +29,7 @@ from ..launch.layouts import Layout, capacity_for, merge_axes, strided_view
 from ..movement.indices import EXACT_IN_FLOAT
 from .arguments import REDUCTIONS, as_weight, expect_classes
 
-_CPU_RUN = 256  # vectors of one work-item
-_MOST_HOPS = 8
+_CPU_RUN, _GPU_RUN = 256, 8  # the most vectors of one work-item
 
 
 class Formula(IntEnum):
@@ -88,7 +86,7 @@ def compare(
         _checked_weight("weight", how.weight, x),
         _checked_weight("pos_weight", how.positive_weight, x),
     )
-    launch = _plan(
+    launch = _launch_for(
         x.driver.runtime.target,
         how.formula,
         Layout(x.dtype, x.shape, None),
@@ -135,7 +133,7 @@ def _checked_weight(name: str, weight: Tensor | None, x: Tensor) -> Tensor | Non
 
 
 @planned
-def _plan(
+def _launch_for(
     target: Target,
     formula: Formula,
     x: Layout,
@@ -144,9 +142,15 @@ def _plan(
     dense_dloss: bool,
 ) -> Launch:
     by_class, vec_size = formula == Formula.ONE_VERSUS_REST, vec_size_for(target, x.dtype, on_gpu=4)
-    strides = [x._replace(shape=shape).strides_in(x.shape) for shape in broadcast]
-    counter = [int(by_class and axis == 1) for axis in range(len(x.shape))]
-    axes = merge_axes(x.shape, [contiguous_strides(x.shape), *strides, counter])
+    labels_at, weight_at, positive_at = (x._replace(shape=shape).strides_in(x.shape) for shape in broadcast)
+    operands = {
+        "ELEMENT": contiguous_strides(x.shape),
+        "LABELS": labels_at,
+        "WEIGHT": weight_at,
+        "POSITIVE_WEIGHT": positive_at,
+        "CLASS": tuple(int(by_class and axis == 1) for axis in range(len(x.shape))),
+    }
+    axes = merge_axes(x.shape, list(operands.values()))
     capacity, vectors = capacity_for(axes), max(1, ceil_div(axes[0].size, vec_size))
     kernel = make_kernel(
         target,
@@ -157,16 +161,18 @@ def _plan(
         group=None,
         label=formula.name.lower(),
         LABEL=C_NAMES[labels],
-        OPERANDS=len(strides) + 2,
+        OPERANDS=len(operands),
         MAX_AXES=capacity,
+        **{name: number for number, name in enumerate(operands)},
         **{each.name: each.value for each in Formula},
     )
-    if target.is_gpu:  # as many hops as leave the accesses coalesced and the GPU full
+    if target.is_gpu:  # as many vectors as leave the accesses coalesced and the GPU full
         spare = math.prod(x.shape) // (vec_size * target.max_group * groups_to_fill(target))
-        hops = max(1, min(_MOST_HOPS, vectors // COALESCED_SLOTS, spare))
-        run, view = 1, strided_view(axes, vec_size, hops)
+        count = max(1, min(_GPU_RUN, vectors // COALESCED_SLOTS, spare))
+        run, view = 1, strided_view(axes, vec_size, count)
     else:
         run, view = max(1, _CPU_RUN // vectors), strided_view(axes, vec_size * _CPU_RUN)
     label_limit = x.shape[1] if by_class else 0 if formula == Formula.L1_HINGE else -1
-    parameters = pack_in_order(formula, label_limit, dense_dloss, run) + pack(kernel, "StridedView", view)
+    fields = {"formula": formula, "label_limit": label_limit, "dloss_step": dense_dloss}
+    parameters = pack(kernel, "CostPass", run=run, view=view, **fields)
     return Launch(kernel, ceil_div(view.slots, run * kernel.group_size), parameters)

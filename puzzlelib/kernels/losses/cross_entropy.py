@@ -16,12 +16,11 @@ from ..cores.reduce import Reduction
 from ..launch import (
     Launch,
     ceil_div,
-    divisor,
     expect_floats,
     expect_shape,
     expect_tensor,
     make_kernel,
-    pack_in_order,
+    pack,
     planned,
     unrecorded,
     vec_size_for,
@@ -38,10 +37,10 @@ _CLASSES = "losses/cross_entropy_classes.cl"
 class _Sums(NamedTuple):
     """Over the classes of each sample: see soft_sums in cross_entropy_classes.cl."""
 
-    peak: Tensor | None = None
-    exponentials: Tensor | None = None
-    shortfall: Tensor | None = None
-    mass: Tensor | None = None
+    row_max: Tensor | None = None
+    exp_sum: Tensor | None = None
+    gap_sum: Tensor | None = None
+    target_sum: Tensor | None = None
 
 
 class Saved(NamedTuple):
@@ -49,8 +48,8 @@ class Saved(NamedTuple):
 
     sums: _Sums
     weight: Tensor
-    gain: Tensor | None
-    share: Tensor | None
+    softmax_factor: Tensor | None
+    target_factor: Tensor | None
     divisor: Tensor | None  # what the sum of the losses was divided by
     loss_shape: Shape
     class_weight: Tensor | None
@@ -100,12 +99,12 @@ def cross_entropy_backward(dloss: Tensor, scores: Tensor, labels: Tensor, saved:
     """The gradient of `cross_entropy` with respect to the scores."""
     numbers = _class_numbers(scores, labels)
     scale, dscores = _scale(dloss, scores, saved), scores._new()
-    assert saved.sums.peak is not None and saved.gain is not None
-    operands = scores, saved.sums.peak, saved.gain, *scale
-    if saved.soft_target is None or saved.share is None:
+    assert saved.sums.row_max is not None and saved.softmax_factor is not None
+    operands = scores, saved.sums.row_max, saved.softmax_factor, *scale
+    if saved.soft_target is None or saved.target_factor is None:
         Map(_CLASSES, "unlabelled_backward")(operands, dscores)
     else:
-        Map(_CLASSES, "soft_backward")((*operands, saved.soft_target, saved.share), dscores)
+        Map(_CLASSES, "soft_backward")((*operands, saved.soft_target, saved.target_factor), dscores)
     if numbers is not None:
         _mark_labels(dloss, scores, numbers, saved, dscores)
     return dscores
@@ -113,10 +112,10 @@ def cross_entropy_backward(dloss: Tensor, scores: Tensor, labels: Tensor, saved:
 
 def probabilities_backward(dloss: Tensor, scores: Tensor, saved: Saved) -> Tensor:
     """The gradient of `cross_entropy` with respect to labels that are probabilities."""
-    peak, exponentials = saved.sums[:2]
-    assert peak is not None and exponentials is not None
+    row_max, sums = saved.sums[:2]
+    assert row_max is not None and sums is not None
     weight, gradient = 1 if saved.class_weight is None else saved.class_weight, scores._new()
-    operands = scores, peak, float_function("log", exponentials), *_scale(dloss, scores, saved), weight
+    operands = scores, row_max, float_function("log", sums), *_scale(dloss, scores, saved), weight
     Map(_CLASSES, "probability_backward")((*operands, 1 - saved.smoothing), gradient)
     return gradient
 
@@ -183,9 +182,9 @@ def _soft_target(
         return weight if smoothing else None
     if weight is None and not smoothing:
         return probabilities
-    target, spread = scores._new(dtype=real), smoothing / max(scores.shape[1], 1)
+    target, smooth = scores._new(dtype=real), smoothing / max(scores.shape[1], 1)
     Map(_CLASSES, "soft_target")(
-        (probabilities, 1 if weight is None else weight, 1 - smoothing, spread), target
+        (probabilities, 1 if weight is None else weight, 1 - smoothing, smooth), target
     )
     return target
 
@@ -201,11 +200,11 @@ def _look_up(
 ) -> tuple[Tensor, Saved]:
     real, driver = compute_dtype(scores.dtype), scores.driver
     losses, weight = (scores._new(scores.shape[:1] + scores.shape[2:], real) for _ in range(2))
-    gain, share = (None if needed is None else _per_sample(scores) for needed in (sums.peak, sums.mass))
+    factors = [None if needed is None else _per_sample(scores) for needed in (sums.row_max, sums.target_sum)]
     mix = (0, 1) if labels is None else (1 - smoothing, smoothing / max(scores.shape[1], 1))
     label_type = INT64 if labels is None else labels.dtype
-    _plan(driver.runtime.target, "cross_entropy", scores.dtype, label_type, scores.shape, False)(
-        *(scores, labels, class_weight, *sums, losses, weight, gain, share),
+    _launch_for(driver.runtime.target, "cross_entropy", scores.dtype, label_type, scores.shape, False)(
+        *(scores, labels, class_weight, *sums, losses, weight, *factors),
         *(*map(real.type, mix), np.int64(ignore_index), FAULTS),
         writes=(losses, weight),
     )
@@ -216,7 +215,7 @@ def _look_up(
         Reduction(_CLASSES, "weighted_loss", slots=2)(
             (losses, weight), tuple(range(losses.ndim)), loss, count, dtype=real, number=reduction == "mean"
         )
-    return loss, Saved(sums, weight, gain, share, count, loss.shape, class_weight, smoothing)
+    return loss, Saved(sums, weight, factors[0], factors[1], count, loss.shape, class_weight, smoothing)
 
 
 def _scale(dloss: Tensor, scores: Tensor, saved: Saved) -> tuple[Tensor, Operand]:
@@ -224,22 +223,22 @@ def _scale(dloss: Tensor, scores: Tensor, saved: Saved) -> tuple[Tensor, Operand
     expect_floats(dloss=dloss, scores=scores)
     expect_shape("dloss", dloss, saved.loss_shape)
     shape = reduced_shape(scores.shape, (1,), keepdims=True)
-    expect_shape("the saved peak", saved.sums.peak, shape)
+    expect_shape("the saved maximum", saved.sums.row_max, shape)
     return (dloss._view(shape), 1) if saved.divisor is None else (dloss, saved.divisor)
 
 
 def _mark_labels(dloss: Tensor, scores: Tensor | None, labels: Tensor, saved: Saved, dscores: Tensor) -> None:
     dtype, shape = dscores.dtype, dscores.shape
     at_label = compute_dtype(dtype).type(1 - saved.smoothing + saved.smoothing / max(shape[1], 1))
-    launch = _plan(
+    launch = _launch_for(
         dscores.driver.runtime.target, "mark_labels", dtype, labels.dtype, shape, saved.divisor is None
     )
-    statistics = saved.sums.peak, saved.weight, saved.gain
+    statistics = saved.sums.row_max, saved.weight, saved.softmax_factor
     launch(scores, labels, *statistics, dloss, saved.divisor, dscores, at_label, writes=(dscores,))
 
 
 @planned
-def _plan(
+def _launch_for(
     target: Target, function: str, dtype: DType, labels: DType, shape: Shape, per_sample: bool
 ) -> Launch:
     vec_size, pixels = vec_size_for(target, dtype, on_gpu=1), math.prod(shape[2:])
@@ -247,5 +246,5 @@ def _plan(
         target, ("losses/cross_entropy.cl",), function, dtype, vec_size=vec_size, LABEL=C_NAMES[labels]
     )
     samples = shape[0] * pixels
-    parameters = pack_in_order(samples, shape[1], per_sample, divisor(pixels))
-    return Launch(kernel, ceil_div(samples, vec_size * kernel.group_size), parameters)
+    packed = pack(kernel, "Samples", samples=samples, classes=shape[1], dloss_step=per_sample, pixels=pixels)
+    return Launch(kernel, ceil_div(samples, vec_size * kernel.group_size), packed)

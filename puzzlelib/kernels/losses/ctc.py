@@ -17,7 +17,7 @@ from ..launch import (
     expect_shape,
     group_size,
     make_kernel,
-    pack_in_order,
+    pack,
     planned,
     round_up,
     unrecorded,
@@ -31,7 +31,7 @@ _PAIR_WORK = 32, 12  # multiply-adds and memory accesses for a blank and its lab
 
 
 class _Ctc(NamedTuple):
-    """The struct of that name in ctc.cl."""
+    """For the struct of that name in ctc.cl, which explains the fields."""
 
     frames: int
     batch: int
@@ -39,7 +39,7 @@ class _Ctc(NamedTuple):
     blank: int
     pairs: int
     padded: int
-    both: bool
+    with_beta: bool
     averaged: bool
     zero_infinity: bool
     dloss_step: bool
@@ -47,8 +47,8 @@ class _Ctc(NamedTuple):
 
 class Saved(NamedTuple):
     problem: _Ctc
-    notes: Tensor
-    paths: Tensor
+    table: Tensor
+    alpha_beta: Tensor
     likelihoods: Tensor
 
 
@@ -96,41 +96,35 @@ def ctc_forward(
         *(frames, batch, classes, blank),
         pairs=targets.size + batch,
         padded=targets.shape[1] if targets.ndim == 2 else -1,
-        both=for_backward,
+        with_beta=for_backward,
         averaged=reduction == "mean",
         zero_infinity=bool(zero_infinity),
         dloss_step=reduction == "none",
     )
     real, rows = compute_dtype(log_probs.dtype), 2 * (frames + 1) if for_backward else 2
-    notes = log_probs._new((3 * (batch + problem.pairs),), INT32)
-    paths, likelihoods = log_probs._new((rows, 4, problem.pairs), real), log_probs._new((2, batch), real)
+    table = log_probs._new((3 * (batch + problem.pairs),), INT32)
+    alpha_beta, likelihoods = log_probs._new((rows, 4, problem.pairs), real), log_probs._new((2, batch), real)
     losses = log_probs._new((batch,), real)
 
     widened = (each if each.dtype == INT64 else convert(each, INT64) for each in integers.values())
-    _launch("ctc_notes", log_probs, batch, problem)(*widened, notes, FAULTS, writes=(notes,))
-    launch = _launch("ctc_paths", log_probs, batch * (2 if for_backward else 1), problem)
-    # Only the device knows the lengths of joined targets, but one with more labels than frames has no path.
-    longest = problem.padded if problem.padded >= 0 else min(frames, targets.size)
-    pairs = frames * round_up(longest + 1, launch.kernel.group_size)
-    launch = launch._replace(work=pairs * work_of(*_PAIR_WORK, real))
-    launch(log_probs, notes, paths, likelihoods, losses, writes=(paths, likelihoods, losses))
+    prepare, recurse, _ = _launches(log_probs.driver.runtime.target, log_probs.dtype, problem)
+    prepare(*widened, table, FAULTS, writes=(table,))
+    recurse(log_probs, table, alpha_beta, likelihoods, losses, writes=(alpha_beta, likelihoods, losses))
 
     if reduction == "none":
         loss = losses if real == log_probs.dtype else convert(losses, log_probs.dtype)
     else:
         loss = log_probs._new(())
         add_up(losses, (0,), loss, real, reduction)
-    return loss, Saved(problem, notes, paths, likelihoods)
+    return loss, Saved(problem, table, alpha_beta, likelihoods)
 
 
 def ctc_backward(dloss: Tensor | None, log_probs: Tensor, saved: Saved) -> Tensor:
     """The gradient. A `dloss` of None stands for ones."""
     problem, gradient = saved.problem, log_probs._new()
-    shares = saved.paths._new((problem.frames, problem.pairs))
-    launch = _launch("ctc_gradient", log_probs, problem.frames * problem.batch, problem)
-    launch(
-        dloss, log_probs, saved.notes, saved.paths, saved.likelihoods, shares, gradient, writes=(gradient,)
-    )
+    posteriors = saved.alpha_beta._new((problem.frames, problem.pairs))
+    _, _, launch = _launches(log_probs.driver.runtime.target, log_probs.dtype, problem)
+    launch(dloss, log_probs, *saved[1:], posteriors, gradient, writes=(gradient,))
     return gradient
 
 
@@ -151,14 +145,25 @@ def _check(log_probs: Tensor, integers: dict[str, Tensor], blank: int) -> None:
             )
 
 
-def _launch(function: str, log_probs: Tensor, groups: int, problem: _Ctc) -> Launch:
-    return Launch(
-        _kernel(log_probs.driver.runtime.target, function, log_probs.dtype), groups, pack_in_order(problem)
+@planned
+def _kernels(target: Target, dtype: DType) -> tuple[Kernel, Kernel, Kernel]:
+    row_group, vec_size = min(group_size(target), _ROW_GROUP), vec_size_for(target, dtype, on_gpu=1)
+    prepare, recurse, gradient = (
+        make_kernel(target, ("losses/ctc.cl",), function, dtype, vec_size=vec_size, ROW_GROUP=row_group)
+        for function in ("ctc_prepare", "ctc_alpha_beta", "ctc_gradient")
     )
+    return prepare, recurse, gradient._replace(group_size=row_group)
 
 
 @planned
-def _kernel(target: Target, function: str, dtype: DType) -> Kernel:
-    row_group, vec_size = min(group_size(target), _ROW_GROUP), vec_size_for(target, dtype, on_gpu=1)
-    kernel = make_kernel(target, ("losses/ctc.cl",), function, dtype, vec_size=vec_size, ROW_GROUP=row_group)
-    return kernel._replace(group_size=row_group) if function == "ctc_gradient" else kernel
+def _launches(target: Target, dtype: DType, problem: _Ctc) -> tuple[Launch, Launch, Launch]:
+    (prepare, recurse, gradient), frames, batch = _kernels(target, dtype), problem.frames, problem.batch
+    packed = pack(prepare, "Ctc", problem)
+    # Only the device knows the lengths of joined targets, but one with more labels than frames has no path.
+    longest = problem.padded if problem.padded >= 0 else min(frames, problem.pairs - batch)
+    work = frames * round_up(longest + 1, recurse.group_size) * work_of(*_PAIR_WORK, compute_dtype(dtype))
+    return (
+        Launch(prepare, batch, packed),
+        Launch(recurse, batch * (1 + problem.with_beta), packed, work),
+        Launch(gradient, frames * batch, packed),
+    )

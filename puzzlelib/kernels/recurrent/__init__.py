@@ -1,4 +1,4 @@
-"""Recurrent nets: stack.py runs the layers, and sweep.py the steps of one."""
+"""Recurrent nets: stack.py runs the layers, and steps.py the time steps of one."""
 
 from .stack import rnn, rnn_backward
 

@@ -1,25 +1,24 @@
-// One step of one vector of units, and its derivative. Gates are in PyTorch's order.
+// One time step of one vector of hidden units, and its derivative. Gates are in PyTorch's order.
+// The host defines the number of each kind of cell, and MAX_GATES.
 
-enum { TANH_CELL, RELU_CELL, GRU_CELL, LSTM_CELL };  // as GATES in sweep.py
 enum { RESET, UPDATE, NEW };
 enum { INPUT, FORGET, CANDIDATE, OUTPUT };
-#define MOST_GATES 4
 
 typedef struct {
-    realv at[MOST_GATES];
+    realv at[MAX_GATES];
 } Gates;
 
 INLINE Gates no_gates(void) {
     Gates gates;
-    EACH(g, MOST_GATES) gates.at[g] = ZERO;
+    EACH(g, MAX_GATES) gates.at[g] = ZERO;
     return gates;
 }
 
-INLINE void set_gates(Gates *to, Gates gates) { EACH(g, MOST_GATES) to->at[g] = gates.at[g]; }
+INLINE void set_gates(Gates *to, Gates gates) { EACH(g, MAX_GATES) to->at[g] = gates.at[g]; }
 
-// Returns the new h, and moves `c` on. `gates` arrives as the input's share and leaves activated.
-// `extra` is what else the derivative needs.
-INLINE realv advance(int cell, Gates *gates, Gates recurrent, realv h, realv *c, realv *extra) {
+// Returns the new h, and updates `c`. `gates` arrives as the input's projection and leaves activated.
+// `extra` is what else the derivative needs: an LSTM's previous c, or the recurrent term of a GRU's new gate.
+INLINE realv cell_forward(int cell, Gates *gates, Gates recurrent, realv h, realv *c, realv *extra) {
     realv *gate = gates->at;
     if (cell == LSTM_CELL) {
         gate[INPUT] = sigmoid(gate[INPUT] + recurrent.at[INPUT]);
@@ -42,9 +41,9 @@ INLINE realv advance(int cell, Gates *gates, Gates recurrent, realv h, realv *c,
     return gate[0] = sum <= ZERO ? ZERO : sum;
 }
 
-// Returns the gradient of the input's share of the gates, and moves `dc` back. `dh` becomes that part of the
-// earlier h's gradient which does not pass through the weights.
-INLINE Gates retreat(int cell, Gates gates, realv h, realv extra, realv *dh, realv *dc) {
+// Returns the gradient of the input's projection, and moves `dc` back. `dh` becomes that part of the
+// previous h's gradient which does not pass through the weights.
+INLINE Gates cell_backward(int cell, Gates gates, realv h, realv extra, realv *dh, realv *dc) {
     const realv *gate = gates.at, upstream = *dh;
     Gates d = no_gates();
     *dh = ZERO;

@@ -1,4 +1,5 @@
-// The product inside a step: for each gate, TILE_ROWS samples times a panel of weights for TILE_UNITS units.
+// The product inside a time step: for each gate, TILE_ROWS samples (M) times a panel of weights for
+// TILE_UNITS hidden units (N). K is the hidden size.
 //
 // It is too small for the GEMM core, which on a CPU would pack the same weights at every step, and on a GPU
 // would need launches of its own. So the weights are packed once for all steps, and a tile's sums stay in the
@@ -11,11 +12,11 @@
 #define EACH_ROW(i) UNROLL for (int i = 0; i < TILE_ROWS; i++)
 
 typedef struct {
-    int hidden, unit_stride, depth_stride, count;
+    int hidden, unit_stride, k_stride, count;
     Divisor runs, gates;
 } Packing;
 
-// A work-item moves PACK_RUN depths of one vector of units.
+// A work-item moves one vector of units, for PACK_RUN values of k.
 KERNEL pack_panels(TENSOR(T, weight), TENSOR(T, bias), TENSOR(real, panels), const Packing packing) {
     SEEK(weight), SEEK(bias), SEEK(panels);
     if ((int)get_global_id(0) >= packing.count) return;
@@ -27,7 +28,7 @@ KERNEL pack_panels(TENSOR(T, weight), TENSOR(T, bias), TENSOR(real, panels), con
     const uint mask = prefix_mask(hidden - unit);
     weight += gate * hidden * hidden + unit * packing.unit_stride;
     NO_UNROLL for (int k = first; k < MIN(first + PACK_RUN, hidden); k++)
-        to[k * TILE_VECTORS] = LOAD(T, weight + k * packing.depth_stride, packing.unit_stride, mask);
+        to[k * TILE_VECTORS] = LOAD(T, weight + k * packing.k_stride, packing.unit_stride, mask);
     if (first == 0) to[hidden * TILE_VECTORS] = bias ? LOAD(T, bias + gate * hidden + unit, 1, mask) : ZERO;
 }
 
@@ -42,8 +43,9 @@ INLINE const __global T *row_of(Rows rows, int row, int gate) {
 }
 
 #if GPU
-// A step has few results, so the group also divides the depth. SLOTS neighbours, with four units each, form a
-// member. A gate has `share` members, which take turns along the depth and leave their sums in local memory.
+// A step has few results, so the group also splits K. A gate has `k_splits` interleaved splits, of SLOTS
+// neighbours with four units each. They stage their partial tiles in local memory, from where each work-item
+// picks the terms of its own cell: one barrier, and a GRU's splits need not be a power of two.
 
 typedef CAT(real, 4) real4;
 #define SLOTS (TILE_UNITS / 4)
@@ -53,43 +55,44 @@ typedef CAT(real, 4) real4;
 typedef __local real4 *Tile;
 
 INLINE void multiply(Tile tile, Rows rows, const __global real *panels, int gates, int hidden,
-                     Divisor share) {
+                     Divisor k_splits) {
     const int id = get_local_id(0);
     int gate = id / SLOTS;
-    const int turn = divmod(&gate, share);
+    const int split = divmod(&gate, k_splits);
     if (gate >= gates) return;
     const __global real4 *panel = (const __global real4 *)panels + gate * (hidden + 1) * SLOTS + id % SLOTS;
-    const real4 bias = turn == 0 ? panel[hidden * SLOTS] : (real4)(0);
+    const real4 bias = split == 0 ? panel[hidden * SLOTS] : (real4)(0);
     real4 sum[TILE_ROWS];
     EACH_ROW(i) sum[i] = bias;
-    _Pragma("unroll 4") for (int k = turn; k < hidden; k += share.value) {
+    _Pragma("unroll 4") for (int k = split; k < hidden; k += k_splits.value) {
         const real4 weights = panel[k * SLOTS];
         EACH_ROW(i) sum[i] += GET(row_of(rows, i, gate) + k) * weights;
     }
     EACH_ROW(i) tile[i * ROW_PITCH + id] = sum[i];
 }
 
-INLINE real tile_sum(Tile tile, int gate, int row, int unit, Divisor share) {
+INLINE real tile_sum(Tile tile, int gate, int row, int unit, Divisor k_splits) {
     const __local real *part =
-        (const __local real *)(tile + row * ROW_PITCH + gate * share.value * SLOTS) + unit;
+        (const __local real *)(tile + row * ROW_PITCH + gate * k_splits.value * SLOTS) + unit;
     real sum = 0;
-    int turn = 0;
+    int split = 0;
     // Unrolled by hand: PoCL 7.1 crashes on the undefined value that "unroll 4" leaves here.
-    NO_UNROLL for (; turn + 4 <= share.value; turn += 4) EACH(i, 4) sum += part[(turn + i) * TILE_UNITS];
-    NO_UNROLL for (; turn < share.value; turn++) sum += part[turn * TILE_UNITS];
+    NO_UNROLL for (; split + 4 <= k_splits.value; split += 4)
+        EACH(i, 4) sum += part[(split + i) * TILE_UNITS];
+    NO_UNROLL for (; split < k_splits.value; split++) sum += part[split * TILE_UNITS];
     return sum;
 }
 
 #else
 // One gate at a time, with TILE_ROWS x TILE_VECTORS sums in registers.
 
-#define DECLARE_TILE(name) realv name[MOST_GATES * TILE_ROWS * TILE_VECTORS]
+#define DECLARE_TILE(name) realv name[MAX_GATES * TILE_ROWS * TILE_VECTORS]
 #define SYNCHRONIZE(fences)
 #define EACH_VECTOR(v) UNROLL for (int v = 0; v < TILE_VECTORS; v++)
 typedef realv *Tile;
 
 INLINE void multiply(Tile tile, Rows rows, const __global real *panels, int gates, int hidden,
-                     Divisor share) {
+                     Divisor k_splits) {
     NO_UNROLL for (int gate = 0; gate < gates; gate++) {
         const __global realv *panel = (const __global realv *)panels + gate * (hidden + 1) * TILE_VECTORS;
         realv sum[TILE_ROWS][TILE_VECTORS];
@@ -102,7 +105,7 @@ INLINE void multiply(Tile tile, Rows rows, const __global real *panels, int gate
     }
 }
 
-INLINE realv tile_sum(Tile tile, int gate, int row, int vector, Divisor share) {
+INLINE realv tile_sum(Tile tile, int gate, int row, int vector, Divisor k_splits) {
     return tile[(gate * TILE_ROWS + row) * TILE_VECTORS + vector];
 }
 #endif

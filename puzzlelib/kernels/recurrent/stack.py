@@ -6,17 +6,18 @@ from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ...errors import ArgumentError, DTypeError, GradientError, OutOfRangeError
+from ...errors import ArgumentError, GradientError, OutOfRangeError
 from ...opencl.creation import to_device
 from ...opencl.dtypes import INT64, DType, compute_dtype
 from ...opencl.shapes import Shape, as_integers
 from ...opencl.tensor import Tensor
 from ..gemm import matmul
-from ..launch import expect_floats, expect_shape, expect_tensor, unrecorded
+from ..launch import expect_floats, expect_shape, expect_tensor, one_of, unrecorded
+from ..losses.arguments import expect_integers
 from ..pointwise import random
 from ..pointwise.elementwise import assign, convert, elementwise
 from ..reducing.reductions import total
-from .sweep import GATES, Trace, mark_active, part, sweep, sweep_backward
+from .steps import GATES, Activations, mark_active, part, run_steps, run_steps_backward
 
 T = TypeVar("T")
 Lengths: TypeAlias = Tensor | ArrayLike | None
@@ -33,11 +34,11 @@ class _Layer(NamedTuple, Generic[T]):
     bias_hh: Sequence[T]
 
 
-class _Kept(NamedTuple):
+class _SavedLayer(NamedTuple):
     weights: _Layer[Any]
     x: Tensor | None
     stream: random.Stream | None  # of the dropout that made x
-    trace: Trace
+    reserve: Activations  # cuDNN's reserve space
 
 
 class Saved(NamedTuple):
@@ -47,7 +48,7 @@ class Saved(NamedTuple):
     dropout: float
     wanted: tuple[bool, ...]
     active: Tensor | None
-    layers: tuple[_Kept, ...]  # from the lowest that a wanted gradient passes through
+    layers: tuple[_SavedLayer, ...]  # from the lowest that a wanted gradient passes through
 
 
 @unrecorded
@@ -88,15 +89,15 @@ def rnn(
         if index and dropout:
             x, stream = random.dropout(x, dropout)
         gates = x._new((directions, steps, batch, GATES[mode] * hidden))
-        for side, (weight, bias) in enumerate(zip(layer.weight_ih, layer.bias_ih, strict=True)):
-            matmul(x, weight, transpose_b=True, bias=bias, out=part(gates, side))
+        for direction, (weight, bias) in enumerate(zip(layer.weight_ih, layer.bias_ih, strict=True)):
+            matmul(x, weight, transpose_b=True, bias=bias, out=part(gates, direction))
         own = _of_layer(h, index, directions), None if c is None else _of_layer(c, index, directions)
         keep = index >= lowest, any(flags[index].weight_hh)
-        y, trace = sweep(mode, gates, *own, layer.weight_hh, layer.bias_hh, active, *keep)
+        y, reserve = run_steps(mode, gates, *own, layer.weight_hh, layer.bias_hh, active, *keep)
         if index >= lowest:
-            kept.append(_Kept(layer, x if any(flags[index].weight_ih) else None, stream, trace))
+            kept.append(_SavedLayer(layer, x if any(flags[index].weight_ih) else None, stream, reserve))
         x = y
-        del gates, trace  # so that the next layer can have their memory
+        del gates, reserve  # so that the next layer can have their memory
     saved = Saved(mode, dropout, wanted, active, tuple(kept)) if kept else None
     return x, h, stored_as(c, x.dtype), saved
 
@@ -117,10 +118,10 @@ def rnn_backward(
     if not isinstance(saved, Saved):
         raise GradientError(f"saved must come from rnn(..., wanted=True), got {type(saved).__name__}")
     mode, top = saved.mode, saved.layers[-1]
-    directions, steps, batch, _ = top.trace.gates.shape
+    directions, steps, batch, _ = top.reserve.gates.shape
     count, hidden = (len(saved.wanted) - 3) // (4 * directions), top.weights.weight_hh[0].shape[1]
-    states, real = (count * directions, batch, hidden), compute_dtype(top.trace.gates.dtype)
-    expect_floats(dy=dy, dh_n=dh_n, dc_n=dc_n, x=top.trace.gates)
+    states, real = (count * directions, batch, hidden), compute_dtype(top.reserve.gates.dtype)
+    expect_floats(dy=dy, dh_n=dh_n, dc_n=dc_n, x=top.reserve.gates)
     expect_shape("dy", dy, (steps, batch, directions * hidden))
     check_states(mode, states, dh_n=dh_n, dc_n=dc_n)
     wanted = wanted_flags(wanted, saved.wanted)
@@ -131,11 +132,13 @@ def rnn_backward(
     for index in reversed(range(lowest, count)):
         kept = saved.layers[index - count]
         own = _of_layer(dh, index, directions), None if dc is None else _of_layer(dc, index, directions)
-        dgates = sweep_backward(mode, dy, kept.trace, *own, kept.weights.weight_hh, saved.active, wanted[1])
+        dgates = run_steps_backward(
+            mode, dy, kept.reserve, *own, kept.weights.weight_hh, saved.active, wanted[1]
+        )
         x = kept.x
         if index == 0 and x is not None and saved.active is not None and any(flags[0].weight_ih):
             x = elementwise("where", saved.active, x, 0)  # a gradient of zero would not cancel a NaN
-        found = _weight_gradients(*dgates, x, kept.trace.earlier, flags[index])
+        found = _weight_gradients(*dgates, x, kept.reserve.h_prev, flags[index])
         gradients[index * len(found) : (index + 1) * len(found)] = found
         if index > lowest or wanted[0]:
             dy = _input_gradient(dgates[0], kept.weights.weight_ih)
@@ -154,13 +157,13 @@ def _input_gradient(dinputs: Tensor, weights: Sequence[Tensor]) -> Tensor:
 
 
 def _weight_gradients(
-    dinputs: Tensor, drecurrent: Tensor, x: Tensor | None, earlier: Tensor | None, wanted: _Layer[bool]
+    dinputs: Tensor, drecurrent: Tensor, x: Tensor | None, h_prev: Tensor | None, wanted: _Layer[bool]
 ) -> list[Tensor | None]:
     """Those of one layer, in the order of `rnn`'s weights."""
     gradients: list[Tensor | None] = []
-    for side, (weight_ih, weight_hh, bias_ih, bias_hh) in enumerate(zip(*wanted, strict=True)):
-        of_input, of_state = _rows(part(dinputs, side)), _rows(part(drecurrent, side))
-        h = None if earlier is None else part(earlier, side)
+    for direction, (weight_ih, weight_hh, bias_ih, bias_hh) in enumerate(zip(*wanted, strict=True)):
+        of_input, of_state = _rows(part(dinputs, direction)), _rows(part(drecurrent, direction))
+        h = None if h_prev is None else part(h_prev, direction)
         for flag, dgates, factor in (weight_ih, of_input, x), (weight_hh, of_state, h):
             gradients.append(
                 matmul(dgates, _rows(factor), transpose_a=True) if flag and factor is not None else None
@@ -228,8 +231,7 @@ def _lengths(lengths: Tensor | ArrayLike, x: Tensor) -> Tensor:
         if wrong := [value for value in values if not 0 <= value <= steps]:
             raise OutOfRangeError(f"length {wrong[0]} is out of range: there is room for {steps}")
         lengths = to_device(np.array(values, np.int64), driver=x.driver)
-    if lengths.dtype.kind not in "iu":
-        raise DTypeError(f"lengths must be integers, got {lengths.dtype}: use astype(np.int64)")
+    expect_integers("lengths", lengths)
     expect_shape("lengths, one for each sample,", lengths, (batch,))
     return lengths if lengths.dtype == INT64 else convert(lengths, INT64)
 
@@ -238,8 +240,7 @@ def check_stack(
     x: Tensor, h0: Tensor | None, c0: Tensor | None, weights: Sequence[Any], mode: str, directions: int
 ) -> Shape:
     """Returns the shape of a state."""
-    if mode not in GATES:
-        raise ArgumentError(f"mode is one of {', '.join(map(repr, GATES))}, got {mode!r}")
+    one_of("mode", mode, list(GATES))
     if not weights or len(weights) % (4 * directions):
         raise ArgumentError(f"expected {4 * directions} weights for each layer, got {len(weights)} in all")
     named = dict(zip(weight_names(len(weights) // (4 * directions), directions), weights, strict=True))
@@ -271,5 +272,5 @@ def check_states(mode: str, shape: Shape, **states: Tensor | None) -> None:
 
 def weight_names(layers: int, directions: int) -> list[str]:
     """PyTorch's, in the order of `rnn`'s weights."""
-    sides = ("", "_reverse")[:directions]
-    return [f"{name}_l{layer}{side}" for layer in range(layers) for side in sides for name in WEIGHT_NAMES]
+    suffixes = ("", "_reverse")[:directions]
+    return [f"{name}_l{layer}{end}" for layer in range(layers) for end in suffixes for name in WEIGHT_NAMES]

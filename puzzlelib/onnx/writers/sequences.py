@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ...modules.attention import Attend, Heads
+from ...modules.attention import Attend, Heads, InProjection
 from ...modules.recurrent import Recur
 from ...opencl import Tensor
 from ...opencl.dtypes import BOOL, INT32, compute_dtype
@@ -51,6 +51,19 @@ def recurrent(
     return [x, *(g.add("Concat", *states, axis=0) for states in zip(*finals, strict=True))]
 
 
+@writes(InProjection)
+def in_projection(g: Graph, results: Any, rows: list[slice], bias: Any, *tensors: Tensor) -> list[str]:
+    def cut(x: Tensor | None, own: slice) -> str | None:
+        return None if x is None else g.add("Slice", x, integers(own.start), integers(own.stop), integers(0))
+
+    names, weights = [], tensors[len(rows) :]
+    for index, (y, x, own) in enumerate(zip(results, tensors, rows, strict=False)):
+        weight = weights[index] if len(weights) > 1 else cut(weights[0], own)
+        product = g.add("Gemm", g.reshape(x, -1, x.shape[-1]), weight, cut(bias, own), transB=1)
+        names.append(g.reshape(product, *y.shape))
+    return names
+
+
 @writes(Attend)
 def attention(
     g: Graph,
@@ -62,20 +75,20 @@ def attention(
     padding: Any,
     *projections: Tensor,
 ) -> str:
-    width, (batch_axis, length_axis) = heads.number * heads.depth, (0, 1) if heads.batch_first else (1, 0)
+    width, (batch_axis, length_axis) = heads.number * heads.head_dim, (0, 1) if heads.batch_first else (1, 0)
     real, parts = compute_dtype(y.dtype), []  # scores may not fit half
     for x in projections:
         count, wide = x.shape[2] // width, g.cast(x, real)
         names = (
             g.add_several(count, "Split", wide, integers(*[width] * count), axis=2) if count > 1 else [wide]
         )
-        parts += [g.reshape(name, *x.shape[:2], heads.number, heads.depth) for name in names]
+        parts += [g.reshape(name, *x.shape[:2], heads.number, heads.head_dim) for name in names]
     by_rows, by_columns = (batch_axis, 2, length_axis, 3), (batch_axis, 2, 3, length_axis)
     query, key, value = (
         g.add("Transpose", x, perm=order)
         for x, order in zip(parts, (by_rows, by_columns, by_rows), strict=True)
     )
-    scores = g.add("Mul", g.add("MatMul", query, key), g.cast(heads.depth**-0.5, real))
+    scores = g.add("Mul", g.add("MatMul", query, key), g.cast(heads.head_dim**-0.5, real))
 
     queries, keys, hidden = y.shape[length_axis], projections[-1].shape[length_axis], g.cast(-np.inf, real)
     for each in mask, padding:

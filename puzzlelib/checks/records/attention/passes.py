@@ -9,7 +9,7 @@ from ....errors import ArgumentError, DTypeError
 from ....kernels.attention import attention, attention_backward
 from ....kernels.pointwise.random import manual_seed
 from ....opencl import Tensor
-from ....opencl.dtypes import BOOL, INT32
+from ....opencl.dtypes import BFLOAT16, BOOL, FLOAT16, INT32
 from ....opencl.shapes import Shape
 from ...record import Array, Bad, Case, Check, Host, integers, normal
 from ..pointwise.random import philox
@@ -64,8 +64,11 @@ def _backward_reference(
     factors = dropout_factors(weights.shape, dropout_p)
     dweights = dy @ value.swapaxes(2, 3) * factors
     y = (weights * factors) @ value
-    if all((each == each.astype(np.float16)).all() for each in (dy, query)):
-        y = y.astype(np.float16)  # it is an argument of the backward pass, and so has the tested dtype
+    # It is an argument of the backward pass, and so has the tested dtype.
+    for narrow in BFLOAT16, FLOAT16:
+        if all((each == each.astype(narrow)).all() for each in (dy, query)):
+            y = y.astype(narrow).astype(np.float64)
+            break
     dscores = scale * weights * (dweights - (dy * y).sum(3, keepdims=True))
     return dscores @ key, dscores.swapaxes(2, 3) @ query, (weights * factors).swapaxes(2, 3) @ dy
 
@@ -79,8 +82,8 @@ def _both_passes(dy: Tensor, query: Tensor, key: Tensor, value: Tensor, **settin
     return attention_backward(dy, query, key, value, *_forward(query, key, value, **settings))
 
 
-def _case(heads: Shape, queries: int, keys: int, depth: int, value_depth: int, **settings: Any) -> Case:
-    shapes = (queries, depth), (keys, depth), (keys, value_depth)
+def _case(heads: Shape, queries: int, keys: int, head_dim: int, value_dim: int, **settings: Any) -> Case:
+    shapes = (queries, head_dim), (keys, head_dim), (keys, value_dim)
     return Case(*(normal(*heads, *shape) for shape in shapes), **settings)
 
 

@@ -10,7 +10,7 @@ from ....kernels.losses import costs, mistakes
 from ....kernels.losses.cost_pass import Comparison, Formula, compare
 from ....kernels.reducing.distance import distance, distance_backward
 from ....opencl import Tensor
-from ....opencl.dtypes import FLOAT16, FLOAT32, FLOAT64
+from ....opencl.dtypes import FLOAT32, FLOAT64, NARROW_FLOATS
 from ...record import Array, Bad, Case, Check, Host, Reads, given, integers, normal, uniform, wide
 from .cross_entropy import classified, one_hot
 
@@ -127,7 +127,7 @@ def _against(name: str, terms: Callable[..., Any], target: Callable[..., Array],
         ],
         scaled=lambda n: Case(normal(n, n, 56, 56), target(n, n, 56, 56)),
         bad=[Bad(Case(normal(3, 1), target(3)), ArgumentError, "shape (3, 1)")],
-        dtypes=(FLOAT32, FLOAT16, FLOAT64) if name == "bce" else (FLOAT32,),
+        dtypes=(FLOAT32, *NARROW_FLOATS, FLOAT64) if name == "bce" else (FLOAT32,),
     )
 
 
@@ -213,7 +213,7 @@ CHECKS = [
         samples=_DISTANCES,
         scaled=lambda n: Case(normal(4 * n * n, 1024), normal(4 * n * n, 1024), 2),
         bad=[Bad(Case(normal(), normal(), 2), ArgumentError, "needs vectors")],
-        dtypes=(FLOAT32, FLOAT16),
+        dtypes=(FLOAT32, *NARROW_FLOATS),
     ),
     Check(
         "distance_backward",

@@ -8,7 +8,7 @@ from .... import kernels
 from ....errors import ArgumentError, DTypeError
 from ....kernels.losses.cross_entropy import nll, nll_backward, probabilities_backward
 from ....opencl import Tensor
-from ....opencl.dtypes import FLOAT16, FLOAT32, is_float
+from ....opencl.dtypes import FLOAT32, NARROW_FLOATS, is_float
 from ....opencl.shapes import Shape
 from ...record import Array, Bad, Case, Check, Host, Reads, given, integers, normal, uniform, wide
 from ..reducing.softmax import EXTREME, log_softmax
@@ -168,7 +168,7 @@ CHECKS = [
         samples=list(map(_with_gradient, _SOFT)),
         scaled=lambda n: _with_gradient(_large_soft(n)),
         narrow={"cross_entropy": _LOOK_UP},
-        dtypes=(FLOAT32, FLOAT16),
+        dtypes=(FLOAT32, *NARROW_FLOATS),
         reads=Reads.TWICE,
     ),
     Check(

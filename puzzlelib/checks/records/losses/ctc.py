@@ -102,10 +102,10 @@ CHECKS = [
             Bad(Case(normal(4, 3, 3), *_SMALL.args[1:]), ArgumentError, "padded to (3, longest)"),
             Bad(Case(*_SMALL.args[:3], normal(2)), DTypeError, "target_lengths must be integers"),
         ],
-        # In each direction two sums and two products for a blank and its label, and as many for their shares.
+        # For a blank and its label, alpha, beta and the posteriors each take two sums and two products.
         flops=lambda log_probs, targets, *lengths, **options: 12 * log_probs.shape[0] * targets.size,
         narrow={
-            "ctc_paths": "each frame waits for the one before, so a sample and a direction get one group"
+            "ctc_alpha_beta": "each frame waits for the one before, so an alpha or a beta gets one group"
         },
     )
 ]

@@ -8,7 +8,7 @@ from ....errors import ArgumentError, DTypeError, GradientError, OutOfRangeError
 from ....kernels.pointwise.elementwise import convert
 from ....kernels.recurrent import rnn, rnn_backward
 from ....kernels.recurrent.stack import stored_as
-from ....kernels.recurrent.sweep import GATES, Trace, mark_active, sweep, sweep_backward
+from ....kernels.recurrent.steps import GATES, Activations, mark_active, run_steps, run_steps_backward
 from ....opencl import Tensor, to_device
 from ....opencl.dtypes import FLOAT32
 from ...record import Array, Bad, Case, Check, Host, integers, normal, uniform, wide
@@ -20,7 +20,7 @@ def _sigmoid(x: Host) -> Host:
 
 
 def _cell(mode: str, own: Host, recurrent: Host, h: Host, c: Host) -> tuple[Host, Host, Host, Host]:
-    """The new h and c, and the gates and the extra value of a Trace."""
+    """The new h and c, and the gates and the extra value of the Activations."""
     sums = np.split(own + recurrent, GATES[mode], 1)
     if mode == "lstm":
         i, f, g, o = _sigmoid(sums[0]), _sigmoid(sums[1]), np.tanh(sums[2]), _sigmoid(sums[3])
@@ -34,7 +34,7 @@ def _cell(mode: str, own: Host, recurrent: Host, h: Host, c: Host) -> tuple[Host
 
 
 def _cell_backward(mode: str, dh: Host, dc: Host, gates: Host, h: Host, extra: Host) -> tuple[Host, ...]:
-    """The gradients of the two shares of the gates, of h where it bypasses the weights, and of c."""
+    """The gradients of the input's and h's projections, of h where it bypasses the weights, and of c."""
     if mode == "lstm":
         i, f, g, o = np.split(gates, 4, 1)
         c = f * extra + i * g
@@ -58,32 +58,32 @@ def _live(lengths: Any, time: int) -> Any:
 def _steps(
     inputs: Host, h: Host, c: Any, weights: Any, biases: Any, mode: str, lengths: Any
 ) -> tuple[Host, ...]:
-    """y, the final states and the three parts of the Trace."""
+    """y, the final states and the three parts of the Activations."""
     directions, steps, batch, _ = inputs.shape
     h, c = h.copy(), np.zeros_like(h) if c is None else c.copy()
-    gates, (y, earlier, extra) = np.zeros_like(inputs), np.zeros((3, directions, steps, batch, h.shape[2]))
+    gates, (y, h_prev, extra) = np.zeros_like(inputs), np.zeros((3, directions, steps, batch, h.shape[2]))
     for side in range(directions):
         for time in range(steps)[:: -1 if side else 1]:
             state = side, _live(lengths, time)
             at = side, time, state[1]
-            earlier[at] = h[state]
+            h_prev[at] = h[state]
             recurrent = h[state] @ weights[side].T + (0 if biases[side] is None else biases[side])
             y[at], cell, gates[at], extra[at] = _cell(mode, inputs[at], recurrent, h[state], c[state])
             h[state], c[state] = y[at], cell
-    return np.concatenate(y, 2), h, c, gates, earlier, extra
+    return np.concatenate(y, 2), h, c, gates, h_prev, extra
 
 
 def _steps_backward(
-    dy: Host, dh: Host, dc: Any, trace: Any, weights: Any, mode: str, lengths: Any
+    dy: Host, dh: Host, dc: Any, saved: Any, weights: Any, mode: str, lengths: Any
 ) -> tuple[Host, ...]:
-    """The gradients of the two shares of the gates, and of the initial states."""
-    dinputs, drecurrent = np.zeros((2, *trace[0].shape))
+    """The gradients of the input's and h's projections, and of the initial states."""
+    dinputs, drecurrent = np.zeros((2, *saved[0].shape))
     dh, dc = dh.copy(), np.zeros_like(dh) if dc is None else dc.copy()
     for side, upstream in enumerate(np.split(dy, len(dh), 2)):
         for time in range(len(dy))[:: 1 if side else -1]:
             state = side, _live(lengths, time)
             at = side, time, state[1]
-            kept = (each[at] for each in trace)
+            kept = (each[at] for each in saved)
             results = _cell_backward(mode, dh[state] + upstream[at[1:]], dc[state], *kept)
             dinputs[at], drecurrent[at], bypass, dc[state] = results
             dh[state] = bypass + drecurrent[at] @ weights[side]
@@ -101,27 +101,29 @@ def _active(lengths: Any, like: Tensor, steps: int) -> Tensor | None:
     return None if lengths is None else mark_active(to_device(lengths, driver=like.driver), steps, like.dtype)
 
 
-def _run_sweep(inputs: Tensor, h: Tensor, c: Any, weights: Any, biases: Any, mode: str, lengths: Any) -> Any:
+def _run_steps(inputs: Tensor, h: Tensor, c: Any, weights: Any, biases: Any, mode: str, lengths: Any) -> Any:
     c = None if c is None else convert(c)  # it moves on in place, and is returned in another dtype
-    y, _ = sweep(mode, inputs, h, c, list(weights), list(biases), _active(lengths, h, inputs.shape[1]))
+    y, _ = run_steps(mode, inputs, h, c, list(weights), list(biases), _active(lengths, h, inputs.shape[1]))
     return y, h, stored_as(c, y.dtype)
 
 
-def _sweep(*args: Any, mode: str, lengths: Any) -> tuple[Host, ...]:
+def _steps_reference(*args: Any, mode: str, lengths: Any) -> tuple[Host, ...]:
     return _without_cells(mode, _steps(*args, mode=mode, lengths=lengths)[:3], 2)  # type: ignore[misc]
 
 
-def _run_sweep_backward(
-    dy: Tensor, dh: Tensor, dc: Any, weights: Any, *trace: Tensor, mode: str, lengths: Any
+def _run_steps_backward(
+    dy: Tensor, dh: Tensor, dc: Any, weights: Any, *saved: Tensor, mode: str, lengths: Any
 ) -> Any:
     active = _active(lengths, dy, len(dy))
     dh, dc = convert(dh), None if dc is None else convert(dc)
-    dgates = sweep_backward(mode, dy, Trace(*trace), dh, dc, list(weights), active)
+    dgates = run_steps_backward(mode, dy, Activations(*saved), dh, dc, list(weights), active)
     return *dgates, stored_as(dh, dy.dtype), stored_as(dc, dy.dtype)
 
 
-def _sweep_backward(dy: Host, dh: Host, dc: Any, weights: Host, *trace: Host, mode: str, lengths: Any) -> Any:
-    return _without_cells(mode, _steps_backward(dy, dh, dc, trace, weights, mode, lengths), 3)
+def _steps_backward_reference(
+    dy: Host, dh: Host, dc: Any, weights: Host, *saved: Host, mode: str, lengths: Any
+) -> Any:
+    return _without_cells(mode, _steps_backward(dy, dh, dc, saved, weights, mode, lengths), 3)
 
 
 def layer_case(
@@ -247,16 +249,16 @@ _GRU = stack_case("gru", 1, 1, 2, 3)
 CHECKS = [
     Check(
         "rnn_steps",
-        _run_sweep,
-        _sweep,
+        _run_steps,
+        _steps_reference,
         samples=_layers(backward=False),
         scaled=lambda n: layer_case(False, "lstm", 2, n, n // 2, 4 * n),
         flops=_flops,
     ),
     Check(
         "rnn_steps_backward",
-        _run_sweep_backward,
-        _sweep_backward,
+        _run_steps_backward,
+        _steps_backward_reference,
         samples=_layers(backward=True),
         scaled=lambda n: layer_case(True, "lstm", 2, n, n // 2, 4 * n),
         flops=_flops,

@@ -1,0 +1,298 @@
+"""The launchers of flash.cl, which cut a pass of flash attention into tasks for either schedule."""
+
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from ...errors import DeviceError
+from ...opencl.dtypes import DType, compute_dtype
+from ...opencl.lazy_copies import view_of
+from ...opencl.programs import Kernel
+from ...opencl.runtime import Argument
+from ...opencl.shapes import Shape
+from ...opencl.target import Target
+from ...opencl.tensor import Tensor
+from ...opencl.views import View
+from ...opencl.watchdog import most_group_work, work_of
+from ..cores.workers import ticket
+from ..launch import Launch, ceil_div, make_kernel, pack, planned, round_up, vec_size_for
+from ..pointwise.random import Stream
+
+_CPU_BLOCK = 64
+_FEWEST_BLOCKS = 4  # in an inner split; fewer do not pay for the merge
+_INNER_SPLIT_BELOW = 2  # tasks for each compute unit
+_OUTER_SPLIT_BELOW = {"gpu": 8, "cpu": 4}
+_MOST_OUTER_SPLITS = 8  # of the backward pass, where each is a copy of dquery
+_MOST_COPIES = 8  # that the inner splits of a result take, in rows of the longer of the queries and the keys
+
+
+class Sizes(NamedTuple):
+    batch: int
+    heads: int
+    queries: int
+    keys: int
+    head_dim: int
+    value_dim: int
+
+
+Operands: TypeAlias = tuple[View, View, View]  # query, key and value, as (batch, heads, rows, columns)
+
+
+class Settings(NamedTuple):
+    """What all passes of one call share."""
+
+    sizes: Sizes
+    masks: tuple[Tensor | None, ...]
+    causal: bool
+    scale: float
+    dropout_p: float
+    stream: Stream
+
+
+class _Program(NamedTuple):
+    kernel: Kernel
+    vec_size: int
+    block: int
+    width: int  # the columns of a result that one task accumulates
+
+    def entry(self, function: str) -> Kernel:
+        return self.kernel._replace(function=function, label=function)
+
+
+@planned
+def _program(
+    target: Target, dtype: DType, head_dim: int, value_dim: int, negative_pitch: bool = False
+) -> _Program:
+    vec_size, widest = vec_size_for(target, dtype, on_gpu=4), max(head_dim, value_dim)
+    if target.is_gpu:
+        if target.max_group < 64:
+            raise DeviceError(
+                f"attention needs groups of 64 work-items on the gpu schedule, got {target.max_group}: "
+                "set PUZZLELIB_SCHEDULE=cpu"
+            )
+        # Doubles would overfill local memory with the larger tile, and the registers with more columns.
+        doubles = compute_dtype(dtype).itemsize == 8
+        side = 8 if doubles or target.max_group < 256 else 16
+        columns = 4 if doubles else next((count for count in (2, 4) if widest <= side * count), 8)
+        block, width, group = 4 * side, side * columns, side * side
+        definitions = {"WIDTH": width, "IN_FOURS": head_dim % 4 == value_dim % 4 == 0}
+        definitions["NEGATIVE_PITCH"] = negative_pitch
+    else:
+        block, width, group = _CPU_BLOCK, widest, 1
+        definitions = {"WIDTH": 0, "MICRO_ROWS": target.vector_bytes // 8}
+    files = ("gemm/bits.cl", "attention/gpu.cl") if target.is_gpu else ("attention/cpu.cl",)
+    kernel = make_kernel(
+        target,
+        ("pointwise/random.cl", "attention/task.cl", *files, "attention/flash.cl"),
+        "attention_forward",
+        dtype,
+        vec_size=vec_size,
+        group=group,
+        label=None,
+        BLOCK=block,
+        DISTRIBUTION="dropout",  # random.cl is included for philox, and has a kernel that needs this
+        **definitions,
+    )
+    return _Program(kernel, vec_size, block, width)
+
+
+class Tiling(NamedTuple):
+    """The tasks of one pass, in the terms of task.cl.
+
+    With too few blocks to fill the device, several tasks share one, and write partial results for `merge`.
+    """
+
+    target: Target
+    program: _Program
+    dtype: DType
+    sizes: Sizes
+    backward: bool
+    outer_rows: int
+    inner_rows: int
+    split_length: int
+    column_tiles: int
+    inner_splits: int
+    outer_splits: int
+    tasks: int
+
+
+@planned
+def tiling_for(target: Target, dtype: DType, sizes: Sizes, backward: bool) -> Tiling:
+    program, units = _program(target, dtype, sizes.head_dim, sizes.value_dim), target.compute_units
+    outer, inner = (sizes.keys, sizes.queries) if backward else (sizes.queries, sizes.keys)
+    column_tiles = ceil_div(max(sizes.head_dim * backward, sizes.value_dim), program.width)
+    unsplit, outer_splits = sizes.batch * sizes.heads * column_tiles, ceil_div(outer, program.block)
+    if backward:
+        wanted = ceil_div(_OUTER_SPLIT_BELOW[target.schedule] * units, max(1, unsplit))
+        outer_splits = _even_splits(outer_splits, min(_power_of_two(wanted), _MOST_OUTER_SPLITS))
+    blocks = max(1, ceil_div(inner, program.block))
+    wanted = ceil_div(_INNER_SPLIT_BELOW * units, max(1, unsplit * outer_splits))
+    affordable = _MOST_COPIES * max(1, inner // max(1, outer))
+    inner_splits = _even_splits(blocks, min(_most_inner_splits(wanted, blocks, backward), affordable))
+    return Tiling(
+        *(target, program, dtype, sizes, backward, outer, inner),
+        split_length=ceil_div(blocks, inner_splits) * program.block,
+        column_tiles=column_tiles,
+        inner_splits=inner_splits,
+        outer_splits=outer_splits,
+        tasks=unsplit * outer_splits * inner_splits,
+    )
+
+
+def _even_splits(blocks: int, most: int) -> int:
+    """The fewest splits of `blocks` that are no longer than `most` splits would be."""
+    return ceil_div(blocks, ceil_div(blocks, most)) if blocks else 0
+
+
+def _power_of_two(least: int) -> int:
+    return 1 << (least - 1).bit_length()
+
+
+def _most_inner_splits(wanted: int, blocks: int, backward: bool) -> int:
+    """A backward task takes many key blocks, so even one query block repays it.
+
+    Its number of splits then does not grow with the length, and as a power of two it divides most lengths.
+    """
+    if backward and blocks >= 2 * _FEWEST_BLOCKS:
+        return min(_power_of_two(wanted), blocks)
+    return max(1, min(wanted, blocks // _FEWEST_BLOCKS))
+
+
+def parts_of(result: View, count: int, dtype: DType) -> View:
+    """Where tasks write the first partial result. The others follow it in memory."""
+    if (count, dtype) == (1, result.tensor.dtype):
+        return result
+    tensor, shape, strides = view_of(result.tensor._new((count, *result.shape), dtype))
+    return View(tensor, shape[1:], strides[1:])
+
+
+def launch(
+    tiling: Tiling,
+    settings: Settings,
+    inputs: Sequence[View],
+    masks: Sequence[View | None],
+    statistics: Tensor,
+    outputs: Sequence[View],
+    delta: Tensor | None = None,
+    mask_gradients: Sequence[Tensor | None] = (),
+) -> None:
+    """From query, key and value to y. Or backward from those and dy to dquery, dkey and dvalue."""
+    program, real, p = tiling.program, statistics.dtype.type, settings.dropout_p
+    writes = tuple(view.tensor for view in outputs)
+    arguments: list[Argument] = [view.tensor if view else None for view in (*inputs[:3], *masks)]
+    arguments += statistics, real(settings.scale), real(1 / (1 - p) if p < 1 else 0)
+    arguments.append((_dropout if p else _no_dropout)(program.kernel, settings.stream, p))
+    arguments += (inputs[3].tensor, delta, *writes, *mask_gradients) if tiling.backward else writes
+    launches = _launches(
+        tiling,
+        settings.causal,
+        tuple(view.strides for view in inputs),
+        tuple((view.strides, math.prod(view.shape)) for view in outputs),
+        tuple(mask.strides if mask else (0, 0, 0, 0) for mask in masks),
+    )
+    if not tiling.target.is_gpu:
+        # The backward pass takes two tiles, and six blocks of rows: two each outer, summed and in passing.
+        share = program.block * (2 * program.block + 6 * round_up(program.width, 2 * program.vec_size))
+        scratch = statistics._new((launches[0].groups * share,))
+        arguments += scratch, np.int32(share), ticket(scratch.driver)
+    for each in launches:
+        each(*arguments, writes=writes)
+
+
+def _dropout(kernel: Kernel, stream: Stream, p: float) -> bytes:
+    seed, number = ((each % 2**32, each >> 32) for each in stream)
+    return pack(kernel, "WeightDropout", seed=seed, stream=number, threshold=min(int(p * 2**32), 2**32 - 1))
+
+
+_no_dropout = planned(_dropout)  # which has one stream for all calls
+
+
+def _strides(strides: Sequence[int], part: int = 0) -> dict[str, int]:
+    return {"batch": strides[0], "head": strides[1], "row": strides[2], "part": part}
+
+
+@planned
+def _launches(
+    tiling: Tiling,
+    causal: bool,
+    inputs: tuple[tuple[int, ...], ...],
+    outputs: tuple[tuple[tuple[int, ...], int], ...],
+    masks: tuple[tuple[int, ...], ...],
+) -> list[Launch]:
+    """Of operands with these strides. An output also has that of its parts."""
+    target, sizes = tiling.target, tiling.sizes
+    negative_pitch = any(strides[2] < 0 for strides in inputs)
+    program = _program(target, tiling.dtype, sizes.head_dim, sizes.value_dim, negative_pitch)
+    kernel = program.entry("attention_backward" if tiling.backward else "attention_forward")
+    query, key, value, dy = map(_strides, (*inputs, (0, 0, 0))[:4])
+    fields = {
+        "heads": sizes.heads,
+        "head_dim": sizes.head_dim,
+        "value_dim": sizes.value_dim,
+        "all_queries": sizes.batch * sizes.heads * sizes.queries,
+        "all_keys": sizes.batch * sizes.heads * sizes.keys,
+        "causal": causal,
+        **{"query": query, "key": key, "value": value, "dy": dy},
+        "out": list(itertools.starmap(_strides, outputs)),
+        "mask": [dict(zip(("batch", "head", "inner", "outer"), each, strict=True)) for each in masks],
+    }
+    groups = tiling.tasks if target.is_gpu else min(tiling.tasks, target.compute_units)
+    return [
+        Launch(
+            kernel, groups, pack(kernel, "Problem", tiling, first_block=first, end_block=end, **fields), work
+        )
+        for first, end, work in _stages(tiling)
+    ]
+
+
+def _stages(tiling: Tiling) -> Iterator[tuple[int, int, int]]:
+    """The first and the end of the outer blocks of each launch, and the work of one of its tasks.
+
+    A backward task takes one block in each round, and all rounds may be too long for a watchdog.
+    """
+    (_, _, block, width), sizes, splits = tiling.program, tiling.sizes, tiling.outer_splits
+    blocks = ceil_div(tiling.outer_rows, block)
+    if not tiling.target.is_gpu or not blocks:
+        yield 0, blocks, 0
+        return
+    columns = sizes.head_dim + (sizes.value_dim + 3 * width if tiling.backward else width)
+    moved = columns + width * tiling.backward  # dquery is both read and written
+    # Of a round. Each weight of a tile takes about 16 multiply-adds.
+    tiles, real = tiling.split_length // block, compute_dtype(tiling.dtype)
+    work = tiles * work_of(block**2 * (columns + 16), block * moved, real)
+    rounds = max(1, most_group_work(tiling.target) // work - 1)  # which leaves room for a partial one
+    # That one joins the last launch, since each task must have a block.
+    firsts = range(0, blocks - splits + 1, rounds * splits)
+    for first, end in itertools.pairwise([*firsts, blocks]):
+        yield first, end, work * ceil_div(end - first, splits)
+
+
+def merge(
+    tiling: Tiling,
+    parts: View,
+    result: View,
+    part_statistics: Tensor | None = None,
+    statistics: Tensor | None = None,
+    staggered: bool = False,
+) -> None:
+    """Bring the partial results, if there are any, together. `staggered` ones each start a block later."""
+    if parts is not result:
+        sources = (parts.tensor, None) if parts.tensor.dtype == result.tensor.dtype else (None, parts.tensor)
+        merging = _merging(tiling.target, tiling.program, parts.tensor.shape, result.strides, staggered)
+        merging(*sources, part_statistics, result.tensor, statistics, writes=(result.tensor,))
+
+
+@planned
+def _merging(
+    target: Target, program: _Program, shape: Shape, strides: tuple[int, ...], staggered: bool
+) -> Launch:
+    kernel, (parts, batch, heads, rows, columns) = program.entry("attention_merge"), shape
+    all_rows, slots = batch * heads * rows, ceil_div(columns, program.vec_size) if target.is_gpu else 1
+    sizes = {"parts": parts, "all_rows": all_rows, "columns": columns, "rows": rows, "heads": heads}
+    packed = pack(
+        kernel, "Merge", slots=slots, stagger=program.block * staggered, out=_strides(strides), **sizes
+    )
+    return Launch(kernel, ceil_div(all_rows * slots, kernel.group_size), packed)
