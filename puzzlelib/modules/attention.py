@@ -5,19 +5,19 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from ..autograd import Context, Function
-from ..autograd.arithmetic import as_matrix, sum_to
+from ..autograd.arithmetic import sum_to
 from ..autograd.joining import cat, tile
 from ..errors import ArgumentError
-from ..kernels import fill_normal, fill_uniform, matmul
+from ..kernels import fill_normal, fill_uniform
 from ..kernels.attention.masks import additive, causal_mask, expect_mask
 from ..kernels.attention.passes import attend, attend_backward
-from ..kernels.cores.sums import add_up
 from ..kernels.launch import expect_floats, expect_shape
 from ..kernels.pointwise.random import check_probability
 from ..opencl import Tensor, empty, zeros
 from ..opencl.dtypes import BOOL, compute_dtype
 from ..opencl.views import View
 from .arguments import count
+from .attention_products import InProjection, Scores, WeightedValues
 from .dropout import Dropout
 from .linear import Affine, Linear
 from .module import Module
@@ -80,45 +80,6 @@ class Attend(Function):
         )
         dmask = None if dscores is None else sum_to(dscores, ctx.masks[0].shape)
         return None, None, None, dmask, dpadding, *gradients
-
-
-class InProjection(Function):
-    """Affine maps of several inputs. Each has its `rows` of one bias, and of one weight or else its own.
-
-    The gradients of those rows are written where they belong. Slices would each get one of the full size.
-    """
-
-    _half_from = 1
-
-    @staticmethod
-    def forward(ctx: Context, rows: list[slice], bias: Tensor | None, *tensors: Tensor) -> tuple[Tensor, ...]:
-        inputs, weights, results = tensors[: len(rows)], tensors[len(rows) :], []
-        for x, weight, own in zip(inputs, _rows_of(weights, rows), _rows_of([bias], rows), strict=True):
-            expect_floats(x=x, weight=weight, bias=own)
-            results.append(matmul(x, weight, transpose_b=True, bias=own))
-        ctx.rows, ctx.weights = rows, weights
-        ctx.inputs = inputs if any(ctx.needs_input_grad[2 + len(rows) :]) else None
-        return tuple(results)
-
-    @staticmethod
-    def backward(ctx: Context, *dys: Tensor) -> list[Tensor | None]:
-        rows, wanted = ctx.rows, ctx.needs_input_grad[2:]
-        dbias = dys[0]._new((rows[-1].stop,)) if ctx.needs_input_grad[1] else None
-        dweights = [x._new() if wanted[index] else None for index, x in enumerate(ctx.weights, len(rows))]
-        parts = _rows_of(ctx.weights, rows), _rows_of(dweights, rows), _rows_of([dbias], rows)
-        dinputs = []
-        for index, (dy, weight, dweight, own) in enumerate(zip(dys, *parts, strict=True)):
-            dinputs.append(matmul(dy, weight) if wanted[index] else None)
-            if dweight is not None:
-                matmul(as_matrix(dy), as_matrix(ctx.inputs[index]), transpose_a=True, out=dweight)
-            if own is not None:
-                add_up(as_matrix(dy), (0,), own, own.dtype)
-        return [None, dbias, *dinputs, *dweights]
-
-
-def _rows_of(tensors: Sequence[Any], rows: list[slice]) -> Sequence[Any]:
-    """One for each of `rows`: the Tensors if there are several, or else views of the one."""
-    return tensors if len(tensors) > 1 else [None if tensors[0] is None else tensors[0][own] for own in rows]
 
 
 def _xavier_uniform(outputs: int, inputs: int) -> Parameter:
@@ -187,11 +148,14 @@ class MultiheadAttention(Module):
         `need_weights`, and otherwise the output's bias.
         """
         masks = self._checked_masks(self._sizes(query, key, value), attn_mask, key_padding_mask)
-        heads = Heads(self.num_heads, self.head_dim, self.batch_first or query.ndim == 2)
+        batch_first = self.batch_first and query.ndim == 3
+        heads = Heads(self.num_heads, self.head_dim, batch_first and not need_weights)
+        if batch_first and need_weights:  # with the length first, one stride leads through all samples' heads
+            query, key, value = (x.transpose(1, 0, 2) for x in (query, key, value))
         extra_keys = (self.bias_k is not None) + bool(self.add_zero_attn)
         projections = self._project(query, key, value, together=not (need_weights or extra_keys))
         if query.ndim == 2:
-            projections = [x.reshape(1, *x.shape) for x in projections]  # x[None] would copy its gradient
+            projections = [x.reshape(len(x), 1, x.shape[1]) for x in projections]
         if extra_keys:
             if is_causal:
                 raise ArgumentError("with add_bias_kv or add_zero_attn, pass attn_mask without is_causal")
@@ -201,14 +165,13 @@ class MultiheadAttention(Module):
         dropout_p = self.dropout if self.training else 0.0
         if need_weights:
             y, weights = _attend_with_weights(heads, projections, masks, dropout_p, is_causal)
+            y = y.transpose(1, 0, 2) if batch_first else y
             weights = weights.mean(1) if average_attn_weights else weights
         else:
             y, weights = heads.attend(projections, masks, dropout_p, is_causal), None
         if query.ndim == 2:
-            y, weights = (
-                y.reshape(y.shape[1:]),
-                None if weights is None else weights.reshape(weights.shape[1:]),
-            )
+            y = y.reshape(query.shape)
+            weights = None if weights is None else weights.reshape(weights.shape[1:])
         return self.out_proj(y), weights
 
     def _sizes(self, query: Tensor, key: Tensor, value: Tensor) -> tuple[tuple[int, ...], int, int]:
@@ -281,11 +244,13 @@ def _widened(mask: Tensor, keys: int) -> Tensor:
 def _attend_with_weights(
     heads: Heads, projections: Sequence[Tensor], masks: Sequence[Tensor | None], p: float, is_causal: bool
 ) -> tuple[Tensor, Tensor]:
-    """As `Heads.attend`, through the whole matrix of weights, whose gradient is recorded too."""
-    batch_axis, length_axis = (0, 1) if heads.batch_first else (1, 0)
-    query, key, value = (x.reshape(*x.shape[:2], heads.number, heads.head_dim) for x in projections)
-    by_rows, by_columns = (batch_axis, 2, length_axis, 3), (batch_axis, 2, 3, length_axis)
-    scores = (query * heads.head_dim**-0.5).transpose(by_rows) @ key.transpose(by_columns)
+    """As `Heads.attend`, through the whole matrix of weights, whose gradient is recorded too.
+
+    The length is first.
+    """
+    (queries, batch, _), keys = projections[0].shape, len(projections[1])
+    query, key, value = (x.reshape(len(x), batch * heads.number, heads.head_dim) for x in projections)
+    scores = Scores.apply(query, key).reshape(batch, heads.number, queries, keys)
     mask, padding = masks
     real = compute_dtype(scores.dtype)  # in half, a mask of −1e9 would be −infinity
     for each in mask, None if padding is None else padding[:, None, None]:
@@ -295,5 +260,5 @@ def _attend_with_weights(
         scores = scores + additive(causal_mask(scores), real)
     weights = Softmax(-1)(scores)
     weights = Dropout(p)(weights if weights.dtype == value.dtype else weights.astype(value.dtype))
-    y = (weights @ value.transpose(by_rows)).transpose((0, 2, 1, 3) if heads.batch_first else (2, 0, 1, 3))
+    y = WeightedValues.apply(weights.reshape(batch * heads.number, queries, keys), value)
     return y.reshape(projections[0].shape), weights

@@ -97,6 +97,17 @@ LAYERS = {
         ),
         *(STEPS, HIDDEN),
     ),
+    "attention with its weights": lambda: (
+        Call(nn.MultiheadAttention(6, 2, batch_first=True), lambda layer, x: layer(x, x.tanh(), x * x)),
+        STEPS,
+    ),
+    "attention with separate projections": lambda: (
+        Call(
+            nn.MultiheadAttention(6, 2, bias=False, kdim=4, batch_first=True),
+            lambda layer, x: layer(x, x[..., :4], x, need_weights=False)[0],
+        ),
+        STEPS,
+    ),
     "embedding": lambda: (
         nn.Sequential(nn.Embedding(7, 4), nn.RMSNorm(4), nn.LogSoftmax(1)),
         HIDDEN + np.arange(5),

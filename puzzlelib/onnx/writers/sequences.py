@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from ...modules.attention import Attend, Heads, InProjection
+from ...modules.attention import Attend, Heads
+from ...modules.attention_products import InProjection, Scores, WeightedValues
 from ...modules.recurrent import Recur
 from ...opencl import Tensor
 from ...opencl.dtypes import BOOL, INT32, compute_dtype
@@ -62,6 +63,20 @@ def in_projection(g: Graph, results: Any, rows: list[slice], bias: Any, *tensors
         product = g.add("Gemm", g.reshape(x, -1, x.shape[-1]), weight, cut(bias, own), transB=1)
         names.append(g.reshape(product, *y.shape))
     return names
+
+
+@writes(Scores)
+def head_scores(g: Graph, y: Tensor, query: Tensor, key: Tensor) -> str:
+    scaled = g.add("Mul", query, g.cast(query.shape[2] ** -0.5, y.dtype))  # or the sums may not fit half
+    return g.add(
+        "MatMul", g.add("Transpose", scaled, perm=(1, 0, 2)), g.add("Transpose", key, perm=(1, 2, 0))
+    )
+
+
+@writes(WeightedValues)
+def weighted_values(g: Graph, y: Tensor, weights: Tensor, value: Tensor) -> str:
+    by_heads = g.add("MatMul", weights, g.add("Transpose", value, perm=(1, 0, 2)))
+    return g.add("Transpose", by_heads, perm=(1, 0, 2))
 
 
 @writes(Attend)
