@@ -7,12 +7,9 @@
 
 #include "include/decay.cl"
 
-#if REAL_BYTES == 8
-#define LOWEST (-DBL_MAX)
-#else
-#define LOWEST (-FLT_MAX)
-#endif
-
+#define LOWEST (-CAT(MAX_, real))
+#define MAX_float FLT_MAX
+#define MAX_double DBL_MAX
 #define IN_QUAD(i, quad) UNROLL for (int done = 0, i = quad; done < 4; done++, i++)
 #define EACH_ROW(i, count) EACH_QUAD(quad, count) IN_QUAD(i, quad)
 
@@ -61,9 +58,8 @@ INLINE intv kept_bits(const Problem *problem, const WeightDropout *dropout, Task
     const intv place = task.first + outer + COMPONENT;
     const intv key = task.keys_outer ? place : (intv)(inner);
     const intv query = task.keys_outer ? inner + (COMPONENT & 3) : place;
-    const int head = task.flat_head * (task.keys_outer ? problem->inner_rows : problem->outer_rows);
     uintv word[4];
-    philox(word, key >> 2, head + query, dropout->stream, dropout->seed);
+    philox(word, key >> 2, task.flat_head * problem->queries + query, dropout->stream, dropout->seed);
     intv bits = (intv)(0), transposed = (intv)(0);
     UNROLL for (int w = 0; w < 4; w++) bits |= CONVERT(int, word[w] >= dropout->threshold) & (1 << w);
     if (!task.keys_outer) return bits;
@@ -85,6 +81,7 @@ INLINE realv after_dropout(intv kept, int i, realv value) {
 #define ROWS(p, strides, first, count, columns)                                                        \
     ((Rows){p + row_offset(problem.strides, task, task.inner_split, first), problem.strides.row, count, \
             problem.columns})
+#define ALL(rows) (problem.batch * problem.heads.value * problem.rows)
 #define OUTER_ROWS(p, strides, columns) ROWS(p, strides, task.first, task.count, columns)
 #define INNER_ROWS(p, columns) ROWS(p, p, first, count, columns)
 #define EACH_INNER_BLOCK(first, count) \
@@ -135,12 +132,12 @@ KERNEL attention_forward(INPUTS, TENSOR(T, y), WORKSPACE const Problem problem) 
         }
 
         __global real *row =
-            statistics + 2 * task.inner_split * problem.all_queries + task.flat_head * problem.outer_rows;
+            statistics + 2 * task.inner_split * ALL(queries) + task.flat_head * problem.queries;
         EACH_VECTOR(v) {
             const realv sum = sum_over_inner(&worker, row_sum[v]), inverse = sum == ZERO ? ZERO : ONE / sum;
             const uint valid = IS_LEADER && task.column == 0 ? prefix_mask(task.count - OUTER(v)) : 0;
             STORE(real, row + task.first + OUTER(v), 1, valid, sum == ZERO ? ZERO : row_max[v]);
-            STORE(real, row + problem.all_queries + task.first + OUTER(v), 1, valid, inverse);
+            STORE(real, row + ALL(queries) + task.first + OUTER(v), 1, valid, inverse);
             rescale(output, problem.value_dim, v, inverse * keep_scale);
         }
         store_accumulator(&worker, OUTER_ROWS(y, out[0], value_dim), output);
@@ -157,7 +154,7 @@ KERNEL attention_backward(INPUTS, TENSOR(T, dy), TENSOR(real, delta), TENSOR(rea
     SEEK_INPUTS, SEEK(dy), SEEK(delta), SEEK(dquery), SEEK(dkey), SEEK(dvalue), SEEK(dscores), SEEK(dpadding);
     EACH_TASK(index) {
         Task task = find_task(&problem, index, true);
-        const int head = task.flat_head * problem.inner_rows, key_count = problem.outer_rows;
+        const int head = task.flat_head * problem.queries;
         NO_UNROLL for (int block = problem.first_block + task.outer_split;;) {
             move_to_block(&problem, &task, block);
             BEGIN_WORK(worker);
@@ -182,7 +179,7 @@ KERNEL attention_backward(INPUTS, TENSOR(T, dy), TENSOR(real, delta), TENSOR(rea
                         const intv kept = KEPT(quad, v);
                         IN_QUAD(i, quad) {
                             const int row = head + first + MIN(INNER(i), count - 1);
-                            const real inverse_sum = statistics[problem.all_queries + row];
+                            const real inverse_sum = statistics[ALL(queries) + row];
                             const realv weight = decay(SCORE(i, v) - statistics[row]) * inverse_sum;
                             const realv dweight = after_dropout(kept, i - quad, gradients[AT(i, v)]);
                             added += gradients[AT(i, v)] = weight * (keep_scale * dweight - delta[row]);
@@ -191,10 +188,11 @@ KERNEL attention_backward(INPUTS, TENSOR(T, dy), TENSOR(real, delta), TENSOR(rea
                     }
                     key_sum[v] += added;
                     if (dscores && task.column == 0) {
-                        __global real *corner = dscores + (head + first) * key_count + task.first + OUTER(v);
+                        __global real *corner = dscores + (head + first) * problem.keys + task.first;
                         const uint valid = prefix_mask(task.count - OUTER(v));
                         EACH_ROW(i, count) if (INNER(i) < count)
-                            STORE(real, corner + INNER(i) * key_count, 1, valid, gradients[AT(i, v)]);
+                            STORE(real, corner + INNER(i) * problem.keys + OUTER(v), 1, valid,
+                                  gradients[AT(i, v)]);
                     }
                 }
                 accumulate(&worker, dvalues, weights, INNER_ROWS(dy, value_dim));
@@ -204,7 +202,7 @@ KERNEL attention_backward(INPUTS, TENSOR(T, dy), TENSOR(real, delta), TENSOR(rea
                              key_rows);
             }
 
-            const int row = task.inner_split * problem.all_keys + task.flat_head * key_count + task.first;
+            const int row = task.inner_split * ALL(keys) + task.flat_head * problem.keys + task.first;
             EACH_VECTOR(v) {
                 const realv sum = sum_over_inner(&worker, key_sum[v]);
                 if (dpadding && IS_LEADER && task.column == 0)

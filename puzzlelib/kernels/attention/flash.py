@@ -1,5 +1,6 @@
 """The launchers of flash.cl, which cut a pass of flash attention into tasks for either schedule."""
 
+import functools
 import itertools
 import math
 from collections.abc import Iterator, Sequence
@@ -21,7 +22,7 @@ from ..cores.workers import ticket
 from ..launch import Launch, ceil_div, make_kernel, pack, planned, round_up, vec_size_for
 from ..pointwise.random import Stream
 
-_CPU_BLOCK = 64
+_CPU_BLOCK, _GPU_VEC_SIZE = 64, 4
 _FEWEST_BLOCKS = 4  # in an inner split; fewer do not pay for the merge
 _INNER_SPLIT_BELOW = 2  # tasks for each compute unit
 _OUTER_SPLIT_BELOW = {"gpu": 8, "cpu": 4}
@@ -52,53 +53,6 @@ class Settings(NamedTuple):
     stream: Stream
 
 
-class _Program(NamedTuple):
-    kernel: Kernel
-    vec_size: int
-    block: int
-    width: int  # the columns of a result that one task accumulates
-
-    def entry(self, function: str) -> Kernel:
-        return self.kernel._replace(function=function, label=function)
-
-
-@planned
-def _program(
-    target: Target, dtype: DType, head_dim: int, value_dim: int, negative_pitch: bool = False
-) -> _Program:
-    vec_size, widest = vec_size_for(target, dtype, on_gpu=4), max(head_dim, value_dim)
-    if target.is_gpu:
-        if target.max_group < 64:
-            raise DeviceError(
-                f"attention needs groups of 64 work-items on the gpu schedule, got {target.max_group}: "
-                "set PUZZLELIB_SCHEDULE=cpu"
-            )
-        # Doubles would overfill local memory with the larger tile, and the registers with more columns.
-        doubles = compute_dtype(dtype).itemsize == 8
-        side = 8 if doubles or target.max_group < 256 else 16
-        columns = 4 if doubles else next((count for count in (2, 4) if widest <= side * count), 8)
-        block, width, group = 4 * side, side * columns, side * side
-        definitions = {"WIDTH": width, "IN_FOURS": head_dim % 4 == value_dim % 4 == 0}
-        definitions["NEGATIVE_PITCH"] = negative_pitch
-    else:
-        block, width, group = _CPU_BLOCK, widest, 1
-        definitions = {"WIDTH": 0, "MICRO_ROWS": target.vector_bytes // 8}
-    files = ("gemm/bits.cl", "attention/gpu.cl") if target.is_gpu else ("attention/cpu.cl",)
-    kernel = make_kernel(
-        target,
-        ("pointwise/random.cl", "attention/task.cl", *files, "attention/flash.cl"),
-        "attention_forward",
-        dtype,
-        vec_size=vec_size,
-        group=group,
-        label=None,
-        BLOCK=block,
-        DISTRIBUTION="dropout",  # random.cl is included for philox, and has a kernel that needs this
-        **definitions,
-    )
-    return _Program(kernel, vec_size, block, width)
-
-
 class Tiling(NamedTuple):
     """The tasks of one pass, in the terms of task.cl.
 
@@ -106,39 +60,71 @@ class Tiling(NamedTuple):
     """
 
     target: Target
-    program: _Program
     dtype: DType
     sizes: Sizes
     backward: bool
-    outer_rows: int
-    inner_rows: int
-    split_length: int
+    block: int
+    width: int  # the columns of a result that one task accumulates
     column_tiles: int
     inner_splits: int
     outer_splits: int
+    split_length: int
     tasks: int
 
 
 @planned
 def tiling_for(target: Target, dtype: DType, sizes: Sizes, backward: bool) -> Tiling:
-    program, units = _program(target, dtype, sizes.head_dim, sizes.value_dim), target.compute_units
+    block, width = _tile(target, dtype, max(sizes.head_dim, sizes.value_dim))
     outer, inner = (sizes.keys, sizes.queries) if backward else (sizes.queries, sizes.keys)
-    column_tiles = ceil_div(max(sizes.head_dim * backward, sizes.value_dim), program.width)
-    unsplit, outer_splits = sizes.batch * sizes.heads * column_tiles, ceil_div(outer, program.block)
+    column_tiles = ceil_div(max(sizes.head_dim * backward, sizes.value_dim), width)
+    unsplit, outer_splits = sizes.batch * sizes.heads * column_tiles, ceil_div(outer, block)
     if backward:
-        wanted = ceil_div(_OUTER_SPLIT_BELOW[target.schedule] * units, max(1, unsplit))
+        wanted = ceil_div(_OUTER_SPLIT_BELOW[target.schedule] * target.compute_units, max(1, unsplit))
         outer_splits = _even_splits(outer_splits, min(_power_of_two(wanted), _MOST_OUTER_SPLITS))
-    blocks = max(1, ceil_div(inner, program.block))
-    wanted = ceil_div(_INNER_SPLIT_BELOW * units, max(1, unsplit * outer_splits))
+    blocks = max(1, ceil_div(inner, block))
+    wanted = ceil_div(_INNER_SPLIT_BELOW * target.compute_units, max(1, unsplit * outer_splits))
     affordable = _MOST_COPIES * max(1, inner // max(1, outer))
     inner_splits = _even_splits(blocks, min(_most_inner_splits(wanted, blocks, backward), affordable))
-    return Tiling(
-        *(target, program, dtype, sizes, backward, outer, inner),
-        split_length=ceil_div(blocks, inner_splits) * program.block,
-        column_tiles=column_tiles,
-        inner_splits=inner_splits,
-        outer_splits=outer_splits,
-        tasks=unsplit * outer_splits * inner_splits,
+    splits = inner_splits, outer_splits, ceil_div(blocks, inner_splits) * block
+    tasks = unsplit * outer_splits * inner_splits
+    return Tiling(target, dtype, sizes, backward, block, width, column_tiles, *splits, tasks)
+
+
+def _tile(target: Target, dtype: DType, columns: int) -> tuple[int, int]:
+    """The block and the width."""
+    if not target.is_gpu:
+        return _CPU_BLOCK, columns
+    if target.max_group < 64:
+        raise DeviceError(
+            f"attention needs groups of 64 work-items on the gpu schedule, got {target.max_group}: "
+            "set PUZZLELIB_SCHEDULE=cpu"
+        )
+    # Doubles would overfill local memory with the larger tile, and the registers with more columns.
+    doubles = compute_dtype(dtype).itemsize == 8
+    side = 8 if doubles or target.max_group < 256 else 16
+    each = 4 if doubles else next((count for count in (2, 4) if columns <= side * count), 8)
+    return 4 * side, side * each
+
+
+@planned
+def _kernel(target: Target, dtype: DType, function: str, dims: Shape, negative_pitch: bool = False) -> Kernel:
+    block, width = _tile(target, dtype, max(dims))
+    if target.is_gpu:
+        files = ["gemm/bits.cl", "attention/gpu.cl"]
+        definitions = {"WIDTH": width, "IN_FOURS": math.gcd(*dims) % 4 == 0, "NEGATIVE_PITCH": negative_pitch}
+    else:
+        files, definitions = ["attention/cpu.cl"], {"WIDTH": 0, "MICRO_ROWS": target.vector_bytes // 8}
+    return make_kernel(
+        target,
+        ("pointwise/random.cl", "attention/task.cl", *files, "attention/flash.cl"),
+        function,
+        dtype,
+        vec_size=vec_size_for(target, dtype, on_gpu=_GPU_VEC_SIZE),
+        group=(block // 4) ** 2 if target.is_gpu else 1,
+        label=None,
+        BLOCK=block,
+        DISTRIBUTION="dropout",  # random.cl is included for philox, and has a kernel that needs this
+        **definitions,
     )
 
 
@@ -180,12 +166,6 @@ def launch(
     mask_gradients: Sequence[Tensor | None] = (),
 ) -> None:
     """From query, key and value to y. Or backward from those and dy to dquery, dkey and dvalue."""
-    program, real, p = tiling.program, statistics.dtype.type, settings.dropout_p
-    writes = tuple(view.tensor for view in outputs)
-    arguments: list[Argument] = [view.tensor if view else None for view in (*inputs[:3], *masks)]
-    arguments += statistics, real(settings.scale), real(1 / (1 - p) if p < 1 else 0)
-    arguments.append((_dropout if p else _no_dropout)(program.kernel, settings.stream, p))
-    arguments += (inputs[3].tensor, delta, *writes, *mask_gradients) if tiling.backward else writes
     launches = _launches(
         tiling,
         settings.causal,
@@ -193,9 +173,15 @@ def launch(
         tuple((view.strides, math.prod(view.shape)) for view in outputs),
         tuple(mask.strides if mask else (0, 0, 0, 0) for mask in masks),
     )
+    real, p, writes = statistics.dtype, settings.dropout_p, tuple(view.tensor for view in outputs)
+    arguments: list[Argument] = [view.tensor if view else None for view in (*inputs[:3], *masks)]
+    arguments += statistics, real.type(settings.scale), real.type(1 / (1 - p) if p < 1 else 0)
+    arguments.append((_dropout if p else _no_dropout)(launches[0].kernel, settings.stream, p))
+    arguments += (inputs[3].tensor, delta, *writes, *mask_gradients) if tiling.backward else writes
     if not tiling.target.is_gpu:
         # The backward pass takes two tiles, and six blocks of rows: two each outer, summed and in passing.
-        share = program.block * (2 * program.block + 6 * round_up(program.width, 2 * program.vec_size))
+        columns = round_up(tiling.width, 2 * vec_size_for(tiling.target, real, on_gpu=_GPU_VEC_SIZE))
+        share = tiling.block * (2 * tiling.block + 6 * columns)
         scratch = statistics._new((launches[0].groups * share,))
         arguments += scratch, np.int32(share), ticket(scratch.driver)
     for each in launches:
@@ -210,8 +196,9 @@ def _dropout(kernel: Kernel, stream: Stream, p: float) -> bytes:
 _no_dropout = planned(_dropout)  # which has one stream for all calls
 
 
-def _strides(strides: Sequence[int], part: int = 0) -> dict[str, int]:
-    return {"batch": strides[0], "head": strides[1], "row": strides[2], "part": part}
+@planned  # a growing key-value cache changes the sizes at each call, but not these
+def _strides(kernel: Kernel, strides: Shape, part: int = 0) -> bytes:
+    return pack(kernel, "Strides", batch=strides[0], head=strides[1], row=strides[2], part=part)
 
 
 @planned
@@ -223,27 +210,16 @@ def _launches(
     masks: tuple[tuple[int, ...], ...],
 ) -> list[Launch]:
     """Of operands with these strides. An output also has that of its parts."""
-    target, sizes = tiling.target, tiling.sizes
-    negative_pitch = any(strides[2] < 0 for strides in inputs)
-    program = _program(target, tiling.dtype, sizes.head_dim, sizes.value_dim, negative_pitch)
-    kernel = program.entry("attention_backward" if tiling.backward else "attention_forward")
-    query, key, value, dy = map(_strides, (*inputs, (0, 0, 0))[:4])
-    fields = {
-        "heads": sizes.heads,
-        "head_dim": sizes.head_dim,
-        "value_dim": sizes.value_dim,
-        "all_queries": sizes.batch * sizes.heads * sizes.queries,
-        "all_keys": sizes.batch * sizes.heads * sizes.keys,
-        "causal": causal,
-        **{"query": query, "key": key, "value": value, "dy": dy},
-        "out": list(itertools.starmap(_strides, outputs)),
-        "mask": [dict(zip(("batch", "head", "inner", "outer"), each, strict=True)) for each in masks],
-    }
+    target, function = tiling.target, "attention_backward" if tiling.backward else "attention_forward"
+    kernel = _kernel(target, tiling.dtype, function, tiling.sizes[4:], any(each[2] < 0 for each in inputs))
+    query, key, value, dy = (_strides(kernel, each) for each in (*inputs, (0, 0, 0))[:4])
+    fields = tiling.sizes._asdict() | {"query": query, "key": key, "value": value, "dy": dy, "causal": causal}
+    fields["out"] = [_strides(kernel, *each) for each in outputs]
+    fields["mask"] = [dict(zip(("batch", "head", "inner", "outer"), each, strict=True)) for each in masks]
+    problem = functools.partial(pack, kernel, "Problem", tiling, **fields)
     groups = tiling.tasks if target.is_gpu else min(tiling.tasks, target.compute_units)
     return [
-        Launch(
-            kernel, groups, pack(kernel, "Problem", tiling, first_block=first, end_block=end, **fields), work
-        )
+        Launch(kernel, groups, problem(first_block=first, end_block=end), work)
         for first, end, work in _stages(tiling)
     ]
 
@@ -253,8 +229,8 @@ def _stages(tiling: Tiling) -> Iterator[tuple[int, int, int]]:
 
     A backward task takes one block in each round, and all rounds may be too long for a watchdog.
     """
-    (_, _, block, width), sizes, splits = tiling.program, tiling.sizes, tiling.outer_splits
-    blocks = ceil_div(tiling.outer_rows, block)
+    block, width, sizes, splits = tiling.block, tiling.width, tiling.sizes, tiling.outer_splits
+    blocks = ceil_div(sizes.keys if tiling.backward else sizes.queries, block)
     if not tiling.target.is_gpu or not blocks:
         yield 0, blocks, 0
         return
@@ -281,18 +257,16 @@ def merge(
     """Bring the partial results, if there are any, together. `staggered` ones each start a block later."""
     if parts is not result:
         sources = (parts.tensor, None) if parts.tensor.dtype == result.tensor.dtype else (None, parts.tensor)
-        merging = _merging(tiling.target, tiling.program, parts.tensor.shape, result.strides, staggered)
+        merging = _merging(tiling, parts.tensor.shape, result.strides, staggered)
         merging(*sources, part_statistics, result.tensor, statistics, writes=(result.tensor,))
 
 
 @planned
-def _merging(
-    target: Target, program: _Program, shape: Shape, strides: tuple[int, ...], staggered: bool
-) -> Launch:
-    kernel, (parts, batch, heads, rows, columns) = program.entry("attention_merge"), shape
-    all_rows, slots = batch * heads * rows, ceil_div(columns, program.vec_size) if target.is_gpu else 1
+def _merging(tiling: Tiling, shape: Shape, strides: tuple[int, ...], staggered: bool) -> Launch:
+    kernel = _kernel(tiling.target, tiling.dtype, "attention_merge", tiling.sizes[4:])
+    parts, batch, heads, rows, columns = shape
+    all_rows, slots = batch * heads * rows, ceil_div(columns, _GPU_VEC_SIZE) if tiling.target.is_gpu else 1
     sizes = {"parts": parts, "all_rows": all_rows, "columns": columns, "rows": rows, "heads": heads}
-    packed = pack(
-        kernel, "Merge", slots=slots, stagger=program.block * staggered, out=_strides(strides), **sizes
-    )
+    stagger, out = tiling.block * staggered, _strides(kernel, strides)
+    packed = pack(kernel, "Merge", slots=slots, stagger=stagger, out=out, **sizes)
     return Launch(kernel, ceil_div(all_rows * slots, kernel.group_size), packed)

@@ -51,8 +51,7 @@ def attention(
     from query i the keys after i. A query that sees no key gives zeros.
     """
     shape = _result_shape(query, key, value)
-    y = view_of(tensor_of(query)._new(shape))
-    operands = _in_place(query), _in_place(key), _in_place(value)
+    operands, y = (_in_place(query), _in_place(key), _in_place(value)), view_of(tensor_of(query)._new(shape))
     return y.tensor, attend(operands, y, (attn_mask, key_padding_mask), dropout_p, is_causal, scale)
 
 
@@ -99,7 +98,8 @@ def _result_shape(query: Tensor, key: Tensor, value: Tensor) -> Shape:
 
 
 def _sizes_of(operands: Operands) -> Sizes:
-    return Sizes(*operands[0].shape[:3], *operands[1].shape[2:], operands[2].shape[3])
+    (batch, heads, queries, head_dim), (_, _, keys, value_dim) = operands[0].shape, operands[2].shape
+    return Sizes(batch, heads, queries, keys, head_dim, value_dim)
 
 
 def _checked_masks(mask: Tensor | None, padding: Tensor | None, sizes: Sizes) -> tuple[Tensor | None, ...]:

@@ -28,12 +28,9 @@ typedef struct {
 } MaskStrides;
 
 typedef struct {
-    int outer_rows, inner_rows, tasks;
+    int batch, queries, keys, head_dim, value_dim, causal, tasks;
     int split_length;  // the inner rows of one task
-    Divisor column_tiles, inner_splits, outer_splits, heads;
-    int head_dim, value_dim;
-    int all_queries, all_keys;  // in all heads together
-    int causal;
+    Divisor heads, column_tiles, inner_splits, outer_splits;
     Strides query, key, value, dy, out[3];
     MaskStrides mask[2];
     int first_block, end_block;  // the key blocks of this launch of the backward pass
@@ -68,10 +65,12 @@ INLINE Task find_task(const Problem *problem, int index, bool keys_outer) {
 
 // The inner blocks that a causal mask hides in full are left out.
 INLINE void move_to_block(const Problem *problem, Task *task, int block) {
+    const int outer_rows = task->keys_outer ? problem->keys : problem->queries;
+    const int inner_rows = task->keys_outer ? problem->queries : problem->keys;
     task->first = block * BLOCK;
-    task->count = MIN(BLOCK, problem->outer_rows - task->first);
+    task->count = MIN(BLOCK, outer_rows - task->first);
     task->start = task->inner_split * problem->split_length;
-    task->end = task->start + MIN(problem->split_length, problem->inner_rows - task->start);
+    task->end = task->start + MIN(problem->split_length, inner_rows - task->start);
     if (problem->causal && task->keys_outer) task->start = MAX(task->start, task->first);
     if (problem->causal && !task->keys_outer) task->end = MIN(task->end, task->first + task->count);
 }

@@ -25,7 +25,7 @@ from ..launch import (
     unrecorded,
     vec_size_for,
 )
-from ..pointwise.elementwise import assign, convert
+from ..pointwise.elementwise import convert
 from ..pointwise.functions import float_function
 from ..reducing.reductions import reduced_shape
 from ..reducing.softmax import exp_sum
@@ -134,8 +134,7 @@ def nll(
 
 
 def nll_backward(dloss: Tensor, shape: Shape, labels: Tensor, saved: Saved) -> Tensor:
-    gradient = dloss._new(shape)
-    assign(gradient, 0)
+    gradient = dloss._new(shape).fill(0)
     _mark_labels(dloss, None, labels, saved, gradient)
     return gradient
 
@@ -177,8 +176,7 @@ def _soft_target(
     real = compute_dtype(scores.dtype)
     if probabilities is None:
         if smoothing and weight is None:
-            weight = scores._new(_per_class(scores), real)
-            assign(weight, 1)
+            weight = scores._new(_per_class(scores), real).fill(1)
         return weight if smoothing else None
     if weight is None and not smoothing:
         return probabilities
