@@ -196,9 +196,8 @@ def _dropout(kernel: Kernel, stream: Stream, p: float) -> bytes:
 _no_dropout = planned(_dropout)  # which has one stream for all calls
 
 
-@planned  # a growing key-value cache changes the sizes at each call, but not these
-def _strides(kernel: Kernel, strides: Shape, part: int = 0) -> bytes:
-    return pack(kernel, "Strides", batch=strides[0], head=strides[1], row=strides[2], part=part)
+def _strides(strides: Sequence[int], part: int = 0) -> dict[str, int]:
+    return {"batch": strides[0], "head": strides[1], "row": strides[2], "part": part}
 
 
 @planned
@@ -212,9 +211,9 @@ def _launches(
     """Of operands with these strides. An output also has that of its parts."""
     target, function = tiling.target, "attention_backward" if tiling.backward else "attention_forward"
     kernel = _kernel(target, tiling.dtype, function, tiling.sizes[4:], any(each[2] < 0 for each in inputs))
-    query, key, value, dy = (_strides(kernel, each) for each in (*inputs, (0, 0, 0))[:4])
+    query, key, value, dy = map(_strides, (*inputs, (0, 0, 0))[:4])
     fields = tiling.sizes._asdict() | {"query": query, "key": key, "value": value, "dy": dy, "causal": causal}
-    fields["out"] = [_strides(kernel, *each) for each in outputs]
+    fields["out"] = [_strides(*each) for each in outputs]
     fields["mask"] = [dict(zip(("batch", "head", "inner", "outer"), each, strict=True)) for each in masks]
     problem = functools.partial(pack, kernel, "Problem", tiling, **fields)
     groups = tiling.tasks if target.is_gpu else min(tiling.tasks, target.compute_units)
@@ -267,6 +266,6 @@ def _merging(tiling: Tiling, shape: Shape, strides: tuple[int, ...], staggered: 
     parts, batch, heads, rows, columns = shape
     all_rows, slots = batch * heads * rows, ceil_div(columns, _GPU_VEC_SIZE) if tiling.target.is_gpu else 1
     sizes = {"parts": parts, "all_rows": all_rows, "columns": columns, "rows": rows, "heads": heads}
-    stagger, out = tiling.block * staggered, _strides(kernel, strides)
+    stagger, out = tiling.block * staggered, _strides(strides)
     packed = pack(kernel, "Merge", slots=slots, stagger=stagger, out=out, **sizes)
     return Launch(kernel, ceil_div(all_rows * slots, kernel.group_size), packed)
