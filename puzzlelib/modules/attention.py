@@ -17,6 +17,7 @@ from ..opencl import Tensor, empty, zeros
 from ..opencl.dtypes import BOOL, compute_dtype
 from ..opencl.views import View
 from .arguments import count
+from .attention_products import InProjection, Scores, WeightedValues
 from .dropout import Dropout
 from .linear import Affine, Linear
 from .module import Module
@@ -28,17 +29,17 @@ class Heads(NamedTuple):
     """Where heads lie in the results of projections: (batch, length, features), or with the length first."""
 
     number: int
-    depth: int
+    head_dim: int
     batch_first: bool = True
 
     def views(self, *projections: Tensor) -> Any:
-        """(batch, heads, length, depth) Views. A projection may hold several operands side by side."""
-        views, width = [], self.number * self.depth
+        """(batch, heads, length, head_dim) Views. A projection may hold several operands side by side."""
+        views, width = [], self.number * self.head_dim
         for x in projections:
             axes = (x.shape[0], x.shape[1] * x.shape[2]), (x.shape[1], x.shape[2])
             (batch, batch_stride), (length, row_stride) = axes if self.batch_first else axes[::-1]
-            shape = batch, self.number, length, self.depth
-            strides = batch_stride, self.depth, row_stride, 1
+            shape = batch, self.number, length, self.head_dim
+            strides = batch_stride, self.head_dim, row_stride, 1
             for start in range(0, x.shape[2], width):
                 views.append(View(x._view((0,), start if x.size else 0), shape, strides))
         return tuple(views)
@@ -61,7 +62,7 @@ class Attend(Function):
     @staticmethod
     def forward(ctx: Context, heads: Heads, dropout_p: float, is_causal: bool, *tensors: Any) -> Tensor:
         ctx.heads, ctx.masks, ctx.projections = heads, tensors[:2], tensors[2:]
-        y: Tensor = tensors[2]._new((*tensors[2].shape[:2], heads.number * heads.depth))
+        y: Tensor = tensors[2]._new((*tensors[2].shape[:2], heads.number * heads.head_dim))
         ctx.y = y
         ctx.saved = attend(heads.views(*ctx.projections), heads.views(y)[0], ctx.masks, dropout_p, is_causal)
         return y
@@ -147,11 +148,14 @@ class MultiheadAttention(Module):
         `need_weights`, and otherwise the output's bias.
         """
         masks = self._checked_masks(self._sizes(query, key, value), attn_mask, key_padding_mask)
-        heads = Heads(self.num_heads, self.head_dim, self.batch_first or query.ndim == 2)
+        batch_first = self.batch_first and query.ndim == 3
+        heads = Heads(self.num_heads, self.head_dim, batch_first and not need_weights)
+        if batch_first and need_weights:  # with the length first, one stride leads through all samples' heads
+            query, key, value = (x.transpose(1, 0, 2) for x in (query, key, value))
         extra_keys = (self.bias_k is not None) + bool(self.add_zero_attn)
         projections = self._project(query, key, value, together=not (need_weights or extra_keys))
         if query.ndim == 2:
-            projections = [x[None] for x in projections]
+            projections = [x.reshape(len(x), 1, x.shape[1]) for x in projections]
         if extra_keys:
             if is_causal:
                 raise ArgumentError("with add_bias_kv or add_zero_attn, pass attn_mask without is_causal")
@@ -161,11 +165,13 @@ class MultiheadAttention(Module):
         dropout_p = self.dropout if self.training else 0.0
         if need_weights:
             y, weights = _attend_with_weights(heads, projections, masks, dropout_p, is_causal)
+            y = y.transpose(1, 0, 2) if batch_first else y
             weights = weights.mean(1) if average_attn_weights else weights
         else:
             y, weights = heads.attend(projections, masks, dropout_p, is_causal), None
         if query.ndim == 2:
-            y, weights = y[0], None if weights is None else weights[0]
+            y = y.reshape(query.shape)
+            weights = None if weights is None else weights.reshape(weights.shape[1:])
         return self.out_proj(y), weights
 
     def _sizes(self, query: Tensor, key: Tensor, value: Tensor) -> tuple[tuple[int, ...], int, int]:
@@ -208,20 +214,16 @@ class MultiheadAttention(Module):
     def _project(self, query: Tensor, key: Tensor, value: Tensor, *, together: bool) -> list[Tensor]:
         """If `together`, operands that come from one Tensor are one product, and stay side by side."""
         weight, bias, width = self.in_proj_weight, self.in_proj_bias, self.embed_dim
-        inputs = [(query, 0, 1), (key, 1, 2), (value, 2, 3)]
+        inputs = [query, key, value]
+        rows = [slice(start, start + width) for start in (0, width, 2 * width)]
         if together and weight is not None and key is value:
             if query is key:
                 return [Affine.apply(query, weight, bias)]
-            inputs[1:] = [(key, 1, 3)]
-        separate = self.q_proj_weight, self.k_proj_weight, self.v_proj_weight
-        return [
-            Affine.apply(
-                x,
-                separate[start] if weight is None else weight[start * width : end * width],
-                None if bias is None else bias[start * width : end * width],
-            )
-            for x, start, end in inputs
-        ]
+            inputs[1:], rows[1:] = [key], [slice(width, 3 * width)]
+        weights = (
+            (self.q_proj_weight, self.k_proj_weight, self.v_proj_weight) if weight is None else (weight,)
+        )
+        return list(InProjection.apply(rows, bias, *inputs, *weights))
 
     def _extended(self, x: Tensor, bias: Tensor | None, heads: Heads) -> Tensor:
         """Keys or values, followed by those of add_bias_kv and add_zero_attn."""
@@ -242,11 +244,13 @@ def _widened(mask: Tensor, keys: int) -> Tensor:
 def _attend_with_weights(
     heads: Heads, projections: Sequence[Tensor], masks: Sequence[Tensor | None], p: float, is_causal: bool
 ) -> tuple[Tensor, Tensor]:
-    """As `Heads.attend`, through the whole matrix of weights, whose gradient is recorded too."""
-    batch_axis, length_axis = (0, 1) if heads.batch_first else (1, 0)
-    query, key, value = (x.reshape(*x.shape[:2], heads.number, heads.depth) for x in projections)
-    by_rows, by_columns = (batch_axis, 2, length_axis, 3), (batch_axis, 2, 3, length_axis)
-    scores = (query * heads.depth**-0.5).transpose(by_rows) @ key.transpose(by_columns)
+    """As `Heads.attend`, through the whole matrix of weights, whose gradient is recorded too.
+
+    The length is first.
+    """
+    (queries, batch, _), keys = projections[0].shape, len(projections[1])
+    query, key, value = (x.reshape(len(x), batch * heads.number, heads.head_dim) for x in projections)
+    scores = Scores.apply(query, key).reshape(batch, heads.number, queries, keys)
     mask, padding = masks
     real = compute_dtype(scores.dtype)  # in half, a mask of −1e9 would be −infinity
     for each in mask, None if padding is None else padding[:, None, None]:
@@ -256,5 +260,5 @@ def _attend_with_weights(
         scores = scores + additive(causal_mask(scores), real)
     weights = Softmax(-1)(scores)
     weights = Dropout(p)(weights if weights.dtype == value.dtype else weights.astype(value.dtype))
-    y = (weights @ value.transpose(by_rows)).transpose((0, 2, 1, 3) if heads.batch_first else (2, 0, 1, 3))
+    y = WeightedValues.apply(weights.reshape(batch * heads.number, queries, keys), value)
     return y.reshape(projections[0].shape), weights
