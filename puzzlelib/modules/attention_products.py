@@ -6,7 +6,7 @@ from typing import Any
 from ..autograd import Context, Function
 from ..autograd.arithmetic import as_matrix
 from ..kernels import matmul, mul_tensor_batch
-from ..kernels.cores.sums import add_up
+from ..kernels.cores.map_reduce import add_up
 from ..kernels.launch import expect_floats
 from ..opencl import Tensor
 

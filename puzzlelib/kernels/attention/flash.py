@@ -123,7 +123,6 @@ def _kernel(target: Target, dtype: DType, function: str, dims: Shape, negative_p
         group=(block // 4) ** 2 if target.is_gpu else 1,
         label=None,
         BLOCK=block,
-        DISTRIBUTION="dropout",  # random.cl is included for philox, and has a kernel that needs this
         **definitions,
     )
 
