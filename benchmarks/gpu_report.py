@@ -32,7 +32,7 @@ def print_resources(chips, tiles):
                 vgprs, scratch, local, waves, share, *_ = product_resources(name, chip, tile)
                 cells = (
                     name,
-                    f"{tile.rows}×{tile.columns}",
+                    f"{tile.m}×{tile.n}",
                     chip,
                     vgprs,
                     scratch,

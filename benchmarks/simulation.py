@@ -129,5 +129,5 @@ def run_case(check, case):
 
 
 def run_largest_tile():
-    with overriding(pz.default_driver(), OneTile(TILES[0], split_depth=64)):
+    with overriding(pz.default_driver(), OneTile(TILES[0], k_per_split=64)):
         run_case(all_checks()["matmul"], _LARGEST_TILE_CASE)

@@ -59,7 +59,7 @@ def run_check(driver: Driver, check: Check, dtype: DType) -> Outcome:
 
 def run_tile(driver: Driver, tile: Tile, dtype: DType) -> Outcome:
     with overriding(driver, OneTile(tile)):
-        return _run(driver, f"tile {tile.rows}×{tile.columns}", dtype, list(edge_cases(tile)))
+        return _run(driver, f"tile {tile.m}×{tile.n}", dtype, list(edge_cases(tile)))
 
 
 def _run(driver: Driver, name: str, dtype: DType, cases: list[tuple[Check, Case]]) -> Outcome:

@@ -12,45 +12,45 @@ from . import all_checks
 from .record import Case, Check, normal
 from .records.conv.passes import Layer
 
-_SPLIT_DEPTH = 48  # three steps of any tile, so that a local buffer is used again
+_K_PER_SPLIT = 48  # three steps of any tile, so that a local buffer is used again
 
 
 class OneTile(TuningTable):
     """Makes products of every convolution, and gives every product the same tile."""
 
-    def __init__(self, tile: Tile, split_depth: int = _SPLIT_DEPTH) -> None:
+    def __init__(self, tile: Tile, k_per_split: int = _K_PER_SPLIT) -> None:
         super().__init__(None)
-        self._choice = (*tile, split_depth)
+        self._choice = (*tile, k_per_split)
 
     def get(self, problem: Tunable) -> Choice:
         return (ALGORITHMS.index(implicit),) if problem.key.endswith(KEY_ENDING) else self._choice
 
 
 def tiles_for(target: Target, dtype: DType) -> list[Tile]:
-    return [tile for tile in TILES if is_valid(target, compute_dtype(dtype), (*tile, _SPLIT_DEPTH))]
+    return [tile for tile in TILES if is_valid(target, compute_dtype(dtype), (*tile, _K_PER_SPLIT))]
 
 
 def edge_cases(tile: Tile) -> Iterator[tuple[Check, Case]]:
     """One tile and a bit in each direction. Between them they use every loader in each orientation and
-    width, both local buffers, a ragged last step, splits, and contiguous and scattered outputs."""
-    checks, rows, columns = all_checks(), tile.rows, tile.columns
-    yield checks["matmul"], Case(normal(rows + 3, 20), normal(20, columns + 4))
+    width, both local buffers, a ragged last step, split-K, and contiguous and scattered outputs."""
+    checks, m, n = all_checks(), tile.m, tile.n
+    yield checks["matmul"], Case(normal(m + 3, 20), normal(20, n + 4))
     yield (
         checks["matmul"],
-        Case(normal(51, rows + 1), normal(columns + 3, 51), transpose_a=True, transpose_b=True),
+        Case(normal(51, m + 1), normal(n + 3, 51), transpose_a=True, transpose_b=True),
     )
     yield (
         checks["matmul"],
-        Case(normal(rows + 3, 20), normal(columns + 1, 20), transpose_b=True, bias=normal(columns + 1)),
+        Case(normal(m + 3, 20), normal(n + 1, 20), transpose_b=True, bias=normal(n + 1)),
     )
-    width = columns // 6 + 1
-    yield checks["conv"], Layer((2, 2, 3, width), (rows + 1, 2, 3, 3), padding=1).forward()
+    width = n // 6 + 1
+    yield checks["conv"], Layer((2, 2, 3, width), (m + 1, 2, 3, 3), padding=1).forward()
     yield (
         checks["conv_backward_data"],
-        Layer((2, rows + 4, 3, 2 * width), (3, rows + 4, 3, 2), (1, 2), (1, 0)).backward_data(),
+        Layer((2, m + 4, 3, 2 * width), (3, m + 4, 3, 2), (1, 2), (1, 0)).backward_data(),
     )
-    channels = columns // 9 + 1
+    channels = n // 9 + 1
     yield (
         checks["conv_backward_weights"],
-        Layer((3, channels, 3, 4), (rows + 1, channels, 3, 3), padding=1).backward_weights(),
+        Layer((3, channels, 3, 4), (m + 1, channels, 3, 3), padding=1).backward_weights(),
     )

@@ -11,6 +11,7 @@ from ..autograd.nested import tensors_in
 from ..checks import all_checks
 from ..checks.dry_run import DryDriver
 from ..checks.record import Case, Check, normal
+from ..checks.records.gemm.strided import Strided, strided_case, with_strides
 from ..checks.scenes import Scene
 from ..checks.tables import Overrides
 from ..dispatch.request import Request
@@ -22,11 +23,14 @@ from ..modules.summary import driver_of
 from ..opencl import Driver, Tensor, ones
 from ..opencl.dtypes import FLOAT32, DType
 from ..opencl.intercept import Interceptor
+from ..opencl.lazy_copies import view_of
 from ..opencl.recording import intercepting
 from ..opencl.tuning import Choice, Tunable
+from ..opencl.views import View, tensor_of
 from ..training.feeding import upload
 
 _MADE_OF_PRODUCTS = "modulated_deform_conv2d", "modulated_deform_conv2d_backward"  # which are observed too
+_STRIDED_OPERANDS = {"matmul": 2, "mul_tensor_batch": 2, "mul_tensor_on_vec_group": 1}  # the first arguments
 
 
 class Call(NamedTuple):
@@ -51,10 +55,23 @@ class _Observer(Interceptor):
         name = function.__name__ if inspect.isfunction(function) else ""
         check, case = all_checks().get(name), Case(*args, **kwargs)
         if check and check.flops and name not in _MADE_OF_PRODUCTS:
-            dtype, case = case.values(Tensor)[0].dtype, case.map(lambda x: normal(*x.shape), Tensor)
+            dtype = tensor_of(
+                next(x for x in (*args, *kwargs.values()) if isinstance(x, Tensor | View))
+            ).dtype
+            if name in _STRIDED_OPERANDS:
+                check, case = with_strides(check), _with_own_strides(function, case, _STRIDED_OPERANDS[name])
+            assert check.flops
+            case = case.map(lambda x: normal(*x.shape), Tensor)
             case = case.map(Scene.of, Rulebook)
             self.calls.append(Call(check, case, dtype, case.into(check.flops), []))
         return NotImplemented
+
+
+def _with_own_strides(function: Any, case: Case, count: int) -> Case:
+    """Strides decide which axis a product reads as the fast one, and so its key."""
+    bound = inspect.signature(function).bind(*case.args, **case.kwargs)
+    operands = [Strided(view.shape, view.strides) for view in map(view_of, bound.args[:count])]
+    return strided_case(*operands, *bound.args[count:], **bound.kwargs)
 
 
 def observe(net: Module, inputs: tuple[Any, ...], with_contests: bool) -> tuple[list[Call], list[Trial]]:

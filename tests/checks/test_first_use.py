@@ -74,7 +74,7 @@ def test_todays_kernels_pass(schedule):
         ("map", "add", *WRONG_MAP),
         ("map", "add", "(count < x)", "(count < x) & (count < 65535)"),
         ("reduction", "sum", "MERGE(four[2], four[3])", "MERGE(four[2], four[2])"),
-        ("GEMM", "matmul", "k = 0; k < depth; k++", "k = 1; k < depth; k++"),
+        ("GEMM", "matmul", "k = 0; k < k_count; k++", "k = 1; k < k_count; k++"),
         ("implicit convolution", "conv", "+ m->axis[a].origin;", ";"),
         ("direct convolution", "direct_forward", "sums.of[i][v] + shift[v]", "sums.of[i][v]"),
         ("direct convolution", "direct_weights", "d + i] += sums.of[i][v]", "d + i] -= sums.of[i][v]"),

@@ -37,7 +37,7 @@ def containing(part, launches):
 def test_conv_batch_norm_and_relu(driver):
     forward, backward = compiled_launches(net_of(unit), X)
     assert forward == [
-        "conv+tally",
+        "conv+stats",
         "tallies",
         "finish_statistics+running_statistics",
         "add",

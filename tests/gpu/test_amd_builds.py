@@ -42,7 +42,7 @@ def test_every_program(chip, name):
         assert_lean([launch for case in cases for launch in dry_run(check, case, dtype, target)], chip, dtype)
 
 
-@pytest.mark.parametrize("tile", TILES, ids=lambda tile: f"{tile.rows}x{tile.columns}")
+@pytest.mark.parametrize("tile", TILES, ids=lambda tile: f"{tile.m}x{tile.n}")
 @pytest.mark.parametrize("chip", amd.FAMILIES)
 def test_every_tile(chip, tile):
     target = gpu_target(amd.FAMILIES[chip])

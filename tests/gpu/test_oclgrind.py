@@ -47,7 +47,7 @@ def test_no_report_from_any_product_in_half():
     assert simulate("\n".join(calls), "--data-races").count("cases passed") == len(calls)
 
 
-@pytest.mark.parametrize("index", range(len(TILES)), ids=[f"{tile.rows}x{tile.columns}" for tile in TILES])
+@pytest.mark.parametrize("index", range(len(TILES)), ids=[f"{tile.m}x{tile.n}" for tile in TILES])
 def test_no_report_from_any_tile(index):
     assert "cases passed" in simulate(f"run_tile({index})", "--data-races")
 

@@ -15,19 +15,19 @@ pytestmark = pytest.mark.full
 
 BANKS = 32
 
-# Publishes values that name their work-item and their place in its stage, and copies the tile out.
+# Stores values that name their work-item and their place in its stage, and copies the tile out.
 PROBE = """
 KERNEL probe(TENSOR(float, out)) {
-    __local realv tile[STEP_DEPTH * SIDE_PITCH / 4];
+    __local realv tile[TILE_K * SIDE_PITCH / 4];
     __local float *elements = (__local float *)tile;
     const int id = get_local_id(0);
     SIDE_Stage stage;
     for (int i = 0; i < sizeof(stage.value) / 4; i++) ((float *)stage.value)[i] = id * 100 + i;
-    for (int i = id; i < STEP_DEPTH * SIDE_PITCH; i += GROUP) elements[i] = -1;
+    for (int i = id; i < TILE_K * SIDE_PITCH; i += GROUP) elements[i] = -1;
     barrier(CLK_LOCAL_MEM_FENCE);
-    SIDE_publish(&stage, elements);
+    SIDE_store_local(&stage, elements);
     barrier(CLK_LOCAL_MEM_FENCE);
-    for (int i = id; i < STEP_DEPTH * SIDE_PITCH; i += GROUP) out[2 + i] = elements[i];
+    for (int i = id; i < TILE_K * SIDE_PITCH; i += GROUP) out[2 + i] = elements[i];
     out[0] = SIDE_PITCH, out[1] = sizeof(stage.value[0][0]) / 4;
 }
 """
@@ -48,20 +48,20 @@ def addresses(kernel, side, driver):
 
 
 @pytest.mark.parametrize("size", [64, 63], ids=["wide", "narrow"])
-@pytest.mark.parametrize("depth_fast", [True, False], ids=["depth", "lines"])
-@pytest.mark.parametrize("tile", TILES, ids=lambda tile: f"{tile.rows}x{tile.columns}")
-def test_staging(any_driver, tile, depth_fast, size):
-    case = Case(normal(size, size), normal(size, size), transpose_a=not depth_fast, transpose_b=depth_fast)
+@pytest.mark.parametrize("k_major", [True, False], ids=["K-major", "MN-major"])
+@pytest.mark.parametrize("tile", TILES, ids=lambda tile: f"{tile.m}x{tile.n}")
+def test_staging(any_driver, tile, k_major, size):
+    case = Case(normal(size, size), normal(size, size), transpose_a=not k_major, transpose_b=k_major)
     kernel = dry_run(all_checks()["matmul"], case, FLOAT32, gpu_target("gcn"), OneTile(tile))[0].kernel
-    for side, lines in {"A": tile.rows, "B": tile.columns}.items():
+    for side, tile_mn in {"A": tile.m, "B": tile.n}.items():
         pitch, width, places = addresses(kernel, side, any_driver)
-        assert places.size == lines * tile.step_depth
+        assert places.size == tile_mn * tile.k
 
-        # One instruction writes a vector of lines, but only one element of a vector of depths.
-        together = 1 if depth_fast else width
+        # One instruction writes a vector along MN, but only one element of a vector along K.
+        together = 1 if k_major else width
         for instruction in places.reshape(len(places), -1, together).swapaxes(0, 1):
             assert (np.sort(instruction.reshape(-1, BANKS) % BANKS) == np.arange(BANKS)).all()
 
-        run = 8 if depth_fast else min(lines, 16)
-        along = places[:, :width] // pitch if depth_fast else places[:, :width] % pitch
+        run = 8 if k_major else min(tile_mn, 16)
+        along = places[:, :width] // pitch if k_major else places[:, :width] % pitch
         assert (np.diff(along.reshape(-1, run)) == 1).all()

@@ -6,6 +6,7 @@ import pytest
 import puzzlelib as pz
 from puzzlelib import kernels
 from puzzlelib import modules as nn
+from puzzlelib.checks.tables import Overrides, overriding
 from puzzlelib.errors import BuildError
 from puzzlelib.kernels.gemm import core, gpu_schedule
 from puzzlelib.kernels.gemm.gpu_schedule import Tile
@@ -42,9 +43,8 @@ def contest(monkeypatch):
         if args[-1] == UNBUILDABLE:
             raise BuildError("no room for its registers")
         planned = real_plan(*args)
-        return (
-            planned._replace(multiply=planned.multiply._replace(groups=0)) if args[-1] == WRONG else planned
-        )
+        idle = planned.multiply._replace(launch=planned.multiply.launch._replace(groups=0))
+        return planned._replace(multiply=idle) if args[-1] == WRONG else planned
 
     monkeypatch.setattr(gpu_schedule, "candidates", lambda *args: list(times))
     monkeypatch.setattr(core, "_plan", plan)
@@ -76,7 +76,7 @@ def test_the_fastest_right_candidate_wins_and_a_new_driver_uses_it(contest, monk
     driver = use("gpu", monkeypatch)
     nn.Linear(35, 18)(pz.to_device(X))
     (kernel,) = (each for each in driver.runtime.programs._kernels if each.function == "gemm")
-    assert f"#define TILE_ROWS {Tile(*WINNER[:-1]).rows}\n" in kernel.source
+    assert f"#define TILE_M {Tile(*WINNER[:-1]).m}\n" in kernel.source
 
 
 def test_a_gain_within_the_noise_keeps_the_default(contest):
@@ -136,6 +136,22 @@ def test_the_products_that_are_tuned_are_those_of_the_winning_algorithm(monkeypa
     with pz.profile() as profile:
         net(x)
     assert [each.kernel for each in profile.launches] == (products or ["winograd"])
+
+
+def test_a_strided_operand_is_tuned_under_the_key_that_the_net_asks_for(monkeypatch):
+    class Transposing(nn.Linear):
+        def forward(self, x):
+            return x @ self.weight.T
+
+    driver = use("cpu", monkeypatch)
+    monkeypatch.setattr(search, "device_seconds", lambda *args: 1)
+    net = Transposing(35, 18, bias=False).eval()
+    report = pz.tune(net, X, budget=1e6, progress=False)
+    with overriding(driver, table := Overrides()):
+        net(pz.to_device(X))
+    assert report.sound
+    assert [each.problem for each in report.results] == list(table.asked)
+    assert list(table.asked) == ["cpu matmul float32 1x9x18x35 strided:depth strided:depth"]
 
 
 def test_bad_arguments_are_named(any_driver):

@@ -53,4 +53,4 @@ def _has_a_filter_for_each_channel(layer: Node, norm: Node) -> bool:
 
 
 def _is_linear(multiplication: Any, weight: Ref) -> bool:
-    return len(weight.shape) == 2 and bool(multiplication.product.b.depth_fast)
+    return len(weight.shape) == 2 and weight.strides is None and bool(multiplication.product.b.k_major)

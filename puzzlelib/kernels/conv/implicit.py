@@ -1,4 +1,4 @@
-"""Any convolution, as products of the GEMM core with no column buffer."""
+"""Implicit GEMM: any convolution, as products of the GEMM core with no im2col buffer."""
 
 import itertools
 import math
@@ -9,7 +9,7 @@ from ...opencl.shapes import Shape, contiguous_strides
 from ...opencl.target import Target
 from ...opencl.tensor import Tensor
 from ...opencl.views import View
-from ..gemm import Destination, Product, WindowAxis, gemm, planes, strided, window
+from ..gemm import Destination, Im2colAxis, Product, dense, gemm, im2col, planes
 from ..gemm.cpu_schedule import PACKING_COST
 from ..gemm.epilogue import Epilogue
 from ..launch import ceil_div, planned, round_up
@@ -23,11 +23,11 @@ def applies(p: Problem, dtype: DType, which: Pass) -> bool:
 
 
 def cost(target: Target, p: Problem, which: Pass) -> float:
-    depth, columns = p.channels * math.prod(p.kernel), p.images * p.positions
+    k, n = p.channels * math.prod(p.kernel), p.images * p.positions
     if target.is_gpu:  # tiles have a least size, and windows take integer arithmetic
-        products = 1.3 * round_up(p.filters, 32) * round_up(depth, 16) * round_up(columns, 16)
+        products = 1.3 * round_up(p.filters, 32) * round_up(k, 16) * round_up(n, 16)
     else:
-        products = (p.filters + PACKING_COST) * depth * columns
+        products = (p.filters + PACKING_COST) * k * n
     return p.groups * products + memory_cost(target, p)
 
 
@@ -37,9 +37,9 @@ def forward(p: Problem, x: Tensor, weight: Tensor, y: Tensor, epilogue: Epilogue
 
 def backward_data(p: Problem, dy: Tensor, weight: Tensor, dx: Tensor) -> None:
     phases = _phases(p)
-    if not all(phase.product.depth for phase in phases):  # no tap reaches some pixels
+    if not all(phase.product.k for phase in phases):  # no tap reaches some pixels
         assign(dx, 0)
-    for phase in (phase for phase in phases if phase.product.depth):
+    for phase in (phase for phase in phases if phase.product.k):
         taps = convert(View(weight._view((0,), phase.first_tap), phase.taps_shape, phase.taps_strides))
         gemm(phase.product, taps, dy, dx._view((0,), phase.first_pixel))
 
@@ -48,22 +48,22 @@ def backward_weights(p: Problem, dy: Tensor, x: Tensor, dweight: Tensor) -> None
     gemm(_backward_weights(p), dy, x, dweight)
 
 
-def _windows(p: Problem) -> list[WindowAxis]:
-    return [WindowAxis(a.size, a.outputs, a.taps, a.stride, a.dilation, -a.before) for a in p.axes]
+def _windows(p: Problem) -> list[Im2colAxis]:
+    return [Im2colAxis(a.size, a.outputs, a.taps, a.stride, a.dilation, -a.before) for a in p.axes]
 
 
 @planned
 def _forward(p: Problem) -> Product:
     """Filters × (channel, tap), times (channel, tap) × (image, position)."""
-    depth, positions = p.channels * math.prod(p.kernel), p.positions
+    k, positions = p.channels * math.prod(p.kernel), p.positions
     group = p.filters * positions
     return Product(
         p.groups,
         p.filters,
         p.images * positions,
-        depth,
-        strided(p.filters, depth, depth_fast=True, batch_stride=p.filters * depth),
-        window(p.images, p.groups, p.channels, _windows(p), depth_fast=False),
+        k,
+        dense(p.filters, k, k_last=True),
+        im2col(p.images, p.groups, p.channels, _windows(p), k_major=False),
         Destination(
             group, positions, (positions,), (1, p.groups * group), bias_stride=p.filters, bias_by_row=True
         ),
@@ -75,15 +75,15 @@ def _forward(p: Problem) -> Product:
 @planned
 def _backward_weights(p: Problem) -> Product:
     """Filters × (image, position), times (image, position) × (channel, tap)."""
-    columns, positions = p.channels * math.prod(p.kernel), p.positions
+    n, positions = p.channels * math.prod(p.kernel), p.positions
     return Product(
         p.groups,
         p.filters,
-        columns,
+        n,
         p.images * positions,
-        planes(p.images, p.groups, p.filters, positions, depth_fast=True),
-        window(p.images, p.groups, p.channels, _windows(p), depth_fast=True),
-        Destination(p.filters * columns, columns),
+        planes(p.images, p.groups, p.filters, positions, k_major=True),
+        im2col(p.images, p.groups, p.channels, _windows(p), k_major=True),
+        Destination(p.filters * n, n),
         "conv_backward_weights",
         p.family,
     )
@@ -108,16 +108,16 @@ def _phases(p: Problem) -> list[_Phase]:
     for remainders in itertools.product(*(range(min(axis.stride, axis.size)) for axis in p.axes)):
         windows, first_taps, tap_steps = zip(*map(_phase_axis, p.axes, remainders), strict=True)
         counts = tuple(each.taps for each in windows)
-        depth, group = p.filters * math.prod(counts), p.channels * pixels
+        k, group = p.filters * math.prod(counts), p.channels * pixels
         extents = tuple(each.positions for each in reversed(windows))
         steps = [axis.stride * pitch for axis, pitch in zip(p.axes, pitches, strict=True)]
         product = Product(
             p.groups,
             p.channels,
             p.images * math.prod(extents),
-            depth,
-            strided(p.channels, depth, depth_fast=False, batch_stride=p.channels * depth),
-            window(p.images, p.groups, p.filters, windows, depth_fast=False),
+            k,
+            dense(k, p.channels, k_last=False),
+            im2col(p.images, p.groups, p.filters, windows, k_major=False),
             Destination(group, pixels, extents, (*reversed(steps), p.groups * group)),
             "conv_backward_data",
             p.family + remainders,
@@ -134,11 +134,11 @@ def _phases(p: Problem) -> list[_Phase]:
     return phases
 
 
-def _phase_axis(axis: Axis, remainder: int) -> tuple[WindowAxis, int, int]:
+def _phase_axis(axis: Axis, remainder: int) -> tuple[Im2colAxis, int, int]:
     """The window over dy for the pixels of one remainder, with its first tap and the step between taps."""
     taps = [t for t in range(axis.taps) if (remainder + axis.before - t * axis.dilation) % axis.stride == 0]
     common, first = math.gcd(axis.stride, axis.dilation), taps[0] if taps else 0
     origin = (remainder + axis.before - first * axis.dilation) // axis.stride
     positions = ceil_div(axis.size - remainder, axis.stride)
-    over_dy = WindowAxis(axis.outputs, positions, len(taps), 1, -axis.dilation // common, origin)
+    over_dy = Im2colAxis(axis.outputs, positions, len(taps), 1, -axis.dilation // common, origin)
     return over_dy, first, axis.stride // common

@@ -17,7 +17,7 @@ class Registers(NamedTuple):
 
 
 def registers_for(target: Target, filters: int) -> Registers:
-    """In float32. Wide blocks load less for each product, unless they leave more lanes empty."""
+    """In float32. Wide blocks load less for each product, unless they leave more components empty."""
     vec_size = target.vector_bytes // 4
     sums, widths = (24, (4, 3, 2, 1)) if vec_size == 16 else (12, (3, 2, 1))
     vectors = min(widths, key=lambda width: round_up(filters, width * vec_size) * (1 + 0.4 / width**2))

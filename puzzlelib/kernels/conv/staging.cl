@@ -1,5 +1,5 @@
-// CPU: convolution with channels as the components, which an image of any size fills. A rectangle of VEC_SIZE planes
-// is transposed into a `stage`, with a vector for each pixel, and results go back the same way.
+// CPU: convolution with channels as a vector's components, which an image of any size fills. A rectangle of
+// VEC_SIZE planes is transposed into a `stage`, with a vector for each pixel. Results go back the same way.
 
 #include "include/square.cl"
 #include "cores/workers.cl"
@@ -88,8 +88,9 @@ INLINE void unstage_results(const Output *output, const __global realv *stage, i
     }
 }
 
-// Here each component is a tally of its own.
-INLINE void tally_results(__global real *at, int field, const __global realv *stage, int pixels, uint mask) {
+// Here each component is a channel.
+INLINE void put_channel_stats(__global real *at, int field, const __global realv *stage, int pixels,
+                              uint mask) {
     const realv pivot = AS_STORED(stage[0]);
     realv sum = ZERO, squares = ZERO;
     NO_UNROLL for (int first = 0; first < pixels; first += 16) {

@@ -5,17 +5,17 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ...opencl.dtypes import INT32, DType, compute_dtype
-from ...opencl.programs import Kernel
 from ...opencl.target import Target
 from ...opencl.tensor import Tensor
 from ..conv.problem import Problem
 from ..cores.tasks import groups_for
-from ..launch import Launch, ceil_div, divisor, make_kernel, pack_in_order, planned, vec_size_for
+from ..launch import Launch, ceil_div, make_kernel, pack, planned, vec_size_for
+from ..launch.primitive import pack_number
 
 # Of the samples of one chunk, with their corners.
 _CHUNK_BYTES = {"gpu": 20 << 20, "cpu": 10 << 20}
 _CORNER_BYTES = 128  # for each sample: rows, weights and dots, and their sort
-_LARGEST_TEAM = 16
+_MOST_MEMBERS = 16  # the work-items that share a sample
 
 
 class Deformation(NamedTuple):
@@ -86,33 +86,42 @@ class Chunk:
         )
 
     def _on_points(self, function: str, tasks: int) -> Launch:
-        how, p = self._how, self._how.conv
-        sharing = p.groups * p.channels // (how.offset_groups * how.width)
-        counts = p.channels // how.width, how.taps, len(self._positions), len(self._images)
-        parameters = pack_in_order(
-            (tasks, self._positions.start, p.positions, how.offset_groups),
-            map(divisor, (*counts, p.axes[1].outputs, p.axes[1].taps, sharing)),
-            [(axis.size, axis.stride, axis.before, axis.dilation) for axis in p.axes],
-        )
-        return Launch(
-            _point_kernel(self._target, self._dtype, function), groups_for(self._target, tasks), parameters
-        )
+        chunk = self._how, len(self._images), self._positions
+        return _on_points(self._target, self._dtype, function, tasks, *chunk)
 
     def _on_rows(self, function: str) -> Launch:
-        kernel, team = _row_kernel(self._target, self._real, function, self._how.width)
-        return Launch(kernel, groups_for(self._target, self._count * team), pack_in_order(self._count))
+        return _on_rows(self._target, self._real, function, self._how.width, self._count)
 
 
 @planned
-def _point_kernel(target: Target, dtype: DType, function: str) -> Kernel:
-    return make_kernel(target, ("deform/corners.cl",), function, dtype, vec_size=1)
+def _on_points(
+    target: Target, dtype: DType, function: str, tasks: int, how: Deformation, images: int, positions: range
+) -> Launch:
+    kernel, p = make_kernel(target, ("deform/corners.cl",), function, dtype, vec_size=1), how.conv
+    parameters = pack(
+        kernel,
+        "Chunk",
+        how,
+        tasks=tasks,
+        first_position=positions.start,
+        all_positions=p.positions,
+        segments=p.channels // how.width,
+        positions=len(positions),
+        images=images,
+        sharing=p.groups * p.channels // (how.offset_groups * how.width),
+        output_width=p.axes[1].outputs,
+        kernel_width=p.axes[1].taps,
+        y=p.axes[0],
+        x=p.axes[1],
+    )
+    return Launch(kernel, groups_for(target, tasks), parameters)
 
 
 @planned
-def _row_kernel(target: Target, real: DType, function: str, width: int) -> tuple[Kernel, int]:
-    vec_size = vec_size_for(target, real, on_gpu=4)
-    team = min(_LARGEST_TEAM, 1 << (ceil_div(width, vec_size) - 1).bit_length()) if target.is_gpu else 1
-    files = ("deform/samples.cl",)
-    return make_kernel(
-        target, files, function, real, vec_size=vec_size, READS_AHEAD=False, WIDTH=width, TEAM=team
-    ), team
+def _on_rows(target: Target, real: DType, function: str, width: int, count: int) -> Launch:
+    files, vec_size = ("deform/samples.cl",), vec_size_for(target, real, on_gpu=4)
+    members = min(_MOST_MEMBERS, 1 << (ceil_div(width, vec_size) - 1).bit_length()) if target.is_gpu else 1
+    kernel = make_kernel(
+        target, files, function, real, vec_size=vec_size, READS_AHEAD=False, WIDTH=width, MEMBERS=members
+    )
+    return Launch(kernel, groups_for(target, count * members), pack_number(count, INT32))

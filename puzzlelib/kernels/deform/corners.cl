@@ -5,7 +5,7 @@
 #include "cores/tasks.cl"
 
 typedef struct {
-    int size, stride, padding, dilation;
+    int size, stride, before, dilation;
 } Axis;
 
 typedef struct {
@@ -22,13 +22,13 @@ typedef struct {
     bool is_inside;
 } Point;
 
-// The offset's whole part and its fraction stay apart, so a large image rounds nothing. As in mmcv, a point
-// counts if it is strictly between -1 and the size.
+// The offset's integer part and its fraction stay apart, so a large image rounds nothing. As in mmcv, a
+// point counts if it is strictly between -1 and the size.
 INLINE bool place(Axis a, int position, int tap, real offset, int *corner, real *fraction) {
     const bool is_near = offset > -(1 << 30) && offset < (1 << 30);  // which NaN is not
     const real near = is_near ? offset : 0;
     const int steps = (int)near - (near < (int)near);
-    *corner = position * a.stride - a.padding + tap * a.dilation + steps, *fraction = near - steps;
+    *corner = position * a.stride - a.before + tap * a.dilation + steps, *fraction = near - steps;
     return is_near && *corner < a.size && (*corner >= 0 || (*corner == -1 && *fraction > 0));
 }
 

@@ -18,3 +18,8 @@ typedef CAT(T, 4) stored4;
 
 #define FETCH(p, offset) ((const __global stored *)(p))[(uint)(offset)]
 #define FETCH4(p, offset) vload4(0, &FETCH(p, offset))
+
+// For a loader whose cursors are plain numbers.
+#define INT_CURSORS(name)      \
+    typedef int name##_cursor; \
+    INLINE void name##_set(int *to, int cursor) { *to = cursor; }

@@ -1,39 +1,46 @@
-// The GEMM core: out[batch][row][column] = epilogue(sum over depth of A(row, depth) * B(depth, column)).
-// This file is what its schedules, gpu.cl and cpu.cl, have in common.
+// The GEMM core: out[batch][row][column] = epilogue(sum over k of A(row, k) * B(k, column)), for an M x K
+// matrix A and a K x N matrix B. This file is what its schedules, gpu.cl and cpu.cl, have in common.
 //
 // A loader (A_LOADER, B_LOADER) presents a tensor as a matrix with a fast axis, along which memory is more
-// or less contiguous, and a slow one. A_DEPTH_FAST and B_DEPTH_FAST say which is the depth; the other
-// numbers the "lines", rows of A or columns of B. A loader called NAME provides
-//   NAME_layout                       its parameters, with a batch_stride
-//   NAME_locate_fast, _locate_slow    GPU: an index as a cursor, a NAME_fast or a NAME_slow
-//   NAME_set                          GPU: assigns a cursor of either kind
+// or less contiguous, and a slow one. K is the fast axis of a K-major operand (A_K_MAJOR, B_K_MAJOR), and
+// the slow one of an MN-major operand. A loader called NAME provides
+//   NAME_layout                       its parameters
+//   NAME_locate_fast, _locate_slow    GPU: an index as a NAME_cursor
+//   NAME_set                          GPU: assigns a cursor
 //   NAME_fetch                        GPU: the stored element at two cursors, or 0 outside the matrix
 //   NAME_fetch4                       GPU: four along the fast axis, if A_WIDTH or B_WIDTH is 4
 //   NAME_pack                         CPU: copies a Block
 //
-// A deep product is cut into splits. Their sums go to `partials`, and splits.cl adds them.
+// With split-K, each split of K leaves its sums in `partials`, and split_k.cl adds them.
 
 typedef struct {
-    int rows, columns, depth;
-    int tile_rows, tile_columns, split_depth, tasks;
+    int m, n, k;
+    int tile_m, tile_n, k_per_split, tasks;
     int partial_rows, partial_vectors, split_vectors;  // `partials` is [split][batch][row][vector]
-    int channels, tally_field;
-    Divisor row_tiles, column_tiles, splits;
+    int channels, stats_field;
+    Divisor tiles_m, tiles_n, splits;
+    Divisor batch_extents[BATCH_AXES];  // innermost first; the last is not used
+    int a_strides[BATCH_AXES], b_strides[BATCH_AXES];
 } Problem;
 
 typedef struct {
-    int batch, split, row, column, depth, depth_end;
+    int batch, split, row, column, k, k_end;
+    int a_start, b_start;  // of this batch's matrices
 } Task;
 
 // Neighbouring tasks share their part of B, usually the larger operand.
 INLINE Task find_task(const Problem *problem, int index) {
-    Task task;
-    task.row = divmod(&index, problem->row_tiles) * problem->tile_rows;
-    task.column = divmod(&index, problem->column_tiles) * problem->tile_columns;
+    Task task = {0};
+    task.row = divmod(&index, problem->tiles_m) * problem->tile_m;
+    task.column = divmod(&index, problem->tiles_n) * problem->tile_n;
     task.split = divmod(&index, problem->splits);
     task.batch = index;
-    task.depth = task.split * problem->split_depth;
-    task.depth_end = task.depth + MIN(problem->split_depth, problem->depth - task.depth);
+    task.k = task.split * problem->k_per_split;
+    task.k_end = task.k + MIN(problem->k_per_split, problem->k - task.k);
+    EACH(axis, BATCH_AXES) {
+        const int at = axis < BATCH_AXES - 1 ? divmod(&index, problem->batch_extents[axis]) : index;
+        task.a_start += at * problem->a_strides[axis], task.b_start += at * problem->b_strides[axis];
+    }
     return task;
 }
 
@@ -47,18 +54,18 @@ INLINE __global realv *partial_at(__global real *partials, const Problem *proble
 // stride. Offsets must grow with the column.
 typedef struct {
     int batch_stride, row_stride, bias_stride;
-    Divisor extent[3];
-    int stride[4];
+    Divisor extents[3];
+    int strides[4];
 } Destination;
 
 INLINE int column_offset(const Destination *d, int column) {
     int offset = 0;
-    UNROLL for (int i = 0; i < COLUMN_DIGITS; i++) offset += divmod(&column, d->extent[i]) * d->stride[i];
-    return offset + column * d->stride[COLUMN_DIGITS];
+    EACH(i, COLUMN_DIGITS) offset += divmod(&column, d->extents[i]) * d->strides[i];
+    return offset + column * d->strides[COLUMN_DIGITS];
 }
 
 INLINE bool is_contiguous(const Destination *d, const Problem *problem, int column) {
-    return column + VEC_SIZE <= problem->columns &&
+    return column + VEC_SIZE <= problem->n &&
            column_offset(d, column + VEC_SIZE - 1) == column_offset(d, column) + VEC_SIZE - 1;
 }
 
@@ -70,15 +77,14 @@ typedef struct {
 } Epilogue;
 
 #define EPILOGUE_PARAMETERS OUTPUT_PARAMETERS, TENSOR(real, partials), const real alpha, const real beta
-#define EPILOGUE_OF(batch)                                                                 \
-    ((Epilogue){OUTPUT_FROM((batch) * destination.batch_stride),                           \
-                bias + bias_offset + (batch) * destination.bias_stride, alpha, beta,       \
-                destination.row_stride})
+#define EPILOGUE_OF(batch)                                       \
+    ((Epilogue){OUTPUT_FROM((batch) * destination.batch_stride), \
+                bias + bias_offset + (batch) * destination.bias_stride, alpha, beta, destination.row_stride})
 
 // A row is a channel, of a product whose alpha is 1 and whose beta is 0.
-#define PUT_TOTAL(problem, part, batch, row, total)                                                    \
-    put_total(tallies + tallies_offset + (part) * (problem)->channels + (batch) * (problem)->rows + (row), \
-              (problem)->tally_field, total)
+#define PUT_ROW_STATS(problem, part, batch, row, own)                                               \
+    put_stats(stats + stats_offset + (part) * (problem)->channels + (batch) * (problem)->m + (row), \
+              (problem)->stats_field, own)
 
 INLINE real row_bias(const Epilogue *e, int row) { return ROW_BIAS ? GET(e->bias + row) : 0; }
 
@@ -87,8 +93,8 @@ INLINE realv column_bias(const Epilogue *e, int column, uint mask) {
 }
 
 // alpha * sum + bias + beta * out, each part only if it is compiled in. So with beta 0 the output is not
-// read. `offset` is that of component 0's column. The caller loads the bias, ahead of its
-// stores: behind one, a load would have to wait.
+// read. `offset` is that of component 0's column. The caller loads the bias, ahead of its stores: behind
+// one, a load would have to wait.
 INLINE void emit(const Epilogue *e, realv sum, realv bias, int row, int offset, int step, uint mask) {
     offset += row * e->row_stride;
     realv value = e->alpha * sum;
@@ -98,8 +104,8 @@ INLINE void emit(const Epilogue *e, realv sum, realv bias, int row, int offset, 
 }
 
 typedef struct {
-    CAT(A_LOADER, _layout) a;
-    CAT(B_LOADER, _layout) b;
+    A_LAYOUT a;
+    B_LAYOUT b;
     Destination destination;
     Problem problem;
 } Product;

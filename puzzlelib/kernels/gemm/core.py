@@ -1,7 +1,7 @@
 """Launching a product on either schedule."""
 
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ...opencl.driver import Driver
 from ...opencl.dtypes import DType, compute_dtype
@@ -9,26 +9,15 @@ from ...opencl.programs import Kernel
 from ...opencl.target import Target
 from ...opencl.tensor import Tensor
 from ...opencl.tuning import Choice, Tunable
-from ..cores.workers import ticket
-from ..launch import (
-    Launch,
-    ceil_div,
-    divisor,
-    group_size,
-    groups_to_fill,
-    make_kernel,
-    pack_in_order,
-    planned,
-    round_up,
-    vec_size_for,
-)
+from ..launch import Launch, ceil_div, group_size, groups_to_fill, pack, planned, round_up, vec_size_for
 from . import cpu_schedule, gpu_schedule
-from .epilogue import Ending, Epilogue
+from .epilogue import Epilogue, EpilogueConfig
 from .gpu_schedule import Tile
+from .launches import ProductLaunch
 from .product import Partition, Product
 
 PATIENCE = 64  # calls in a row; more than the layers of one shape in a net
-_PLAIN = Epilogue()
+_STORE_ONLY = Epilogue()
 
 
 def gemm(
@@ -36,35 +25,30 @@ def gemm(
     a: Tensor,
     b: Tensor,
     out: Tensor,
-    epilogue: Epilogue = _PLAIN,
+    epilogue: Epilogue = _STORE_ONLY,
     alpha: float = 1.0,
     beta: float = 0.0,
 ) -> None:
     """The epilogue gets alpha · product + beta · out as its sum."""
     driver, real = out.driver, compute_dtype(out.dtype)
-    features = beta != 0, epilogue.bias is not None, epilogue.ending
+    features = beta != 0, epilogue.bias is not None, epilogue.config
     plan = _plan(driver.runtime.target, out.dtype, product, *features, _choose(driver, out.dtype, product))
     driver.runtime.flops += product.flops
 
-    output = epilogue.output(out, plan.parts)
+    output = epilogue.output(out, plan.multiply.parts)
     partials = out._new((plan.partials,), real) if plan.partials else None
     shared = *output.arguments, partials, real.type(alpha), real.type(beta)
-    written = output.written if partials is None else (partials,)
-    if driver.runtime.target.is_gpu:
-        plan.multiply(a, b, *shared, writes=written)
-    else:
-        scratch = out._new((plan.scratch,), real)
-        plan.multiply(a, b, *shared, scratch, ticket(driver), writes=(*written, scratch))
-    if partials is not None:
-        plan.add_splits(*shared, writes=output.written)
+    plan.multiply(a, b, *shared, writes=output.written if partials is None else (partials,))
+    if plan.reduce:
+        plan.reduce(*shared, writes=output.written)
     output.finish()
 
 
 @planned
 def _tunable(target: Target, dtype: DType, product: Product) -> Tunable:
     schedule, real = gpu_schedule if target.is_gpu else cpu_schedule, compute_dtype(dtype)
-    sizes = "x".join(map(str, (product.batch, product.rows, product.columns, product.depth)))
-    key = f"{target.schedule} {product.label} {dtype} {sizes} {product.a} {product.b}"
+    sizes = f"{product.batch}x{product.m}x{product.n}x{product.k}"
+    key = f"{target.schedule} {product.label} {dtype} {sizes} {product.a.key} {product.b.key}"
     return Tunable(key, schedule.candidates(target, real, product), partial(schedule.is_valid, target, real))
 
 
@@ -75,11 +59,11 @@ def _choose(driver: Driver, dtype: DType, product: Product) -> Choice:
     if not driver.runtime.target.is_gpu:
         return choice
     # Another tile is another program, so a smaller batch keeps the tile of the larger ones around it, until
-    # it has become the rule. The splits remain its own, and they alone decide the rounding.
+    # it has become the rule. Its split-K remains its own, and that alone decides the rounding.
     families = driver.runtime.memo.setdefault("tiles", {})
-    family = product.label, product.a.depth_fast, product.b.depth_fast, product.family, dtype
+    family = product.label, product.a.k_major, product.b.k_major, product.family, dtype
     largest, kept, smaller_calls = families.get(family, (-1, None, 0))
-    work = product.batch * product.rows * product.columns * max(product.depth, 1)
+    work = product.batch * product.m * product.n * max(product.k, 1)
     if work >= largest or smaller_calls >= PATIENCE:
         families[family] = work, choice[:-1], 0
         return choice
@@ -92,12 +76,10 @@ def forget_tiles(driver: Driver) -> None:
     driver.runtime.memo.pop("tiles", None)
 
 
-class _Plan(NamedTuple):
-    multiply: Launch
-    add_splits: Launch
-    partials: int  # elements; 0 with one split
-    scratch: int
-    parts: int  # of tallies
+class _GemmLaunches(NamedTuple):
+    multiply: ProductLaunch
+    reduce: Launch | None  # with split-K
+    partials: int  # the elements between the two
 
 
 @planned
@@ -107,87 +89,109 @@ def _plan(
     product: Product,
     accumulates: bool,
     has_bias: bool,
-    ending: Ending,
+    config: EpilogueConfig,
     choice: Choice,
-) -> _Plan:
-    vec_size = vec_size_for(target, dtype, on_gpu=4)
+) -> _GemmLaunches:
+    a, b, vec_size = product.a, product.b, vec_size_for(target, dtype, on_gpu=4)
     if target.is_gpu:
         tile = Tile(*choice[:-1])
-        cut, definitions = (
-            Partition(tile.rows, tile.columns, choice[-1]),
-            tile.definitions(product.a.width, product.b.width),
-        )
-        group, row_multiple, work = tile.group, 1, tile.work(min(cut.split_depth, product.depth), dtype)
+        cut, definitions = Partition(tile.m, tile.n, choice[-1]), tile.definitions(a.width, b.width)
+        group, row_multiple, scratch = tile.group, 1, None
+        work = tile.work(min(cut.k_per_split, product.k), dtype)
     else:
         blocking = cpu_schedule.blocking_for(target, compute_dtype(dtype))
         cut, definitions = Partition(*choice), blocking.definitions(product)
-        group, row_multiple, work = 1, blocking.micro_rows, 0
+        group, row_multiple, scratch, work = 1, blocking.micro_m, blocking.scratch_elements, 0
+    kernel = _kernel(target, dtype, product, accumulates, has_bias, config, group, definitions)
 
+    tiles_m, tiles_n = ceil_div(product.m, cut.tile_m), ceil_div(product.n, cut.tile_n)
+    splits, channels = max(1, ceil_div(product.k, cut.k_per_split)), product.batch * product.m
+    tasks = product.batch * tiles_m * tiles_n * splits
+    partial_rows, vectors = round_up(product.m, row_multiple), ceil_div(product.n, vec_size)
+    split_vectors, parts = product.batch * partial_rows * vectors, tiles_n if splits == 1 else vectors
+    problem = pack(
+        kernel,
+        "Problem",
+        product,
+        **cut._asdict(),
+        tasks=tasks,
+        partial_rows=partial_rows,
+        partial_vectors=vectors,
+        split_vectors=split_vectors,
+        channels=channels,
+        stats_field=parts * channels * config.has_stats,
+        tiles_m=tiles_m,
+        tiles_n=tiles_n,
+        splits=splits,
+        a_strides=a.batch_strides,
+        b_strides=b.batch_strides,
+    )
+    parameters = pack(kernel, "Product", product, a=dict(a.layout), b=dict(b.layout), problem=problem)
+    groups = tasks if target.is_gpu else min(tasks, cpu_schedule.workers_for(target, product))
+    multiply = ProductLaunch(Launch(kernel, groups, parameters, work), parts, scratch)
+    if splits == 1:
+        return _GemmLaunches(multiply, None, 0)
+
+    count = channels * vectors
+    slots = _slots_in_group(target, count, splits)
+    sizes = {"vectors": vectors, "count": count, "slot_bits": slots.bit_length() - 1}
+    reduce = Launch(
+        Kernel(kernel.source, "reduce_split_k", group_size(target), f"{product.label} (split-K)"),
+        ceil_div(count, slots),
+        pack(kernel, "SplitK", product, problem=problem, **sizes),
+    )
+    return _GemmLaunches(multiply, reduce, splits * split_vectors * vec_size)
+
+
+def _kernel(
+    target: Target,
+    dtype: DType,
+    product: Product,
+    accumulates: bool,
+    has_bias: bool,
+    config: EpilogueConfig,
+    group: int,
+    definitions: dict[str, Any],
+) -> Kernel:
     a, b = product.a, product.b
+    loaders = {a.name, b.name, *["strided"] * ("general" in (a.name, b.name))}
     files = [
         "bits" if target.is_gpu else "runs",
-        *sorted({a.name, b.name}),
+        *sorted(loaders, reverse=True),  # general.cl builds on strided.cl
         "core",
-        *["one_row"] * (not target.is_gpu and a.name == b.name == "strided"),
+        *["one_row"] * (not target.is_gpu and loaders == {"strided"}),
         target.schedule,
-        "splits",
+        "split_k",
     ]
-    kernel = make_kernel(
+    return config.kernel(
         target,
-        (*ending.files, *(f"gemm/{name}.cl" for name in files)),
+        [f"gemm/{name}.cl" for name in files],
         "gemm",
         dtype,
-        vec_size=vec_size,
+        vec_size=vec_size_for(target, dtype, on_gpu=4),
         READS_AHEAD=False,
         group=group,
-        label=ending.label(product.label),
+        label=product.label,
         A_LOADER=a.name,
         B_LOADER=b.name,
-        A_DEPTH_FAST=a.depth_fast,
-        B_DEPTH_FAST=b.depth_fast,
-        SPLITS_GROUP=group_size(target),
+        A_LAYOUT=f"{a.name}_layout",
+        B_LAYOUT=f"{b.name}_layout",
+        A_K_MAJOR=a.k_major,
+        B_K_MAJOR=b.k_major,
+        SPLIT_K_GROUP=group_size(target),
         RANK=max(a.rank, b.rank),
+        BATCH_AXES=len(a.batch_strides),
         COLUMN_DIGITS=len(product.destination.extents),
         ACCUMULATE=accumulates,
         ROW_BIAS=has_bias and product.destination.bias_by_row,
         COLUMN_BIAS=has_bias and not product.destination.bias_by_row,
-        **ending.definitions,
         **definitions,
-    )
-
-    row_tiles, column_tiles = (
-        ceil_div(product.rows, cut.tile_rows),
-        ceil_div(product.columns, cut.tile_columns),
-    )
-    splits = max(1, ceil_div(product.depth, cut.split_depth))
-    tasks = product.batch * row_tiles * column_tiles * splits
-    partial_rows, vectors = round_up(product.rows, row_multiple), ceil_div(product.columns, vec_size)
-    split_vectors = product.batch * partial_rows * vectors
-    parts = column_tiles if splits == 1 else vectors
-    shared = product.destination.packed() + pack_in_order(
-        (product.rows, product.columns, product.depth, cut, tasks),
-        (partial_rows, vectors, split_vectors),
-        (product.batch * product.rows, parts * product.batch * product.rows * ending.tallies),
-        map(divisor, (row_tiles, column_tiles, splits)),
-    )
-    groups = tasks if target.is_gpu else min(tasks, cpu_schedule.workers_for(target, product))
-    results = product.batch * product.rows * vectors
-    slots = _slots_in_group(target, results, splits)
-    return _Plan(
-        Launch(kernel, groups, a.layout + b.layout + shared, work),
-        Launch(
-            Kernel(kernel.source, "add_splits", group_size(target), f"{product.label} (splits)"),
-            ceil_div(results, slots),
-            shared + pack_in_order(divisor(vectors), divisor(product.rows), results, slots.bit_length() - 1),
-        ),
-        splits * split_vectors * vec_size if splits > 1 else 0,
-        0 if target.is_gpu else groups * blocking.scratch_elements,
-        parts,
     )
 
 
 def _slots_in_group(target: Target, results: int, splits: int) -> int:
-    """For splits.cl: teams grow until the GPU is full, but four neighbours still read one cache line."""
+    """For split_k.cl. More work-items share a result until the GPU is full, but four neighbours still read
+    one cache line."""
     slots = group = group_size(target)
     while slots > 4 and results < slots * groups_to_fill(target) and 4 * group // slots < splits:
         slots //= 2

@@ -1,6 +1,7 @@
 """Blocking for cpu.cl."""
 
 import heapq
+import itertools
 from typing import NamedTuple
 
 from ...opencl.dtypes import DType
@@ -24,33 +25,39 @@ class Blocking(NamedTuple):
     """A strip of B stays in the first-level cache; the tile's A and sums stay in the second."""
 
     vec_size: int
-    micro_rows: int  # 8 × 3 sums fit the 32 registers of AVX-512, and 4 × 3 the 16 of AVX2
-    depth: int = 128
-    max_rows: int = 256
-    max_columns: int = 384
+    micro_m: int  # 8 × 3 sums fit the 32 registers of AVX-512, and 4 × 3 the 16 of AVX2
+    k: int = 128
+    max_m: int = 256
+    max_n: int = 384
 
     def definitions(self, product: Product) -> dict[str, int]:
         # Windows overlap, so their source is in the cache, and strips can be packed just before their use.
-        by_strip = product.b.name == "window" and not product.b.depth_fast
-        return {
-            "MICRO_ROWS": self.micro_rows,
-            "BLOCK_DEPTH": self.depth,
-            "MAX_TILE_ROWS": self.max_rows,
-            "MAX_TILE_COLUMNS": self.max_columns,
-            "WINDOW_STEP": product.b.step,
+        by_strip = product.b.name == "im2col" and not product.b.k_major
+        return self._scratch() | {
+            "STRIP": _STRIP,
+            "MICRO_M": self.micro_m,
+            "BLOCK_K": self.k,
+            "MAX_TILE_N": self.max_n,
+            "IM2COL_STEP": product.b.step,
             "COLUMN_STEP": product.destination.strides[0],
-            "B_COLUMNS": _STRIP * self.vec_size if by_strip else self.max_columns,
+            "B_COLUMNS": _STRIP * self.vec_size if by_strip else self.max_n,
         }
+
+    def _scratch(self) -> dict[str, int]:
+        """A worker's, in vectors. Pitches are odd, to spread rows over the cache's sets."""
+        line, panel = self.k // self.vec_size + 1, self.k + 1
+        sizes = (
+            self.max_m * line,
+            self.max_n * line,
+            _STRIP * panel,
+            self.max_m * (self.max_n // self.vec_size + 1),
+        )
+        ends = zip(("B_START", "STRIP_START", "C_START", "SCRATCH"), itertools.accumulate(sizes), strict=True)
+        return dict(ends, LINE=line, PANEL=panel)
 
     @property
     def scratch_elements(self) -> int:
-        """For one worker: the parts that cpu.cl lists."""
-        packed = (self.max_rows + self.max_columns) * (self.depth + self.vec_size)
-        return (
-            packed
-            + _STRIP * (self.depth + 1) * self.vec_size
-            + self.max_rows * (self.max_columns + self.vec_size)
-        )
+        return self._scratch()["SCRATCH"] * self.vec_size
 
 
 def blocking_for(target: Target, real: DType) -> Blocking:
@@ -60,8 +67,8 @@ def blocking_for(target: Target, real: DType) -> Blocking:
 def is_valid(target: Target, real: DType, choice: Choice) -> bool:
     """A choice is a Partition's fields."""
     blocking = blocking_for(target, real)
-    multiples = blocking.micro_rows, _STRIP * blocking.vec_size, blocking.depth
-    limits = zip(choice, multiples, (blocking.max_rows, blocking.max_columns, 2**31 - 1), strict=False)
+    multiples = blocking.micro_m, _STRIP * blocking.vec_size, blocking.k
+    limits = zip(choice, multiples, (blocking.max_m, blocking.max_n, 2**31 - 1), strict=False)
     return len(choice) == 3 and all(
         0 < size <= most and size % multiple == 0 for size, multiple, most in limits
     )
@@ -69,9 +76,9 @@ def is_valid(target: Target, real: DType, choice: Choice) -> bool:
 
 def workers_for(target: Target, product: Product) -> int:
     """The cores that the product can keep busy, however it is cut. Each takes a whole scratch."""
-    rows, columns, depth = product.rows, product.columns, product.depth
-    moved = (rows + columns) * depth + rows * columns
-    cost = product.batch * (rows * columns * depth + PACKING_COST * moved + _TASK_COST)
+    m, n, k = product.m, product.n, product.k
+    moved = (m + n) * k + m * n
+    cost = product.batch * (m * n * k + PACKING_COST * moved + _TASK_COST)
     return min(target.compute_units, max(2, cost // _WORKER_COST))
 
 
@@ -79,7 +86,7 @@ def candidates(target: Target, real: DType, product: Product) -> list[Choice]:
     """Cuts with up to a few tasks for each core, by estimated time."""
     blocking, workers = blocking_for(target, real), workers_for(target, product)
     wanted = _TASKS_PER_CORE * workers
-    rows, columns, depth = max(product.rows, 1), max(product.columns, 1), max(product.depth, 1)
+    m, n, k = max(product.m, 1), max(product.n, 1), max(product.k, 1)
 
     def sizes(extent: int, largest: int, multiple: int) -> list[int]:
         fewest = ceil_div(extent, largest)
@@ -87,19 +94,17 @@ def candidates(target: Target, real: DType, product: Product) -> list[Choice]:
         return sorted({round_up(ceil_div(extent, count), multiple) for count in counts}, reverse=True)
 
     def time(cut: Partition) -> float:
-        splits = ceil_div(depth, cut.split_depth)
-        tasks = product.batch * ceil_div(rows, cut.tile_rows) * ceil_div(columns, cut.tile_columns) * splits
-        area = cut.tile_rows * min(cut.tile_columns, round_up(columns, blocking.vec_size))
-        packing = PACKING_COST * (cut.tile_rows + cut.tile_columns)
-        task = (
-            (area + packing) * min(cut.split_depth, depth) + _PARTIAL_COST * area * (splits > 1) + _TASK_COST
-        )
+        splits = ceil_div(k, cut.k_per_split)
+        tasks = product.batch * ceil_div(m, cut.tile_m) * ceil_div(n, cut.tile_n) * splits
+        area = cut.tile_m * min(cut.tile_n, round_up(n, blocking.vec_size))
+        packing = PACKING_COST * (cut.tile_m + cut.tile_n)
+        task = (area + packing) * min(cut.k_per_split, k) + _PARTIAL_COST * area * (splits > 1) + _TASK_COST
         return task * (ceil_div(tasks, workers) + 0.25)
 
     cuts = (
-        Partition(tile_rows, tile_columns, split_depth)
-        for tile_rows in sizes(rows, blocking.max_rows, blocking.micro_rows)
-        for tile_columns in sizes(columns, blocking.max_columns, _STRIP * blocking.vec_size)
-        for split_depth in sizes(depth, depth, blocking.depth)
+        Partition(tile_m, tile_n, k_per_split)
+        for tile_m in sizes(m, blocking.max_m, blocking.micro_m)
+        for tile_n in sizes(n, blocking.max_n, _STRIP * blocking.vec_size)
+        for k_per_split in sizes(k, k, blocking.k)
     )
     return list(map(tuple, heapq.nsmallest(_CANDIDATES, cuts, key=time)))

@@ -1,10 +1,12 @@
 // How products and convolutions store their results. The host defines:
-//   TAIL         what is stored, as an expression of `value`, `side` (if HAS_SIDE) and NUMBER(i)
-//   KEEPS_PLAIN  whether `value` is stored too, for a second reader
-//   TALLIES      whether the kernel leaves what batch normalisation needs of its results
+//   EPILOGUE_OP    what is stored, as an expression of `value`, `side` (if HAS_SIDE) and NUMBER(i)
+//   KEEPS_PLAIN    whether `value` is stored too, for a second reader
+//   CHANNEL_STATS  whether the kernel leaves the statistics that batch normalisation needs of its results
+
+#include "include/collectives.cl"
 
 typedef struct {
-    real at[TAIL_NUMBERS];
+    real at[OP_NUMBERS];
 } Numbers;
 
 typedef struct {
@@ -13,10 +15,10 @@ typedef struct {
     Numbers numbers;
 } Output;
 
-#define OUTPUT_PARAMETERS                                                                      \
-    TENSOR(T, out), TENSOR(T, bias), TENSOR(T, side), TENSOR(T, plain), TENSOR(real, tallies), \
+#define OUTPUT_PARAMETERS                                                                    \
+    TENSOR(T, out), TENSOR(T, bias), TENSOR(T, side), TENSOR(T, plain), TENSOR(real, stats), \
         const Numbers numbers
-#define OUTPUT_FROM(start)                                                                          \
+#define OUTPUT_FROM(start)                                                                              \
     ((Output){out + out_offset + (start), plain + plain_offset + (start), side + side_offset + (start), \
               numbers})
 #define NUMBER(i) ((realv)(output->numbers.at[i]))
@@ -24,67 +26,60 @@ typedef struct {
 INLINE void put(const Output *output, realv value, int offset, int step, uint mask) {
     const realv side = HAS_SIDE ? LOAD(T, output->side + offset, step, mask) : ZERO;
     if (KEEPS_PLAIN) STORE(T, output->plain + offset, step, mask, value);
-    STORE(T, output->out + offset, step, mask, TAIL);
+    STORE(T, output->out + offset, step, mask, EPILOGUE_OP);
 }
 
-// A tally sums some results of one channel, and their squares, relative to the first of them. That is close
-// enough to their mean for the variance not to cancel. `tallies` is [field][part][channel], with the fields
-// of a Total.
+// Channel statistics sum some results of one channel, and their squares, relative to the first of them. That
+// is close enough to their mean for the variance not to cancel. `stats` is [field][part][channel].
+typedef struct {
+    real pivot, sum, squares, count;
+} Stats;
+
+#define STATS_FIELDS(X, a, b) \
+    X(a.pivot, b.pivot); X(a.sum, b.sum); X(a.squares, b.squares); X(a.count, b.count);
+
+// The same while a work-item adds vectors to them.
 typedef struct {
     real pivot;
     realv sum, squares;
     int count;
-} Tally;
+} RunningStats;
 
-typedef struct {
-    real pivot, sum, squares, count;
-} Total;
-
-#define NO_TALLY ((Tally){0, ZERO, ZERO, 0})
+#define NO_STATS ((RunningStats){0, ZERO, ZERO, 0})
 
 // The first call that has any components must have component 0.
-INLINE void count_in(Tally *tally, realv value, uint mask) {
+INLINE void add_to_stats(RunningStats *running, realv value, uint mask) {
     value = AS_STORED(value);
     real each[VEC_SIZE];
     VSTORE(value, each);
-    if (tally->count == 0) tally->pivot = each[0];
-    const realv difference = is_in(mask) ? value - tally->pivot : ZERO;
-    tally->sum += difference;
-    tally->squares += difference * difference;
-    tally->count += COUNT_BITS(mask);
+    if (running->count == 0) running->pivot = each[0];
+    const realv difference = is_in(mask) ? value - running->pivot : ZERO;
+    running->sum += difference;
+    running->squares += difference * difference;
+    running->count += COUNT_BITS(mask);
 }
 
-INLINE Total total_of(Tally tally) {
-    return (Total){tally.pivot, horizontal_sum(tally.sum), horizontal_sum(tally.squares), tally.count};
+INLINE Stats stats_of(RunningStats r) {
+    return (Stats){r.pivot, horizontal_sum(r.sum), horizontal_sum(r.squares), r.count};
 }
 
-// Leaves the total of `team` neighbours, a power of two, with the first, who has results if any of them has.
-// Every work-item of the group must call it.
-INLINE Total team_total(Tally tally, int team, __local Total *shared) {
-    Total own = total_of(tally);
-#if GPU
-    const int id = get_local_id(0), member = id & (team - 1);
-    barrier(CLK_LOCAL_MEM_FENCE);  // an earlier call may still be reading
-    NO_UNROLL for (int gap = team / 2; gap > 0; gap /= 2) {
-        if (member >= gap && member < 2 * gap) {
-            shared[id].pivot = own.pivot, shared[id].sum = own.sum;
-            shared[id].squares = own.squares, shared[id].count = own.count;
-        }
-        barrier(CLK_LOCAL_MEM_FENCE);
-        if (member < gap && shared[id + gap].count > 0) {
-            const __local Total *other = shared + id + gap;
-            const real shift = other->pivot - own.pivot;
-            own.sum += other->sum + other->count * shift;
-            own.squares += other->squares + shift * (2 * other->sum + other->count * shift);
-            own.count += other->count;
-        }
-    }
-#endif
+INLINE Stats merge_stats(Stats a, Stats b) {
+    const real shift = b.count > 0 ? b.pivot - a.pivot : 0;
+    return (Stats){a.pivot, a.sum + (b.sum + b.count * shift),
+                   a.squares + (b.squares + shift * (2 * b.sum + b.count * shift)), a.count + b.count};
+}
+
+// Leaves those of `members` neighbours with the first. Those who have results come before those who have
+// none. Every work-item of the group must call it.
+INLINE Stats reduce_stats(RunningStats running, int members, __local Stats *shared) {
+    Stats own = stats_of(running);
+    release_shared(members, 1);  // an earlier call may still be reading
+    GROUP_REDUCE(Stats, STATS_FIELDS, merge_stats, own, members, 1, shared);
     return own;
 }
 
 // `field` is the number of elements from one field to the next.
-INLINE void put_total(__global real *at, int field, Total total) {
-    at[0] = total.count > 0 ? total.pivot : 0;
-    at[field] = total.sum, at[2 * field] = total.squares, at[3 * field] = total.count;
+INLINE void put_stats(__global real *at, int field, Stats own) {
+    at[0] = own.count > 0 ? own.pivot : 0;
+    at[field] = own.sum, at[2 * field] = own.squares, at[3 * field] = own.count;
 }

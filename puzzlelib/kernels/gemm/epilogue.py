@@ -3,46 +3,52 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol
 
-from ...opencl.dtypes import compute_dtype
+from ...opencl.dtypes import DType, compute_dtype
+from ...opencl.programs import Kernel
 from ...opencl.runtime import Argument
+from ...opencl.target import Target
 from ...opencl.tensor import Tensor
 from ..cores.expression import Expression
+from ..launch import make_kernel
 from ..launch.primitive import Packed, joined
 from ..reducing.moments import merge_tallies
 
 
-class Ending(NamedTuple):
+class EpilogueConfig(NamedTuple):
     """The part of an Epilogue that is compiled in."""
 
     epilogue_op: Expression | None = None
     has_side: bool = False
     keeps_plain: bool = False
-    tallies: bool = False
+    has_stats: bool = False
 
-    @property
-    def files(self) -> tuple[str, ...]:
-        return *(self.epilogue_op.sources("tail") if self.epilogue_op else ()), "gemm/epilogue.cl"
-
-    @property
-    def definitions(self) -> dict[str, Any]:
-        numbers = self.epilogue_op.operands - 1 - self.has_side if self.epilogue_op else 0
+    def kernel(
+        self, target: Target, files: Sequence[str], function: str, dtype: DType, label: str = "", **more: Any
+    ) -> Kernel:
+        """As make_kernel, with epilogue.cl before the files."""
+        op = self.epilogue_op
+        numbers = op.operands - 1 - self.has_side if op else 0
         arguments = ["value", *["side"] * self.has_side, *(f"NUMBER({i})" for i in range(numbers))]
-        return {
-            "TAIL": f"tail({', '.join(arguments)})" if self.epilogue_op else "value",
-            "TAIL_NUMBERS": max(1, numbers),
-            "HAS_SIDE": self.has_side,
-            "KEEPS_PLAIN": self.keeps_plain,
-            "TALLIES": self.tallies,
-        }
-
-    def label(self, name: str) -> str:
-        return "+".join(
-            [name, *(self.epilogue_op.functions if self.epilogue_op else ()), *["tally"] * self.tallies]
+        return make_kernel(
+            target,
+            (*(op.sources("epilogue_op") if op else ()), "gemm/epilogue.cl", *files),
+            function,
+            dtype,
+            label="+".join([label or function, *(op.functions if op else ()), *["stats"] * self.has_stats]),
+            EPILOGUE_OP=f"epilogue_op({', '.join(arguments)})" if op else "value",
+            OP_NUMBERS=max(1, numbers),
+            HAS_SIDE=self.has_side,
+            KEEPS_PLAIN=self.keeps_plain,
+            CHANNEL_STATS=self.has_stats,
+            **more,
         )
 
 
+PLAIN = EpilogueConfig()
+
+
 class Epilogue(NamedTuple):
-    """out = tail(sum + bias, side, *numbers). `side` and `plain` are laid out as `out` is."""
+    """out = epilogue_op(sum + bias, side, *numbers). `side` and `plain` are laid out as `out` is."""
 
     bias: Tensor | None = None
     epilogue_op: Expression | None = None
@@ -52,13 +58,13 @@ class Epilogue(NamedTuple):
     moments: tuple[Tensor, Tensor] | None = None  # get those of each channel of `out`, as from Moments
 
     @property
-    def ending(self) -> Ending:
-        return Ending(
+    def config(self) -> EpilogueConfig:
+        return EpilogueConfig(
             self.epilogue_op, self.side is not None, self.plain is not None, self.moments is not None
         )
 
     def output(self, out: Tensor, parts: int = 0) -> "Output":
-        """`parts` is the number of tallies that the kernels leave for each channel."""
+        """The kernels leave each channel's statistics in so many `parts`."""
         shape = (4, parts, self.moments[0].size if self.moments else 0)
         return Output(out, self, out._new(shape, compute_dtype(out.dtype)) if self.moments else None)
 
@@ -66,22 +72,22 @@ class Epilogue(NamedTuple):
 class Output(NamedTuple):
     out: Tensor
     epilogue: Epilogue
-    tallies: Tensor | None
+    stats: Tensor | None
 
     @property
     def arguments(self) -> tuple[Argument, ...]:
         """For OUTPUT_PARAMETERS."""
         bias, _, side, numbers, plain, _ = self.epilogue
-        return self.out, bias, side, plain, self.tallies, joined(numbers, compute_dtype(self.out.dtype))
+        return self.out, bias, side, plain, self.stats, joined(numbers, compute_dtype(self.out.dtype))
 
     @property
     def written(self) -> tuple[Tensor, ...]:
-        return tuple(each for each in (self.out, self.epilogue.plain, self.tallies) if each is not None)
+        return tuple(each for each in (self.out, self.epilogue.plain, self.stats) if each is not None)
 
     def finish(self) -> None:
         """After the last kernel that writes it."""
-        if self.epilogue.moments and self.tallies is not None:
-            merge_tallies(self.tallies, self.out, *self.epilogue.moments)
+        if self.epilogue.moments and self.stats is not None:
+            merge_tallies(self.stats, self.out, *self.epilogue.moments)
 
 
 class Multiplication(Protocol):
@@ -91,7 +97,8 @@ class Multiplication(Protocol):
 class Multiply(NamedTuple):
     """The Primitive of a matrix product or a convolution.
 
-    It reads (x, weight, bias, side, *numbers) and writes (out, plain, relative mean, variance).
+    It reads (x, weight, bias, side, *numbers) and writes (out, plain, relative mean, variance). The
+    operands of a matrix product may be Views.
     """
 
     multiplication: Multiplication

@@ -6,15 +6,12 @@ typedef struct {
     const __global int *list;
 } gathered_layout;
 
-typedef strided_fast gathered_fast;
-typedef strided_slow gathered_slow;
+INT_CURSORS(gathered)
 
-#define gathered_set strided_set
+INLINE int gathered_locate_fast(const gathered_layout *m, int index) { return index; }
 
-INLINE gathered_fast gathered_locate_fast(const gathered_layout *m, int index) { return index; }
-
-INLINE gathered_slow gathered_locate_slow(const gathered_layout *m, int index) {
-    return (index < m->matrix.slow_extent ? m->list[index] : -1) * m->matrix.slow_stride;
+INLINE int gathered_locate_slow(const gathered_layout *m, int index) {
+    return (index < m->matrix.slow_extent ? m->list[index] : -1) * m->matrix.ld;
 }
 
 INLINE stored gathered_fetch(const __global T *p, const gathered_layout *m, int fast, int slow) {

@@ -18,38 +18,37 @@ KERNEL gemm(TENSOR(T, a), TENSOR(T, b), EPILOGUE_PARAMETERS, const Product produ
     const Problem *problem = &product.problem;
     const Task task = find_task(problem, GROUP_ID);
     const uint across = ACROSS, down = DOWN;
-    a += a_offset + task.batch * product.a.batch_stride;
-    b += b_offset + task.batch * product.b.batch_stride;
+    a += a_offset + task.a_start;
+    b += b_offset + task.b_start;
     SEEK(partials);
 
     A_Stage stage_a;
     B_Stage stage_b;
     A_begin(&stage_a, &product.a, task.row);
     B_begin(&stage_b, &product.b, task.column);
-    realv sum[ITEM_ROWS][VECTORS];
-    multiply_tile(sum, &stage_a, a, &product.a, &stage_b, b, &product.b, task.depth, task.depth_end, tile_a,
-                  tile_b);
+    realv sum[ITEM_M][VECTORS];
+    multiply_tile(sum, &stage_a, a, &product.a, &stage_b, b, &product.b, task.k, task.k_end, tile_a, tile_b);
 
-    const int rows = problem->rows - task.row;
+    const int rows = problem->m - task.row;
     const Destination destination = product.destination;
     const Epilogue epilogue = EPILOGUE_OF(task.batch);
-    real row_biases[ITEM_ROWS];
+    real row_biases[ITEM_M];
     EACH_ROW(i) row_biases[i] = row_bias(&epilogue, task.row + MIN((int)ROW_OF(i), rows - 1));
-#if TALLIES
-    __local Total totals[GROUP];
+#if CHANNEL_STATS
+    __local Stats shared[GROUP];
     EACH_ROW(i) {
-        Tally tally = NO_TALLY;
+        RunningStats running = NO_STATS;
         EACH_VECTOR(v) {
-            const uint mask = prefix_mask(problem->columns - task.column - VECTOR_OF(v) * 4);
-            count_in(&tally, sum[i][v] + row_biases[i], mask);
+            const uint mask = prefix_mask(problem->n - task.column - VECTOR_OF(v) * 4);
+            add_to_stats(&running, sum[i][v] + row_biases[i], mask);
         }
-        const Total total = team_total(tally, ITEMS_ACROSS, totals);
+        const Stats own = reduce_stats(running, ITEMS_ACROSS, shared);
         if (across == 0 && ROW_OF(i) < rows && problem->splits.value == 1)
-            PUT_TOTAL(problem, task.column / TILE_COLUMNS, task.batch, task.row + ROW_OF(i), total);
+            PUT_ROW_STATS(problem, task.column / TILE_N, task.batch, task.row + ROW_OF(i), own);
     }
 #endif
     EACH_VECTOR(v) {
-        const int column = task.column + VECTOR_OF(v) * 4, count = problem->columns - column;
+        const int column = task.column + VECTOR_OF(v) * 4, count = problem->n - column;
         if (count <= 0) continue;
         if (problem->splits.value > 1) {
             __global realv *partial = partial_at(partials, problem, task) + VECTOR_OF(v);
@@ -67,8 +66,8 @@ KERNEL gemm(TENSOR(T, a), TENSOR(T, b), EPILOGUE_PARAMETERS, const Product produ
         NO_UNROLL for (int j = 0; j < MIN(count, 4); j++) {
             const int offset = column_offset(&destination, column + j);
             EACH_ROW_INSIDE(i)
-                emit(&epilogue, component(sum[i][v], j), row_biases[i] + component(biases, j), task.row + ROW_OF(i),
-                     offset, 1, 1);
+                emit(&epilogue, component(sum[i][v], j), row_biases[i] + component(biases, j),
+                     task.row + ROW_OF(i), offset, 1, 1);
         }
     }
 }

@@ -10,11 +10,11 @@ from ...opencl.watchdog import work_of
 from ..launch import ceil_div, round_up
 from .product import Product
 
-_SPLIT_MULTIPLE = 16  # of every tile's step, so that the tile does not change the order of the additions
-_SHALLOWEST_SPLIT = 64
-_DEEPEST_SPLIT = 16_384  # a longer chain of float additions loses too much
+_SPLIT_MULTIPLE = 16  # of every tile's K, so that the tile does not change the order of the additions
+_SHORTEST_SPLIT = 64
+_LONGEST_SPLIT = 16_384  # a longer chain of float additions loses too much
 _LOCAL_BYTES, _MOST_PADDING = 32 << 10, 16
-_MOST_PARTIALS = 2**26  # elements of the workspace for splits
+_MOST_PARTIALS = 2**26  # elements of the workspace for split-K
 _SPLITS_PER_TILE = 3  # that are worth the tuner's time
 
 # What the parts of a task cost, in multiply-adds.
@@ -24,23 +24,25 @@ _LAUNCH_COST = 600_000  # for one core
 
 
 class Tile(NamedTuple):
-    rows: int
-    columns: int
-    item_rows: int
-    item_columns: int
-    step_depth: int
+    """The fields are in the order of tuning tables."""
+
+    m: int
+    n: int
+    item_m: int
+    item_n: int
+    k: int  # of one step
 
     @property
     def group(self) -> int:
-        return self.rows * self.columns // (self.item_rows * self.item_columns)
+        return self.m * self.n // (self.item_m * self.item_n)
 
-    def work(self, depth: int, dtype: DType) -> int:
-        """Of a group that multiplies this deep."""
-        area, depth = self.rows * self.columns, round_up(depth, self.step_depth)
-        return work_of(area * depth, (self.rows + self.columns) * depth + area, dtype)
+    def work(self, k: int, dtype: DType) -> int:
+        """Of a group whose K is this long."""
+        area, k = self.m * self.n, round_up(k, self.k)
+        return work_of(area * k, (self.m + self.n) * k + area, dtype)
 
     def definitions(self, a_width: int, b_width: int) -> dict[str, int]:
-        names = "TILE_ROWS", "TILE_COLUMNS", "ITEM_ROWS", "ITEM_COLUMNS", "STEP_DEPTH"
+        names = "TILE_M", "TILE_N", "ITEM_M", "ITEM_N", "TILE_K"
         return dict(zip(names, self, strict=True), A_WIDTH=a_width, B_WIDTH=b_width)
 
 
@@ -60,31 +62,31 @@ TILES = (
 
 def _fits(target: Target, real: DType, tile: Tile, outputs: int) -> bool:
     """`outputs` counts float32 registers."""
-    local_bytes = 2 * tile.step_depth * (tile.rows + tile.columns + 2 * _MOST_PADDING) * real.itemsize
-    sum_bytes = tile.item_rows * tile.item_columns * real.itemsize
+    local_bytes = 2 * tile.k * (tile.m + tile.n + 2 * _MOST_PADDING) * real.itemsize
+    sum_bytes = tile.item_m * tile.item_n * real.itemsize
     return tile.group <= target.max_group and local_bytes <= _LOCAL_BYTES and sum_bytes <= 4 * outputs
 
 
 def is_valid(target: Target, real: DType, choice: Choice) -> bool:
-    """A choice is a Tile's fields, and then the depth of a split."""
+    """A choice is a Tile's fields, and then the length of a split of K."""
     known = choice[:-1] in TILES and _fits(target, real, Tile(*choice[:-1]), 64)
     return known and 0 < choice[-1] < 2**31 and choice[-1] % _SPLIT_MULTIPLE == 0
 
 
 def candidates(target: Target, real: DType, product: Product) -> list[Choice]:
     """The default first, then the others by estimated time."""
-    depth = max(product.depth, 1)
-    most = max(1, _MOST_PARTIALS // max(1, product.batch * product.rows * product.columns))
-    counts = {min(most, ceil_div(depth, _DEEPEST_SPLIT))}
-    while max(counts) * _SHALLOWEST_SPLIT < depth and max(counts) < most:
+    k = max(product.k, 1)
+    most = max(1, _MOST_PARTIALS // max(1, product.batch * product.m * product.n))
+    counts = {min(most, ceil_div(k, _LONGEST_SPLIT))}
+    while max(counts) * _SHORTEST_SPLIT < k and max(counts) < most:
         counts.add(min(most, ceil_div(3 * max(counts), 2)))
-    depths = {round_up(ceil_div(depth, count), _SPLIT_MULTIPLE) for count in counts}
+    lengths = {round_up(ceil_div(k, count), _SPLIT_MULTIPLE) for count in counts}
 
     timed = []
     for tile in TILES:
         if _fits(target, real, tile, 64):
             spills = not _fits(target, real, tile, target.family.item_outputs)
-            times = sorted((_time(target, product, tile, each) * (1 + spills), -each) for each in depths)
+            times = sorted((_time(target, product, tile, each) * (1 + spills), -each) for each in lengths)
             timed += [(time, (*tile, -negated)) for time, negated in times[:_SPLITS_PER_TILE]]
     if not timed:
         raise DeviceError(
@@ -94,17 +96,15 @@ def candidates(target: Target, real: DType, product: Product) -> list[Choice]:
     return [choice for _, choice in sorted(timed, key=lambda each: each[0])]
 
 
-def _time(target: Target, product: Product, tile: Tile, split_depth: int) -> float:
+def _time(target: Target, product: Product, tile: Tile, k_per_split: int) -> float:
     """In multiply-adds of one core."""
-    splits = ceil_div(max(product.depth, 1), split_depth)
-    tiles = product.batch * ceil_div(product.rows, tile.rows) * ceil_div(product.columns, tile.columns)
-    area, local_reads = tile.rows * tile.columns, tile.group * (tile.item_rows + tile.item_columns)
-    task = (
-        area + local_reads + _STAGING_COST * (tile.rows + tile.columns)
-    ) * split_depth + _OUTPUT_COST * area
+    splits = ceil_div(max(product.k, 1), k_per_split)
+    tiles = product.batch * ceil_div(product.m, tile.m) * ceil_div(product.n, tile.n)
+    area, local_reads = tile.m * tile.n, tile.group * (tile.item_m + tile.item_n)
+    task = (area + local_reads + _STAGING_COST * (tile.m + tile.n)) * k_per_split + _OUTPUT_COST * area
     # Without enough work-items to hide latency, a core takes as long as it would with them.
     rounds = max(ceil_div(tiles * splits, target.compute_units), target.family.resident_items / tile.group)
     if splits == 1:
         return rounds * task
-    partial_bytes = 2 * 4 * product.batch * product.rows * product.columns * splits  # written, then read
+    partial_bytes = 2 * 4 * product.batch * product.m * product.n * splits  # written, then read
     return rounds * task + partial_bytes * target.family.fmas_per_byte / target.compute_units + _LAUNCH_COST

@@ -1,4 +1,4 @@
-"""Matrix products."""
+"""Matrix products, of operands at any strides."""
 
 import math
 from typing import NamedTuple
@@ -6,20 +6,23 @@ from typing import NamedTuple
 from ...errors import ArgumentError
 from ...opencl.shapes import Shape, broadcast_shapes
 from ...opencl.tensor import Tensor
+from ...opencl.views import Array, tensor_of
 from ..cores.expression import Builder, Expression
 from ..launch import expect_floats, expect_shape, planned, unrecorded
+from ..launch.layouts import Layout, layout_of, merge_axes
 from ..launch.outputs import output_for
 from ..launch.primitive import perform
-from ..pointwise.elementwise import assign
 from .core import gemm
 from .epilogue import Epilogue, Multiply
-from .product import Destination, Product, strided
+from .loaders import Loader, strided
+from .operands import is_one_matrix, read_in_place, span_of
+from .product import Destination, Product
 
 
 @unrecorded
 def matmul(
-    a: Tensor,
-    b: Tensor,
+    a: Array,
+    b: Array,
     *,
     transpose_a: bool = False,
     transpose_b: bool = False,
@@ -34,30 +37,32 @@ def matmul(
 
     `bias` has one value for each column, and `residual` the result's shape. With beta 0, `out` is not read.
     """
-    expect_floats(a=a, b=b, bias=bias, residual=residual, out=out)
-    product, shape = _describe(a.shape, b.shape, transpose_a, transpose_b)
+    expect_floats(a=tensor_of(a), b=tensor_of(b), bias=bias, residual=residual, out=out)
+    left, right = read_in_place(a, out), read_in_place(b, out)
+    product, shape = _describe(a.shape, b.shape, layout_of(left), layout_of(right), transpose_a, transpose_b)
     expect_shape("bias", bias, shape[-1:])
     expect_shape("residual", residual, shape)
-    out = output_for(out, shape, beta, a, b, bias, residual)
-    a, b, epilogue_op = _stacked(a, shape[:-2]), _stacked(b, shape[:-2]), _tail(residual is not None, relu)
+    out = output_for(out, shape, beta, span_of(a), span_of(b), bias, residual)
+    epilogue_op = _epilogue_op(residual is not None, relu)
     if beta == 0:
-        operation = Multiply(MatrixProduct(product, float(alpha)), epilogue_op)
-        perform(operation, (a, b, bias, residual), (out, None, None, None))
+        primitive = Multiply(MatrixProduct(product, float(alpha)), epilogue_op)
+        perform(primitive, (left, right, bias, residual), (out, None, None, None))
     else:
-        gemm(product, a, b, out, Epilogue(bias, epilogue_op, residual), alpha, beta)
+        epilogue = Epilogue(bias, epilogue_op, residual)
+        gemm(product, tensor_of(left), tensor_of(right), out, epilogue, alpha, beta)
     return out
 
 
 class MatrixProduct(NamedTuple):
-    product: Product
+    product: Product  # which has the operands' strides
     alpha: float
 
-    def launch(self, a: Tensor, b: Tensor, out: Tensor, epilogue: Epilogue) -> None:
-        gemm(self.product, a, b, out, epilogue, self.alpha)
+    def launch(self, a: Array, b: Array, out: Tensor, epilogue: Epilogue) -> None:
+        gemm(self.product, tensor_of(a), tensor_of(b), out, epilogue, self.alpha)
 
 
 @planned
-def _tail(residual: bool, relu: bool) -> Expression | None:
+def _epilogue_op(residual: bool, relu: bool) -> Expression | None:
     builder = Builder()
     value = builder.operand("sum")
     if residual:
@@ -67,40 +72,35 @@ def _tail(residual: bool, relu: bool) -> Expression | None:
     return builder.finish([value])[0] if residual or relu else None
 
 
-def _stacked(x: Tensor, stack: Shape) -> Tensor:
-    """A loader has one batch stride, so a stack that is broadcast along only some axes is written out."""
-    if math.prod(x.shape[:-2]) in (1, math.prod(stack)):
-        return x
-    expanded = x._new(stack + x.shape[-2:])
-    assign(expanded, x)
-    return expanded
-
-
 @planned
-def _describe(a: Shape, b: Shape, transpose_a: bool, transpose_b: bool) -> tuple[Product, Shape]:
+def _describe(
+    a: Shape, b: Shape, left: Layout, right: Layout, transpose_a: bool, transpose_b: bool
+) -> tuple[Product, Shape]:
+    """The layout of a single matrix may have several axes for its rows."""
     if len(a) < 2 or len(b) < 2:
         raise ArgumentError(f"matmul needs two axes or more on each side, got shapes {a} and {b}")
-    rows, depth = a[:-3:-1] if transpose_a else a[-2:]
-    depth_b, columns = b[:-3:-1] if transpose_b else b[-2:]
-    if depth != depth_b:
-        raise ArgumentError(
-            f"cannot multiply {rows}×{depth} by {depth_b}×{columns} matrices (shapes {a} and {b})"
-        )
+    m, k = a[:-3:-1] if transpose_a else a[-2:]
+    k_of_b, n = b[:-3:-1] if transpose_b else b[-2:]
+    if k != k_of_b:
+        raise ArgumentError(f"cannot multiply {m}×{k} by {k_of_b}×{n} matrices (shapes {a} and {b})")
     stack = broadcast_shapes(a[:-2], b[:-2])
-    shape, batch = (*stack, rows, columns), math.prod(stack)
-    one_a, one_b = math.prod(a[:-2]) == 1, math.prod(b[:-2]) == 1
-    family = (a[-1], columns, rows) if len(b) > 2 else (a[-1], columns)
-    if len(b) == 2 and not transpose_a:  # the stack is then one tall matrix
-        batch, rows = 1, batch * rows
-    product = Product(
-        batch,
-        rows,
-        columns,
-        depth,
-        strided(rows, depth, depth_fast=not transpose_a, batch_stride=0 if one_a else rows * depth),
-        strided(columns, depth, depth_fast=transpose_b, batch_stride=0 if one_b else depth * columns),
-        Destination(rows * columns, columns),
-        "matmul",
-        family,
-    )
-    return product, shape
+    shape, family = (*stack, m, n), (a[-1], n, m) if len(b) > 2 else (a[-1], n)
+    if len(b) == 2 and not transpose_a and is_one_matrix(left):  # the stack is then one tall matrix
+        m, stack = math.prod(stack) * m, ()
+        a = m, k
+    # A single matrix serves the whole stack.
+    stack_strides = [
+        x.strides_in(stack + own[-2:]) if len(own) > 2 else (0,) * len(stack)
+        for own, x in ((a, left), (b, right))
+    ]
+    batch_axes = merge_axes(stack, stack_strides)
+
+    def loader(side: int, own: Shape, x: Layout, k_last: bool) -> Loader:
+        matrix = slice(-2 if len(own) > 2 else 0, None)
+        batch_strides = tuple(axis.strides[side] for axis in batch_axes)
+        return strided(x.shape[matrix], x.strides_in(x.shape)[matrix], batch_strides, k_last=k_last)
+
+    loaders = loader(0, a, left, not transpose_a), loader(1, b, right, transpose_b)
+    extents = tuple(axis.size for axis in batch_axes[:-1])
+    destination = Destination(m * n, n)
+    return Product(math.prod(stack), m, n, k, *loaders, destination, "matmul", family, extents), shape

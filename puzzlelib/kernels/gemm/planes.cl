@@ -1,27 +1,24 @@
 // The loader of an (image, channel, pixel) tensor as a matrix: slow is the channel, fast (image, pixel).
 
 typedef struct {
-    int batch_stride, fast_extent, channels, image_stride;
+    int fast_extent, channels, image_stride;
     Divisor pixels;
 } planes_layout;
 
 #if GPU
-typedef int planes_fast;  // both are offsets, or -1 outside
-typedef int planes_slow;
+INT_CURSORS(planes)  // both are offsets, or -1 outside
 
-INLINE void planes_set(int *to, int cursor) { *to = cursor; }
-
-INLINE planes_fast planes_locate_fast(const planes_layout *m, int index) {
+INLINE int planes_locate_fast(const planes_layout *m, int index) {
     int image = index;
     const int pixel = divmod(&image, m->pixels);
     return index < m->fast_extent ? image * m->image_stride + pixel : -1;
 }
 
-INLINE planes_slow planes_locate_slow(const planes_layout *m, int index) {
+INLINE int planes_locate_slow(const planes_layout *m, int index) {
     return index < m->channels ? index * m->pixels.value : -1;
 }
 
-INLINE stored planes_fetch(const __global T *p, const planes_layout *m, planes_fast fast, planes_slow slow) {
+INLINE stored planes_fetch(const __global T *p, const planes_layout *m, int fast, int slow) {
     return (fast | slow) >= 0 ? FETCH(p, fast + slow) : 0;
 }
 #else

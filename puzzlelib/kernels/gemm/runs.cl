@@ -1,5 +1,5 @@
-// On the CPU schedule, a vector whose components are scattered over image rows is moved as a few runs: sets of
-// components that one masked access reaches, because their addresses are `step` apart.
+// On the CPU schedule, a vector whose components are scattered over image rows is moved as a few runs: sets
+// of components that one masked access reaches, because their addresses are `step` apart.
 
 typedef struct {
     int vector;
@@ -12,7 +12,7 @@ INLINE int find_runs(Run *runs, int count, int vector, intv offsets, int step, u
     const intv starts = offsets - COMPONENT * step;
     int each[VEC_SIZE];
     VSTORE(starts, each);
-    // Counted, since Mesa 22 would let the idle components of its CPU device go round without end.
+    // Counted, since Mesa 22 would let the idle lanes of its CPU device go round without end.
     NO_UNROLL for (int turn = 0; turn < VEC_SIZE && mask; turn++) {
         const int start = each[LOWEST_BIT(mask)];
         const uint members = mask & mask_where(starts == start);
@@ -22,7 +22,7 @@ INLINE int find_runs(Run *runs, int count, int vector, intv offsets, int step, u
     return count;
 }
 
-// A block of a loader's matrix, and where a packer puts it: whole vectors along the fast axis, padded
+// A block of a loader's matrix, and where a packer puts it: full vectors along the fast axis, padded
 // with zeros. Pitches count vectors.
 typedef struct {
     int fast, fast_count, slow, slow_count;

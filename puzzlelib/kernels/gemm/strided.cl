@@ -1,44 +1,48 @@
-// The loader of a dense matrix whose fast axis is contiguous. core.cl states what a loader provides.
+// The loader of a matrix whose fast axis is contiguous. core.cl states what a loader provides.
 
 typedef struct {
-    int batch_stride, fast_extent, slow_extent, slow_stride;
+    int fast_extent, slow_extent;
+    int ld;      // the leading dimension, which may be 0 or negative
+    int origin;  // how far the first element lies above the lowest
+    int fast_stride, outer_stride;  // these three are for general.cl
+    Divisor inner;
 } strided_layout;
 
 #if GPU
-typedef int strided_fast;
-typedef int strided_slow;  // an offset, or -1 outside
+// A fast cursor is its index. A slow one is an offset from the lowest element, or -1 outside.
+INT_CURSORS(strided)
 
-INLINE void strided_set(int *to, int cursor) { *to = cursor; }
+INLINE int strided_locate_fast(const strided_layout *m, int index) { return index; }
 
-INLINE strided_fast strided_locate_fast(const strided_layout *m, int index) { return index; }
-
-INLINE strided_slow strided_locate_slow(const strided_layout *m, int index) {
-    return index < m->slow_extent ? index * m->slow_stride : -1;
+INLINE int strided_locate_slow(const strided_layout *m, int index) {
+    return index < m->slow_extent ? m->origin + index * m->ld : -1;
 }
 
-INLINE stored strided_fetch(const __global T *p, const strided_layout *m, strided_fast fast,
-                            strided_slow slow) {
-    return slow >= 0 && fast < m->fast_extent ? FETCH(p, slow + fast) : 0;
+INLINE stored strided_fetch(const __global T *p, const strided_layout *m, int fast, int slow) {
+    return slow >= 0 && fast < m->fast_extent ? FETCH(p - m->origin, slow + fast) : 0;
 }
 
 // Only for an extent that is a multiple of 4. A second path for the edge would make the compiler wait for
 // each load where the paths meet, instead of after the step's arithmetic.
-INLINE stored4 strided_fetch4(const __global T *p, const strided_layout *m, strided_fast fast,
-                              strided_slow slow) {
-    return slow >= 0 && fast < m->fast_extent ? FETCH4(p, slow + fast) : (stored4)(0);
+INLINE stored4 strided_fetch4(const __global T *p, const strided_layout *m, int fast, int slow) {
+    return slow >= 0 && fast < m->fast_extent ? FETCH4(p - m->origin, slow + fast) : (stored4)(0);
 }
 #else
-INLINE void strided_pack(const __global T *p, const strided_layout *m, Block block) {
-    const int whole_vectors = block.fast_count / VEC_SIZE;
+// One row of the block, which starts at `from` and has its elements `step` apart.
+INLINE void pack_row(const __global T *from, const int step, int ld, Block block, int row) {
+    const int full_vectors = block.fast_count / VEC_SIZE;
     const uint rest = prefix_mask(block.fast_count % VEC_SIZE);
-    NO_UNROLL for (int row = 0; row < block.slow_count; row++) {
-        const __global T *from = p + (block.slow + row) * m->slow_stride + block.fast;
-        __global realv *to = block.to + row * block.slow_pitch;
-        NO_UNROLL for (int v = 0; v < whole_vectors; v++, from += VEC_SIZE, to += block.vector_pitch) {
-            PREFETCH(from + 4L * m->slow_stride);
-            *to = LOAD(T, from, 1, FULL_MASK);
-        }
-        if (rest) *to = LOAD(T, from, 1, rest);
+    __global realv *to = block.to + row * block.slow_pitch;
+    from += block.fast * step;
+    NO_UNROLL for (int v = 0; v < full_vectors; v++, from += VEC_SIZE * step, to += block.vector_pitch) {
+        PREFETCH(from + 4L * ld);
+        *to = LOAD(T, from, step, FULL_MASK);
     }
+    if (rest) *to = LOAD(T, from, step, rest);
+}
+
+INLINE void strided_pack(const __global T *p, const strided_layout *m, Block block) {
+    NO_UNROLL for (int row = 0; row < block.slow_count; row++)
+        pack_row(p + (block.slow + row) * m->ld, 1, m->ld, block, row);
 }
 #endif

@@ -5,11 +5,13 @@
 
 typedef struct {
     int size;
-    int first_row;  // of this block in the whole matrix
+    int first_row;     // of this block in the whole matrix
+    int down, across;  // for invert_block: element (i, j) is at i * down + j * across
 } Block;
 
-#define EACH_COLUMN(column, from, to) \
-    NO_UNROLL for (int column = (from) + get_local_id(0) * VEC_SIZE; column < (to); column += GROUP * VEC_SIZE)
+#define EACH_COLUMN(column, from, to)                                               \
+    NO_UNROLL for (int column = (from) + get_local_id(0) * VEC_SIZE; column < (to); \
+                   column += GROUP * VEC_SIZE)
 
 // The sum over k of factors[k * step] * rows[k * size].
 INLINE realv combine(const __global real *factors, int step, const __global real *rows, int size, int begin,
@@ -51,20 +53,19 @@ KERNEL factor_block(TENSOR(real, a), TENSOR(real, u), __global Fault *fault, con
     }
 }
 
-// Sets x to the inverse of the lower triangle of t, whose element (i, j) is at i * down + j * across. A
-// column depends on no other.
-KERNEL invert_block(TENSOR(real, t), TENSOR(real, x), const int down, const int across, const Block b) {
+// Sets x to the inverse of the lower triangle of t. A column depends on no other.
+KERNEL invert_block(TENSOR(real, t), TENSOR(real, x), const Block b) {
     const int n = b.size, start = GROUP_ID * n * n;
     t += t_offset + start, x += x_offset + start;
     EACH_COLUMN(column, 0, n) {
         const uint mask = prefix_mask(n - column);
         NO_UNROLL for (int row = 0; row < n; row++) {
-            const __global real *factors = t + row * down;
+            const __global real *factors = t + row * b.down;
             const realv rest =
-                combine(factors, across, x + column, n, GPU ? 0 : MIN(column, row), row, mask);
+                combine(factors, b.across, x + column, n, GPU ? 0 : MIN(column, row), row, mask);
             const realv unit = CONVERT(realint, column + COMPONENT == row) ? ONE : ZERO;
             const realv value =
-                CONVERT(realint, column + COMPONENT > row) ? ZERO : (unit - rest) / factors[row * across];
+                CONVERT(realint, column + COMPONENT > row) ? ZERO : (unit - rest) / factors[row * b.across];
             STORE(real, x + row * n + column, 1, mask, value);
         }
     }

@@ -1,27 +1,17 @@
 """Cholesky's factor and what follows from it. blocks.cl does up to 128×128; larger matrices are halved, and
 products of the GEMM core join the halves. Inside, a factor is upper triangular, so that rows are dense."""
 
-import numpy as np
-
 from ...errors import ArgumentError
 from ...opencl.dtypes import DType, compute_dtype
 from ...opencl.faults import FAULTS
-from ...opencl.programs import Kernel
+from ...opencl.lazy_copies import view_of
+from ...opencl.shapes import Shape
 from ...opencl.target import Target
 from ...opencl.tensor import Tensor
-from ...opencl.views import View
+from ...opencl.views import Array, View, tensor_of
 from ...opencl.watchdog import work_of
 from ..gemm.matmul import matmul
-from ..launch import (
-    Launch,
-    expect_floats,
-    make_kernel,
-    pack_in_order,
-    planned,
-    round_up,
-    unrecorded,
-    vec_size_for,
-)
+from ..launch import Launch, expect_floats, make_kernel, pack, planned, round_up, unrecorded, vec_size_for
 from ..pointwise.elementwise import assign, convert
 from .diagonals import as_stack
 
@@ -61,78 +51,73 @@ def _factor_of(a: Tensor) -> Tensor:
     return _factor(_transposed(as_stack("a", a), compute_dtype(a.dtype)), first_row=0)
 
 
-def _factor(a: Tensor, first_row: int) -> Tensor:
-    u, size = a._new(), a.shape[-1]
+def _factor(a: Array, first_row: int) -> Tensor:
+    u, size = tensor_of(a)._new(a.shape), a.shape[-1]
     if size <= BLOCK:
-        _over_blocks("factor_block", a, first_row)(a, u, FAULTS, writes=(u,))
+        launch = _over_blocks(u.driver.runtime.target, u.dtype, "factor_block", u.shape, first_row=first_row)
+        launch(_contiguous(a), u, FAULTS, writes=(u,))
         return u
-    head, tail = _halves(size)
-    corner = _factor(convert(_part(a, head, head)), first_row)
-    edge = _solve(corner, convert(_part(a, head, tail)), upper=True, transposes=True)
-    rest = matmul(edge, edge, transpose_a=True, alpha=-1, residual=convert(_part(a, tail, tail)))
-    assign(_part(u, head, head), corner)
-    assign(_part(u, head, tail), edge)
-    assign(_part(u, tail, head), 0)
-    assign(_part(u, tail, tail), _factor(rest, first_row + tail.start))
+    top, bottom = _halves(size)
+    corner = _factor(_part(a, top, top), first_row)
+    edge = _solve(corner, _part(a, top, bottom), upper=True, transposes=True)
+    rest = matmul(edge, edge, transpose_a=True, alpha=-1, residual=convert(_part(a, bottom, bottom)))
+    assign(_part(u, top, top), corner)
+    assign(_part(u, top, bottom), edge)
+    assign(_part(u, bottom, top), 0)
+    assign(_part(u, bottom, bottom), _factor(rest, first_row + bottom.start))
     return u
 
 
-def _solve(t: Tensor, b: Tensor, upper: bool, transposes: bool) -> Tensor:
+def _solve(t: Array, b: Array, upper: bool, transposes: bool) -> Tensor:
     """With t or its transpose. A block is inverted and multiplied, which is parallel for any `b`."""
     size = t.shape[-1]
     if size <= BLOCK:
         return matmul(_invert_block(t, is_transposed=upper), b, transpose_a=upper != transposes)
-    head, tail = _halves(size)
-    first, second = (head, tail) if upper == transposes else (tail, head)
-    known = _solve(convert(_part(t, first, first)), convert(_part(b, first, _ALL)), upper, transposes)
-    edge = convert(_part(t, head, tail) if upper else _part(t, tail, head))
+    top, bottom = _halves(size)
+    first, second = (top, bottom) if upper == transposes else (bottom, top)
+    known = _solve(_part(t, first, first), _part(b, first, _ALL), upper, transposes)
+    edge = _part(t, top, bottom) if upper else _part(t, bottom, top)
     rest = matmul(edge, known, transpose_a=transposes, alpha=-1, residual=convert(_part(b, second, _ALL)))
-    x = b._new()
+    x = known._new(b.shape)
     assign(_part(x, first, _ALL), known)
-    assign(_part(x, second, _ALL), _solve(convert(_part(t, second, second)), rest, upper, transposes))
+    assign(_part(x, second, _ALL), _solve(_part(t, second, second), rest, upper, transposes))
     return x
 
 
-def _inverse(u: Tensor) -> Tensor:
+def _inverse(u: Array) -> Tensor:
     """Of the transpose of an upper triangular matrix."""
     size = u.shape[-1]
     if size <= BLOCK:
         return _invert_block(u, is_transposed=True)
-    head, tail = _halves(size)
-    x, (corner, rest) = u._new(), (_inverse(convert(_part(u, each, each))) for each in (head, tail))
-    edge = matmul(convert(_part(u, head, tail)), corner, transpose_a=True)
-    assign(_part(x, head, head), corner)
-    assign(_part(x, head, tail), 0)
-    assign(_part(x, tail, head), matmul(rest, edge, alpha=-1))
-    assign(_part(x, tail, tail), rest)
+    top, bottom = _halves(size)
+    corner, rest = (_inverse(_part(u, each, each)) for each in (top, bottom))
+    x, edge = corner._new(u.shape), matmul(_part(u, top, bottom), corner, transpose_a=True)
+    assign(_part(x, top, top), corner)
+    assign(_part(x, top, bottom), 0)
+    assign(_part(x, bottom, top), matmul(rest, edge, alpha=-1))
+    assign(_part(x, bottom, bottom), rest)
     return x
 
 
-def _invert_block(t: Tensor, is_transposed: bool) -> Tensor:
+def _invert_block(t: Array, is_transposed: bool) -> Tensor:
     """The inverse of the lower triangle of t, or of its transpose."""
-    x, size = t._new(), t.shape[-1]
-    strides = map(np.int32, (1, size) if is_transposed else (size, 1))
-    _over_blocks("invert_block", t, 0)(t, x, *strides, writes=(x,))
+    x = tensor_of(t)._new(t.shape)
+    launch = _over_blocks(x.driver.runtime.target, x.dtype, "invert_block", x.shape, is_transposed)
+    launch(_contiguous(t), x, writes=(x,))
     return x
-
-
-def _over_blocks(function: str, blocks: Tensor, first_row: int) -> Launch:
-    kernel, size = _kernel(blocks.driver.runtime.target, blocks.dtype, function), blocks.shape[-1]
-    products = BLOCK * size * size // 2  # a short row takes as long as a full one
-    return Launch(
-        kernel, len(blocks), pack_in_order(size, first_row), work_of(products, products, blocks.dtype)
-    )
 
 
 @planned
-def _kernel(target: Target, dtype: DType, function: str) -> Kernel:
-    group, vec_size = (
-        min(BLOCK, target.max_group) if target.is_gpu else 1,
-        vec_size_for(target, dtype, on_gpu=1),
-    )
-    return make_kernel(
-        target, ("linalg/blocks.cl",), function, dtype, vec_size=vec_size, group=group, READS_AHEAD=False
-    )
+def _over_blocks(
+    target: Target, dtype: DType, function: str, shape: Shape, is_transposed: bool = False, first_row: int = 0
+) -> Launch:
+    (count, size, _), group = shape, min(BLOCK, target.max_group) if target.is_gpu else 1
+    files, vec_size = ("linalg/blocks.cl",), vec_size_for(target, dtype, on_gpu=1)
+    kernel = make_kernel(target, files, function, dtype, vec_size=vec_size, group=group, READS_AHEAD=False)
+    down, across = (1, size) if is_transposed else (size, 1)
+    parameters = pack(kernel, "Block", size=size, first_row=first_row, down=down, across=across)
+    products = BLOCK * size * size // 2  # a short row takes as long as a full one
+    return Launch(kernel, count, parameters, work_of(products, products, dtype))
 
 
 def _halves(size: int) -> tuple[slice, slice]:
@@ -140,11 +125,15 @@ def _halves(size: int) -> tuple[slice, slice]:
     return slice(0, middle), slice(middle, size)
 
 
-def _part(x: Tensor, rows: slice, columns: slice) -> View:
-    count, height, width = x.shape
+def _part(x: Array, rows: slice, columns: slice) -> View:
+    tensor, (count, height, width), strides = view_of(x)
     down, across = range(height)[rows], range(width)[columns]
-    corner = x._view((0,), down.start * width + across.start)
-    return View(corner, (count, len(down), len(across)), (height * width, width, 1))
+    corner = tensor._view((0,), down.start * strides[1] + across.start * strides[2])
+    return View(corner, (count, len(down), len(across)), strides)
+
+
+def _contiguous(x: Array) -> Tensor:
+    return convert(x) if isinstance(x, View) else x
 
 
 def _transposed(x: Tensor, dtype: DType) -> Tensor:

@@ -40,8 +40,8 @@ def diagonal_blocks(a: Tensor, block_size: int) -> tuple[Tensor, Tensor]:
         raise ArgumentError(f"block_size must be 1 or more, got {side}")
     blocks, rest = divmod(size, side)
     step = side * (size + 1) if blocks else 0
-    whole = convert(View(a, (count, blocks, side, side), (size * size, step, size, 1)))
+    full = convert(View(a, (count, blocks, side, side), (size * size, step, size, 1)))
     last = convert(
         View(a._view((0,), blocks * step if rest else 0), (count, rest, rest), (size * size, size, 1))
     )
-    return whole._view(a.shape[:-2] + whole.shape[1:]), last._view(a.shape[:-2] + last.shape[1:])
+    return full._view(a.shape[:-2] + full.shape[1:]), last._view(a.shape[:-2] + last.shape[1:])

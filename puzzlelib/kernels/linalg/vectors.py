@@ -10,8 +10,9 @@ from ...opencl.tensor import Tensor
 from ..cores.map import Map
 from ..cores.reduce import Reduction
 from ..cores.sums import add_up
-from ..gemm.grouped import matrices_of, mul_tensor_on_vec_group
+from ..gemm.grouped import groups_first, mul_tensor_on_vec_group
 from ..launch import expect_floats, expect_shape, unrecorded
+from ..launch.layouts import layout_of
 from ..launch.outputs import output_for
 from ..pointwise.elementwise import apart_from, convert
 from ..pointwise.functions import float_function
@@ -99,8 +100,8 @@ def mul_matrix_on_vec(
     """alpha · mat @ vec + beta · out."""
     expect_floats(mat=mat, vec=vec, out=out)
     _expect_axes(2, mat=mat)
-    rows, depth = mat.shape[::-1] if transpose_mat else mat.shape
-    expect_shape("vec", vec, (depth,))
+    rows, columns = mat.shape[::-1] if transpose_mat else mat.shape
+    expect_shape("vec", vec, (columns,))
     out = output_for(out, (rows,), beta, mat, vec)
     mul_tensor_on_vec_group(mat[None], vec[None], out[None], "gbp", transpose_mat, alpha, beta)
     return out
@@ -143,7 +144,7 @@ def sum_on_tensor_group(
     With `cols` the result is (G, p), and without it has the Tensor's first two axes.
     """
     expect_floats(tensor=tensor, out=out)
-    matrices_of("tensor", tensor.shape, format_t)
+    groups_first("tensor", layout_of(tensor), format_t)
     return _reduce((tensor,), format_t.index("b" if cols else "p"), out, alpha, beta)
 
 

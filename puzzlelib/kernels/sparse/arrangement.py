@@ -12,7 +12,7 @@ from ...opencl.trace import untraced
 from ..cores.scan import exclusive_scan
 from ..cores.sort import sort_keys
 from ..cores.tasks import groups_for
-from ..launch import Launch, ceil_div, divisor, make_kernel, pack_in_order, planned
+from ..launch import Launch, ceil_div, make_kernel, pack, planned
 from .rulebook import Neighbors
 
 _MASK_BITS = 30
@@ -45,9 +45,7 @@ def parts_for(neighbors: Neighbors, algo: ConvAlgo) -> list[Part]:
 def _arrange(neighbors: Neighbors, algo: ConvAlgo) -> list[Part]:
     table, (taps, count) = neighbors.table, neighbors.table.shape
     if algo is ConvAlgo.Native:
-        if (
-            not table.driver.runtime.target.is_gpu
-        ):  # it lists the pairs of one tile at a time, within the cache
+        if not table.driver.runtime.target.is_gpu:  # it lists one tile's pairs at a time, within the cache
             return [Part(0, table, neighbors.order)]
         pairs = pairs_of(neighbors)
         starts = enumerate(tap * count for tap in range(taps))
@@ -90,8 +88,9 @@ def _sorted_by_mask(neighbors: Neighbors, first: int, end: int) -> Part:
 
 def _launch(function: str, table: Tensor, tasks: int) -> Launch:
     target, (taps, count) = table.driver.runtime.target, table.shape
+    kernel = _kernel(target, function)
     return Launch(
-        _kernel(target, function), groups_for(target, tasks), pack_in_order(count, taps, divisor(count))
+        kernel, groups_for(target, tasks), pack(kernel, "Table", count=count, taps=taps, voxels=count)
     )
 
 

@@ -78,8 +78,8 @@ def _convolve(
         algo = ConvAlgo((x.driver.runtime.tuning.get(problem) or problem.candidates[0])[0])
     neighbors, real = rules.neighbors(), compute_dtype(x.dtype)
     parts, result = parts_for(neighbors, algo), x.dtype if is_float(x.dtype) else real
-    is_whole = len(parts) == 1 and layer.taps > 1  # else sums pass through the output, which must not round
-    y = x._new((rules.outputs.voxels, layer.groups * layer.filters), result if is_whole else real)
+    is_final = len(parts) == 1 and layer.taps > 1  # else sums pass through the output, which must not round
+    y = x._new((rules.outputs.voxels, layer.groups * layer.filters), result if is_final else real)
     (gpu if x.driver.runtime.target.is_gpu else cpu).convolve(
         layer, x, weight, bias, parts, neighbors.is_mirrored, y
     )

@@ -1,14 +1,11 @@
 // Sparse convolution on a CPU. A worker takes a tile of up to TILE slots and lists its pairs, tap by tap. It
-// gathers a batch of their rows, and multiplies them in the register blocks of the GEMM core. The sums stay
+// gathers a BATCH of their rows, and multiplies them with the micro-kernel of the GEMM core. The sums stay
 // in the cache until the tile is done, so memory sees each row once.
 
 #include "cores/workers.cl"
 
 #define WIDTH (STRIP * VEC_SIZE)
-#define BATCH (8 * MICRO_ROWS)
-#define PADDED(count, multiple) (CEIL_DIV(count, multiple) * (multiple))
-#define HALF_ROWS (MICRO_ROWS / 2)
-#define SOME_AHEAD 24  // pairs
+#define HALF_ROWS (MICRO_M / 2)
 #define LINE_ELEMENTS (64 / (int)sizeof(T))
 
 typedef struct {
@@ -37,7 +34,8 @@ INLINE Pairs list_tile(__global int *lists, const __global int *table, int count
 INLINE void gather_row(__global real *to, const __global T *from, const __global T *later, const int width) {
     for (int i = 0; i < width; i += LINE_ELEMENTS) PREFETCH(later + i);
     int i = 0;
-    for (; i + VEC_SIZE <= width; i += VEC_SIZE) *(__global realv *)(to + i) = LOAD(T, from + i, 1, FULL_MASK);
+    for (; i + VEC_SIZE <= width; i += VEC_SIZE)
+        *(__global realv *)(to + i) = LOAD(T, from + i, 1, FULL_MASK);
     if (width % VEC_SIZE) *(__global realv *)(to + i) = LOAD(T, from + i, 1, prefix_mask(width % VEC_SIZE));
 }
 
@@ -50,8 +48,7 @@ INLINE void clear(__global real *p, int count) {
 
 #if !FOR_WEIGHTS
 #define STRIPS CEIL_DIV(FILTERS, WIDTH)
-#define X_PITCH PADDED(CHANNELS, VEC_SIZE)
-#define BLOCK_DEPTH 128
+#define BLOCK_K 128
 
 // `packed` is [group][tap][strip][channel][WIDTH].
 KERNEL pack_weights(TENSOR(T, weight), TENSOR(real, packed), const int unused) {
@@ -66,10 +63,10 @@ KERNEL pack_weights(TENSOR(T, weight), TENSOR(real, packed), const int unused) {
     }
 }
 
-INLINE void add_rows(const int count, const __global real *a, const __global realv *b, int depth,
+INLINE void add_rows(const int count, const __global real *a, const __global realv *b, int k_count,
                      __global realv *sums, const __global int *slots, int wanted) {
-    realv sum[MICRO_ROWS][STRIP];
-    multiply_block(sum, count, STRIP, (Steps){X_PITCH, 1}, a, (Steps){1, STRIP}, b, depth);
+    realv sum[MICRO_M][STRIP];
+    multiply_block(sum, count, STRIP, (Strides){X_PITCH, 1}, a, (Strides){1, STRIP}, b, k_count);
     EACH(i, count) {
         __global realv *row = sums + (i < wanted ? slots[i] : TILE) * (STRIPS * STRIP);
         EACH(v, STRIP) row[v] += sum[i][v];
@@ -95,12 +92,12 @@ KERNEL convolve_rows(PART_PARAMETERS, TENSOR(real, packed), TENSOR(real, scratch
                 const __global realv *b = (const __global realv *)packed;
                 b += (group * TAPS + tap_of(&p, tap)) * STRIPS * CHANNELS * STRIP;
                 NO_UNROLL for (int strip = 0; strip < STRIPS; strip++)
-                    NO_UNROLL for (int k = 0; k < CHANNELS; k += BLOCK_DEPTH)
-                        NO_UNROLL for (int i = 0; i < count; i += MICRO_ROWS) {
+                    NO_UNROLL for (int k = 0; k < CHANNELS; k += BLOCK_K)
+                        NO_UNROLL for (int i = 0; i < count; i += MICRO_M) {
 #define ADD_ROWS(rows)                                                                              \
     add_rows(rows, gathered + i * X_PITCH + k, b + (strip * CHANNELS + k) * STRIP,                  \
-             MIN(BLOCK_DEPTH, CHANNELS - k), sums + strip * STRIP, pairs.slots + pair + i, count - i)
-                            if (count - i > HALF_ROWS) ADD_ROWS(MICRO_ROWS);
+             MIN(BLOCK_K, CHANNELS - k), sums + strip * STRIP, pairs.slots + pair + i, count - i)
+                            if (count - i > HALF_ROWS) ADD_ROWS(MICRO_M);
                             else ADD_ROWS(HALF_ROWS);
                         }
             }
@@ -110,21 +107,19 @@ KERNEL convolve_rows(PART_PARAMETERS, TENSOR(real, packed), TENSOR(real, scratch
             __global realv *row = sums + slot * (STRIPS * STRIP);
             for (int v = 0; v < CEIL_DIV(FILTERS, VEC_SIZE); v++) {
                 PREFETCH(later + group * FILTERS + v * VEC_SIZE);
-                finish(to + v * VEC_SIZE, bias ? bias + bias_offset + group * FILTERS + v * VEC_SIZE : 0, p.adds,
-                       prefix_mask(FILTERS - v * VEC_SIZE), row[v]);
+                finish(to + v * VEC_SIZE, bias ? bias + bias_offset + group * FILTERS + v * VEC_SIZE : 0,
+                       p.adds, prefix_mask(FILTERS - v * VEC_SIZE), row[v]);
                 row[v] = ZERO;
             }
         }
     }
 }
 #else
-#define X_PITCH PADDED(CHANNELS, WIDTH)
-#define DY_PITCH PADDED(PADDED(FILTERS, MICRO_ROWS), VEC_SIZE)
-
-INLINE void add_filters(const int count, const __global real *a, const __global realv *b, int depth,
+INLINE void add_filters(const int count, const __global real *a, const __global realv *b, int k_count,
                         __global real *partial, int filters, int channels) {
-    realv sum[MICRO_ROWS][STRIP];
-    multiply_block(sum, count, STRIP, (Steps){1, DY_PITCH}, a, (Steps){1, X_PITCH / VEC_SIZE}, b, depth);
+    realv sum[MICRO_M][STRIP];
+    multiply_block(sum, count, STRIP, (Strides){1, DY_PITCH}, a, (Strides){1, X_PITCH / VEC_SIZE}, b,
+                   k_count);
     EACH(i, count) if (i < filters) EACH(v, STRIP) {
         __global real *at = partial + i * TAPS * CHANNELS + v * VEC_SIZE;
         const uint mask = CHANNELS % WIDTH ? prefix_mask(channels - v * VEC_SIZE) : FULL_MASK;
@@ -162,11 +157,11 @@ KERNEL correlate_rows(TENSOR(T, dy), TENSOR(T, x), TENSOR(int, sources), TENSOR(
                     }
                     __global real *partial = partials + PARTIAL(split, group, 0, tap_of(&p, first_tap + tap));
                     NO_UNROLL for (int channel = 0; channel < CHANNELS; channel += WIDTH)
-                        NO_UNROLL for (int filter = 0; filter < FILTERS; filter += MICRO_ROWS) {
+                        NO_UNROLL for (int filter = 0; filter < FILTERS; filter += MICRO_M) {
 #define ADD_FILTERS(rows)                                                                           \
     add_filters(rows, gradients + filter, (const __global realv *)(features + channel), count,      \
                 partial + filter * TAPS * CHANNELS + channel, FILTERS - filter, CHANNELS - channel)
-                            if (FILTERS - filter > HALF_ROWS) ADD_FILTERS(MICRO_ROWS);
+                            if (FILTERS - filter > HALF_ROWS) ADD_FILTERS(MICRO_M);
                             else ADD_FILTERS(HALF_ROWS);
                         }
                 }

@@ -8,13 +8,14 @@ from ...opencl.programs import Kernel
 from ...opencl.target import Target
 from ...opencl.tensor import Tensor
 from ..cores.workers import ticket
-from ..launch import Launch, ceil_div, pack_in_order, planned, round_up, vec_size_for
+from ..launch import Launch, ceil_div, planned, round_up, vec_size_for
+from ..launch.primitive import pack_number
 from .arrangement import ConvAlgo, Part
-from .layer import Layer
+from .layer import Layer, pack_part
 from .rulebook import Neighbors
 
 _TILE_ELEMENTS = 1 << 15  # of the rows that a tile writes, which stay in the second-level cache
-_LIST_ROOM = 32  # for the pairs that are prefetched
+_AHEAD = 24  # the pairs by which prefetches run ahead
 _TASKS_PER_CORE = 4
 _MOST_PARTIALS = 1 << 22
 _SHORTEST_SPLIT = 128  # rows; each split is a copy of the weight
@@ -25,18 +26,18 @@ def ranking(layer: Layer) -> list[ConvAlgo]:
     return list(ConvAlgo)
 
 
-class _Plan(NamedTuple):
+class _Workers(NamedTuple):
     kernel: Kernel
     tile: int
     width: int  # of a strip
     scratch: int  # for one worker, as are the lists
     lists: int
 
-    def launch(self, tasks: int, parameters: bytes, *arguments: Tensor | None, out: Tensor) -> None:
-        workers = min(tasks, out.driver.runtime.target.compute_units)
+    def launch(self, *arguments: Tensor | None, out: Tensor, **part: int) -> None:
+        workers = min(part["tasks"], out.driver.runtime.target.compute_units)
         scratch = out._new((workers * self.scratch,), compute_dtype(out.dtype))
         lists = out._new((workers * self.lists,), INT32)
-        launch = Launch(self.kernel, workers, parameters)
+        launch = Launch(self.kernel, workers, pack_part(self.kernel, **part))
         launch(*arguments, scratch, lists, ticket(out.driver), writes=(out, scratch, lists))
 
 
@@ -54,12 +55,13 @@ def convolve(
     strips = layer.groups * layer.taps * ceil_div(layer.filters, plan.width)
     packed = x._new((strips, layer.channels, plan.width), compute_dtype(x.dtype))
     packing = plan.kernel._replace(function="pack_weights", label="pack_weights")
-    Launch(packing, strips, pack_in_order(0))(weight, packed, writes=(packed,))
+    Launch(packing, strips, pack_number(0, INT32))(weight, packed, writes=(packed,))
     tile = min(plan.tile, max(64, ceil_div(len(y) * layer.groups, _TASKS_PER_CORE * target.compute_units)))
     tasks = ceil_div(len(y), tile) * layer.groups
+    shared = {"count": len(y), "is_mirrored": is_mirrored, "tile": tile, "tasks": tasks}
     for number, (first_tap, sources, rows) in enumerate(parts):
-        parameters = pack_in_order(len(y), first_tap, len(sources), is_mirrored, number > 0, 0, tile, tasks)
-        plan.launch(tasks, parameters, x, sources, rows, None if number else bias, y, packed, out=y)
+        own = {"first_tap": first_tap, "taps": len(sources), "adds": number > 0}
+        plan.launch(x, sources, rows, None if number else bias, y, packed, out=y, **shared, **own)
 
 
 def correlate(layer: Layer, dy: Tensor, x: Tensor, neighbors: Neighbors) -> Tensor:
@@ -69,14 +71,14 @@ def correlate(layer: Layer, dy: Tensor, x: Tensor, neighbors: Neighbors) -> Tens
     taps = ceil_div(layer.taps, ceil_div(wanted, splits))
     tasks = layer.groups * splits * ceil_div(layer.taps, taps)
     partials = x._new((splits, layer.weights), compute_dtype(x.dtype))
-    parameters = pack_in_order(len(dy), 0, taps, neighbors.is_mirrored, 0, splits, 0, tasks)
+    part = {"count": len(dy), "taps": taps, "is_mirrored": neighbors.is_mirrored, "splits": splits}
     plan = _plan(x.driver.runtime.target, layer, partials.dtype, True)
-    plan.launch(tasks, parameters, dy, x, neighbors.table, neighbors.order, partials, out=partials)
+    plan.launch(dy, x, neighbors.table, neighbors.order, partials, out=partials, tasks=tasks, **part)
     return partials
 
 
 @planned
-def _plan(target: Target, layer: Layer, result: DType, for_weights: bool) -> _Plan:
+def _plan(target: Target, layer: Layer, result: DType, for_weights: bool) -> _Workers:
     vec_size, registers = vec_size_for(target, layer.dtype, on_gpu=4), 24 if target.vector_bytes == 64 else 12
     vectors = ceil_div(layer.channels if for_weights else layer.filters, vec_size)
     strip = min(
@@ -85,13 +87,12 @@ def _plan(target: Target, layer: Layer, result: DType, for_weights: bool) -> _Pl
     )
     rows, width = min(12, registers // strip), strip * vec_size
     tile = min(1024, max(256, _TILE_ELEMENTS // layer.filters))
-    if for_weights:
-        scratch = (
-            8 * rows * (round_up(layer.channels, width) + round_up(round_up(layer.filters, rows), vec_size))
-        )
-    else:
-        scratch = 8 * rows * round_up(layer.channels, vec_size) + (tile + 1) * round_up(layer.filters, width)
-    lists = 2 * (layer.taps * tile + _LIST_ROOM) + layer.taps + 1
+    batch, x_pitch = 8 * rows, round_up(layer.channels, width if for_weights else vec_size)
+    dy_pitch = round_up(round_up(layer.filters, rows), vec_size)
+    scratch = batch * x_pitch + (
+        batch * dy_pitch if for_weights else (tile + 1) * round_up(layer.filters, width)
+    )
+    lists = 2 * (layer.taps * tile + round_up(_AHEAD, 16)) + layer.taps + 1
     kernel = layer.kernel(
         target,
         ("gemm/block.cl",),
@@ -100,9 +101,13 @@ def _plan(target: Target, layer: Layer, result: DType, for_weights: bool) -> _Pl
         1,
         FOR_WEIGHTS=for_weights,
         STRIP=strip,
-        MICRO_ROWS=rows,
+        MICRO_M=rows,
         TILE=tile,
+        BATCH=batch,
+        X_PITCH=x_pitch,
+        DY_PITCH=dy_pitch,
+        SOME_AHEAD=_AHEAD,
         SCRATCH=scratch,
         LIST_INTS=lists,
     )
-    return _Plan(kernel, tile, width, scratch, lists)
+    return _Workers(kernel, tile, width, scratch, lists)

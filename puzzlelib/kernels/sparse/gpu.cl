@@ -1,32 +1,31 @@
 // Sparse convolution on a GPU: tiles of the GEMM core, with gathered rows.
 
-#define COLUMN_TILES CEIL_DIV(A_DEPTH_FAST ? FILTERS : CHANNELS, TILE_COLUMNS)
-#define LOOKED_UP(list, count, width) ((gathered_layout){{0, width, count, GROUPS * (width)}, list})
+#include "include/collectives.cl"
 
-#if A_DEPTH_FAST
-// A tile has slots as rows and filters as columns. Its depth is the channels of each tap that any of its
+#define EITHER(a, b) ((a) | (b))
+#define COLUMN_TILES CEIL_DIV(A_K_MAJOR ? FILTERS : CHANNELS, TILE_N)
+#define LOOKED_UP(list, count, width) ((gathered_layout){{width, count, GROUPS * (width)}, list})
+
+#if A_K_MAJOR
+// A tile has slots as rows and filters as columns. Its K is the channels of each tap that any of its
 // slots has. The rows of the next tap are looked up while this one is fetched.
 KERNEL convolve_rows(PART_PARAMETERS, TENSOR(T, weight), const Part p) {
     DECLARE_TILES;
-    __local uint shared_mask;
     const int id = get_local_id(0), index = GROUP_ID, group = index / COLUMN_TILES % GROUPS;
-    const int slot = index / (COLUMN_TILES * GROUPS) * TILE_ROWS, slots = MIN(TILE_ROWS, p.count - slot);
-    const int filter = index % COLUMN_TILES * TILE_COLUMNS;
+    const int slot = index / (COLUMN_TILES * GROUPS) * TILE_M, slots = MIN(TILE_M, p.count - slot);
+    const int filter = index % COLUMN_TILES * TILE_N;
     SEEK(sources);
 
     uint mask = 0;
-    for (int i = id; i < p.taps * TILE_ROWS; i += GROUP)
-        if (i % TILE_ROWS < slots && sources[i / TILE_ROWS * p.count + slot + i % TILE_ROWS] >= 0)
-            mask |= 1u << i / TILE_ROWS;
-    if (id == 0) shared_mask = 0;
-    barrier(CLK_LOCAL_MEM_FENCE);
-    if (mask) atomic_or(&shared_mask, mask);
-    barrier(CLK_LOCAL_MEM_FENCE);
-    mask = shared_mask;
+    for (int i = id; i < p.taps * TILE_M; i += GROUP)
+        if (i % TILE_M < slots && sources[i / TILE_M * p.count + slot + i % TILE_M] >= 0)
+            mask |= 1u << i / TILE_M;
+    __local uint *shared = (__local uint *)tile_b;  // free until the loop below has passed a barrier
+    GROUP_ALL_REDUCE(uint, PLAIN, EITHER, mask, GROUP, 1, shared);
     const int written = mask || !p.adds ? p.count : 0;  // PoCL miscompiles a return between barriers
 
     const int inner = TRANSPOSED ? FILTERS : CHANNELS, outer = TRANSPOSED ? CHANNELS : FILTERS;
-    const strided_layout weights = {0, inner, outer, TAPS * inner};
+    const strided_layout weights = {inner, outer, TAPS * inner};
     x += x_offset + group * CHANNELS;
     weight += weight_offset + group * outer * TAPS * inner;
 #define ROWS_OF(taps) (sources + ((taps) ? LOWEST_BIT(taps) : 0) * p.count)
@@ -36,21 +35,21 @@ KERNEL convolve_rows(PART_PARAMETERS, TENSOR(T, weight), const Part p) {
     gathered_layout features = LOOKED_UP(ROWS_OF(mask), p.count, CHANNELS);
     A_begin(&next_a, &features, slot);
     B_begin(&stage_b, &weights, filter);
-    realv sum[ITEM_ROWS][VECTORS];
+    realv sum[ITEM_M][VECTORS];
     EACH_ROW(i) EACH_VECTOR(v) sum[i][v] = ZERO;
 
     // Each round fetches one step and multiplies the one before.
-    const int steps = COUNT_BITS(mask) * CEIL_DIV(CHANNELS, STEP_DEPTH);
+    const int steps = COUNT_BITS(mask) * CEIL_DIV(CHANNELS, TILE_K);
     for (int step = 0, k = 0, tap = 0; step <= steps; step++) {
         const int buffer = step & 1;
         if (step > 0) {
-            A_publish(&stage_a, (__local real *)tile_a[buffer]);
-            B_publish(&stage_b, (__local real *)tile_b[buffer]);
+            A_store_local(&stage_a, (__local real *)tile_a[buffer]);
+            B_store_local(&stage_b, (__local real *)tile_b[buffer]);
         }
         barrier(CLK_LOCAL_MEM_FENCE);
         if (step < steps) {
             if (k == 0) {
-                EACH(i, A_OWN_LINES) stage_a.line[i] = next_a.line[i];
+                EACH(i, A_OWN_MN) stage_a.mn[i] = next_a.mn[i];
                 tap = tap_of(&p, LOWEST_BIT(mask));
                 mask &= mask - 1;
                 features.list = ROWS_OF(mask);
@@ -58,7 +57,7 @@ KERNEL convolve_rows(PART_PARAMETERS, TENSOR(T, weight), const Part p) {
             }
             A_fetch(&stage_a, x, &features, k);
             B_fetch(&stage_b, weight + tap * inner, &weights, k);
-            k = k + STEP_DEPTH < CHANNELS ? k + STEP_DEPTH : 0;
+            k = k + TILE_K < CHANNELS ? k + TILE_K : 0;
         }
         if (step > 0) multiply_step(sum, tile_a[buffer], tile_b[buffer]);
     }
@@ -75,24 +74,24 @@ KERNEL convolve_rows(PART_PARAMETERS, TENSOR(T, weight), const Part p) {
     }
 }
 #else
-// A tile has filters as rows and channels as columns. Its depth is one split of a tap's pairs.
+// A tile has filters as rows and channels as columns. Its K is one split of a tap's pairs.
 KERNEL correlate_rows(TENSOR(T, dy), TENSOR(T, x), TENSOR(int, sources), TENSOR(int, rows),
                       TENSOR(real, partials), const Part p) {
     DECLARE_TILES;
     int index = GROUP_ID;
 #define TAKE(name, count) const int name = index % (count); index /= (count)
     TAKE(column_tile, COLUMN_TILES);
-    TAKE(row_tile, CEIL_DIV(FILTERS, TILE_ROWS));
+    TAKE(row_tile, CEIL_DIV(FILTERS, TILE_M));
     TAKE(group, GROUPS);
     TAKE(tap, TAPS);
-    const int split = index, filter = row_tile * TILE_ROWS, channel = column_tile * TILE_COLUMNS;
+    const int split = index, filter = row_tile * TILE_M, channel = column_tile * TILE_N;
     sources += sources_offset + tap * p.count, rows += rows_offset + tap * p.count;
     dy += dy_offset + group * FILTERS, x += x_offset + group * CHANNELS;
 
     int pairs = 0;
     for (int step = p.count ? 1 << (31 - clz(p.count)) : 0; step > 0; step /= 2)
         pairs += step <= p.count - pairs && sources[pairs + step - 1] >= 0 ? step : 0;
-    const int share = CEIL_DIV(pairs, p.splits * STEP_DEPTH) * STEP_DEPTH;
+    const int share = CEIL_DIV(pairs, p.splits * TILE_K) * TILE_K;
     const int begin = split * share, end = MIN(begin + share, pairs);
     const gathered_layout gradients = LOOKED_UP(rows, end, FILTERS);
     const gathered_layout features = LOOKED_UP(sources, end, CHANNELS);
@@ -101,7 +100,7 @@ KERNEL correlate_rows(TENSOR(T, dy), TENSOR(T, x), TENSOR(int, sources), TENSOR(
     B_Stage stage_b;
     A_begin(&stage_a, &gradients, filter);
     B_begin(&stage_b, &features, channel);
-    realv sum[ITEM_ROWS][VECTORS];
+    realv sum[ITEM_M][VECTORS];
     multiply_tile(sum, &stage_a, dy, &gradients, &stage_b, x, &features, begin, end, tile_a, tile_b);
 
     const uint across = ACROSS, down = DOWN;

@@ -7,10 +7,10 @@ from ...opencl.programs import Kernel
 from ...opencl.target import Target
 from ...opencl.tensor import Tensor
 from ..gemm.gpu_schedule import Tile
-from ..launch import Launch, ceil_div, groups_to_fill, pack_in_order, planned, round_up
+from ..launch import Launch, ceil_div, groups_to_fill, planned, round_up
 from ..pointwise.elementwise import assign
 from .arrangement import ConvAlgo, Part, pairs_of
-from .layer import Layer
+from .layer import Layer, pack_part
 from .rulebook import Neighbors
 
 # Few rows, since a tile multiplies each tap that any of them has.
@@ -41,14 +41,16 @@ def convolve(
 ) -> None:
     tile = _tile(layer.dtype, layer.filters)
     kernel = _kernel(x.driver.runtime.target, layer, "convolve_rows", tile, y.dtype)
-    groups = ceil_div(len(y), tile.rows) * layer.groups * ceil_div(layer.filters, tile.columns)
+    groups = ceil_div(len(y), tile.m) * layer.groups * ceil_div(layer.filters, tile.n)
     adds = len(parts[0].sources) == 1  # a part of one tap may leave rows out
-    depth = round_up(layer.channels, tile.step_depth)  # of a tap
+    k = round_up(layer.channels, tile.k)  # of a tap
     if adds:
         assign(y, 0 if bias is None else bias)
     for first_tap, sources, rows in parts:
-        parameters = pack_in_order(len(y), first_tap, len(sources), is_mirrored, adds, 0, 0, 0)
-        launch = Launch(kernel, groups, parameters, tile.work(len(sources) * depth, layer.dtype))
+        parameters = pack_part(
+            kernel, count=len(y), first_tap=first_tap, taps=len(sources), is_mirrored=is_mirrored, adds=adds
+        )
+        launch = Launch(kernel, groups, parameters, tile.work(len(sources) * k, layer.dtype))
         launch(x, sources, rows, None if adds else bias, y, weight, writes=(y,))
         adds = True
 
@@ -56,25 +58,22 @@ def convolve(
 def correlate(layer: Layer, dy: Tensor, x: Tensor, neighbors: Neighbors) -> Tensor:
     """The partial sums of the weight's gradient."""
     target, tile = x.driver.runtime.target, _tile(layer.dtype, min(layer.filters, layer.channels, 64))
-    tiles = (
-        layer.groups
-        * layer.taps
-        * ceil_div(layer.filters, tile.rows)
-        * ceil_div(layer.channels, tile.columns)
-    )
+    tiles = layer.groups * layer.taps * ceil_div(layer.filters, tile.m) * ceil_div(layer.channels, tile.n)
     wanted = ceil_div(2 * groups_to_fill(target) * 256, tiles * tile.group)
     wanted = max(min(wanted, len(dy) // _SHORTEST_SPLIT), ceil_div(len(dy), _LONGEST_CHAIN))
     splits = max(2, min(wanted, _MOST_PARTIALS // layer.weights))
     pairs, partials = pairs_of(neighbors), x._new((splits, layer.weights), compute_dtype(x.dtype))
     kernel = _kernel(target, layer, "correlate_rows", tile, partials.dtype)
-    parameters = pack_in_order(len(dy), 0, layer.taps, neighbors.is_mirrored, 0, splits, 0, 0)
+    parameters = pack_part(
+        kernel, count=len(dy), taps=layer.taps, is_mirrored=neighbors.is_mirrored, splits=splits
+    )
     launch = Launch(kernel, tiles * splits, parameters, tile.work(ceil_div(len(dy), splits), layer.dtype))
     launch(dy, x, pairs, pairs._view((0,), pairs.size // 2), partials, writes=(partials,))
     return partials
 
 
-def _tile(dtype: DType, columns: int) -> Tile:
-    return _SMALL if columns <= 32 or dtype == FLOAT64 else _MIDDLE if columns <= 64 else _WIDE
+def _tile(dtype: DType, n: int) -> Tile:
+    return _SMALL if n <= 32 or dtype == FLOAT64 else _MIDDLE if n <= 64 else _WIDE
 
 
 @planned
@@ -90,7 +89,7 @@ def _kernel(target: Target, layer: Layer, function: str, tile: Tile, result: DTy
         tile.group,
         A_LOADER="gathered",
         B_LOADER="gathered" if for_weights else "strided",
-        A_DEPTH_FAST=not for_weights,
-        B_DEPTH_FAST=not for_weights and not layer.is_transposed,
+        A_K_MAJOR=not for_weights,
+        B_K_MAJOR=not for_weights and not layer.is_transposed,
         **tile.definitions(1 if fast_a % 4 else 4, 1 if fast_b % 4 else 4),
     )

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from ...opencl.dtypes import C_NAMES, DType
 from ...opencl.programs import Kernel
 from ...opencl.target import Target
-from ..launch import make_kernel, vec_size_for
+from ..launch import make_kernel, pack, planned, vec_size_for
 
 
 class Layer(NamedTuple):
@@ -51,3 +51,9 @@ class Layer(NamedTuple):
             RESULT=C_NAMES[result],
             **more,
         )
+
+
+@planned
+def pack_part(kernel: Kernel, **fields: int) -> bytes:
+    """The Part of product.cl. Each kernel reads only some of its fields."""
+    return pack(kernel, "Part", **{"first_tap": 0, "adds": 0, "splits": 0, "tile": 0, "tasks": 0} | fields)

@@ -5,7 +5,7 @@ from ...opencl.programs import Kernel
 from ...opencl.target import Target
 from ...opencl.tensor import Tensor
 from ..cores.tasks import cut_rows
-from ..launch import Launch, expect_floats, make_kernel, pack_in_order, planned, vec_size_for
+from ..launch import Launch, expect_floats, make_kernel, pack, planned, vec_size_for
 from .rulebook import Neighbors
 
 
@@ -27,9 +27,9 @@ def sparse_pool_backward(dy: Tensor, outputs: Neighbors, notes: Tensor) -> Tenso
 def _launch(y: Tensor, neighbors: Neighbors, mode: str) -> Launch:
     target = y.driver.runtime.target
     rows = cut_rows(target, len(y), y.shape[1], vec_size_for(target, y.dtype, on_gpu=4))
-    return Launch(
-        _kernel(target, y.dtype, mode), rows.groups, pack_in_order(len(y), len(neighbors.table)) + rows.packed
-    )
+    kernel = _kernel(target, y.dtype, mode)
+    parameters = pack(kernel, "Pooling", count=len(y), taps=len(neighbors.table), rows=rows.packed)
+    return Launch(kernel, rows.groups, parameters)
 
 
 @planned

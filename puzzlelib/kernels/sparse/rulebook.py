@@ -11,7 +11,7 @@ from ...opencl.shapes import Shape, pad_shape
 from ...opencl.target import Target
 from ...opencl.tensor import Tensor
 from ...opencl.trace import untraced
-from ..launch import Launch, ceil_div, group_size, make_kernel, pack_in_order, planned
+from ..launch import Launch, ceil_div, group_size, make_kernel, pack, planned
 from ..spatial.windows import Sizes, per_axis, slide
 from .sites import Sites, expect_keys_fit, sites_among
 
@@ -131,8 +131,9 @@ def _reach(window: Window, divides: bool) -> Shape:
 def _launch(function: str, window: Window, divides: bool, own: Sites, others: int, grid: Shape) -> Launch:
     target = own.keys.driver.runtime.target
     groups = ceil_div(own.voxels, group_size(target) if target.is_gpu else _CPU_SPAN)
-    parameters = pack_in_order(own.voxels, others, pad_shape(grid[1:], 3))
-    return Launch(_kernel(target, function, window, divides), groups, parameters)
+    kernel, (depth, height, width) = _kernel(target, function, window, divides), pad_shape(grid[1:], 3)
+    sizes = {"depth": depth, "height": height, "width": width}
+    return Launch(kernel, groups, pack(kernel, "Search", count=own.voxels, others=others, **sizes))
 
 
 @planned

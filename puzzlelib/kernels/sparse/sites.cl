@@ -49,11 +49,8 @@ KERNEL keep_flagged(TENSOR(long, keys), TENSOR(int, places), TENSOR(long, kept),
     EACH_TASK(i, count) if (places[i + 1] != places[i]) kept[places[i]] = keys ? keys[keys_offset + i] : i;
 }
 
-typedef struct {
-    int keys, wanted;
-} Counts;
-
-KERNEL rank_keys(TENSOR(long, keys), TENSOR(long, wanted), TENSOR(int, ranks), const Counts count) {
+KERNEL rank_keys(TENSOR(long, keys), const int known, TENSOR(long, wanted), TENSOR(int, ranks),
+                 const int count) {
     SEEK(keys), SEEK(wanted), SEEK(ranks);
-    EACH_TASK(i, count.wanted) ranks[i] = rank_of(keys, count.keys, wanted[i]);
+    EACH_TASK(i, count) ranks[i] = rank_of(keys, known, wanted[i]);
 }

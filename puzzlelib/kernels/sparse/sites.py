@@ -17,7 +17,8 @@ from ...opencl.trace import untraced
 from ..cores.scan import exclusive_scan
 from ..cores.sort import sort_keys
 from ..cores.tasks import groups_for
-from ..launch import Launch, make_kernel, pack_in_order, planned
+from ..launch import Launch, make_kernel, pack, planned
+from ..launch.primitive import pack_number
 from ..movement.indices import Indices
 from ..pointwise.elementwise import assign, convert
 
@@ -121,28 +122,21 @@ def counted(flags: Tensor) -> tuple[Tensor, int]:
 def ranks_of(sites: Sites, keys: Tensor) -> Tensor:
     """For each key, the number of voxels before it."""
     ranks = keys._new(dtype=INT32)
-    for_each(
-        keys.size, "rank_keys", sites.keys, keys, ranks, parameters=pack_in_order(sites.voxels, keys.size)
-    )
+    for_each(keys.size, "rank_keys", sites.keys, np.int32(sites.voxels), keys, ranks)
     return ranks
 
 
-def for_each(count: int, function: str, *tensors: Any, parameters: bytes | None = None) -> None:
-    """The kernel writes its last Tensor."""
-    target = tensors[-1].driver.runtime.target
-    launch = Launch(
-        _kernel(target, function, INT32, 1), groups_for(target, count), parameters or pack_in_order(count)
-    )
-    launch(*tensors, writes=tensors[-1:])
+def for_each(count: int, function: str, *arguments: Any) -> None:
+    """The kernel writes its last argument."""
+    target = arguments[-1].driver.runtime.target
+    launch = Launch(_kernel(target, function, INT32, 1), groups_for(target, count), pack_number(count, INT32))
+    launch(*arguments, writes=arguments[-1:])
 
 
 def _on_grid(function: str, indices: Tensor, grid: Shape) -> Launch:
     target, count = indices.driver.runtime.target, len(indices)
-    return Launch(
-        _kernel(target, function, indices.dtype, len(grid)),
-        groups_for(target, count),
-        pack_in_order(count, grid),
-    )
+    kernel = _kernel(target, function, indices.dtype, len(grid))
+    return Launch(kernel, groups_for(target, count), pack(kernel, "Grid", count=count, size=grid))
 
 
 @planned

@@ -6,12 +6,12 @@
 typedef struct {
     Grid grid;  // counts the points, and has x first too
     int features, voxels, room;
-    float lowest[AXES], side[AXES];
+    float lowest[AXES], sides[AXES];
 } Voxels;
 
 // The cell along one axis, or -1, also for NaN.
 INLINE int cell_of(const __global float *point, const Voxels *v, int axis) {
-    const float cell = floor(rounded_divide(point[axis] - v->lowest[axis], v->side[axis]));
+    const float cell = floor(rounded_divide(point[axis] - v->lowest[axis], v->sides[axis]));
     return cell >= 0 && cell < v->grid.size[axis] ? (int)cell : -1;
 }
 

@@ -1,7 +1,6 @@
 """The launcher of voxels.cl."""
 
 import math
-import struct
 from typing import NamedTuple
 
 from ...opencl.dtypes import FLOAT32, INT32, INT64
@@ -12,7 +11,7 @@ from ...opencl.tensor import Tensor
 from ...opencl.trace import untraced
 from ..cores.sort import sort_keys
 from ..cores.tasks import groups_for
-from ..launch import Launch, make_kernel, pack_in_order, planned
+from ..launch import Launch, make_kernel, pack, planned
 from ..pointwise.elementwise import assign
 from .sites import counted, first_flags
 
@@ -36,9 +35,9 @@ def voxelize(
     target, (count, features), axes = points.driver.runtime.target, points.shape, len(cells.sizes)
 
     def launch(function: str, voxels: int) -> Launch:
-        places = struct.pack(f"={2 * axes}f", *cells.lowest, *cells.sides)
-        parameters = pack_in_order(count, cells.sizes, features, voxels, room) + places
-        return Launch(_kernel(target, function, axes), groups_for(target, count), parameters)
+        kernel, grid = _kernel(target, function, axes), {"count": count, "size": cells.sizes}
+        parameters = pack(kernel, "Voxels", cells, grid=grid, features=features, voxels=voxels, room=room)
+        return Launch(kernel, groups_for(target, count), parameters)
 
     keys = points._new((count,), INT64)
     launch("locate_points", 0)(points, keys, writes=(keys,))

@@ -15,7 +15,7 @@ from ....kernels.gemm.epilogue import Epilogue
 from ....kernels.launch.primitive import pack_number
 from ....kernels.spatial.windows import hashable
 from ....opencl import Tensor
-from ....opencl.dtypes import FLOAT16, FLOAT32
+from ....opencl.dtypes import BFLOAT16, FLOAT16, FLOAT32
 from ....opencl.shapes import Shape
 from ...record import Case, Check, Host
 from .passes import CHECKS as PASSES
@@ -24,7 +24,7 @@ from .passes import Layer
 _convolve = PASSES[0].reference
 
 # leaky_relu(sum + side, slope)
-_TAIL = Expression(
+_EPILOGUE_OP = Expression(
     3,
     (Call("pointwise/elementwise.cl", "add", (0, 1)), Call("pointwise/functions.cl", "leaky_relu", (3, 2))),
     (4,),
@@ -66,7 +66,7 @@ def _passes(
                 samples=list(map(case, layers)),
                 scaled=partial(lambda case, n: case(scaled(n)), case),
                 bad=(),
-                dtypes=(FLOAT32, FLOAT16),
+                dtypes=(FLOAT32, FLOAT16, BFLOAT16),
             )
 
 
@@ -93,7 +93,7 @@ _ALGORITHMS: dict[str, Algorithm] = {
 }
 _WITH_EPILOGUE = [
     ("implicit", Layer((3, 4, 13, 11), (6, 2, 3, 3), padding=1, groups=2)),
-    ("implicit", Layer((1, 300, 3, 5), (5, 300, 3, 3), padding=1)),  # in splits
+    ("implicit", Layer((1, 300, 3, 5), (5, 300, 3, 3), padding=1)),  # with split-K
     ("depthwise", Layer((3, 3, 9, 21), (6, 1, 3, 3), padding=1, groups=3)),
     ("depthwise", Layer((2, 13, 5, 7), (13, 1, 3, 3), padding=1, groups=13)),
     ("winograd", Layer((2, 3, 37, 35), (5, 3, 3, 3), padding=1)),
@@ -101,26 +101,28 @@ _WITH_EPILOGUE = [
 ]
 
 
-def _tail(name: str, side: Tensor, x: Tensor, weight: Tensor, bias: Tensor, *geometry: Any) -> Any:
+def _with_epilogue_op(
+    name: str, side: Tensor, x: Tensor, weight: Tensor, bias: Tensor, *geometry: Any
+) -> Any:
     y, plain = side._new(), side._new()
-    epilogue = Epilogue(bias, _TAIL, side, [pack_number(_SLOPE, FLOAT32)], plain)
+    epilogue = Epilogue(bias, _EPILOGUE_OP, side, [pack_number(_SLOPE, FLOAT32)], plain)
     _ALGORITHMS[name].forward(_problem(x.shape, weight.shape, geometry), x, weight, y, epilogue)
     return y, plain
 
 
-def _tail_reference(name: str, side: Host, *arguments: Any) -> tuple[Host, Host]:
+def _with_epilogue_op_reference(name: str, side: Host, *arguments: Any) -> tuple[Host, Host]:
     plain = _convolve(*arguments)
     return np.maximum(plain + side, _SLOPE * (plain + side)), plain
 
 
-def _tallies(name: str, x: Tensor, weight: Tensor, bias: Tensor, *geometry: Any) -> Any:
+def _with_stats(name: str, x: Tensor, weight: Tensor, bias: Tensor, *geometry: Any) -> Any:
     problem = _problem(x.shape, weight.shape, geometry)
     y, moments = x._new(problem.output_shape), (bias._new(), bias._new())
     _ALGORITHMS[name].forward(problem, x, weight, y, Epilogue(bias, moments=moments))
     return y, *moments
 
 
-def _tallies_reference(name: str, *arguments: Any) -> tuple[Host, Host, Host]:
+def _with_stats_reference(name: str, *arguments: Any) -> tuple[Host, Host, Host]:
     y = _convolve(*arguments)
     return y, y.mean((0, 2, 3)) - y[0, :, 0, 0], y.var((0, 2, 3))
 
@@ -135,16 +137,16 @@ CHECKS = [
     *_passes("direct", direct, _DIRECT, lambda n: Layer((n // 2, 3, 2 * n, 2 * n), (n, 3, 3, 3), padding=1)),
     Check(
         "conv_tail",
-        _tail,
-        _tail_reference,
+        _with_epilogue_op,
+        _with_epilogue_op_reference,
         [Case(name, layer.result(), *layer.forward().args) for name, layer in _WITH_EPILOGUE],
         None,
-        dtypes=(FLOAT32, FLOAT16),
+        dtypes=(FLOAT32, FLOAT16, BFLOAT16),
     ),
     Check(
         "conv_tallies",
-        _tallies,
-        _tallies_reference,
+        _with_stats,
+        _with_stats_reference,
         [Case(name, *layer.forward().args) for name, layer in _WITH_EPILOGUE],
         None,
         dtypes=(FLOAT32,),

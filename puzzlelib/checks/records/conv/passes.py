@@ -122,7 +122,7 @@ _DEPTHWISE = [
     Layer((0, 3, 5, 5), (3, 1, 3, 3), groups=3),
     Layer((2, 3, 10, 37), (6, 1, 3, 3), 2, [(1, 0), (3, 2)], groups=3),
     Layer((1, 2, 4, 19, 14), (2, 1, 2, 3, 9), (2, 3, 3), (1, 4, 4), (1, 2, 1), groups=2),
-    # These have channels enough for a CPU's lanes.
+    # These have channels enough for a CPU's vectors.
     Layer((2, 13, 9, 7), (13, 1, 3, 3), padding=1, groups=13),
     Layer((0, 13, 5, 5), (13, 1, 3, 3), groups=13),
     Layer((1, 11, 23, 101), (11, 1, 3, 4), (2, 3), [(1, 4), (5, 2)], (2, 1), groups=11),

@@ -105,7 +105,7 @@ backward = _passes
 
 
 def _wild(*shape: int) -> Array:
-    """Some points are whole, on the border, huge, infinite or NaN."""
+    """Some points are integers, on the border, huge, infinite or NaN."""
 
     def make(random: np.random.Generator) -> Any:
         special = random.choice([0, -1, 1, -2, 6e4, -6e4, np.inf, -np.inf, np.nan], shape)

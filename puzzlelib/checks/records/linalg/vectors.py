@@ -7,7 +7,7 @@ import numpy as np
 
 from .... import kernels
 from ....errors import ArgumentError
-from ....opencl.dtypes import FLOAT16, FLOAT32
+from ....opencl.dtypes import BFLOAT16, FLOAT16, FLOAT32
 from ...record import Bad, Case, Check, Host, given, normal
 from ..gemm.grouped import accumulated
 
@@ -98,7 +98,7 @@ CHECKS = [
         _of_two("gi,gi->g"),
         [Case(normal(37, 19), normal(37, 19)), Case(normal(37, 5), normal(37, 5), normal(37), 0.5, -2)],
         lambda n: Case(normal(n * n, 3000), normal(n * n, 3000)),
-        dtypes=(FLOAT32, FLOAT16),
+        dtypes=(FLOAT32, FLOAT16, BFLOAT16),
     ),
     _check(
         kernels.vector_norm,
@@ -106,7 +106,7 @@ CHECKS = [
         [Case(normal(7, 151, std=100)), Case(normal(7, 151), 1)],
         lambda n: Case(normal(n, n, 56, 56)),
         Bad(Case(normal(3), 3), ArgumentError, "ord is 1 or 2"),
-        dtypes=(FLOAT32, FLOAT16),
+        dtypes=(FLOAT32, FLOAT16, BFLOAT16),
     ),
     _check(kernels.outer, _of_two("i,j->ij"), [Case(normal(7), normal(37), None, 0.5)], None),
     _check(

@@ -1,4 +1,4 @@
-"""Convolutions whose filters see one channel. That is too little depth for a matrix product."""
+"""Convolutions whose filters see one channel. That is too short a K for a matrix product."""
 
 from types import ModuleType
 

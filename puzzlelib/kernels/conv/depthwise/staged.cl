@@ -1,7 +1,7 @@
-// CPU: 2-D depthwise convolution with channels as the components, so that no width or stride needs a mask. A task
-// has a vector of channels and a run of bands, which are whole rows of one image.
+// CPU: 2-D depthwise convolution with channels as a vector's components, so that no width or stride needs a
+// mask. A task has a vector of channels and a run of bands, which are whole rows of one image.
 //
-// All passes walk a `target` plane and read windows of a `source` plane. In backward-data these are dx and
+// All passes visit a `target` plane and read windows of a `source` plane. In backward-data these are dx and
 // dy, and a tap reaches a pixel only where the stride divides their distance:
 //   source = (target * SCALE + origin + tap * STEP) / DIVISOR       along each of the axes _Y and _X
 
@@ -11,7 +11,7 @@
 
 typedef struct {
     int channels, height, width, source_height, source_width;
-    int origin_y, origin_x;  // origin_x is split into whole steps of DIVISOR_X and `lead`, 0 or negative
+    int origin_y, origin_x;  // origin_x is split into full steps of DIVISOR_X and `lead`, 0 or negative
     int lead, inner_begin, inner_end, steps;  // the inner steps of a row touch no border
     int band_rows, bands, task_bands, tasks;
     Divisor down, vectors;
@@ -80,7 +80,7 @@ INLINE void visit(const Problem *p, const __global realv **rows, int step, const
     }
 }
 
-INLINE void walk_band(const Problem *p, const Task *task, Band band, realv *taps, realv shift) {
+INLINE void convolve_band(const Problem *p, const Task *task, Band band, realv *taps, realv shift) {
     NO_UNROLL for (int y = 0; y < band.target.height; y++) {
         const __global realv *rows[TAPS_Y];
         EACH(ty, TAPS_Y) {
@@ -100,7 +100,7 @@ INLINE void walk_band(const Problem *p, const Task *task, Band band, realv *taps
 #if !WEIGHTS
 KERNEL staged_gather(TENSOR(T, sources), TENSOR(T, weight), OUTPUT_PARAMETERS, TENSOR(real, scratch),
                      TENSOR(int, ticket), const Problem p) {
-    SEEK(sources), SEEK(weight), SEEK(tallies), SEEK(scratch), SEEK(ticket);
+    SEEK(sources), SEEK(weight), SEEK(stats), SEEK(scratch), SEEK(ticket);
     Task task = start_worker(&p, scratch);
     EACH_DRAWN(index, ticket, p.tasks) {
         start_task(&p, &task, index);
@@ -112,13 +112,13 @@ KERNEL staged_gather(TENSOR(T, sources), TENSOR(T, weight), OUTPUT_PARAMETERS, T
 
         NO_UNROLL for (int at = task.first_band; at < task.end_band; at++) {
             const Band band = stage_band(&p, &task, sources, at);
-            walk_band(&p, &task, band, taps, shift);
+            convolve_band(&p, &task, band, taps, shift);
             const Output output = OUTPUT_FROM(band.plane * p.height * p.width);
             unstage_results(&output, task.target, p.height, p.width, task.lines, band.target,
                             band.target_ahead);
-            if (TALLIES)
-                tally_results(tallies + at * p.channels + task.channel, p.bands * p.channels, task.target,
-                              band.target.height * p.width, present);
+            if (CHANNEL_STATS)
+                put_channel_stats(stats + at * p.channels + task.channel, p.bands * p.channels, task.target,
+                                  band.target.height * p.width, present);
         }
     }
 }
@@ -138,7 +138,7 @@ KERNEL staged_weights(TENSOR(T, dy), TENSOR(T, x), TENSOR(real, partials), TENSO
                             band.target, band.target_ahead);
             realv sums[TAPS];  // of one band, which keeps the chains of roundings short
             EACH(i, TAPS) sums[i] = ZERO;
-            walk_band(&p, &task, band, sums, ZERO);
+            convolve_band(&p, &task, band, sums, ZERO);
             EACH(i, TAPS) totals[i] += sums[i];
         }
         EACH(i, TAPS) task.target[i] = totals[i];

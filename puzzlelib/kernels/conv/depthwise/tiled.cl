@@ -1,11 +1,11 @@
-// Depthwise convolution with pixels as the components. There are three spatial axes, of which the outer may have
-// size 1.
+// Depthwise convolution with pixels as a vector's components. There are three spatial axes, of which the
+// outer may have size 1.
 //
 // A tile is ROWS rows of one vector in one plane. Each row that it reads serves all rows that it overlaps.
 // The window belongs to the layer and is compiled in: WINDOW_i is "taps, stride, dilation" of axis i, the
-// innermost first. If it is SMALL, its loops unroll and the tests of which tap meets which row fold away.
+// innermost first. If it is SMALL, its loops unroll and the tests of which tap meets which row vanish.
 
-#define EACH_ROW(r) UNROLL for (int r = 0; r < ROWS; r++)
+#define EACH_ROW(r) EACH(r, ROWS)
 #if SMALL
 #define WINDOW_LOOP UNROLL for
 #else
@@ -64,8 +64,8 @@ KERNEL depthwise(TENSOR(T, x), TENSOR(T, weight), OUTPUT_PARAMETERS, const Depth
     SEEK(x), SEEK(weight), SEEK(bias);
     const Axis ax = AXIS(0), ay = AXIS(1), az = AXIS(2);
     const Output output = OUTPUT_FROM(0);
-    Tally tally = NO_TALLY;
-#if TALLIES
+    RunningStats running = NO_STATS;
+#if CHANNEL_STATS
     int split = GROUP_ID;
     const int own_filter = divmod(&split, p.filters);
     EACH_TILE_OF_SPLIT(index, split) {
@@ -100,19 +100,19 @@ KERNEL depthwise(TENSOR(T, x), TENSOR(T, weight), OUTPUT_PARAMETERS, const Depth
         const int at = tile.plane * p.positions + (tile.z * ay.outputs + tile.y) * ax.outputs + tile.x;
         EACH_ROW(r) if (tile.y + r < ay.outputs) {
             put(&output, sum[r], at + r * ax.outputs, 1, prefix_mask(ax.outputs - tile.x));
-            if (TALLIES) count_in(&tally, sum[r], prefix_mask(ax.outputs - tile.x));
+            if (CHANNEL_STATS) add_to_stats(&running, sum[r], prefix_mask(ax.outputs - tile.x));
         }
     }
-#if TALLIES
-    __local Total totals[GROUP];
-    const Total total = team_total(tally, GROUP, totals);
+#if CHANNEL_STATS
+    __local Stats shared[GROUP];
+    const Stats own = reduce_stats(running, GROUP, shared);
     const int groups = p.filters.value * MAX(CEIL_DIV(p.tiles, p.split_tiles), 1);
-    if (get_local_id(0) == 0) put_total(tallies + tallies_offset + GROUP_ID, groups, total);
+    if (get_local_id(0) == 0) put_stats(stats + stats_offset + GROUP_ID, groups, own);
 #endif
 }
 
-// A gather. Tiles cover the padded image, and components are pixels one stride apart, which the same taps reach
-// from neighbouring outputs. A tile does each remainder by that stride in turn.
+// A gather. Tiles cover the padded image, and components are pixels one stride apart, which the same taps
+// reach from neighbouring outputs. A tile does each remainder by that stride in turn.
 KERNEL depthwise_backward_data(TENSOR(T, dy), TENSOR(T, weight), TENSOR(T, dx), const Depthwise p) {
     SEEK(dy), SEEK(weight), SEEK(dx);
     const Axis ax = AXIS(0), ay = AXIS(1), az = AXIS(2);
@@ -164,7 +164,6 @@ KERNEL depthwise_backward_data(TENSOR(T, dy), TENSOR(T, weight), TENSOR(T, dx), 
 KERNEL depthwise_backward_weights(TENSOR(T, dy), TENSOR(T, x), TENSOR(real, partials), const Depthwise p) {
     SEEK(dy), SEEK(x), SEEK(partials);
     const Axis ax = AXIS(0), ay = AXIS(1), az = AXIS(2);
-    const int id = get_local_id(0);
     int split = GROUP_ID;
     const int tx = divmod(&split, p.blocks[0]) * BLOCK_X, ty = divmod(&split, p.blocks[1]) * BLOCK_Y;
     const int tz = divmod(&split, p.blocks[2]), filter = divmod(&split, p.filters);
@@ -202,14 +201,11 @@ KERNEL depthwise_backward_weights(TENSOR(T, dy), TENSOR(T, x), TENSOR(real, part
     const int slab = (split * p.filters.value + filter) * az.taps + tz;
     __global real *out = partials + (slab * ay.taps + ty) * ax.taps + tx;
 #if GPU
-    __local real shared[BLOCK_Y * BLOCK_X][GROUP + 1];
-    EACH(b, BLOCK_Y) EACH(a, BLOCK_X) shared[b * BLOCK_X + a][id] = sum[b][a];
-    barrier(CLK_LOCAL_MEM_FENCE);
-    for (int tap = id; tap < BLOCK_Y * BLOCK_X; tap += GROUP) {
+    DECLARE_TERMS(terms, BLOCK_Y * BLOCK_X);
+    EACH(b, BLOCK_Y) EACH(a, BLOCK_X) terms[b * BLOCK_X + a][get_local_id(0)] = sum[b][a];
+    EACH_GROUP_SUM(tap, BLOCK_Y * BLOCK_X) {
         const int b = tap / BLOCK_X, a = tap % BLOCK_X;
-        real all = 0;
-        _Pragma("unroll 8") for (int member = 0; member < GROUP; member++) all += shared[tap][member];
-        if (ty + b < ay.taps && tx + a < ax.taps) out[b * ax.taps + a] = all;
+        if (ty + b < ay.taps && tx + a < ax.taps) out[b * ax.taps + a] = sum_of_terms(terms[tap]);
     }
 #else
     EACH(b, BLOCK_Y) EACH(a, BLOCK_X)

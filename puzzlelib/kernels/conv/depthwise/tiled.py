@@ -2,25 +2,15 @@
 
 import math
 
-from ....opencl.dtypes import DType, compute_dtype
+from ....opencl.dtypes import DType
 from ....opencl.programs import Kernel
 from ....opencl.shapes import Shape
 from ....opencl.target import Target
 from ....opencl.tensor import Tensor
 from ....opencl.watchdog import work_of
-from ...cores.sums import add_up
-from ...gemm.epilogue import Ending, Epilogue
-from ...launch import (
-    Launch,
-    ceil_div,
-    divisor,
-    groups_to_fill,
-    make_kernel,
-    pack_in_order,
-    planned,
-    round_up,
-    vec_size_for,
-)
+from ...gemm.epilogue import PLAIN, Epilogue, EpilogueConfig
+from ...gemm.launches import ProductLaunch
+from ...launch import Launch, ceil_div, groups_to_fill, pack, planned, round_up, vec_size_for
 from ...spatial.windows import Axis
 from ..problem import Problem
 
@@ -28,20 +18,14 @@ _ROWS = 4
 _LONG_PLANE = 4  # tiles
 _CPU_RUN = 64
 _BLOCK = 7  # taps along an axis whose sums a work-item keeps in registers
-_GPU_TEAM = 64  # a small one, because few tiles share each filter
+_SPLIT_GROUP = 64  # a small one, because few tiles share each filter
 _MOST_STEPS = 512  # a longer chain of float additions loses too much
-_TALLY_STEPS = {"gpu": 8, "cpu": 256}  # the tiles that a work-item counts in one tally
+_STATS_STEPS = {"gpu": 8, "cpu": 256}  # the tiles that a work-item adds to its channel statistics
 _SINGLE = Axis(size=1, outputs=1, taps=1, stride=1, dilation=1, before=0, after=0)
 
 
-_PLAIN = Ending()
-
-
 def forward(p: Problem, x: Tensor, weight: Tensor, y: Tensor, epilogue: Epilogue) -> None:
-    launch, parts = _plan_forward(y.driver.runtime.target, y.dtype, p, epilogue.ending)
-    output = epilogue.output(y, parts)
-    launch(x, weight, *output.arguments, writes=output.written)
-    output.finish()
+    _plan_forward(y.driver.runtime.target, y.dtype, p, epilogue.config).forward(x, weight, y, epilogue)
 
 
 def backward_data(p: Problem, dy: Tensor, weight: Tensor, dx: Tensor) -> None:
@@ -49,10 +33,7 @@ def backward_data(p: Problem, dy: Tensor, weight: Tensor, dx: Tensor) -> None:
 
 
 def backward_weights(p: Problem, dy: Tensor, x: Tensor, dweight: Tensor) -> None:
-    launch, splits = _plan_backward_weights(dy.driver.runtime.target, dy.dtype, p)
-    partials = dy._new((splits, dweight.size), compute_dtype(dy.dtype))
-    launch(dy, x, partials, writes=(partials,))
-    add_up(partials, (0,), dweight, dy.dtype)
+    _plan_backward_weights(dy.driver.runtime.target, dy.dtype, p).backward_weights(dy, x, dweight)
 
 
 def _xyz(problem: Problem) -> tuple[Axis, ...]:
@@ -73,19 +54,17 @@ def _kernel(
     problem: Problem,
     function: str,
     group: int | None = None,
-    ending: Ending = _PLAIN,
+    config: EpilogueConfig = PLAIN,
 ) -> Kernel:
     x, y, _ = _xyz(problem)
     reach = (_ROWS - 1) * y.stride + (y.taps - 1) * y.dilation
-    return make_kernel(
+    return config.kernel(
         target,
-        (*ending.files, "conv/depthwise/tiled.cl"),
+        ["conv/depthwise/tiled.cl"],
         function,
         dtype,
         vec_size=vec_size_for(target, dtype, on_gpu=1),
         group=group,
-        label=ending.label(function),
-        **ending.definitions,
         AHEAD_BYTES=3072,  # beyond the rows of a tile
         ROWS=_rows(problem),
         RUN=1 if target.is_gpu else _CPU_RUN,
@@ -110,13 +89,19 @@ def _grid(target: Target, dtype: DType, problem: Problem, extents: Shape) -> Sha
     return ceil_div(width, vec_size_for(target, dtype, on_gpu=1)), ceil_div(height, _rows(problem)), depth
 
 
-def _parameters(problem: Problem, grid: Shape, tiles: int, split_tiles: int = 0) -> bytes:
-    axes = _xyz(problem)
-    return pack_in_order(
-        ((axis.size, axis.outputs, axis.before) for axis in axes),
-        (math.prod(axis.size for axis in axes), math.prod(axis.outputs for axis in axes), tiles),
-        map(divisor, (*grid, problem.groups, problem.filters, *_blocks(problem), _all_filters(problem))),
-        split_tiles,
+def _parameters(kernel: Kernel, problem: Problem, grid: Shape, tiles: int, split_tiles: int = 0) -> bytes:
+    return pack(
+        kernel,
+        "Depthwise",
+        problem,
+        axis=_xyz(problem),
+        tiles=tiles,
+        grid=grid,
+        channels=problem.groups,
+        multiplier=problem.filters,
+        blocks=_blocks(problem),
+        filters=_all_filters(problem),
+        split_tiles=split_tiles,
     )
 
 
@@ -130,36 +115,40 @@ def _over_tiles(
     target: Target, kernel: Kernel, problem: Problem, grid: Shape, planes: int, tile_work: int
 ) -> Launch:
     tiles, share = problem.images * planes * math.prod(grid), kernel.group_size if target.is_gpu else _CPU_RUN
-    return Launch(kernel, ceil_div(tiles, share), _parameters(problem, grid, tiles), share * tile_work)
+    return Launch(
+        kernel, ceil_div(tiles, share), _parameters(kernel, problem, grid, tiles), share * tile_work
+    )
 
 
 def _over_splits(
     target: Target, kernel: Kernel, problem: Problem, grid: Shape, units: int, steps: int, tile_work: int
-) -> tuple[Launch, int]:
-    """A group for each of `units` and each split of a filter's tiles. With the number of splits."""
-    tiles, team = problem.images * math.prod(grid), kernel.group_size
-    wanted = groups_to_fill(target) * (256 // team if target.is_gpu else 1)
-    splits = max(ceil_div(wanted, max(units, 1)), ceil_div(tiles, team * steps))
-    split_tiles = max(team, round_up(ceil_div(tiles, splits), team))
+) -> ProductLaunch:
+    """A group for each of `units` and each split of a filter's tiles."""
+    tiles, group = problem.images * math.prod(grid), kernel.group_size
+    wanted = groups_to_fill(target) * (256 // group if target.is_gpu else 1)
+    splits = max(ceil_div(wanted, max(units, 1)), ceil_div(tiles, group * steps))
+    split_tiles = max(group, round_up(ceil_div(tiles, splits), group))
     if not target.is_gpu and math.prod(grid) >= _LONG_PLANE:  # a plane at a time reads memory in order
         split_tiles = min(split_tiles, math.prod(grid))
     splits = max(1, ceil_div(tiles, split_tiles))
-    parameters = _parameters(problem, grid, tiles, split_tiles)
-    return Launch(kernel, units * splits, parameters, split_tiles * tile_work), splits
+    parameters = _parameters(kernel, problem, grid, tiles, split_tiles)
+    return ProductLaunch(Launch(kernel, units * splits, parameters, split_tiles * tile_work), splits)
 
 
-def _team(target: Target) -> int:
-    return min(_GPU_TEAM, target.max_group) if target.is_gpu else 1
+def _split_group(target: Target) -> int:
+    return min(_SPLIT_GROUP, target.max_group) if target.is_gpu else 1
 
 
 @planned
-def _plan_forward(target: Target, dtype: DType, problem: Problem, ending: Ending) -> tuple[Launch, int]:
+def _plan_forward(target: Target, dtype: DType, problem: Problem, config: EpilogueConfig) -> ProductLaunch:
     grid = _grid(target, dtype, problem, tuple(axis.outputs for axis in _xyz(problem)))
-    kernel = _kernel(target, dtype, problem, "depthwise", _team(target) if ending.tallies else None, ending)
+    kernel = _kernel(
+        target, dtype, problem, "depthwise", _split_group(target) if config.has_stats else None, config
+    )
     filters, work = _all_filters(problem), _tile_work(dtype, problem, math.prod(problem.kernel))
-    if ending.tallies:
-        return _over_splits(target, kernel, problem, grid, filters, _TALLY_STEPS[target.schedule], work)
-    return _over_tiles(target, kernel, problem, grid, filters, work), 0
+    if config.has_stats:
+        return _over_splits(target, kernel, problem, grid, filters, _STATS_STEPS[target.schedule], work)
+    return ProductLaunch(_over_tiles(target, kernel, problem, grid, filters, work))
 
 
 @planned
@@ -172,8 +161,8 @@ def _plan_backward_data(target: Target, dtype: DType, problem: Problem) -> Launc
 
 
 @planned
-def _plan_backward_weights(target: Target, dtype: DType, problem: Problem) -> tuple[Launch, int]:
-    kernel = _kernel(target, dtype, problem, "depthwise_backward_weights", _team(target))
+def _plan_backward_weights(target: Target, dtype: DType, problem: Problem) -> ProductLaunch:
+    kernel = _kernel(target, dtype, problem, "depthwise_backward_weights", _split_group(target))
     grid = _grid(target, dtype, problem, tuple(axis.outputs for axis in _xyz(problem)))
     units = _all_filters(problem) * math.prod(_blocks(problem))
     work = _tile_work(dtype, problem, math.prod(map(_block, _xyz(problem)[:2])))

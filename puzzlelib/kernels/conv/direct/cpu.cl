@@ -18,17 +18,15 @@ typedef struct {
 typedef struct {
     __global realv *weights, *stage;  // [vector][weight] and [vector][pixel]
     __global real *copy;
-    int at[DEPTH + MOST_ROWS];  // the place of each weight's pixel in the copy
+    int at[FILTER_SIZE + MOST_ROWS];  // the place of each weight's pixel in the copy
 } Worker;
-
-#define WEIGHT_PITCH (DEPTH + VEC_SIZE + 1)
 
 INLINE void start_worker(Worker *worker, const Problem *p, __global real *scratch) {
     worker->weights = (__global realv *)scratch + get_global_id(0) * p->scratch;
     worker->stage = worker->weights + VECTORS * WEIGHT_PITCH;
     worker->copy = (__global real *)(worker->stage + VECTORS * p->stage_pitch);
-    NO_UNROLL for (int d = 0; d < DEPTH + MOST_ROWS; d++) {
-        const Tap tap = find_tap(&p->w, MIN(d, DEPTH - 1));
+    NO_UNROLL for (int d = 0; d < FILTER_SIZE + MOST_ROWS; d++) {
+        const Tap tap = find_tap(&p->w, MIN(d, FILTER_SIZE - 1));
         worker->at[d] = (tap.channel * p->copy_rows + tap.y) * p->copy_pitch + tap.x;
     }
 }
@@ -56,7 +54,7 @@ INLINE void copy_pixels(const Problem *p, const __global T *images, int image, R
     }
 }
 
-#define EACH_BLOCK_OF(share, index) \
+#define EACH_BLOCK_OF(share, index)                                                                       \
     NO_UNROLL for (int index = share * p.task_blocks; index < MIN((share + 1) * p.task_blocks, p.blocks); \
                    index++)
 
@@ -65,7 +63,7 @@ INLINE void convolve_pixels(const int pixels, const Worker *worker, const __glob
                             const realv *shift, __global realv *to, int pitch) {
     Sums sums;
     EACH_SUM(pixels, i, v) sums.of[i][v] = ZERO;
-    NO_UNROLL for (long d = 0; d < DEPTH; d++) {
+    NO_UNROLL for (long d = 0; d < FILTER_SIZE; d++) {
         const __global real *pixel = corner + worker->at[d];
         EACH_SUM(pixels, i, v) sums.of[i][v] += pixel[i * STRIDE] * worker->weights[v * WEIGHT_PITCH + d];
     }
@@ -74,7 +72,7 @@ INLINE void convolve_pixels(const int pixels, const Worker *worker, const __glob
 
 KERNEL direct_forward(TENSOR(T, images), TENSOR(T, weight), OUTPUT_PARAMETERS, TENSOR(real, scratch),
                       TENSOR(int, ticket), const Problem p) {
-    SEEK(images), SEEK(weight), SEEK(tallies), SEEK(scratch), SEEK(ticket);
+    SEEK(images), SEEK(weight), SEEK(stats), SEEK(scratch), SEEK(ticket);
     const int filters = p.w.filters, height = p.w.y.outputs, width = p.w.x.outputs;
     Worker worker;
     start_worker(&worker, &p, scratch);
@@ -83,8 +81,8 @@ KERNEL direct_forward(TENSOR(T, images), TENSOR(T, weight), OUTPUT_PARAMETERS, T
         const int filter = divmod(&share, p.groups) * GROUP_FILTERS;
         realv shift[VECTORS];
         NO_UNROLL for (int v = 0, own = filter; v < VECTORS; v++, own += VEC_SIZE) {
-            stage_lines(worker.weights + v * WEIGHT_PITCH, weight + own * DEPTH, DEPTH, filters - own,
-                        DEPTH, 0);
+            stage_lines(worker.weights + v * WEIGHT_PITCH, weight + own * FILTER_SIZE, FILTER_SIZE,
+                        filters - own, FILTER_SIZE, 0);
             shift[v] = bias ? LOAD(T, bias + bias_offset + own, 1, prefix_mask(filters - own)) : ZERO;
         }
         EACH_BLOCK_OF(share, index) {
@@ -104,9 +102,9 @@ KERNEL direct_forward(TENSOR(T, images), TENSOR(T, weight), OUTPUT_PARAMETERS, T
                 const Output output = OUTPUT_FROM((image * filters + own) * height * width);
                 const __global realv *stage = worker.stage + v * p.stage_pitch;
                 unstage_results(&output, stage, height, width, filters - own, r, r.height * r.width);
-                if (TALLIES)
-                    tally_results(tallies + index * filters + own, p.blocks * filters, stage,
-                                  r.height * r.width, prefix_mask(filters - own));
+                if (CHANNEL_STATS)
+                    put_channel_stats(stats + index * filters + own, p.blocks * filters, stage,
+                                      r.height * r.width, prefix_mask(filters - own));
             }
         }
     }
@@ -131,7 +129,7 @@ KERNEL direct_weights(TENSOR(T, dy), TENSOR(T, images), TENSOR(real, partials), 
                 stage_rectangle(worker.stage + v * p.stage_pitch,
                                 dy + (image * filters + own) * height * width,
                                 height, width, filters - own, r, r.height * r.width);
-            NO_UNROLL for (int d = 0; d < DEPTH; d += MOST_ROWS) {
+            NO_UNROLL for (int d = 0; d < FILTER_SIZE; d += MOST_ROWS) {
                 Sums sums;
                 EACH_SUM(MOST_ROWS, i, v) sums.of[i][v] = ZERO;
                 const __global realv *gradient = worker.stage;
@@ -147,8 +145,8 @@ KERNEL direct_weights(TENSOR(T, dy), TENSOR(T, images), TENSOR(real, partials), 
             }
         }
         NO_UNROLL for (int v = 0, own = filter; v < VECTORS; v++, own += VEC_SIZE)
-            unstage_lines(partials + (share * filters + own) * DEPTH, DEPTH,
-                          worker.weights + v * WEIGHT_PITCH, filters - own, DEPTH, true, 0);
+            unstage_lines(partials + (share * filters + own) * FILTER_SIZE, FILTER_SIZE,
+                          worker.weights + v * WEIGHT_PITCH, filters - own, FILTER_SIZE, true, 0);
     }
 }
 #endif

@@ -33,13 +33,14 @@ INLINE real pixel_at(const Window *w, const __global T *images, Position at, Tap
 #ifndef WEIGHTS
 // A work-item has POSITIONS positions, GROUP apart. The group's FILTERS filters are in local memory.
 KERNEL direct_forward(TENSOR(T, images), TENSOR(T, weight), OUTPUT_PARAMETERS, const Problem p) {
-    __local real weights[DEPTH][FILTERS];
+    __local real weights[FILTER_SIZE][FILTERS];
     SEEK(images), SEEK(weight);
     const int id = get_local_id(0), filters = p.w.filters, plane = p.w.y.outputs * p.w.x.outputs;
     int part = GROUP_ID;
     const int filter = divmod(&part, p.filter_blocks) * FILTERS;
-    for (int i = id; i < FILTERS * DEPTH; i += GROUP)
-        weights[i % DEPTH][i / DEPTH] = filter + i / DEPTH < filters ? GET(weight + filter * DEPTH + i) : 0;
+    for (int i = id; i < FILTERS * FILTER_SIZE; i += GROUP)
+        weights[i % FILTER_SIZE][i / FILTER_SIZE] =
+            filter + i / FILTER_SIZE < filters ? GET(weight + filter * FILTER_SIZE + i) : 0;
     barrier(CLK_LOCAL_MEM_FENCE);
 
     Position at[POSITIONS];
@@ -48,7 +49,7 @@ KERNEL direct_forward(TENSOR(T, images), TENSOR(T, weight), OUTPUT_PARAMETERS, c
         find_position(&at[i], &p, part * p.share + i * GROUP + id);
         EACH(f, FILTERS) sum[f][i] = 0;
     }
-    NO_UNROLL for (int d = 0; d < DEPTH; d++) {
+    NO_UNROLL for (int d = 0; d < FILTER_SIZE; d++) {
         const Tap tap = find_tap(&p.w, d);
         real pixel[POSITIONS];
         EACH(i, POSITIONS) pixel[i] = pixel_at(&p.w, images, at[i], tap);
@@ -62,15 +63,15 @@ KERNEL direct_forward(TENSOR(T, images), TENSOR(T, weight), OUTPUT_PARAMETERS, c
         EACH(i, POSITIONS) if (exists && at[i].exists)
             put(&output, sum[f][i] += shift, (at[i].image * filters + f) * plane + at[i].offset, 1, 1);
     }
-#if TALLIES
-    __local Total totals[GROUP];
+#if CHANNEL_STATS
+    __local Stats shared[GROUP];
     NO_UNROLL for (int own = filter; own < MIN(filter + FILTERS, filters); own++) {
-        Tally tally = NO_TALLY;
-        EACH(i, POSITIONS) if (at[i].exists) count_in(&tally, sum[0][i], 1);
+        RunningStats running = NO_STATS;
+        EACH(i, POSITIONS) if (at[i].exists) add_to_stats(&running, sum[0][i], 1);
         EACH(f, FILTERS - 1) EACH(i, POSITIONS) sum[f][i] = sum[f + 1][i];  // so that indices stay constants
-        const Total total = team_total(tally, GROUP, totals);
+        const Stats all = reduce_stats(running, GROUP, shared);
         const int field = CEIL_DIV(p.positions, p.share) * filters;
-        if (id == 0) put_total(tallies + tallies_offset + part * filters + own, field, total);
+        if (id == 0) put_stats(stats + stats_offset + part * filters + own, field, all);
     }
 #endif
 }
@@ -78,7 +79,7 @@ KERNEL direct_forward(TENSOR(T, images), TENSOR(T, weight), OUTPUT_PARAMETERS, c
 // A group sums a share of the positions for WEIGHTS weights of FILTERS filters. `partials` is
 // [share][filter][weight].
 KERNEL direct_weights(TENSOR(T, dy), TENSOR(T, images), TENSOR(real, partials), const Problem p) {
-    __local real shared[FILTERS * WEIGHTS][GROUP + 1];
+    DECLARE_TERMS(terms, FILTERS * WEIGHTS);
     SEEK(dy), SEEK(images), SEEK(partials);
     const int id = get_local_id(0), filters = p.w.filters, plane = p.w.y.outputs * p.w.x.outputs;
     int part = GROUP_ID;
@@ -87,7 +88,7 @@ KERNEL direct_weights(TENSOR(T, dy), TENSOR(T, images), TENSOR(real, partials), 
     Tap taps[WEIGHTS];
     real sum[FILTERS][WEIGHTS];
     EACH(d, WEIGHTS) {
-        const Tap tap = find_tap(&p.w, MIN(first + d, DEPTH - 1));
+        const Tap tap = find_tap(&p.w, MIN(first + d, FILTER_SIZE - 1));
         taps[d].channel = tap.channel, taps[d].y = tap.y, taps[d].x = tap.x;
         EACH(f, FILTERS) sum[f][d] = 0;
     }
@@ -103,13 +104,11 @@ KERNEL direct_weights(TENSOR(T, dy), TENSOR(T, images), TENSOR(real, partials), 
         EACH(f, FILTERS) EACH(d, WEIGHTS) sum[f][d] += gradient[f] * pixel[d];
     }
 
-    EACH(f, FILTERS) EACH(d, WEIGHTS) shared[f * WEIGHTS + d][id] = sum[f][d];
-    barrier(CLK_LOCAL_MEM_FENCE);
-    for (int i = id; i < FILTERS * WEIGHTS; i += GROUP) {
+    EACH(f, FILTERS) EACH(d, WEIGHTS) terms[f * WEIGHTS + d][id] = sum[f][d];
+    EACH_GROUP_SUM(i, FILTERS * WEIGHTS) {
         const int f = filter + i / WEIGHTS, d = first + i % WEIGHTS;
-        real all = 0;
-        _Pragma("unroll 8") for (int member = 0; member < GROUP; member++) all += shared[i][member];
-        if (f < filters && d < DEPTH) partials[(part * filters + f) * DEPTH + d] = all;
+        if (f < filters && d < FILTER_SIZE)
+            partials[(part * filters + f) * FILTER_SIZE + d] = sum_of_terms(terms[i]);
     }
 }
 #endif

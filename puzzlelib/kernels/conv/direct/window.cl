@@ -1,5 +1,5 @@
-// Direct 2-D convolution, for images of few channels. A product's loaders spend more on so short a depth
-// than its arithmetic does. A filter is DEPTH weights: channels, then rows and columns of taps.
+// Direct 2-D convolution, for images of few channels. With so short a K, an implicit GEMM spends more on its
+// loaders than on arithmetic. A filter is FILTER_SIZE weights: channels, then rows and columns of taps.
 
 typedef struct {
     int size, outputs, before, stride, dilation;

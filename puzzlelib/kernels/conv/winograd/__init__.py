@@ -29,9 +29,8 @@ def forward(p: Problem, x: Tensor, weight: Tensor, y: Tensor, epilogue: Epilogue
 
 
 def backward_data(p: Problem, dy: Tensor, weight: Tensor, dx: Tensor) -> None:
-    _schedule(dy.driver.runtime.target).correlate(
-        geometry_of(p, True), dy, weight, dx, Epilogue(), flipped=True
-    )
+    schedule = _schedule(dy.driver.runtime.target)
+    schedule.correlate(geometry_of(p, True), dy, weight, dx, Epilogue(), flipped=True)
 
 
 def backward_weights(p: Problem, dy: Tensor, x: Tensor, dweight: Tensor) -> None:

@@ -5,8 +5,6 @@
 #include "conv/staging.cl"
 #include "conv/winograd/transforms.cl"
 
-#define SLAB (POINTS + 1)  // odd, to spread a point's vectors over the cache's sets
-
 // The tiles of a block: whole images, or whole rows of one, or a part of a row.
 typedef struct {
     int images, rows, columns;
@@ -66,12 +64,11 @@ INLINE void transform_patches(const Geometry *g, Block b, const __global T *imag
     }
 }
 
-// `rows` numbers of A times vectors of B, for each of `depth` steps. Each also prefetches a line.
+// `rows` numbers of A times vectors of B, for each of `k_count` steps. Each also prefetches a line.
 INLINE void add_products(Sums *sums, const int rows, const __global real *a, const int a_row,
-                         const int a_step,
-                         const __global realv *b, const int b_vector, const int b_step, int depth,
-                         const __global realv *later, int later_step) {
-    _Pragma("unroll 2") for (int k = 0; k < depth; k++, a += a_step, b += b_step, later += later_step) {
+                         const int a_step, const __global realv *b, const int b_vector, const int b_step,
+                         int k_count, const __global realv *later, int later_step) {
+    _Pragma("unroll 2") for (int k = 0; k < k_count; k++, a += a_step, b += b_step, later += later_step) {
         PREFETCH(later);
         EACH_SUM(rows, i, v) sums->of[i][v] += a[i * a_row] * b[v * b_vector];
     }
@@ -84,5 +81,5 @@ typedef struct {
     int block_count, task_blocks, task_filters, tasks;
     Divisor shares;  // of the blocks
     int keeps_filters;
-    int second, third, fourth, scratch;  // where parts start, and the whole size
+    int starts[3], scratch;  // of the parts that follow the stage, and the whole size
 } Problem;

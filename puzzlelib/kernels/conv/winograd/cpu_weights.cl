@@ -48,7 +48,7 @@ INLINE void put_taps(const __global realv *du, __global realv *stage, __global r
                      int lines, int channels, bool first) {
     NO_UNROLL for (int c = 0; c < channels; c++, du += VECTORS * SLAB)
         TRANSFORM(taps, 6, 3, du[POINT], stage[9 * c + TAP] = value)
-    unstage_lines(taps, pitch, stage, lines, 9 * channels, first, 9 * DEPTH);
+    unstage_lines(taps, pitch, stage, lines, 9 * channels, first, 9 * BLOCK_K);
 }
 
 KERNEL winograd_weights(TENSOR(T, dy), TENSOR(T, images), TENSOR(real, partials), TENSOR(real, scratch),
@@ -56,7 +56,7 @@ KERNEL winograd_weights(TENSOR(T, dy), TENSOR(T, images), TENSOR(real, partials)
     const Geometry *g = &p.g;
     SEEK(dy), SEEK(images), SEEK(partials), SEEK(scratch), SEEK(ticket);
     __global realv *stage = (__global realv *)scratch + get_global_id(0) * p.scratch;
-    __global realv *v = stage + p.second, *z = stage + p.third;
+    __global realv *v = stage + p.starts[0], *z = stage + p.starts[1];
     int held_block = -1;
 
     for (int range; (range = next_task(ticket, p.tasks)) >= 0;) {
@@ -70,18 +70,19 @@ KERNEL winograd_weights(TENSOR(T, dy), TENSOR(T, images), TENSOR(real, partials)
 
             // Where there is room, sums stay transformed until the last block.
             const bool starts = index == first || !p.keeps_filters, ends = index == last || !p.keeps_filters;
-            __global realv *du = stage + p.fourth;
+            __global realv *du = stage + p.starts[2];
             NO_UNROLL for (int filter = range * p.task_filters; filter < end; filter += GROUP_FILTERS) {
                 transform_gradients(g, b, dy, filter, stage, z);
-                NO_UNROLL for (int channel = 0; channel < g->channels; channel += DEPTH) {
-                    const int channels = MIN(DEPTH, g->channels - channel);
-                    multiply_channels(v + channel / VEC_SIZE * b.tiles * SLAB, z, du, b.tiles, channels, starts);
+                NO_UNROLL for (int channel = 0; channel < g->channels; channel += BLOCK_K) {
+                    const int channels = MIN(BLOCK_K, g->channels - channel);
+                    multiply_channels(v + channel / VEC_SIZE * b.tiles * SLAB, z, du, b.tiles, channels,
+                                      starts);
                     NO_UNROLL for (int own = filter; ends && own < MIN(filter + GROUP_FILTERS, end);
                                    own += VEC_SIZE)
                         put_taps(du + (own - filter) / VEC_SIZE * SLAB, stage,
                                  partials + ((share * g->filters + own) * g->channels + channel) * 9,
                                  9 * g->channels, end - own, channels, index == first || p.keeps_filters);
-                    if (p.keeps_filters) du += DEPTH * VECTORS * SLAB;
+                    if (p.keeps_filters) du += BLOCK_K * VECTORS * SLAB;
                 }
             }
         }

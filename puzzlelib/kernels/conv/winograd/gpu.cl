@@ -10,7 +10,7 @@ typedef struct {
     Divisor across, down;
     int first, count, pitch;  // the tiles from `count` up to `pitch` are zeros
     Divisor spans;            // the groups of one plane
-    int tally_field;
+    int stats_field;
 } Round;
 
 typedef struct {
@@ -63,7 +63,7 @@ KERNEL winograd_results(TENSOR(real, m), OUTPUT_PARAMETERS, const Round r) {
     const Geometry g = r.g;
     const Tile tile = find_tile(&r);
     const Output output = OUTPUT_FROM((tile.image * g.filters + tile.plane) * g.out_height * g.out_width);
-    Tally tally = NO_TALLY;
+    RunningStats running = NO_STATS;
     if (tile.exists) {
         SEEK(m);
         const real shift = bias ? GET(bias + bias_offset + tile.plane) : 0;
@@ -73,15 +73,15 @@ KERNEL winograd_results(TENSOR(real, m), OUTPUT_PARAMETERS, const Round r) {
         EACH(i, 4) if (tile.y + i < g.out_height) {
             const realv row = (realv)(y[i][0], y[i][1], y[i][2], y[i][3]);
             put(&output, row, (tile.y + i) * g.out_width + tile.x, 1, mask);
-            if (TALLIES) count_in(&tally, row, mask);
+            if (CHANNEL_STATS) add_to_stats(&running, row, mask);
         }
     }
-#if TALLIES
-    __local Total totals[GROUP];
-    const Total total = team_total(tally, GROUP, totals);
+#if CHANNEL_STATS
+    __local Stats shared[GROUP];
+    const Stats own = reduce_stats(running, GROUP, shared);
     const int part = r.first / GROUP + tile.span;
     if (get_local_id(0) == 0)
-        put_total(tallies + tallies_offset + part * g.filters + tile.plane, r.tally_field, total);
+        put_stats(stats + stats_offset + part * g.filters + tile.plane, r.stats_field, own);
 #endif
 }
 

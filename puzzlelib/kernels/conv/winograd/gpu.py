@@ -1,20 +1,19 @@
 """The launchers of gpu.cl, and of the products between its kernels."""
 
-import math
 from collections.abc import Iterator
 
-from ....opencl.dtypes import FLOAT32, DType
+from ....opencl.dtypes import FLOAT32, INT32, DType
 from ....opencl.programs import Kernel
 from ....opencl.target import Target
 from ....opencl.tensor import Tensor
-from ...gemm import Destination, Product, gemm, strided
-from ...gemm.epilogue import Ending, Epilogue
-from ...launch import Launch, ceil_div, divisor, make_kernel, pack_in_order, planned, round_up
+from ...gemm import Destination, Product, dense, gemm
+from ...gemm.epilogue import PLAIN, Epilogue, EpilogueConfig
+from ...launch import Launch, ceil_div, pack, planned, round_up
+from ...launch.primitive import pack_number
 from .geometry import POINTS, Geometry
 
 _GROUP = 64  # a plane may have no more tiles than that
 _ROUND_ELEMENTS = 2**25  # of transformed data at a time, so that the workspace does not grow with the batch
-_PLAIN = Ending()
 
 
 def cost(target: Target, g: Geometry) -> float:
@@ -33,7 +32,7 @@ def correlate(g: Geometry, x: Tensor, weight: Tensor, y: Tensor, epilogue: Epilo
         v = _transformed(g, tiles, "winograd_patches", x)
         m = x._new((POINTS, g.filters, v.shape[-1]), FLOAT32)
         gemm(_forward_product(g, v.shape[-1], flipped), u, v, m)
-        results = _over_tiles(target, x.dtype, "winograd_results", g, tiles, g.filters, epilogue.ending)
+        results = _over_tiles(target, x.dtype, "winograd_results", g, tiles, g.filters, epilogue.config)
         results(m, *output.arguments, writes=output.written)
     output.finish()
 
@@ -44,9 +43,8 @@ def backward_weights(g: Geometry, dy: Tensor, x: Tensor, dweight: Tensor) -> Non
     for tiles in _rounds(g):
         v, z = _transformed(g, tiles, "winograd_patches", x), _transformed(g, tiles, "winograd_gradients", dy)
         gemm(_weights_product(g, v.shape[-1]), z, v, du, beta=float(tiles.start > 0))
-    _over_pairs(x.driver.runtime.target, x.dtype, "winograd_taps", pairs, False)(
-        du, dweight, writes=(dweight,)
-    )
+    launch = _over_pairs(x.driver.runtime.target, x.dtype, "winograd_taps", pairs, False)
+    launch(du, dweight, writes=(dweight,))
 
 
 def _rounds(g: Geometry) -> Iterator[range]:
@@ -59,9 +57,8 @@ def _rounds(g: Geometry) -> Iterator[range]:
 def _transformed(g: Geometry, tiles: range, function: str, images: Tensor) -> Tensor:
     planes = images.shape[1]
     result = images._new((POINTS, planes, _pitch(tiles)), FLOAT32)
-    _over_tiles(images.driver.runtime.target, images.dtype, function, g, tiles, planes)(
-        images, result, writes=(result,)
-    )
+    launch = _over_tiles(images.driver.runtime.target, images.dtype, function, g, tiles, planes)
+    launch(images, result, writes=(result,))
     return result
 
 
@@ -74,18 +71,9 @@ def _group(target: Target) -> int:
     return min(_GROUP, target.max_group)
 
 
-def _kernel(target: Target, dtype: DType, function: str, ending: Ending, flipped: bool) -> Kernel:
-    return make_kernel(
-        target,
-        (*ending.files, "conv/winograd/gpu.cl"),
-        function,
-        dtype,
-        vec_size=4,
-        group=_group(target),
-        label=ending.label(function),
-        FLIPPED=flipped,
-        **ending.definitions,
-    )
+def _kernel(target: Target, dtype: DType, function: str, config: EpilogueConfig, flipped: bool) -> Kernel:
+    files = ["conv/winograd/gpu.cl"]
+    return config.kernel(target, files, function, dtype, vec_size=4, group=_group(target), FLIPPED=flipped)
 
 
 @planned
@@ -96,38 +84,30 @@ def _over_tiles(
     g: Geometry,
     tiles: range,
     planes: int,
-    ending: Ending = _PLAIN,
+    config: EpilogueConfig = PLAIN,
 ) -> Launch:
     spans, parts = ceil_div(_pitch(tiles), _group(target)), ceil_div(g.tiles, _group(target))
-    fields = divisor(g.across), divisor(g.down), tiles.start, len(tiles), _pitch(tiles), divisor(spans)
-    kernel = _kernel(target, dtype, function, ending, flipped=False)
-    return Launch(kernel, planes * spans, pack_in_order(g, fields, parts * g.filters))
+    kernel = _kernel(target, dtype, function, config, flipped=False)
+    fields = {"first": tiles.start, "count": len(tiles), "pitch": _pitch(tiles), "spans": spans}
+    parameters = pack(kernel, "Round", g, g=g, stats_field=parts * g.filters, **fields)
+    return Launch(kernel, planes * spans, parameters)
 
 
 @planned
 def _over_pairs(target: Target, dtype: DType, function: str, pairs: int, flipped: bool) -> Launch:
-    return Launch(
-        _kernel(target, dtype, function, _PLAIN, flipped),
-        ceil_div(pairs, _group(target)),
-        pack_in_order(pairs),
-    )
+    kernel = _kernel(target, dtype, function, PLAIN, flipped)
+    return Launch(kernel, ceil_div(pairs, _group(target)), pack_number(pairs, INT32))
 
 
 @planned
 def _forward_product(g: Geometry, tiles: int, flipped: bool) -> Product:
-    return _product(g, (g.filters, tiles, g.channels), not flipped, False, "winograd")
+    m, n, k = g.filters, tiles, g.channels
+    a, b = dense(k, m, k_last=False) if flipped else dense(m, k, k_last=True), dense(k, n, k_last=False)
+    return Product(POINTS, m, n, k, a, b, Destination(m * n, n), "winograd", (g.channels, g.filters))
 
 
 @planned
 def _weights_product(g: Geometry, tiles: int) -> Product:
-    return _product(g, (g.filters, g.channels, tiles), True, True, "winograd_weights")
-
-
-def _product(
-    g: Geometry, sizes: tuple[int, ...], a_depth_fast: bool, b_depth_fast: bool, label: str
-) -> Product:
-    rows, columns, depth = sizes
-    a = strided(rows, depth, depth_fast=a_depth_fast, batch_stride=rows * depth)
-    b = strided(columns, depth, depth_fast=b_depth_fast, batch_stride=columns * depth)
-    destination = Destination(math.prod(sizes[:2]), columns)
-    return Product(POINTS, rows, columns, depth, a, b, destination, label, (g.channels, g.filters))
+    m, n, k = g.filters, g.channels, tiles
+    a, b = dense(m, k, k_last=True), dense(n, k, k_last=True)
+    return Product(POINTS, m, n, k, a, b, Destination(m * n, n), "winograd_weights", (g.channels, g.filters))

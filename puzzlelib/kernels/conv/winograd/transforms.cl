@@ -12,7 +12,6 @@ typedef real cell;
 typedef realv cell;
 #endif
 
-#define POINTS 36
 #define NEAR 0.625f
 #define FAR 1.5f
 #define NEAR2 (NEAR * NEAR)

@@ -1,34 +1,34 @@
-// The loader of a convolution's windows, which exist only as this view of the image: slow is
-// (channel, tap), fast is (image, output position). Spatial axis 0 is the innermost of RANK.
+// The im2col loader of an implicit GEMM. The matrix of a convolution's windows exists only as this view of
+// the image: slow is (channel, tap), fast is (image, output position). Axis 0 is the innermost of RANK.
 
 typedef struct {
     Divisor positions, taps;
-    int size, pitch;  // of the image
-    int stride, dilation, origin;  // coordinate = origin + position * stride + tap * dilation
-} WindowAxis;
+    int size, stride, dilation, origin;  // coordinate = origin + position * stride + tap * dilation
+} Im2colAxis;
 
 typedef struct {
-    int batch_stride, fast_extent, slow_extent, image_stride, channel_stride;
+    int fast_extent, slow_extent, image_stride, channel_stride;
     Divisor taps;
-    WindowAxis axis[RANK];
-} window_layout;
+    Im2colAxis axis[RANK];
+    int pitch[RANK];
+} im2col_layout;
 
-#define EACH_AXIS(a) UNROLL for (int a = 0; a < RANK; a++)
+#define EACH_AXIS(a) EACH(a, RANK)
 
 // One side's share of an element's offset and coordinates. Unsigned, so that one comparison checks both
 // borders and a sum may wrap.
 typedef struct {
     uint offset, at[RANK];
-} window_fast, window_slow;
+} im2col_cursor;
 
 #define FAR_OUTSIDE 0xc0000000u
 
-INLINE window_slow window_locate_slow(const window_layout *m, int index) {
+INLINE im2col_cursor im2col_locate_slow(const im2col_layout *m, int index) {
     const bool inside = index < m->slow_extent;
-    window_slow slow = {0};
+    im2col_cursor slow = {0};
     EACH_AXIS(a) {
         slow.at[a] = divmod(&index, m->axis[a].taps) * m->axis[a].dilation;
-        slow.offset += a == 0 ? slow.at[a] : slow.at[a] * m->axis[a].pitch;
+        slow.offset += a == 0 ? slow.at[a] : slow.at[a] * m->pitch[a];
     }
     slow.offset += (uint)index * m->channel_stride;
     slow.at[0] = inside ? slow.at[0] : FAR_OUTSIDE;
@@ -36,46 +36,47 @@ INLINE window_slow window_locate_slow(const window_layout *m, int index) {
 }
 
 #if GPU
-INLINE void window_set(window_fast *to, window_fast cursor) {
+INLINE void im2col_set(im2col_cursor *to, im2col_cursor cursor) {
     to->offset = cursor.offset;
     EACH_AXIS(a) to->at[a] = cursor.at[a];
 }
 
-INLINE window_fast window_locate_fast(const window_layout *m, int index) {
+INLINE im2col_cursor im2col_locate_fast(const im2col_layout *m, int index) {
     const bool inside = index < m->fast_extent;
-    window_fast fast = {0};
+    im2col_cursor fast = {0};
     EACH_AXIS(a) {
         fast.at[a] = divmod(&index, m->axis[a].positions) * m->axis[a].stride + m->axis[a].origin;
-        fast.offset += a == 0 ? fast.at[a] : fast.at[a] * m->axis[a].pitch;
+        fast.offset += a == 0 ? fast.at[a] : fast.at[a] * m->pitch[a];
     }
     fast.offset += (uint)index * m->image_stride;
     fast.at[0] = inside ? fast.at[0] : FAR_OUTSIDE;
     return fast;
 }
 
-INLINE stored window_fetch(const __global T *p, const window_layout *m, window_fast fast, window_slow slow) {
+INLINE stored im2col_fetch(const __global T *p, const im2col_layout *m, im2col_cursor fast,
+                           im2col_cursor slow) {
     bool inside = true;
     EACH_AXIS(a) inside &= fast.at[a] + slow.at[a] < (uint)m->axis[a].size;
     return inside ? FETCH(p, fast.offset + slow.offset) : 0;
 }
 #else
 // Borders depend on the tap but not on the channel, so channels are the innermost loop.
-// WINDOW_STEP is the stride of axis 0, as a constant.
-INLINE void window_pack(const __global T *p, const window_layout *m, Block block) {
-    const int step = WINDOW_STEP, taps = m->taps.value;
+// IM2COL_STEP is the stride of axis 0, as a constant.
+INLINE void im2col_pack(const __global T *p, const im2col_layout *m, Block block) {
+    const int step = IM2COL_STEP, taps = m->taps.value;
     const int rounds = quotient(block.slow_count, m->taps), longer = block.slow_count - rounds * taps;
     NO_UNROLL for (int v = 0; v * VEC_SIZE < block.fast_count; v++) {
         intv index = block.fast + v * VEC_SIZE + COMPONENT, offsets = 0, at[RANK];
         EACH_AXIS(a) {
             at[a] = divmod_vector(&index, m->axis[a].positions) * m->axis[a].stride + m->axis[a].origin;
-            offsets += at[a] * m->axis[a].pitch;
+            offsets += at[a] * m->pitch[a];
         }
         Run runs[VEC_SIZE];
         const uint present = prefix_mask(block.fast_count - v * VEC_SIZE);
         const int count = find_runs(runs, 0, v, offsets + index * m->image_stride, step, present);
 
         NO_UNROLL for (int row = 0; row < MIN(taps, block.slow_count); row++) {
-            const window_slow slow = window_locate_slow(m, block.slow + row);
+            const im2col_cursor slow = im2col_locate_slow(m, block.slow + row);
             intv inside = -1;
             EACH_AXIS(a) inside &= REINTERPRET(uint, at[a]) + slow.at[a] < (uint)m->axis[a].size;
             const uint mask = mask_where(inside);
