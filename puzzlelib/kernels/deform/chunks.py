@@ -8,6 +8,7 @@ from ...opencl.dtypes import INT32, DType, compute_dtype
 from ...opencl.target import Target
 from ...opencl.tensor import Tensor
 from ..conv.problem import Problem
+from ..conv.registers import evenly
 from ..cores.tasks import groups_for
 from ..launch import Launch, ceil_div, make_kernel, pack, planned, vec_size_for
 from ..launch.primitive import pack_number
@@ -43,7 +44,7 @@ class Deformation(NamedTuple):
 
 
 def _runs(count: int, longest: int) -> list[range]:
-    step = ceil_div(count, ceil_div(count, longest)) if count else 1
+    step = evenly(count, longest)
     return [range(first, min(first + step, count)) for first in range(0, count, step)]
 
 

@@ -104,11 +104,9 @@ def modulated_deform_conv2d_backward(
             strides = p.pixels * p.channels, dimage.size // p.groups, 1, p.channels
             assign(dx._view(shape, images.start * x.size // len(x)), View(dimage, shape, strides))
         del image, dimage
-    dweight = (
-        None
-        if dfilters is None
-        else convert(_swapped(dfilters, how.taps, p.channels), x.dtype)._view(weight.shape)
-    )
+    dweight = None
+    if dfilters is not None:
+        dweight = convert(_swapped(dfilters, how.taps, p.channels), x.dtype)._view(weight.shape)
     # In two stages, whose shorter chains of additions round less.
     dbias = total(total(dy, (2, 3), dtype=real), 0, dtype=x.dtype) if wanted[4] else None
     return dx, doffset, dmask, dweight, dbias
@@ -165,8 +163,6 @@ def _channels_last(how: Deformation, x: Tensor, images: range) -> View:
 def _part(how: Deformation, y: Tensor, images: range, positions: range) -> View:
     """A chunk's share of the output, as (groups, filters, images, positions)."""
     p, image = how.conv, y.size // len(y)
-    corner, strides = (
-        y._view((0,), images.start * image + positions.start),
-        (p.filters * p.positions, p.positions, image, 1),
-    )
+    corner = y._view((0,), images.start * image + positions.start)
+    strides = p.filters * p.positions, p.positions, image, 1
     return View(corner, (p.groups, p.filters, len(images), len(positions)), strides)

@@ -38,7 +38,7 @@ def gemm(
     output = epilogue.output(out, plan.multiply.parts)
     partials = out._new((plan.partials,), real) if plan.partials else None
     shared = *output.arguments, partials, real.type(alpha), real.type(beta)
-    plan.multiply(a, b, *shared, writes=output.written if partials is None else (partials,))
+    plan.multiply.run((a, b, *shared), output.written if partials is None else (partials,))
     if plan.reduce:
         plan.reduce(*shared, writes=output.written)
     output.finish()

@@ -46,14 +46,10 @@ class Blocking(NamedTuple):
     def _scratch(self) -> dict[str, int]:
         """A worker's, in vectors. Pitches are odd, to spread rows over the cache's sets."""
         line, panel = self.k // self.vec_size + 1, self.k + 1
-        sizes = (
-            self.max_m * line,
-            self.max_n * line,
-            _STRIP * panel,
-            self.max_m * (self.max_n // self.vec_size + 1),
-        )
-        ends = zip(("B_START", "STRIP_START", "C_START", "SCRATCH"), itertools.accumulate(sizes), strict=True)
-        return dict(ends, LINE=line, PANEL=panel)
+        sums = self.max_m * (self.max_n // self.vec_size + 1)
+        ends = itertools.accumulate((self.max_m * line, self.max_n * line, _STRIP * panel, sums))
+        names = "B_START", "STRIP_START", "C_START", "SCRATCH"
+        return dict(zip(names, ends, strict=True), LINE=line, PANEL=panel)
 
     @property
     def scratch_elements(self) -> int:

@@ -16,7 +16,7 @@ class ProductLaunch(NamedTuple):
     parts: int = 0  # that it leaves of each channel's statistics, or of the weights' gradient
     scratch: int | None = None  # the elements of each worker, for a kernel whose workers draw tasks
 
-    def __call__(self, *arguments: Argument, writes: tuple[Tensor, ...]) -> None:
+    def run(self, arguments: tuple[Argument, ...], writes: tuple[Tensor, ...]) -> None:
         if self.scratch is not None:
             scratch = writes[0]._new((self.launch.groups * self.scratch,), compute_dtype(writes[0].dtype))
             arguments, writes = (*arguments, scratch, ticket(scratch.driver)), (*writes, scratch)
@@ -24,13 +24,13 @@ class ProductLaunch(NamedTuple):
 
     def forward(self, x: Tensor, weight: Tensor, y: Tensor, epilogue: Epilogue) -> None:
         output = epilogue.output(y, self.parts)
-        self(x, weight, *output.arguments, writes=output.written)
+        self.run((x, weight, *output.arguments), output.written)
         output.finish()
 
     def backward_weights(self, dy: Tensor, x: Tensor, dweight: Tensor) -> None:
         real = compute_dtype(x.dtype)
         is_final = self.parts == 1 and x.dtype == real
         partials = dweight if is_final else x._new((self.parts, dweight.size), real)
-        self(dy, x, partials, writes=(partials,))
+        self.run((dy, x, partials), (partials,))
         if not is_final:
             add_up(partials, (0,), dweight, real)

@@ -37,12 +37,13 @@ def matmul(
 
     `bias` has one value for each column, and `residual` the result's shape. With beta 0, `out` is not read.
     """
-    expect_floats(a=tensor_of(a), b=tensor_of(b), bias=bias, residual=residual, out=out)
+    span_a, span_b = span_of(a), span_of(b)
+    expect_floats(a=span_a, b=span_b, bias=bias, residual=residual, out=out)
     left, right = read_in_place(a, out), read_in_place(b, out)
     product, shape = _describe(a.shape, b.shape, layout_of(left), layout_of(right), transpose_a, transpose_b)
     expect_shape("bias", bias, shape[-1:])
     expect_shape("residual", residual, shape)
-    out = output_for(out, shape, beta, span_of(a), span_of(b), bias, residual)
+    out = output_for(out, shape, beta, span_a, span_b, bias, residual)
     epilogue_op = _epilogue_op(residual is not None, relu)
     if beta == 0:
         primitive = Multiply(MatrixProduct(product, float(alpha)), epilogue_op)

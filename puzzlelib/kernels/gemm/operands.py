@@ -3,7 +3,7 @@
 import math
 
 from ...opencl.tensor import Tensor
-from ...opencl.views import Array, View, tensor_of
+from ...opencl.views import Array, View
 from ..launch.layouts import Layout, in_place_of_copies, layout_of, merge_axes
 
 
@@ -32,7 +32,8 @@ def is_one_matrix(x: Layout) -> bool:
 
 def span_of(x: Array) -> Tensor:
     """A Tensor that covers its memory, to check `out` against."""
-    if not isinstance(x, View) or 0 in x.shape:
-        return tensor_of(x)
+    if not isinstance(x, View):
+        return x
     reaches = [(size - 1) * stride for size, stride in zip(x.shape, x.strides, strict=True)]
-    return x.tensor._view((1 + sum(map(abs, reaches)),), sum(min(reach, 0) for reach in reaches))
+    length = 0 if 0 in x.shape else 1 + sum(map(abs, reaches))
+    return x.tensor._view((length,), sum(min(reach, 0) for reach in reaches) if length else 0)

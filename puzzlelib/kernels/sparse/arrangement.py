@@ -89,9 +89,8 @@ def _sorted_by_mask(neighbors: Neighbors, first: int, end: int) -> Part:
 def _launch(function: str, table: Tensor, tasks: int) -> Launch:
     target, (taps, count) = table.driver.runtime.target, table.shape
     kernel = _kernel(target, function)
-    return Launch(
-        kernel, groups_for(target, tasks), pack(kernel, "Table", count=count, taps=taps, voxels=count)
-    )
+    parameters = pack(kernel, "Table", count=count, taps=taps, voxels=count)
+    return Launch(kernel, groups_for(target, tasks), parameters)
 
 
 @planned

@@ -89,9 +89,8 @@ def _plan(target: Target, layer: Layer, result: DType, for_weights: bool) -> _Wo
     tile = min(1024, max(256, _TILE_ELEMENTS // layer.filters))
     batch, x_pitch = 8 * rows, round_up(layer.channels, width if for_weights else vec_size)
     dy_pitch = round_up(round_up(layer.filters, rows), vec_size)
-    scratch = batch * x_pitch + (
-        batch * dy_pitch if for_weights else (tile + 1) * round_up(layer.filters, width)
-    )
+    others = batch * dy_pitch if for_weights else (tile + 1) * round_up(layer.filters, width)
+    scratch = batch * x_pitch + others
     lists = 2 * (layer.taps * tile + round_up(_AHEAD, 16)) + layer.taps + 1
     kernel = layer.kernel(
         target,

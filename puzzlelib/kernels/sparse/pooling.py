@@ -25,16 +25,17 @@ def sparse_pool_backward(dy: Tensor, outputs: Neighbors, notes: Tensor) -> Tenso
 
 
 def _launch(y: Tensor, neighbors: Neighbors, mode: str) -> Launch:
-    target = y.driver.runtime.target
-    rows = cut_rows(target, len(y), y.shape[1], vec_size_for(target, y.dtype, on_gpu=4))
-    kernel = _kernel(target, y.dtype, mode)
-    parameters = pack(kernel, "Pooling", count=len(y), taps=len(neighbors.table), rows=rows.packed)
-    return Launch(kernel, rows.groups, parameters)
+    return _plan(y.driver.runtime.target, y.dtype, mode, len(y), y.shape[1], len(neighbors.table))
+
+
+@planned
+def _plan(target: Target, dtype: DType, mode: str, count: int, width: int, taps: int) -> Launch:
+    kernel, vec_size = _kernel(target, dtype, mode), vec_size_for(target, dtype, on_gpu=4)
+    rows = cut_rows(target, count, width, vec_size)
+    return Launch(kernel, rows.groups, pack(kernel, "Pooling", count=count, taps=taps, rows=rows.packed))
 
 
 @planned
 def _kernel(target: Target, dtype: DType, mode: str) -> Kernel:
-    vec_size = vec_size_for(target, dtype, on_gpu=4)
-    return make_kernel(
-        target, ("sparse/pooling.cl",), "pool_rows", dtype, vec_size=vec_size, READS_AHEAD=False, MODE=mode
-    )
+    files, vec_size = ("sparse/pooling.cl",), vec_size_for(target, dtype, on_gpu=4)
+    return make_kernel(target, files, "pool_rows", dtype, vec_size=vec_size, READS_AHEAD=False, MODE=mode)

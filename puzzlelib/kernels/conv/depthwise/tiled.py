@@ -13,6 +13,7 @@ from ...gemm.launches import ProductLaunch
 from ...launch import Launch, ceil_div, groups_to_fill, pack, planned, round_up, vec_size_for
 from ...spatial.windows import Axis
 from ..problem import Problem
+from ..registers import evenly
 
 _ROWS = 4
 _LONG_PLANE = 4  # tiles
@@ -76,7 +77,7 @@ def _kernel(
 
 
 def _block(axis: Axis) -> int:
-    return ceil_div(axis.taps, ceil_div(axis.taps, _BLOCK))
+    return evenly(axis.taps, _BLOCK)
 
 
 def _blocks(problem: Problem) -> Shape:
