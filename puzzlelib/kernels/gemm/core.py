@@ -102,7 +102,9 @@ def _plan(
         blocking = cpu_schedule.blocking_for(target, compute_dtype(dtype))
         cut, definitions = Partition(*choice), blocking.definitions(product)
         group, row_multiple, scratch, work = 1, blocking.micro_m, blocking.scratch_elements, 0
-    kernel = _kernel(target, dtype, product, accumulates, has_bias, config, group, definitions)
+    by_row = product.destination.bias_by_row
+    definitions |= {"ROW_BIAS": has_bias and by_row, "COLUMN_BIAS": has_bias and not by_row}
+    kernel = _kernel(target, dtype, product, config, group=group, ACCUMULATE=accumulates, **definitions)
 
     tiles_m, tiles_n = ceil_div(product.m, cut.tile_m), ceil_div(product.n, cut.tile_n)
     splits, channels = max(1, ceil_div(product.k, cut.k_per_split)), product.batch * product.m
@@ -143,16 +145,7 @@ def _plan(
     return _GemmLaunches(multiply, reduce, splits * split_vectors * vec_size)
 
 
-def _kernel(
-    target: Target,
-    dtype: DType,
-    product: Product,
-    accumulates: bool,
-    has_bias: bool,
-    config: EpilogueConfig,
-    group: int,
-    definitions: dict[str, Any],
-) -> Kernel:
+def _kernel(target: Target, dtype: DType, product: Product, config: EpilogueConfig, **more: Any) -> Kernel:
     a, b = product.a, product.b
     loaders = {a.name, b.name, *["strided"] * ("general" in (a.name, b.name))}
     files = [
@@ -170,7 +163,6 @@ def _kernel(
         dtype,
         vec_size=vec_size_for(target, dtype, on_gpu=4),
         READS_AHEAD=False,
-        group=group,
         label=product.label,
         A_LOADER=a.name,
         B_LOADER=b.name,
@@ -182,10 +174,7 @@ def _kernel(
         RANK=max(a.rank, b.rank),
         BATCH_AXES=len(a.batch_strides),
         COLUMN_DIGITS=len(product.destination.extents),
-        ACCUMULATE=accumulates,
-        ROW_BIAS=has_bias and product.destination.bias_by_row,
-        COLUMN_BIAS=has_bias and not product.destination.bias_by_row,
-        **definitions,
+        **more,
     )
 
 

@@ -83,3 +83,9 @@ INLINE void put_stats(__global real *at, int field, Stats own) {
     at[0] = own.count > 0 ? own.pivot : 0;
     at[field] = own.sum, at[2 * field] = own.squares, at[3 * field] = own.count;
 }
+
+// Those of the whole group, every work-item of which must call it.
+INLINE void put_group_stats(__global real *at, int field, RunningStats running, __local Stats *shared) {
+    const Stats all = reduce_stats(running, GROUP, shared);
+    if (get_local_id(0) == 0) put_stats(at, field, all);
+}

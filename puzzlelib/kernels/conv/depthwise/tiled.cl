@@ -105,9 +105,8 @@ KERNEL depthwise(TENSOR(T, x), TENSOR(T, weight), OUTPUT_PARAMETERS, const Depth
     }
 #if CHANNEL_STATS
     __local Stats shared[GROUP];
-    const Stats own = reduce_stats(running, GROUP, shared);
     const int groups = p.filters.value * MAX(CEIL_DIV(p.tiles, p.split_tiles), 1);
-    if (get_local_id(0) == 0) put_stats(stats + stats_offset + GROUP_ID, groups, own);
+    put_group_stats(stats + stats_offset + GROUP_ID, groups, running, shared);
 #endif
 }
 

@@ -69,9 +69,8 @@ KERNEL direct_forward(TENSOR(T, images), TENSOR(T, weight), OUTPUT_PARAMETERS, c
         RunningStats running = NO_STATS;
         EACH(i, POSITIONS) if (at[i].exists) add_to_stats(&running, sum[0][i], 1);
         EACH(f, FILTERS - 1) EACH(i, POSITIONS) sum[f][i] = sum[f + 1][i];  // so that indices stay constants
-        const Stats all = reduce_stats(running, GROUP, shared);
         const int field = CEIL_DIV(p.positions, p.share) * filters;
-        if (id == 0) put_stats(stats + stats_offset + part * filters + own, field, all);
+        put_group_stats(stats + stats_offset + part * filters + own, field, running, shared);
     }
 #endif
 }

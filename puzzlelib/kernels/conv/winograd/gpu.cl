@@ -78,10 +78,8 @@ KERNEL winograd_results(TENSOR(real, m), OUTPUT_PARAMETERS, const Round r) {
     }
 #if CHANNEL_STATS
     __local Stats shared[GROUP];
-    const Stats own = reduce_stats(running, GROUP, shared);
     const int part = r.first / GROUP + tile.span;
-    if (get_local_id(0) == 0)
-        put_stats(stats + stats_offset + part * g.filters + tile.plane, r.stats_field, own);
+    put_group_stats(stats + stats_offset + part * g.filters + tile.plane, r.stats_field, running, shared);
 #endif
 }
 
