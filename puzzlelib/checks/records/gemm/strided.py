@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ....errors import ArgumentError
 from ....opencl import Tensor
 from ....opencl.dtypes import BFLOAT16, FLOAT16, FLOAT32
 from ....opencl.shapes import Shape
@@ -25,9 +26,11 @@ class Strided(NamedTuple):
         return sum(max(size - 1, 0) * max(sign * stride, 0) for size, stride in axes)
 
     def memory(self) -> Array:
-        return normal(self.reach(-1) + 1 + self.reach(1))
+        return normal(0 if 0 in self.shape else self.reach(-1) + 1 + self.reach(1))
 
     def within(self, memory: Tensor | Host | Array) -> Any:
+        if memory.shape != self.memory().shape:
+            raise ArgumentError(f"{self} does not fit an array of shape {memory.shape}")
         if isinstance(memory, Array):
             return normal(*self.shape)
         if isinstance(memory, Tensor):
@@ -65,6 +68,7 @@ CHECKS = [
             strided_case(Strided((3, 5, 24), (-200, 30, 1)), Strided((24, 7), (1, 0))),
             strided_case(Strided((1, 301), (0, -3)), Strided((301, 70), (-71, 1))),
             strided_case(Strided((2, 1030), (0, 2)), Strided((1030, 3), (-2, 2100))),  # with split-K
+            strided_case(Strided((5, 0), (9, 2)), Strided((0, 3), (8, 2))),
         ],
         scaled=lambda n: strided_case(*[Strided((16 * n, 16 * n), (32 * n, 2))] * 2),
         dtypes=(FLOAT32, FLOAT16, BFLOAT16),
