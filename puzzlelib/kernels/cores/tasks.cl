@@ -22,6 +22,3 @@ INLINE int find_row(const Rows *rows, int task, int *first) {
 
 #define EACH_TASK_VECTOR(rows, v, column, first) \
     for (int v = 0, column = first; v < TASK_VECTORS; v++, column += (rows).stride) if (column < (rows).width)
-
-#define MOST_HOPS TASK_VECTORS
-#define EACH_HOP EACH_TASK_VECTOR

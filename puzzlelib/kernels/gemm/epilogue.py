@@ -11,7 +11,7 @@ from ...opencl.tensor import Tensor
 from ..cores.expression import Expression
 from ..launch import make_kernel
 from ..launch.primitive import Packed, joined
-from ..reducing.moments import merge_tallies
+from ..reducing.moments import merge_channel_stats
 
 
 class EpilogueConfig(NamedTuple):
@@ -87,7 +87,7 @@ class Output(NamedTuple):
     def finish(self) -> None:
         """After the last kernel that writes it."""
         if self.epilogue.moments and self.stats is not None:
-            merge_tallies(self.stats, self.out, *self.epilogue.moments)
+            merge_channel_stats(self.stats, self.out, *self.epilogue.moments)
 
 
 class Multiplication(Protocol):

@@ -19,10 +19,10 @@ INLINE void moments_finish(State state, real count, realv *results, realintv *po
 }
 
 // The same from the channel statistics of epilogue.cl.
-#define tallies_start moments_start
-#define tallies_merge moments_merge
-#define tallies_finish moments_finish
-INLINE State tallies_transform(realintv position, realv pivot, realv sum, realv squares, realv count,
+#define channel_stats_start moments_start
+#define channel_stats_merge moments_merge
+#define channel_stats_finish moments_finish
+INLINE State channel_stats_transform(realintv position, realv pivot, realv sum, realv squares, realv count,
                                realv first) {
     const realv mean = sum / (count == ZERO ? ONE : count), deviations = squares - sum * mean;
     return state_of((pivot - first) + mean, deviations < ZERO ? ZERO : deviations, count);
