@@ -112,6 +112,11 @@ def run_check(name, dtype, schedule="gpu"):
     _require(selftest.run_check(exact_driver(schedule), all_checks()[name], np.dtype(dtype)))
 
 
+def use_stand_in_shuffles(lanes):
+    runtime = exact_driver("gpu").runtime
+    runtime.target = runtime.target._replace(shuffles="stand_in", sub_group=lanes)
+
+
 def run_first_sample(name, dtype):
     check = all_checks()[name]
     forget_tiles(exact_driver("gpu"))
@@ -129,5 +134,5 @@ def run_case(check, case):
 
 
 def run_largest_tile():
-    with overriding(pz.default_driver(), OneTile(TILES[0], split_depth=64)):
+    with overriding(pz.default_driver(), OneTile(TILES[0], k_per_split=64)):
         run_case(all_checks()["matmul"], _LARGEST_TILE_CASE)

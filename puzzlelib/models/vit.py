@@ -6,8 +6,8 @@ from .. import kernels
 from .. import modules as nn
 from ..errors import ArgumentError
 from ..modules.arguments import count
-from ..modules.attention import Heads
 from ..opencl import Tensor, empty
+from ..ops.attention import Heads
 from ..ops.movement.joining import cat, tile
 from .initial import small_linear
 from .pretrained import Classifier, Pretrained, fetch_state, fill, with_timms_keys

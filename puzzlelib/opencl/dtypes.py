@@ -1,7 +1,7 @@
 """The element types of Tensors, and the type that results from mixing them."""
 
 import functools
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, TypeAlias
 
 import ml_dtypes
@@ -46,6 +46,7 @@ def as_dtype(dtype: DTypeLike) -> DType:
     return resolved
 
 
+@functools.cache
 def is_float(dtype: DType) -> bool:
     """NumPy does not count bfloat16 as one."""
     return dtype.kind == "f" or dtype.type is bfloat16
@@ -61,6 +62,12 @@ def rounded(number: Number, dtype: DType) -> float:
         return float(dtype.type(float(number)))
 
 
+def main_float(dtypes: Sequence[DType]) -> DType:
+    """That of a net whose Parameters have these. The norms of a narrow one are float32."""
+    return next((each for each in (*NARROW_FLOATS, *dtypes) if each in dtypes), FLOAT32)
+
+
+@functools.cache
 def compute_dtype(dtype: DType) -> DType:
     """The type that arithmetic runs in: those of 8 and 16 bits are for storage only."""
     if dtype.itemsize >= 4:

@@ -14,14 +14,14 @@ from .operands import as_operand
 from .record import Op
 
 
-def _as_matrix(x: Tensor) -> Tensor:
+def as_matrix(x: Tensor) -> Tensor:
     """A view with all axes but the last as one."""
     return x._view((math.prod(x.shape[:-1]), x.shape[-1]))
 
 
 def _right_backward(dy: Tensor, a: Tensor, b_shape: Shape) -> Tensor:
     if len(b_shape) == 2:  # one deep product, instead of a stack of them and its sum
-        a, dy = _as_matrix(a), _as_matrix(dy)
+        a, dy = as_matrix(a), as_matrix(dy)
     return kernels.matmul(a, dy, transpose_a=True)
 
 
@@ -54,7 +54,7 @@ def _linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     expect_floats(x=x, weight=weight, bias=bias)
     if x.shape[-1:] != weight.shape[1:]:
         raise ArgumentError(f"expected {weight.shape[1]} features in the last axis, got shape {x.shape}")
-    y = kernels.matmul(_as_matrix(x), weight, transpose_b=True, bias=bias)
+    y = kernels.matmul(as_matrix(x), weight, transpose_b=True, bias=bias)
     return y._view(x.shape[:-1] + weight.shape[:1])
 
 
@@ -62,9 +62,9 @@ linear = Op(
     "linear",
     _linear,
     {
-        "x": lambda dy, weight, x_shape: kernels.matmul(_as_matrix(dy), weight)._view(x_shape),
-        "weight": lambda dy, x: kernels.matmul(_as_matrix(dy), _as_matrix(x), transpose_a=True),
-        "bias": lambda dy: _as_matrix(dy).sum(0),
+        "x": lambda dy, weight, x_shape: kernels.matmul(as_matrix(dy), weight)._view(x_shape),
+        "weight": lambda dy, x: kernels.matmul(as_matrix(dy), as_matrix(x), transpose_a=True),
+        "bias": lambda dy: as_matrix(dy).sum(0),
     },
     half_from=0,
 )

@@ -3,7 +3,6 @@
 from .arguments import expect_floats, expect_shape, expect_tensor, one_of, refuse_recorded, unrecorded
 from .grids import COALESCED_SLOTS, ceil_div, group_size, groups_to_fill, round_up, vec_size_for
 from .launches import Launch, planned
-from .positional import divisor, pack_in_order
 from .programs import Generated, make_kernel
 from .structs import pack
 
@@ -12,7 +11,6 @@ __all__ = [
     "Generated",
     "Launch",
     "ceil_div",
-    "divisor",
     "expect_floats",
     "expect_shape",
     "expect_tensor",
@@ -21,7 +19,6 @@ __all__ = [
     "make_kernel",
     "one_of",
     "pack",
-    "pack_in_order",
     "planned",
     "refuse_recorded",
     "round_up",

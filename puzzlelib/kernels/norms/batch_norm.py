@@ -10,7 +10,7 @@ from ...opencl.dtypes import compute_dtype
 from ...opencl.shapes import Shape
 from ...opencl.tensor import Tensor
 from ..cores.map import Map
-from ..cores.sums import add_up_terms
+from ..cores.map_reduce import add_up_terms
 from ..launch import expect_floats, expect_shape, expect_tensor, unrecorded
 from ..launch.primitive import pack_number, perform
 from ..pointwise.elementwise import assign
@@ -65,10 +65,8 @@ class _Forward:
     is_composite = True
 
     def run(self, reads: Sequence[Any], writes: Sequence[Any]) -> None:
-        (x, running_mean, running_var, weight, bias, momentum, eps), (y, mean, inverse_std, *_) = (
-            reads,
-            writes,
-        )
+        x, running_mean, running_var, weight, bias, momentum, eps = reads
+        y, mean, inverse_std = writes[:3]
         images, channels, pixels = self.planes
         x, column = x._view(self.planes), (1, channels, 1)
         into = mean._view(column), inverse_std._view(column)

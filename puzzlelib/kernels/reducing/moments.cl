@@ -3,7 +3,9 @@
 // The state is (mean, sum of squared deviations, count), merged by Chan's rule. E[x²] − mean² would
 // cancel. Values are taken relative to the first, so that the mean keeps its low digits too.
 INLINE State moments_start(void) { return state_of(ZERO, ZERO, ZERO); }
-INLINE State moments_transform(realintv position, realv x, realv first) { return state_of(x - first, ZERO, ONE); }
+INLINE State moments_transform(realintv position, realv x, realv first) {
+    return state_of(x - first, ZERO, ONE);
+}
 
 INLINE State moments_merge(State a, State b) {
     const realv count = a.slot[2] + b.slot[2], difference = b.slot[0] - a.slot[0];
@@ -16,11 +18,12 @@ INLINE void moments_finish(State state, real count, realv *results, realintv *po
     results[1] = state.slot[1] / count;
 }
 
-// The same from the tallies of epilogue.cl.
-#define tallies_start moments_start
-#define tallies_merge moments_merge
-#define tallies_finish moments_finish
-INLINE State tallies_transform(realintv position, realv pivot, realv sum, realv squares, realv count, realv first) {
+// The same from the channel statistics of epilogue.cl.
+#define channel_stats_start moments_start
+#define channel_stats_merge moments_merge
+#define channel_stats_finish moments_finish
+INLINE State channel_stats_transform(realintv position, realv pivot, realv sum, realv squares, realv count,
+                               realv first) {
     const realv mean = sum / (count == ZERO ? ONE : count), deviations = squares - sum * mean;
     return state_of((pivot - first) + mean, deviations < ZERO ? ZERO : deviations, count);
 }

@@ -8,7 +8,7 @@ from ...opencl.shapes import Shape
 from ...opencl.target import Target
 from ...opencl.tensor import Tensor
 from ...opencl.tuning import Tunable
-from ..cores.sums import add_up
+from ..cores.map_reduce import add_up
 from ..launch import expect_floats, expect_shape, planned, unrecorded
 from ..pointwise.elementwise import convert
 from . import cpu, gpu
@@ -78,8 +78,8 @@ def _convolve(
         algo = ConvAlgo((x.driver.runtime.tuning.get(problem) or problem.candidates[0])[0])
     neighbors, real = rules.neighbors(), compute_dtype(x.dtype)
     parts, result = parts_for(neighbors, algo), x.dtype if is_float(x.dtype) else real
-    is_whole = len(parts) == 1 and layer.taps > 1  # else sums pass through the output, which must not round
-    y = x._new((rules.outputs.voxels, layer.groups * layer.filters), result if is_whole else real)
+    is_final = len(parts) == 1 and layer.taps > 1  # else sums pass through the output, which must not round
+    y = x._new((rules.outputs.voxels, layer.groups * layer.filters), result if is_final else real)
     (gpu if x.driver.runtime.target.is_gpu else cpu).convolve(
         layer, x, weight, bias, parts, neighbors.is_mirrored, y
     )
