@@ -16,7 +16,7 @@ from puzzlelib.checks.records.pointwise.random import philox
 from puzzlelib.checks.tables import Overrides, overriding
 from puzzlelib.errors import ArgumentError, OutOfRangeError
 from puzzlelib.kernels.gemm.gpu_schedule import TILES
-from puzzlelib.kernels.launch import divisor
+from puzzlelib.kernels.launch.structs import _divisor
 from puzzlelib.opencl.dtypes import FLOAT32
 
 random = np.random.default_rng
@@ -108,7 +108,7 @@ def test_matmul_refuses_to_overwrite_its_operand(any_driver):
 
 def test_multipliers_divide_exactly_up_to_the_largest_index():
     for value in [1, 2, 3, 7, 49, 641, 65_537, 2**30, 2**30 + 1, 2**31 - 1]:
-        _, magic, shift = divisor(value)
+        magic, shift = _divisor(value)["magic"], _divisor(value)["shift"]
         last = (2**31 - 1) // value * value
         for n in {0, value - 1, value, last - 1, last, 2**31 - 1}:
             assert (((n * magic >> 32) + n) & 0xFFFFFFFF) >> shift == n // value
