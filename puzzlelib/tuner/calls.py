@@ -11,8 +11,8 @@ from ..autograd.nested import tensors_in
 from ..checks import all_checks
 from ..checks.dry_run import DryDriver
 from ..checks.record import Case, Check, normal
-from ..checks.records.gemm.strided import Strided, strided_case, with_strides
 from ..checks.scenes import Scene
+from ..checks.strided import Strided, strided_case, with_strides
 from ..checks.tables import Overrides
 from ..dispatch.request import Request
 from ..dispatch.trial import Trial

@@ -39,7 +39,7 @@ def test_conv_batch_norm_and_relu(driver):
     forward, backward = compiled_launches(net_of(unit), X)
     assert forward == [
         "conv+stats",
-        "tallies",
+        "channel_stats",
         "finish_statistics+running_statistics",
         "add",
         "standardize+relu",

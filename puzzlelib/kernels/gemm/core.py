@@ -33,7 +33,7 @@ def gemm(
     driver, real = out.driver, compute_dtype(out.dtype)
     features = beta != 0, epilogue.bias is not None, epilogue.config
     plan = _plan(driver.runtime.target, out.dtype, product, *features, _choose(driver, out.dtype, product))
-    driver.runtime.flops += product.flops
+    driver.runtime.flops += plan.flops
 
     output = epilogue.output(out, plan.multiply.parts)
     partials = out._new((plan.partials,), real) if plan.partials else None
@@ -80,6 +80,7 @@ class _GemmLaunches(NamedTuple):
     multiply: ProductLaunch
     reduce: Launch | None  # with split-K
     partials: int  # the elements between the two
+    flops: int
 
 
 @planned
@@ -132,7 +133,7 @@ def _plan(
     groups = tasks if target.is_gpu else min(tasks, cpu_schedule.workers_for(target, product))
     multiply = ProductLaunch(Launch(kernel, groups, parameters, work), parts, scratch)
     if splits == 1:
-        return _GemmLaunches(multiply, None, 0)
+        return _GemmLaunches(multiply, None, 0, product.flops)
 
     count = channels * vectors
     slots = _slots_in_group(target, count, splits)
@@ -142,7 +143,7 @@ def _plan(
         ceil_div(count, slots),
         pack(kernel, "SplitK", product, problem=problem, **sizes),
     )
-    return _GemmLaunches(multiply, reduce, splits * split_vectors * vec_size)
+    return _GemmLaunches(multiply, reduce, splits * split_vectors * vec_size, product.flops)
 
 
 def _kernel(target: Target, dtype: DType, product: Product, config: EpilogueConfig, **more: Any) -> Kernel:

@@ -1,15 +1,16 @@
 """Matrix products, of operands at any strides."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ...errors import ArgumentError
+from ...opencl.dtypes import FLOAT32
 from ...opencl.shapes import Shape, broadcast_shapes
 from ...opencl.tensor import Tensor
-from ...opencl.views import Array, tensor_of
+from ...opencl.views import Array, View, tensor_of
 from ..cores.expression import Builder, Expression
 from ..launch import expect_floats, expect_shape, planned, unrecorded
-from ..launch.layouts import Layout, layout_of, merge_axes
+from ..launch.layouts import Layout, merge_axes
 from ..launch.outputs import output_for
 from ..launch.primitive import perform
 from .core import gemm
@@ -40,7 +41,8 @@ def matmul(
     span_a, span_b = span_of(a), span_of(b)
     expect_floats(a=span_a, b=span_b, bias=bias, residual=residual, out=out)
     left, right = read_in_place(a, out), read_in_place(b, out)
-    product, shape = _describe(a.shape, b.shape, layout_of(left), layout_of(right), transpose_a, transpose_b)
+    views = left[1:] if isinstance(left, View) else None, right[1:] if isinstance(right, View) else None
+    product, shape = _describe(a.shape, b.shape, *views, transpose_a, transpose_b)
     expect_shape("bias", bias, shape[-1:])
     expect_shape("residual", residual, shape)
     out = output_for(out, shape, beta, span_a, span_b, bias, residual)
@@ -75,9 +77,10 @@ def _epilogue_op(residual: bool, relu: bool) -> Expression | None:
 
 @planned
 def _describe(
-    a: Shape, b: Shape, left: Layout, right: Layout, transpose_a: bool, transpose_b: bool
+    a: Shape, b: Shape, view_a: Any, view_b: Any, transpose_a: bool, transpose_b: bool
 ) -> tuple[Product, Shape]:
-    """The layout of a single matrix may have several axes for its rows."""
+    """A view is the shape and strides of a strided operand. A matrix's may have several axes for its rows."""
+    left, right = Layout(FLOAT32, *(view_a or (a, None))), Layout(FLOAT32, *(view_b or (b, None)))
     if len(a) < 2 or len(b) < 2:
         raise ArgumentError(f"matmul needs two axes or more on each side, got shapes {a} and {b}")
     m, k = a[:-3:-1] if transpose_a else a[-2:]
