@@ -10,6 +10,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
+from ..errors import ArgumentError
 from ..opencl.dtypes import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, DType, compute_dtype
 from ..opencl.shapes import Shape
 
@@ -93,8 +94,8 @@ class Bad(NamedTuple):
     """A call that must raise `error`, with `text` in its message."""
 
     case: Case
-    error: type[Exception]
     text: str
+    error: type[Exception] = ArgumentError
 
 
 class Reads(Enum):
@@ -127,6 +128,11 @@ class Check:
     reads: Reads = Reads.ONCE
     # The launches, by label, that the large case cannot spread over a whole GPU, each with the reason.
     narrow: Mapping[str, str] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, kernel: Callable[..., Any], *fields: Any, **named: Any) -> "Check":
+        """The record that runs `kernel` itself, and has its name."""
+        return cls(kernel.__name__, kernel, *fields, **named)
 
 
 def pointwise(

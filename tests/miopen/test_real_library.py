@@ -55,7 +55,7 @@ def test_check_records(miopen, name):
             assert name.replace("depthwise", "conv") in miopen_launches(profile), case
             ran += 1
     assert ran >= 2
-    for case, error, text in check.bad:
+    for case, text, error in check.bad:
         if case.kwargs.get("lengths") is None and case.kwargs.get("wanted") is not False:
             with pytest.raises(error) as caught:
                 host_arguments(case, FLOAT32).map(pz.to_device, np.ndarray).into(check.run)

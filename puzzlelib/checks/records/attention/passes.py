@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ....errors import ArgumentError, DTypeError
+from ....errors import DTypeError
 from ....kernels.attention import attention, attention_backward
 from ....kernels.pointwise.random import manual_seed
 from ....opencl import Tensor
@@ -127,23 +127,15 @@ _SAMPLES = [
     _case((0, 2), 3, 4, 3, 2),
 ]
 _BAD = [
+    Bad(Case(normal(2, 3, 4), normal(2, 3, 4), normal(2, 3, 4)), "query must be (batch, heads"),
+    Bad(Case(normal(1, 2, 3, 4), normal(1, 2, 5, 3), normal(1, 2, 5, 4)), "key must have shape (1, 2, 5, 4)"),
     Bad(
-        Case(normal(2, 3, 4), normal(2, 3, 4), normal(2, 3, 4)), ArgumentError, "query must be (batch, heads"
+        Case(normal(1, 2, 3, 4), normal(1, 2, 5, 4), normal(1, 2, 6, 4)), "value must have shape (1, 2, 5, 4)"
     ),
-    Bad(
-        Case(normal(1, 2, 3, 4), normal(1, 2, 5, 3), normal(1, 2, 5, 4)),
-        ArgumentError,
-        "key must have shape (1, 2, 5, 4)",
-    ),
-    Bad(
-        Case(normal(1, 2, 3, 4), normal(1, 2, 5, 4), normal(1, 2, 6, 4)),
-        ArgumentError,
-        "value must have shape (1, 2, 5, 4)",
-    ),
-    Bad(_case((1, 2), 3, 5, 4, 4, attn_mask=normal(5, 3)), ArgumentError, "scores' shape (1, 2, 3, 5)"),
-    Bad(_case((1, 2), 3, 5, 4, 4, key_padding_mask=normal(5)), ArgumentError, "must have shape (1, 5)"),
-    Bad(_case((1, 2), 3, 5, 4, 4, attn_mask=integers(3, 5, dtype=INT32)), DTypeError, "bool or float"),
-    Bad(_case((1, 2), 3, 5, 4, 4, dropout_p=1.5), ArgumentError, "1.5"),
+    Bad(_case((1, 2), 3, 5, 4, 4, attn_mask=normal(5, 3)), "scores' shape (1, 2, 3, 5)"),
+    Bad(_case((1, 2), 3, 5, 4, 4, key_padding_mask=normal(5)), "must have shape (1, 5)"),
+    Bad(_case((1, 2), 3, 5, 4, 4, attn_mask=integers(3, 5, dtype=INT32)), "bool or float", DTypeError),
+    Bad(_case((1, 2), 3, 5, 4, 4, dropout_p=1.5), "1.5"),
 ]
 
 CHECKS = [
@@ -163,13 +155,7 @@ CHECKS = [
         _backward_reference,
         list(map(_with_dy, _SAMPLES)),
         lambda n: _with_dy(_scaled(n)),
-        [
-            Bad(
-                Case(normal(3), *_case((1, 2), 3, 5, 3, 2).args),
-                ArgumentError,
-                "dy must have shape (1, 2, 3, 2)",
-            )
-        ],
+        [Bad(Case(normal(3), *_case((1, 2), 3, 5, 3, 2).args), "dy must have shape (1, 2, 3, 2)")],
         flops=lambda dy, query, key, value, **settings: _flops(query, key, value, 4, 3),
     ),
 ]

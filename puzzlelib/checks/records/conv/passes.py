@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .... import kernels
-from ....errors import ArgumentError, DTypeError
+from ....errors import DTypeError
 from ....opencl.shapes import Shape
 from ...record import Array, Bad, Case, Check, Host, integers, normal
 from ...windows import Windows
@@ -114,7 +114,7 @@ def _check(kernel: Any, reference: Any, case: Callable[[Layer], Case], flops: An
     def scaled(n: int) -> Case:
         return case(Layer((n // 2, 2 * n, 28, 28), (2 * n, 2 * n, 3, 3), padding=2, dilation=2))
 
-    return Check(kernel.__name__, kernel, reference, list(map(case, _LAYERS)), scaled, bad, flops=flops)
+    return Check.of(kernel, reference, list(map(case, _LAYERS)), scaled, bad, flops=flops)
 
 
 _DEPTHWISE = [
@@ -158,14 +158,14 @@ CHECKS = [
         Layer.forward,
         _forward_flops,
         [
-            Bad(Case(normal(1, 3, 5, 5), _WEIGHT), ArgumentError, "expected 4 input channels, got 3"),
-            Bad(Case(normal(1, 4, 2, 5), _WEIGHT), ArgumentError, "too small"),
-            Bad(Case(normal(4, 5, 5), _WEIGHT), ArgumentError, "4 axes"),
-            Bad(Case(_X, _WEIGHT, stride=0), ArgumentError, "stride"),
-            Bad(Case(_X, _WEIGHT, padding=-1), ArgumentError, "padding"),
-            Bad(Case(_X, _WEIGHT, groups=4), ArgumentError, "groups=4"),
-            Bad(Case(_X, _WEIGHT, normal(4)), ArgumentError, "bias"),
-            Bad(Case(integers(1, 4, 5, 5, dtype=np.float64), _WEIGHT), DTypeError, "astype(np.float32)"),
+            Bad(Case(normal(1, 3, 5, 5), _WEIGHT), "expected 4 input channels, got 3"),
+            Bad(Case(normal(1, 4, 2, 5), _WEIGHT), "too small"),
+            Bad(Case(normal(4, 5, 5), _WEIGHT), "4 axes"),
+            Bad(Case(_X, _WEIGHT, stride=0), "stride"),
+            Bad(Case(_X, _WEIGHT, padding=-1), "padding"),
+            Bad(Case(_X, _WEIGHT, groups=4), "groups=4"),
+            Bad(Case(_X, _WEIGHT, normal(4)), "bias"),
+            Bad(Case(integers(1, 4, 5, 5, dtype=np.float64), _WEIGHT), "astype(np.float32)", DTypeError),
         ],
     ),
     _check(
@@ -173,14 +173,14 @@ CHECKS = [
         _backward_data,
         Layer.backward_data,
         lambda dy, weight, *rest, **named: 2 * dy.size * math.prod(weight.shape[1:]),
-        [Bad(Case(normal(1, 6, 5, 5), _WEIGHT, _X.shape), ArgumentError, "dy must have shape (1, 6, 3, 3)")],
+        [Bad(Case(normal(1, 6, 5, 5), _WEIGHT, _X.shape), "dy must have shape (1, 6, 3, 3)")],
     ),
     _check(
         kernels.conv_backward_weights,
         _backward_weights,
         Layer.backward_weights,
         lambda dy, x, shape, *rest, **named: 2 * dy.size * math.prod(shape[1:]),
-        [Bad(Case(normal(2, 6, 3, 3), _X, _WEIGHT.shape), ArgumentError, "dy must have shape (1, 6, 3, 3)")],
+        [Bad(Case(normal(2, 6, 3, 3), _X, _WEIGHT.shape), "dy must have shape (1, 6, 3, 3)")],
     ),
 ]
 CHECKS += list(map(_depthwise, CHECKS, (Layer.forward, Layer.backward_data, Layer.backward_weights)))

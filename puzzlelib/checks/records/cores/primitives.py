@@ -40,18 +40,16 @@ def _keys(size: int, high: int, low: int = 0, dtype: DType = INT32) -> Array:
 
 
 CHECKS = [
-    Check(
-        "exclusive_scan",
+    Check.of(
         exclusive_scan,
         lambda counts: np.cumsum(np.append(0, counts)),
         samples=[Case(integers(size, dtype=INT32)) for size in (1031, 0, 1, 17001)],
         scaled=lambda n: Case(integers(n, n, 64, 64, low=0, high=2, dtype=INT32)),
-        bad=[Bad(Case(normal(3)), DTypeError, "a scan takes int32")],
+        bad=[Bad(Case(normal(3)), "a scan takes int32", DTypeError)],
         dtypes=(FLOAT32,),
         reads=Reads.TWICE,
     ),
-    Check(
-        "sort_keys",
+    Check.of(
         sort_keys,
         _sort,
         samples=[
@@ -62,11 +60,10 @@ CHECKS = [
             Case(_keys(270, 2**34, low=-(2**30), dtype=INT64), 2**34),
         ],
         scaled=lambda n: Case(_keys(16384 * n, 60000), 60000),
-        bad=[Bad(Case(normal(3)), DTypeError, "int32 or int64")],
+        bad=[Bad(Case(normal(3)), "int32 or int64", DTypeError)],
         dtypes=(FLOAT32,),
     ),
-    Check(
-        "scatter_sum",
+    Check.of(
         scatter_sum,
         add_rows,
         samples=[

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from .... import kernels
-from ....errors import ArgumentError, DTypeError
+from ....errors import DTypeError
 from ....opencl import Tensor
 from ....opencl.dtypes import FLOAT32, INT32
 from ...record import Bad, Case, Check, Host, integers, normal
@@ -38,10 +38,10 @@ CHECKS = [
         ],
         lambda n: Case(normal(n, n, 56, 56), normal(n, n, 56, 56), 0.5),
         [
-            Bad(Case(normal(5), normal(3), 1), ArgumentError, "would use x[4], and x has 3"),
-            Bad(Case(normal(5), integers(5, dtype=INT32), 1), DTypeError, "x is declared as float *"),
-            Bad(Case(normal(5), normal(5), normal()), DTypeError, "a is declared as float,"),
-            Bad(Case(normal(5), normal(5), 1, (0, 1, 5)), ArgumentError, "must be a slice"),
+            Bad(Case(normal(5), normal(3), 1), "would use x[4], and x has 3"),
+            Bad(Case(normal(5), integers(5, dtype=INT32), 1), "x is declared as float *", DTypeError),
+            Bad(Case(normal(5), normal(5), normal()), "a is declared as float,", DTypeError),
+            Bad(Case(normal(5), normal(5), 1, (0, 1, 5)), "must be a slice"),
         ],
         (FLOAT32,),
     ),
@@ -51,7 +51,7 @@ CHECKS = [
         lambda x, y: np.sum((x - y) ** 2),
         [Case(normal(size), normal(size)) for size in (257, 0, 9001)],
         lambda n: Case(normal(n, n, 56, 56), normal(n, n, 56, 56)),
-        [Bad(Case(normal(5)), ArgumentError, "expected 2 arguments (x, y), got 1")],
+        [Bad(Case(normal(5)), "expected 2 arguments (x, y), got 1")],
         (FLOAT32,),
     ),
 ]

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .... import kernels
-from ....errors import ArgumentError
 from ....kernels.conv.problem import problem_of
 from ....kernels.spatial.windows import hashable, slide
 from ....opencl.shapes import Shape
@@ -157,14 +156,11 @@ def _flops(x: Any, weight: Any, geometry: tuple[Any, ...]) -> int:
 
 
 def _bad(offset: Shape, mask: Shape, text: str) -> Bad:
-    return Bad(
-        Case(normal(1, 3, 5, 6), normal(*offset), normal(*mask), normal(2, 3, 3, 3)), ArgumentError, text
-    )
+    return Bad(Case(normal(1, 3, 5, 6), normal(*offset), normal(*mask), normal(2, 3, 3, 3)), text)
 
 
 CHECKS = [
-    Check(
-        "modulated_deform_conv2d",
+    Check.of(
         kernels.modulated_deform_conv2d,
         forward,
         [layer.forward() for layer in _LAYERS],
@@ -177,8 +173,7 @@ CHECKS = [
         ],
         flops=lambda x, offset, mask, weight, bias=None, *geometry: _flops(x, weight, geometry),
     ),
-    Check(
-        "modulated_deform_conv2d_backward",
+    Check.of(
         kernels.modulated_deform_conv2d_backward,
         backward,
         [layer.backward() for layer in _LAYERS],

@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 
 from .... import kernels
-from ....errors import ArgumentError
 from ....opencl.dtypes import FLOAT32
 from ...record import Array, Bad, Case, Check, Host, given, normal
 
@@ -57,8 +56,7 @@ def _flops(a: Array, b: Array, format_a: str = "bgp", format_b: str = "bgp", **n
 
 
 CHECKS = [
-    Check(
-        "mul_tensor_batch",
+    Check.of(
         kernels.mul_tensor_batch,
         _batch,
         samples=[
@@ -78,17 +76,16 @@ CHECKS = [
         ],
         scaled=lambda n: Case(normal(8 * n, 16, 4 * n), normal(16, 4 * n, 8 * n), "bgp", "gbp"),
         bad=[
-            Bad(Case(normal(2, 3, 4), normal(5, 3, 6)), ArgumentError, "2×4 by 5×6"),
-            Bad(Case(normal(2, 3, 4), normal(4, 2, 6)), ArgumentError, "3 and 2 groups"),
-            Bad(Case(normal(2, 4), normal(4, 2, 6)), ArgumentError, "a must have 3 axes"),
-            Bad(Case(normal(2, 3, 4), normal(4, 3, 6), format_out="pgb"), ArgumentError, "'pgb'"),
-            Bad(Case(normal(2, 3, 4), normal(4, 3, 6), bias=normal(2, 6)), ArgumentError, "(3 or 1, 6)"),
+            Bad(Case(normal(2, 3, 4), normal(5, 3, 6)), "2×4 by 5×6"),
+            Bad(Case(normal(2, 3, 4), normal(4, 2, 6)), "3 and 2 groups"),
+            Bad(Case(normal(2, 4), normal(4, 2, 6)), "a must have 3 axes"),
+            Bad(Case(normal(2, 3, 4), normal(4, 3, 6), format_out="pgb"), "'pgb'"),
+            Bad(Case(normal(2, 3, 4), normal(4, 3, 6), bias=normal(2, 6)), "(3 or 1, 6)"),
         ],
         dtypes=(FLOAT32,),  # the programs are matmul's
         flops=_flops,
     ),
-    Check(
-        "mul_tensor_on_vec_group",
+    Check.of(
         kernels.mul_tensor_on_vec_group,
         _on_vectors,
         samples=[
@@ -97,7 +94,7 @@ CHECKS = [
             Case(normal(131, 3, 37), normal(1, 131), normal(3, 37), "bgp", True, 0.5, -2, normal(3, 37)),
         ],
         scaled=lambda n: Case(normal(16 * n, n // 2, 16 * n), normal(n // 2, 16 * n), transpose_t=True),
-        bad=[Bad(Case(normal(2, 3, 4), normal(3, 2)), ArgumentError, "vecs must have shape (3 or 1, 4)")],
+        bad=[Bad(Case(normal(2, 3, 4), normal(3, 2)), "vecs must have shape (3 or 1, 4)")],
         dtypes=(FLOAT32,),
         flops=lambda tensor, *rest, **named: 2 * tensor.size,
     ),

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from .... import kernels
-from ....errors import ArgumentError, DTypeError
+from ....errors import DTypeError
 from ...record import Array, Bad, Case, Check, Host, given, integers, normal
 
 
@@ -36,8 +36,7 @@ def _flops(a: Array, b: Array, transpose_b: bool = False, **others: Any) -> int:
 _HALVES = np.repeat([[5 / 2048, -3 / 2048]], 2048, axis=1)
 
 CHECKS = [
-    Check(
-        "matmul",
+    Check.of(
         kernels.matmul,
         _matmul,
         samples=[
@@ -62,11 +61,11 @@ CHECKS = [
         ],
         scaled=lambda n: Case(normal(32 * n, 32 * n), normal(32 * n, 32 * n)),
         bad=[
-            Bad(Case(normal(2, 3), normal(4, 5)), ArgumentError, "2×3 by 4×5"),
-            Bad(Case(normal(3), normal(3, 5)), ArgumentError, "two axes"),
-            Bad(Case(normal(2, 3), integers(3, 5, dtype=np.int32)), DTypeError, "int32"),
-            Bad(Case(normal(2, 3), normal(3, 5), bias=normal(2)), ArgumentError, "bias must have shape (5,)"),
-            Bad(Case(normal(2, 3), normal(3, 5), beta=1), ArgumentError, "no `out`"),
+            Bad(Case(normal(2, 3), normal(4, 5)), "2×3 by 4×5"),
+            Bad(Case(normal(3), normal(3, 5)), "two axes"),
+            Bad(Case(normal(2, 3), integers(3, 5, dtype=np.int32)), "int32", DTypeError),
+            Bad(Case(normal(2, 3), normal(3, 5), bias=normal(2)), "bias must have shape (5,)"),
+            Bad(Case(normal(2, 3), normal(3, 5), beta=1), "no `out`"),
         ],
         flops=_flops,
     ),

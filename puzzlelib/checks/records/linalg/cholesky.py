@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from .... import kernels
-from ....errors import ArgumentError, DTypeError
+from ....errors import DTypeError
 from ...record import Array, Bad, Case, Check, Host, integers, normal
 
 _STACKS = [((3,), 19), ((), 1), ((2, 1), 5), ((0,), 3), ((2,), 0), ((), 131)]
@@ -48,13 +48,12 @@ def _cubic(share: float) -> Callable[..., int]:
     return lambda a: int(share * a.size * a.shape[-1])
 
 
-_NOT_SQUARE = Bad(Case(normal(2, 3)), ArgumentError, "square in its last two axes")
-_INTEGERS = Bad(Case(integers(2, 2, dtype=np.int32)), DTypeError, "float Tensor")
+_NOT_SQUARE = Bad(Case(normal(2, 3)), "square in its last two axes")
+_INTEGERS = Bad(Case(integers(2, 2, dtype=np.int32)), "float Tensor", DTypeError)
 _MATRICES = [Case(_definite(*each)) for each in _STACKS]
 
 CHECKS = [
-    Check(
-        "cholesky",
+    Check.of(
         kernels.cholesky,
         lambda a: np.linalg.cholesky(_symmetric(a)),
         _MATRICES,
@@ -62,8 +61,7 @@ CHECKS = [
         [_NOT_SQUARE, _INTEGERS],
         flops=_cubic(1 / 3),
     ),
-    Check(
-        "positive_definite_inverse",
+    Check.of(
         kernels.positive_definite_inverse,
         lambda a: np.linalg.inv(_symmetric(a)),
         _MATRICES,
@@ -71,8 +69,7 @@ CHECKS = [
         [_NOT_SQUARE],
         flops=_cubic(1),
     ),
-    Check(
-        "solve_triangular",
+    Check.of(
         kernels.solve_triangular,
         lambda a, b, upper: np.linalg.solve(np.triu(a) if upper else np.tril(a), b),
         [
@@ -81,23 +78,21 @@ CHECKS = [
             for upper in (False, True)
         ],
         lambda n: _system((16 * n,), min(128, 8 * n), 2 * n, upper=False),
-        [Bad(Case(normal(2, 3, 3), normal(3, 1), upper=True), ArgumentError, "(2, 3, columns)")],
+        [Bad(Case(normal(2, 3, 3), normal(3, 1), upper=True), "(2, 3, columns)")],
         flops=lambda a, b, upper: a.size * b.shape[-1],
     ),
-    Check(
-        "trace",
+    Check.of(
         kernels.trace,
         lambda a: np.trace(a, axis1=-2, axis2=-1),
         [Case(integers(*stack, size, size)) for stack, size in _STACKS],
         None,
         [_NOT_SQUARE],
     ),
-    Check(
-        "diagonal_blocks",
+    Check.of(
         kernels.diagonal_blocks,
         _diagonal_blocks,
         [Case(integers(2, 23, 23), 5), Case(integers(38, 38), 19), Case(integers(3, 3), 4)],
         None,
-        [Bad(Case(normal(3, 3), 0), ArgumentError, "block_size must be 1 or more")],
+        [Bad(Case(normal(3, 3), 0), "block_size must be 1 or more")],
     ),
 ]

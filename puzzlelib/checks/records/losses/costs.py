@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ....errors import ArgumentError, DTypeError
+from ....errors import DTypeError
 from ....kernels.losses import costs, mistakes
 from ....kernels.losses.cost_pass import Comparison, Formula, compare
 from ....kernels.reducing.distance import distance, distance_backward
@@ -126,7 +126,7 @@ def _against(name: str, terms: Callable[..., Any], target: Callable[..., Array],
             *more,
         ],
         scaled=lambda n: Case(normal(n, n, 56, 56), target(n, n, 56, 56)),
-        bad=[Bad(Case(normal(3, 1), target(3)), ArgumentError, "shape (3, 1)")],
+        bad=[Bad(Case(normal(3, 1), target(3)), "shape (3, 1)")],
         dtypes=(FLOAT32, *NARROW_FLOATS, FLOAT64) if name == "bce" else (FLOAT32,),
     )
 
@@ -141,8 +141,7 @@ _DISTANCES = [
 ]
 
 CHECKS = [
-    Check(
-        "svm",
+    Check.of(
         costs.svm,
         _reduced(_svm),
         samples=[
@@ -154,14 +153,13 @@ CHECKS = [
         ],
         scaled=lambda n: classified(4 * n * n, 1000),
         bad=[
-            Bad(classified(2, 3, mode="l3"), ArgumentError, "'l3'"),
-            Bad(Case(normal(2, 3), normal(2)), DTypeError, "integers"),
-            Bad(classified(2, 3, reduction="batchmean"), ArgumentError, "'batchmean'"),
+            Bad(classified(2, 3, mode="l3"), "'l3'"),
+            Bad(Case(normal(2, 3), normal(2)), "integers", DTypeError),
+            Bad(classified(2, 3, reduction="batchmean"), "'batchmean'"),
         ],
     ),
     _against("hinge", _hinge, _signs, Case(integers(5, 7), _signs(5, 7, dtype=np.float32))),
-    Check(
-        "l1_hinge",
+    Check.of(
         costs.l1_hinge,
         _reduced(_l1_hinge),
         samples=[
@@ -171,7 +169,7 @@ CHECKS = [
             _pairs(0, 3, reduction="sum"),
         ],
         scaled=lambda n: _pairs(4 * n * n, 1024),
-        bad=[Bad(Case(normal(2, 3), normal(2, 3), _bits(3)), ArgumentError, "must have shape (2,)")],
+        bad=[Bad(Case(normal(2, 3), normal(2, 3), _bits(3)), "must have shape (2,)")],
         dtypes=(FLOAT32,),
     ),
     _against(
@@ -202,17 +200,14 @@ CHECKS = [
             ),
         ],
         scaled=lambda n: Case(normal(), normal(n, n, 56, 56), normal(n, n, 56, 56), Formula.SQUARE),
-        bad=[
-            Bad(Case(normal(2), normal(3), normal(3), Formula.SQUARE), ArgumentError, "dloss must have shape")
-        ],
+        bad=[Bad(Case(normal(2), normal(3), normal(3), Formula.SQUARE), "dloss must have shape")],
     ),
-    Check(
-        "distance",
+    Check.of(
         distance,
         _distance,
         samples=_DISTANCES,
         scaled=lambda n: Case(normal(4 * n * n, 1024), normal(4 * n * n, 1024), 2),
-        bad=[Bad(Case(normal(), normal(), 2), ArgumentError, "needs vectors")],
+        bad=[Bad(Case(normal(), normal(), 2), "needs vectors")],
         dtypes=(FLOAT32, *NARROW_FLOATS),
     ),
     Check(
@@ -226,26 +221,23 @@ CHECKS = [
         dtypes=(FLOAT32,),
         reads=Reads.TWICE,  # with the forward pass
     ),
-    Check(
-        "class_mistakes",
+    Check.of(
         mistakes.class_mistakes,
         lambda scores, labels: (scores.argmax(1) != labels).sum(),
         samples=[classified(37, 3), classified(2, 3, 5, 7), classified(0, 3)],
         scaled=None,
-        bad=[Bad(Case(normal(2, 3), _bits(3)), ArgumentError, "must have shape (2,)")],
+        bad=[Bad(Case(normal(2, 3), _bits(3)), "must have shape (2,)")],
         dtypes=(FLOAT32,),
     ),
-    Check(
-        "bce_mistakes",
+    Check.of(
         mistakes.bce_mistakes,
         lambda scores, labels: np.where(labels == 1, scores <= 0, scores > 0).sum(),
         samples=[Case(integers(7, 19), _bits(7, 19)), Case(normal(0), _bits(0))],
         scaled=None,
-        bad=[Bad(Case(normal(2, 1), _bits(2)), ArgumentError, "must have shape (2, 1)")],
+        bad=[Bad(Case(normal(2, 1), _bits(2)), "must have shape (2, 1)")],
         dtypes=(FLOAT32,),
     ),
-    Check(
-        "l1_hinge_mistakes",
+    Check.of(
         mistakes.l1_hinge_mistakes,
         lambda x1, x2, labels: ((abs(x1 - x2).sum((1, 2)) <= np.prod(x1.shape[1:])) != labels).sum(),
         samples=[
@@ -253,7 +245,7 @@ CHECKS = [
             _pairs(0, 2, 2),
         ],
         scaled=None,
-        bad=[Bad(Case(normal(2, 3), normal(3), _bits(2)), ArgumentError, "x2 must have shape (2, 3)")],
+        bad=[Bad(Case(normal(2, 3), normal(3), _bits(2)), "x2 must have shape (2, 3)")],
         dtypes=(FLOAT32,),
     ),
 ]

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from .... import kernels
-from ....errors import ArgumentError, DTypeError
+from ....errors import DTypeError
 from ....kernels.losses.cross_entropy import nll, nll_backward, probabilities_backward
 from ....opencl import Tensor
 from ....opencl.dtypes import FLOAT32, NARROW_FLOATS, is_float
@@ -133,10 +133,10 @@ CHECKS = [
         scaled=_large,
         narrow={"cross_entropy": _LOOK_UP},
         bad=[
-            Bad(Case(normal(2, 3), normal(2)), DTypeError, "integer"),
-            Bad(Case(normal(2, 3), integers(3, dtype=np.int64)), ArgumentError, "must have shape (2,)"),
-            Bad(classified(2, 3, reduction="average"), ArgumentError, "'average'"),
-            Bad(classified(2, 3, weight=uniform(2)), ArgumentError, "must have shape (3,)"),
+            Bad(Case(normal(2, 3), normal(2)), "integer", DTypeError),
+            Bad(Case(normal(2, 3), integers(3, dtype=np.int64)), "must have shape (2,)"),
+            Bad(classified(2, 3, reduction="average"), "'average'"),
+            Bad(classified(2, 3, weight=uniform(2)), "must have shape (3,)"),
         ],
     ),
     Check(
@@ -146,7 +146,7 @@ CHECKS = [
         samples=list(map(_with_gradient, _HARD)),
         scaled=lambda n: _with_gradient(_large(n)),
         narrow={"cross_entropy": _LOOK_UP, "mark_labels": _LOOK_UP},
-        bad=[Bad(Case(normal(2), *classified(2, 3).args), ArgumentError, "dloss must have shape ()")],
+        bad=[Bad(Case(normal(2), *classified(2, 3).args), "dloss must have shape ()")],
         reads=Reads.TWICE,  # with the forward pass
     ),
     Check(
@@ -157,8 +157,8 @@ CHECKS = [
         scaled=_large_soft,
         narrow={"cross_entropy": _LOOK_UP},
         bad=[
-            Bad(classified(2, 3, label_smoothing=1.5), ArgumentError, "between 0 and 1"),
-            Bad(_with_probabilities((2, 3), ignore_index=1), ArgumentError, "needs class numbers"),
+            Bad(classified(2, 3, label_smoothing=1.5), "between 0 and 1"),
+            Bad(_with_probabilities((2, 3), ignore_index=1), "needs class numbers"),
         ],
     ),
     Check(
@@ -190,7 +190,7 @@ CHECKS = [
         ),
         samples=list(map(_with_gradient, _LABELLED)),
         scaled=None,
-        bad=[Bad(Case(normal(), normal(2, 3), normal(2, 3)), DTypeError, "integers")],
+        bad=[Bad(Case(normal(), normal(2, 3), normal(2, 3)), "integers", DTypeError)],
         dtypes=(FLOAT32,),
     ),
 ]

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ....errors import ArgumentError, DTypeError
+from ....errors import DTypeError
 from ....kernels.losses.ctc import ctc
 from ....opencl.dtypes import INT64
 from ...record import Array, Bad, Case, Check, Host, normal
@@ -83,8 +83,7 @@ def _masked(random: np.random.Generator) -> Host:
 _SMALL = _case(3, [4, 4], [1, 2])
 
 CHECKS = [
-    Check(
-        "ctc",
+    Check.of(
         ctc,
         _ctc,
         samples=[
@@ -97,10 +96,10 @@ CHECKS = [
         ],
         scaled=lambda n: _case(29, [8 * n] * (n // 2 + 1), [2 * n] * (n // 2 + 1)),
         bad=[
-            Bad(Case(*_SMALL.args, blank=3), ArgumentError, "one of the 3 classes"),
-            Bad(Case(normal(4, 3), *_SMALL.args[1:]), ArgumentError, "(frames, batch, classes)"),
-            Bad(Case(normal(4, 3, 3), *_SMALL.args[1:]), ArgumentError, "padded to (3, longest)"),
-            Bad(Case(*_SMALL.args[:3], normal(2)), DTypeError, "target_lengths must be integers"),
+            Bad(Case(*_SMALL.args, blank=3), "one of the 3 classes"),
+            Bad(Case(normal(4, 3), *_SMALL.args[1:]), "(frames, batch, classes)"),
+            Bad(Case(normal(4, 3, 3), *_SMALL.args[1:]), "padded to (3, longest)"),
+            Bad(Case(*_SMALL.args[:3], normal(2)), "target_lengths must be integers", DTypeError),
         ],
         # For a blank and its label, alpha, beta and the posteriors each take two sums and two products.
         flops=lambda log_probs, targets, *lengths, **options: 12 * log_probs.shape[0] * targets.size,

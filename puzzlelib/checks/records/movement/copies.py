@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from .... import kernels
-from ....errors import ArgumentError, DTypeError
+from ....errors import DTypeError
 from ....opencl.dtypes import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, INT8, INT16, INT32
 from ....opencl.shapes import Shape
 from ...record import Bad, Case, Check, Host, integers, normal
@@ -26,8 +26,7 @@ def _depth_split(dy: Host, shapes: list[Shape]) -> Any:
 
 
 CHECKS = [
-    Check(
-        "transpose",
+    Check.of(
         kernels.transpose,
         lambda x, axes, out=None, dtype=None: np.transpose(x, axes).astype(dtype or x.dtype),
         [
@@ -42,13 +41,13 @@ CHECKS = [
         ],
         lambda n: Case(normal(n, n, 56, 56), (0, 2, 3, 1)),
         [
-            Bad(Case(normal(2, 3, 4), (0, 1)), ArgumentError, "all 3 axes"),
-            Bad(Case(normal(2, 3), None, integers(3, 2, dtype=INT32)), DTypeError, "out must be float32"),
+            Bad(Case(normal(2, 3, 4), (0, 1)), "all 3 axes"),
+            Bad(Case(normal(2, 3), None, integers(3, 2, dtype=INT32)), "out must be float32", DTypeError),
         ],
         (FLOAT32, FLOAT16, FLOAT64, INT8, BFLOAT16, INT16),
     ),
-    Check("moveaxis", kernels.moveaxis, np.moveaxis, [Case(integers(3, 4, 5, 6), 0, -2)], None, dtypes=_ONE),
-    Check("swapaxes", kernels.swapaxes, np.swapaxes, [Case(integers(3, 4, 5, 6), 0, -2)], None, dtypes=_ONE),
+    Check.of(kernels.moveaxis, np.moveaxis, [Case(integers(3, 4, 5, 6), 0, -2)], None, dtypes=_ONE),
+    Check.of(kernels.swapaxes, np.swapaxes, [Case(integers(3, 4, 5, 6), 0, -2)], None, dtypes=_ONE),
     Check(
         "concatenate",
         lambda a, b, axis: kernels.concatenate([a, b], axis),
@@ -59,25 +58,23 @@ CHECKS = [
             Case(integers(0, 3), integers(2, 3), 0),
         ],
         lambda n: Case(normal(n, n, 56, 56), normal(n, n, 56, 56), 1),
-        [Bad(Case(normal(2, 3), normal(3, 3), 1), ArgumentError, "differ outside axis 1")],
+        [Bad(Case(normal(2, 3), normal(3, 3), 1), "differ outside axis 1")],
         _ONE,
     ),
-    Check(
-        "split",
+    Check.of(
         kernels.split,
         lambda x, sizes, axis: tuple(np.split(x, np.cumsum(sizes)[:-1], axis)),
         [Case(integers(3, 7, 19), (2, 0, 5), 1), Case(integers(7, 3), (1, 2), -1)],
         lambda n: Case(normal(n, 2 * n, 56, 56), (n, n), 1),
-        [Bad(Case(normal(2, 5), (2, 4), 1), ArgumentError, "(2, 4) do not add up")],
+        [Bad(Case(normal(2, 5), (2, 4), 1), "(2, 4) do not add up")],
         _ONE,
     ),
-    Check(
-        "tile",
+    Check.of(
         kernels.tile,
         lambda x, repeats, axis: np.concatenate([x] * repeats, axis),
         [Case(integers(3, 5, 19), 3, 1), Case(integers(5, 19), 2, -1), Case(integers(5, 1), 19, 1)],
         lambda n: Case(normal(n, n, 56, 56), 2, 1),
-        [Bad(Case(normal(2), -1, 0), ArgumentError, "negative")],
+        [Bad(Case(normal(2), -1, 0), "negative")],
         _ONE,
     ),
     Check(
@@ -89,16 +86,15 @@ CHECKS = [
             Case(integers(0, 3, 5), integers(0, 1, 2)),
         ],
         lambda n: Case(normal(n, n, 56, 56), normal(n, n // 2, 56, 56)),
-        [Bad(Case(normal(2, 3, 4), normal(3, 3, 4)), ArgumentError, "one batch size")],
+        [Bad(Case(normal(2, 3, 4), normal(3, 3, 4)), "one batch size")],
         _ONE,
     ),
-    Check(
-        "depth_split",
+    Check.of(
         kernels.depth_split,
         _depth_split,
         [Case(integers(n, 4, 7, 22), [(n, 3, 7, 19), (n, 1, 4, 22)]) for n in (2, 0)],
         lambda n: Case(normal(n, 2 * n, 56, 56), [(n, n, 56, 56), (n, n, 54, 54)]),
-        [Bad(Case(normal(2, 4, 7), [(2, 3, 7)]), ArgumentError, "do not join")],
+        [Bad(Case(normal(2, 4, 7), [(2, 3, 7)]), "do not join")],
         _ONE,
     ),
 ]

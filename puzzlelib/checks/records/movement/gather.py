@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ....errors import ArgumentError, DTypeError, OutOfRangeError
+from ....errors import DTypeError, OutOfRangeError
 from ....kernels.movement.embedding import embed, embed_backward
 from ....kernels.movement.gather import gather, gather_backward, take, take_backward
 from ....kernels.movement.indices import IndexRule
@@ -55,8 +55,7 @@ _GATHERS = [
 _TABLE = normal(7, 3)
 
 CHECKS = [
-    Check(
-        "embed",
+    Check.of(
         embed,
         _embed,
         samples=[
@@ -68,16 +67,15 @@ CHECKS = [
         ],
         scaled=lambda n: Case(normal(500 * n, 512), indices(n, 512, size=500 * n)),
         bad=[
-            Bad(Case(_TABLE, [0, -5]), OutOfRangeError, "index -5 is out of range"),
-            Bad(Case(_TABLE, [7], ignore_index=-1), OutOfRangeError, "index 7 is out of range"),
-            Bad(Case(_TABLE, normal(2)), DTypeError, "must be integers, got float32"),
-            Bad(Case(normal(7), [0]), ArgumentError, "(rows, width)"),
-            Bad(Case(_TABLE, [0], ignore_index=2**31), ArgumentError, "fit into int32"),
+            Bad(Case(_TABLE, [0, -5]), "index -5 is out of range", OutOfRangeError),
+            Bad(Case(_TABLE, [7], ignore_index=-1), "index 7 is out of range", OutOfRangeError),
+            Bad(Case(_TABLE, normal(2)), "must be integers, got float32", DTypeError),
+            Bad(Case(normal(7), [0]), "(rows, width)"),
+            Bad(Case(_TABLE, [0], ignore_index=2**31), "fit into int32"),
         ],
         reads=Reads.IN_PART,
     ),
-    Check(
-        "embed_backward",
+    Check.of(
         embed_backward,
         _embed_backward,
         samples=[
@@ -88,13 +86,12 @@ CHECKS = [
         ],
         scaled=lambda n: Case(normal(n, 512, 512), tokens(n, 512, size=500 * n, padding=0.25), 500 * n),
         bad=[
-            Bad(Case(_TABLE, [0, 1], 5), ArgumentError, "the indices' shape (2,)"),
-            Bad(Case(normal(1, 3), [5], 5), OutOfRangeError, "index 5 is out of range"),
+            Bad(Case(_TABLE, [0, 1], 5), "the indices' shape (2,)"),
+            Bad(Case(normal(1, 3), [5], 5), "index 5 is out of range", OutOfRangeError),
         ],
         narrow=UPPER_CHUNKS,
     ),
-    Check(
-        "take",
+    Check.of(
         take,
         lambda x, axis, chosen, rule: np.take(x, chosen, axis),
         samples=[
@@ -104,8 +101,7 @@ CHECKS = [
         scaled=None,  # its kernels are those of embed and gather
         dtypes=(FLOAT32,),
     ),
-    Check(
-        "take_backward",
+    Check.of(
         take_backward,
         _take_backward,
         samples=[
@@ -118,15 +114,13 @@ CHECKS = [
         scaled=None,
         dtypes=(FLOAT32,),
     ),
-    Check(
-        "gather",
+    Check.of(
         gather,
         lambda x, axis, chosen: np.take_along_axis(x, chosen, axis),
         samples=[Case(normal(*shape), axis, chosen) for shape, axis, chosen in _GATHERS],
         scaled=lambda n: Case(normal(2 * n * n, 1000), 1, indices(2 * n * n, 1000, size=1000)),
     ),
-    Check(
-        "gather_backward",
+    Check.of(
         gather_backward,
         add_along_axis,
         samples=[Case(normal(*chosen.shape), axis, chosen, shape[axis]) for shape, axis, chosen in _GATHERS],

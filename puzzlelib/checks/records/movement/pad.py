@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from .... import kernels
-from ....errors import ArgumentError, DTypeError
+from ....errors import DTypeError
 from ....opencl.dtypes import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, INT16, INT64, UINT8
 from ....opencl.shapes import Shape
 from ...record import Bad, Case, Check, Host, integers, normal
@@ -50,8 +50,7 @@ _SAMPLES = [
 ]
 
 CHECKS = [
-    Check(
-        "pad",
+    Check.of(
         kernels.pad,
         _pad,
         [
@@ -61,23 +60,22 @@ CHECKS = [
         ],
         lambda n: Case(normal(n, n, 56, 56), (1, 1, 1, 1), "reflect"),
         [
-            Bad(Case(normal(2, 3), (1, 3), "reflect"), ArgumentError, "at most 2 wide"),
-            Bad(Case(normal(2, 0), (1, 0), "replicate"), ArgumentError, "at most 0 wide"),
-            Bad(Case(normal(2, 3), (-1, 1), "circular"), ArgumentError, "cannot crop"),
-            Bad(Case(normal(2, 3), (-2, -2)), ArgumentError, "crops more"),
-            Bad(Case(normal(3), (1, 1, 1, 1)), ArgumentError, "a pair for each"),
-            Bad(Case(normal(3), (1, 1), "mirror"), ArgumentError, "'mirror'"),
-            Bad(Case(normal(3), (1, 1), "reflect", 2), ArgumentError, "takes a value"),
-            Bad(Case(normal(3), (1, 1), dtype=UINT8), DTypeError, "only to a float type"),
+            Bad(Case(normal(2, 3), (1, 3), "reflect"), "at most 2 wide"),
+            Bad(Case(normal(2, 0), (1, 0), "replicate"), "at most 0 wide"),
+            Bad(Case(normal(2, 3), (-1, 1), "circular"), "cannot crop"),
+            Bad(Case(normal(2, 3), (-2, -2)), "crops more"),
+            Bad(Case(normal(3), (1, 1, 1, 1)), "a pair for each"),
+            Bad(Case(normal(3), (1, 1), "mirror"), "'mirror'"),
+            Bad(Case(normal(3), (1, 1), "reflect", 2), "takes a value"),
+            Bad(Case(normal(3), (1, 1), dtype=UINT8), "only to a float type", DTypeError),
         ],
         dtypes=(FLOAT32, FLOAT16, FLOAT64, INT64, UINT8, BFLOAT16, INT16),
     ),
-    Check(
-        "pad_backward",
+    Check.of(
         kernels.pad_backward,
         _pad_backward,
         [_backward_case(*sample) for sample in _SAMPLES],
         lambda n: _backward_case((n, n, 56, 56), (1, 1, 1, 1), "reflect"),
-        [Bad(Case(normal(4), (3,), (1, 1)), ArgumentError, "dy must have shape (5,)")],
+        [Bad(Case(normal(4), (3,), (1, 1)), "dy must have shape (5,)")],
     ),
 ]

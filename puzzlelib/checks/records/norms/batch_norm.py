@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 
 from .... import kernels
-from ....errors import ArgumentError
 from ....kernels.norms.batch_norm import fold_batch_norm
 from ....kernels.norms.normalize import update_running
 from ....opencl import Tensor
@@ -116,21 +115,19 @@ CHECKS = [
         # Three channels: the hard case for filling a GPU.
         scaled=lambda n: _forward_case((n, 3, 2 * n + 96, 2 * n + 96)),
         bad=[
-            Bad(_forward_case((1, 5, 1, 1)), ArgumentError, "more than one value"),
-            Bad(Case(normal(2, 4, 3), wide(uniform(5)), wide(uniform(5))), ArgumentError, "4 channels"),
-            Bad(_forward_case((1, 5, 3), per_activation=True), ArgumentError, "for each activation"),
+            Bad(_forward_case((1, 5, 1, 1)), "more than one value"),
+            Bad(Case(normal(2, 4, 3), wide(uniform(5)), wide(uniform(5))), "4 channels"),
+            Bad(_forward_case((1, 5, 3), per_activation=True), "for each activation"),
             Bad(
                 Case(normal(2, 4, 3), *[_vector((2, 4))] * 2, per_activation=True),
-                ArgumentError,
                 "running_mean must have shape (4, 3)",
             ),
-            Bad(Case(normal(2, 4, 3), None, None), ArgumentError, "running_mean"),
+            Bad(Case(normal(2, 4, 3), None, None), "running_mean"),
         ],
         narrow={"finish_statistics": "it reads one element of x for each channel"},
         reads=Reads.TWICE,  # x for the statistics, and again for y
     ),
-    Check(
-        "batch_norm_backward",
+    Check.of(
         kernels.batch_norm_backward,
         _backward,
         samples=[
@@ -140,9 +137,7 @@ CHECKS = [
             _backward_case((0, 5, 7)),
         ],
         scaled=lambda n: _backward_case((n, n, 56, 56)),
-        bad=[
-            Bad(Case(normal(2, 4), normal(3, 4), *[_vector((2, 4))] * 2), ArgumentError, "dy must have shape")
-        ],
+        bad=[Bad(Case(normal(2, 4), normal(3, 4), *[_vector((2, 4))] * 2), "dy must have shape")],
         reads=Reads.TWICE,  # dy and x for the sums, and again for dx
     ),
     Check(
@@ -153,8 +148,7 @@ CHECKS = [
         scaled=None,
         dtypes=(FLOAT32,),
     ),
-    Check(
-        "fold_batch_norm",
+    Check.of(
         fold_batch_norm,
         _folded,
         [

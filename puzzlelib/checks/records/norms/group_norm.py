@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from ....errors import ArgumentError
 from ....kernels.norms.group_norm import (
     group_norm,
     group_norm_backward,
@@ -81,8 +80,7 @@ _GROUPED = [((3, 6, 5, 7), 2), ((41, 15, 3), 3), ((5, 21), 3), ((0, 4, 3), 2), (
 _MAPS = [(3, 5, 7, 9), (41, 7, 3), (0, 3, 4), (2, 2, 4099)]
 
 CHECKS = [
-    Check(
-        "group_norm",
+    Check.of(
         group_norm,
         _group_norm,
         samples=[
@@ -91,14 +89,13 @@ CHECKS = [
         ],
         scaled=lambda n: _group_case((2 * n + 28, 4 * n, 16, 16), n // 2),
         bad=[
-            Bad(Case(normal(2, 6, 3), 4), ArgumentError, "do not divide into 4 groups"),
-            Bad(Case(normal(6), 2), ArgumentError, "2 or more axes"),
-            Bad(Case(normal(2, 6, 3), 2, uniform(2)), ArgumentError, "has 6 channels"),
+            Bad(Case(normal(2, 6, 3), 4), "do not divide into 4 groups"),
+            Bad(Case(normal(6), 2), "2 or more axes"),
+            Bad(Case(normal(2, 6, 3), 2, uniform(2)), "has 6 channels"),
         ],
         dtypes=(FLOAT32,),
     ),
-    Check(
-        "group_norm_backward",
+    Check.of(
         group_norm_backward,
         _backward,
         samples=[
@@ -106,7 +103,7 @@ CHECKS = [
             *(_backward_case(*each, _ONLY_DX) for each in _GROUPED[:3]),
         ],
         scaled=lambda n: _backward_case((n // 2, 2 * n, 56, 56), n // 2),
-        bad=[Bad(Case(normal(2, 4), normal(2, 4), uniform(2), uniform(2)), ArgumentError, "(batch, groups)")],
+        bad=[Bad(Case(normal(2, 4), normal(2, 4), uniform(2), uniform(2)), "(batch, groups)")],
         dtypes=(FLOAT32,),
         reads=Reads.TWICE,  # rows too long to hold: for the sums, and again for dx
     ),
@@ -117,14 +114,13 @@ CHECKS = [
         samples=[*map(_instance_case, _MAPS), Case(normal(2, 3, 19))],
         scaled=lambda n: Case(normal(n, n, 56, 56)),
         bad=[
-            Bad(Case(normal(2, 3, 1, 1)), ArgumentError, "more than one value"),
-            Bad(Case(normal(2, 3)), ArgumentError, "3 or more axes"),
-            Bad(Case(normal(2, 3, 4), uniform(3)), ArgumentError, "both running_mean and running_var"),
+            Bad(Case(normal(2, 3, 1, 1)), "more than one value"),
+            Bad(Case(normal(2, 3)), "3 or more axes"),
+            Bad(Case(normal(2, 3, 4), uniform(3)), "both running_mean and running_var"),
         ],
         dtypes=(FLOAT32,),
     ),
-    Check(
-        "instance_norm_backward",
+    Check.of(
         instance_norm_backward,
         _backward,
         samples=[
@@ -132,7 +128,7 @@ CHECKS = [
             _backward_case(_MAPS[1], 7, _ONLY_DX),
         ],
         scaled=lambda n: Case(*[normal(n, n, 56, 56)] * 2, *[uniform(n, n)] * 2, needs=_ONLY_DX),
-        bad=[Bad(_backward_case((2, 4, 3), 2), ArgumentError, "mean must have shape (2, 4)")],
+        bad=[Bad(_backward_case((2, 4, 3), 2), "mean must have shape (2, 4)")],
         dtypes=(FLOAT32,),
     ),
 ]

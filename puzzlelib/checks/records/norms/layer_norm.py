@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from ....errors import ArgumentError
 from ....kernels.norms.layer_norm import layer_norm, layer_norm_backward, rms_norm, rms_norm_backward
 from ....opencl.dtypes import FLOAT32
 from ....opencl.shapes import Shape
@@ -62,8 +61,7 @@ _SHAPES: list[tuple[Shape, Shape]] = [
 ]
 
 CHECKS = [
-    Check(
-        "layer_norm",
+    Check.of(
         layer_norm,
         _layer_norm,
         samples=[
@@ -73,14 +71,13 @@ CHECKS = [
         ],
         scaled=lambda n: _forward_case(*_tokens(n)),
         bad=[
-            Bad(Case(normal(2, 3), 4), ArgumentError, "ends in (4,), got (2, 3)"),
-            Bad(Case(normal(2, 3), ()), ArgumentError, "at least one axis"),
-            Bad(Case(normal(2, 3), 3, wide(uniform(2))), ArgumentError, "weight must have shape (3,)"),
-            Bad(Case(normal(2, 3), 3, eps=-1), ArgumentError, "eps must be 0 or more"),
+            Bad(Case(normal(2, 3), 4), "ends in (4,), got (2, 3)"),
+            Bad(Case(normal(2, 3), ()), "at least one axis"),
+            Bad(Case(normal(2, 3), 3, wide(uniform(2))), "weight must have shape (3,)"),
+            Bad(Case(normal(2, 3), 3, eps=-1), "eps must be 0 or more"),
         ],
     ),
-    Check(
-        "layer_norm_backward",
+    Check.of(
         layer_norm_backward,
         _backward,
         samples=[
@@ -90,27 +87,25 @@ CHECKS = [
         ],
         scaled=lambda n: _backward_case(*_tokens(n)),
         bad=[
-            Bad(Case(normal(2, 3), normal(2, 3), uniform(3), uniform(3)), ArgumentError, "shape (2,)"),
-            Bad(_backward_case((2,), (3,), needs=(True,)), ArgumentError, "each of the 3 gradients"),
+            Bad(Case(normal(2, 3), normal(2, 3), uniform(3), uniform(3)), "shape (2,)"),
+            Bad(_backward_case((2,), (3,), needs=(True,)), "each of the 3 gradients"),
         ],
     ),
     # These run layer_norm's programs, whose records cover the other dtypes.
-    Check(
-        "rms_norm",
+    Check.of(
         rms_norm,
         _rms_norm,
         samples=[*(_forward_case(*shapes, 1) for shapes in _SHAPES), Case(normal(3, 19, std=1e-4), (19,))],
         scaled=lambda n: _forward_case(*_tokens(n), parameters=1),
-        bad=[Bad(Case(normal(2, 3), (2, 2, 3)), ArgumentError, "ends in (2, 2, 3)")],
+        bad=[Bad(Case(normal(2, 3), (2, 2, 3)), "ends in (2, 2, 3)")],
         dtypes=(FLOAT32,),
     ),
-    Check(
-        "rms_norm_backward",
+    Check.of(
         rms_norm_backward,
         lambda dy, x, inverse_rms, weight: _backward(dy, x, None, inverse_rms, weight)[:2],
         samples=[_backward_case(*shapes, statistics=1) for shapes in _SHAPES],
         scaled=lambda n: _backward_case(*_tokens(n), statistics=1),
-        bad=[Bad(Case(normal(2, 4), normal(2, 3), uniform(2)), ArgumentError, "dy must have shape")],
+        bad=[Bad(Case(normal(2, 4), normal(2, 3), uniform(2)), "dy must have shape")],
         dtypes=(FLOAT32,),
     ),
 ]

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from ....errors import ArgumentError
 from ....kernels.norms.response_norm import (
     Response,
     lcn,
@@ -133,32 +132,29 @@ _AVERAGES = [(shape, 5, include_pad) for shape in _MAPS for include_pad in (True
 _RESPONSE = Response(0.7, 0.75, 1.5)
 
 CHECKS = [
-    Check(
-        "lrn",
+    Check.of(
         lrn,
         _lrn,
         samples=[lrn_case(*each) for each in _LRN],
         scaled=lambda n: lrn_case(_alexnet_maps(n), 5, 0.75, "cross"),
         bad=[
-            Bad(Case(normal(2, 3, 4), 0), ArgumentError, "size must be from 1"),
-            Bad(Case(normal(2, 3, 4), 3, lead=3), ArgumentError, "0 to 2 taps before"),
-            Bad(Case(normal(2, 3, 4), mode="within"), ArgumentError, "'within'"),
-            Bad(Case(normal(2, 3), mode="map"), ArgumentError, "1 or 2 spatial axes"),
-            Bad(Case(normal(2, 3, 4), k=-1), ArgumentError, "alpha and k of 0 or more"),
+            Bad(Case(normal(2, 3, 4), 0), "size must be from 1"),
+            Bad(Case(normal(2, 3, 4), 3, lead=3), "0 to 2 taps before"),
+            Bad(Case(normal(2, 3, 4), mode="within"), "'within'"),
+            Bad(Case(normal(2, 3), mode="map"), "1 or 2 spatial axes"),
+            Bad(Case(normal(2, 3, 4), k=-1), "alpha and k of 0 or more"),
         ],
     ),
     # All operations reach memory through the same code, so the rest are checked in float32.
-    Check(
-        "lrn_backward",
+    Check.of(
         lrn_backward,
         _lrn_backward,
         samples=[lrn_backward_case(*each) for each in _LRN],
         scaled=lambda n: lrn_backward_case(_alexnet_maps(n), 5, 0.75, "cross"),
-        bad=[Bad(Case(*[normal(2, 3, 4)] * 2, uniform(2, 3)), ArgumentError, "scale must have shape")],
+        bad=[Bad(Case(*[normal(2, 3, 4)] * 2, uniform(2, 3)), "scale must have shape")],
         dtypes=(FLOAT32,),
     ),
-    Check(
-        "lcn",
+    Check.of(
         lcn,
         _lcn,
         samples=[
@@ -166,7 +162,7 @@ CHECKS = [
             Case(normal(*_MAPS[0], mean=1000, std=0.01), 5, Response(1, 0.5, 0), False),
         ],
         scaled=lambda n: Case(normal(*_maps(n)), 5, _RESPONSE, True),
-        bad=[Bad(Case(normal(2, 3), 5, _RESPONSE, True), ArgumentError, "1 or 2 spatial axes")],
+        bad=[Bad(Case(normal(2, 3), 5, _RESPONSE, True), "1 or 2 spatial axes")],
         dtypes=(FLOAT32,),
     ),
     Check(
@@ -178,17 +174,16 @@ CHECKS = [
             for shape, size, pad in _AVERAGES
         ],
         scaled=lambda n: Case(normal(*_maps(n)), normal(*_maps(n)), 5, _RESPONSE, True),
-        bad=[Bad(Case(normal(2, 3), normal(*_MAPS[0]), 5, _RESPONSE, True), ArgumentError, "dy must have")],
+        bad=[Bad(Case(normal(2, 3), normal(*_MAPS[0]), 5, _RESPONSE, True), "dy must have")],
         dtypes=(FLOAT32,),
     ),
     *(
-        Check(
-            run.__name__,
+        Check.of(
             run,
             reference,
             samples=[Case(normal(*shape, mean=1), size, pad) for shape, size, pad in _AVERAGES],
             scaled=lambda n: Case(normal(*_maps(n)), 5, True),
-            bad=[Bad(Case(normal(*_MAPS[0]), 200, True), ArgumentError, "size must be from 1 to 127")],
+            bad=[Bad(Case(normal(*_MAPS[0]), 200, True), "size must be from 1 to 127")],
             dtypes=(FLOAT32,),
         )
         for run, reference in (

@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 
 from .... import kernels
-from ....errors import ArgumentError
 from ....kernels.pointwise.random import Stream
 from ....opencl.dtypes import BFLOAT16, FLOAT16, FLOAT32
 from ...record import Bad, Case, Check, Host, integers, normal, uniform
@@ -44,9 +43,9 @@ def _prelu_check(kernel: Any, reference: Any, inputs: int) -> Check:
     def case(slopes: int, *shape: int) -> Case:
         return Case(*[normal(*shape, mean=-0.5)] * inputs, uniform(slopes))
 
-    bad = Bad(case(3, 2, 4), ArgumentError, "expected 3 channels")
+    bad = Bad(case(3, 2, 4), "expected 3 channels")
     samples = [case(3, 2, 3, 5, 7), case(1, 2, 3, 37), case(19, 7, 19)]
-    return Check(kernel.__name__, kernel, reference, samples, lambda n: case(n, n, n, 56, 56), [bad], _ONE)
+    return Check.of(kernel, reference, samples, lambda n: case(n, n, n, 56, 56), [bad], _ONE)
 
 
 def _dropped_maps(x: Host, p: float, stream: Stream = Stream(SEED, 0)) -> Any:  # noqa: B008
@@ -54,15 +53,14 @@ def _dropped_maps(x: Host, p: float, stream: Stream = Stream(SEED, 0)) -> Any:  
 
 
 CHECKS = [
-    Check(
-        "activation",
+    Check.of(
         kernels.activation,
         _function,
         [Case(normal(7, 19, std=3), *settings) for settings in _SETTINGS],
         None,
         [
-            Bad(Case(normal(2), "swish"), ArgumentError, "'swish'"),
-            Bad(Case(normal(2), "relu", 1), ArgumentError, "0 settings"),
+            Bad(Case(normal(2), "swish"), "'swish'"),
+            Bad(Case(normal(2), "relu", 1), "0 settings"),
         ],
         _ONE,
     ),
@@ -72,7 +70,7 @@ CHECKS = [
         _slope,
         [Case(normal(7, 19), normal(7, 19, std=3), *settings) for settings in _SETTINGS],
         None,
-        [Bad(Case(normal(2), normal(2), "leaky_relu", -1), ArgumentError, "negative factor")],
+        [Bad(Case(normal(2), normal(2), "leaky_relu", -1), "negative factor")],
         _ONE,
     ),
     _prelu_check(kernels.prelu, lambda x, slopes: np.where(x > 0, x, x * _per_channel(slopes, x)), 1),
@@ -86,11 +84,10 @@ CHECKS = [
         _dropped_maps,
         [Case(normal(3, 7, 5, 9), 0.25), Case(normal(0, 7, 19), 0.25)],
         lambda n: Case(normal(n, n, 56, 56), 0.25),
-        [Bad(Case(integers(3, 7), 0.5), ArgumentError, "spatial axes")],
+        [Bad(Case(integers(3, 7), 0.5), "spatial axes")],
         (FLOAT32, FLOAT16, BFLOAT16),
     ),
-    Check(
-        "dropout2d_backward",
+    Check.of(
         kernels.dropout2d_backward,
         _dropped_maps,
         [Case(normal(3, 7, 19), 0.75, Stream(SEED, 5))],

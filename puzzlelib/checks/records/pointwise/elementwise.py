@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .... import kernels
-from ....errors import ArgumentError, DTypeError
+from ....errors import DTypeError
 from ....kernels.pointwise.elementwise import elementwise
 from ....opencl import Tensor
 from ....opencl.dtypes import BFLOAT16, C_NAMES, FLOAT16, FLOAT32, FLOAT64, INT8, INT16, INT32, INT64, UINT8
@@ -34,8 +34,7 @@ def _some_infinite(*shape: int) -> Array:
 
 
 CHECKS = [
-    Check(
-        "add",
+    Check.of(
         operator.add,
         operator.add,
         samples=[
@@ -49,8 +48,8 @@ CHECKS = [
         ],
         scaled=lambda n: Case(integers(n, n, 56, 56), integers(n, 1, 1)),
         bad=[
-            Bad(Case(normal(2, 3), normal(2)), ArgumentError, "(2, 3) and (2,)"),
-            Bad(Case(normal(2), "1"), DTypeError, "str"),
+            Bad(Case(normal(2, 3), normal(2)), "(2, 3) and (2,)"),
+            Bad(Case(normal(2), "1"), "str", DTypeError),
         ],
         dtypes=(*_SIGNED, UINT8),
     ),
@@ -85,21 +84,19 @@ CHECKS = [
     _function("to_bool", lambda x: 1.0 * (x != 0), integers),
     _function("is_extreme", lambda x, extreme: 1.0 * (x == extreme), integers, integers),
     _function("extreme_backward", lambda dy, chosen, count: dy * chosen / count, normal, _counts, uniform),
-    Check(
-        "relu",
+    Check.of(
         kernels.relu,
         lambda x: np.maximum(x, 0),
         [Case(normal(7, 151)), Case(normal(0, 3))],
         lambda n: Case(normal(n, n, 56, 56)),
-        [Bad(Case(integers(3, dtype=INT32)), DTypeError, "float")],
+        [Bad(Case(integers(3, dtype=INT32)), "float", DTypeError)],
     ),
-    Check(
-        "relu_backward",
+    Check.of(
         kernels.relu_backward,
         lambda dy, y: dy * (y > 0),
         [Case(normal(7, 151), integers(7, 151))],
         lambda n: Case(normal(n, n, 56, 56), normal(n, n, 56, 56)),
-        [Bad(Case(normal(3), normal(1)), ArgumentError, "dy must have shape (1,)")],
+        [Bad(Case(normal(3), normal(1)), "dy must have shape (1,)")],
     ),
     Check(
         "astype",
@@ -110,7 +107,7 @@ CHECKS = [
             for dtype in (FLOAT32, FLOAT16, INT64, UINT8, np.dtype(bool))
         ],
         lambda n: Case(normal(n, n, 56, 56), FLOAT16),
-        [Bad(Case(normal(3), np.complex64), DTypeError, "complex64")],
+        [Bad(Case(normal(3), np.complex64), "complex64", DTypeError)],
         tuple(C_NAMES),
     ),
     Check(
@@ -122,7 +119,7 @@ CHECKS = [
             for index in (np.s_[1:, ::2, 3:], np.s_[..., ::-3], np.s_[:, 2, ::2])
         ],
         lambda n: Case(normal(n, 2 * n, 56, 56), np.s_[:, :n]),
-        [Bad(Case(normal(2, 3), np.s_[:, 3]), IndexError, "index 3")],
+        [Bad(Case(normal(2, 3), np.s_[:, 3]), "index 3", IndexError)],
         reads=Reads.IN_PART,  # half of it is read, and as much written
     ),
     Check(
@@ -135,7 +132,7 @@ CHECKS = [
             Case(integers(5, 41), np.s_[1:3], 7),
         ],
         lambda n: Case(normal(n, n, 56, 56), ..., 7),
-        [Bad(Case(normal(2, 3), 0, normal(2)), ArgumentError, "broadcast")],
+        [Bad(Case(normal(2, 3), 0, normal(2)), "broadcast")],
         reads=Reads.NEVER,
     ),
 ]

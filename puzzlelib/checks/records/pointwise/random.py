@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from .... import kernels
-from ....errors import ArgumentError
 from ....kernels.pointwise.random import Stream, manual_seed
 from ....opencl.shapes import Shape
 from ...record import Bad, Case, Check, Host, Reads, normal
@@ -79,21 +78,21 @@ CHECKS = [
         kernels.fill_uniform,
         lambda out, low, high: low + (high - low) * _laid_out(_units(out.size), out.shape),
         (-1, 3),
-        Bad(Case(normal(2), 1, 0), ArgumentError, "low=1"),
+        Bad(Case(normal(2), 1, 0), "low=1"),
         reads=Reads.NEVER,
     ),
     _check(
         kernels.fill_normal,
         _normal,
         (1, 2),
-        Bad(Case(normal(2), 0, -1), ArgumentError, "std"),
+        Bad(Case(normal(2), 0, -1), "std"),
         reads=Reads.NEVER,
     ),
-    _check(kernels.dropout, dropped, (0.25,), Bad(Case(normal(2), 1.5), ArgumentError, "1.5")),
+    _check(kernels.dropout, dropped, (0.25,), Bad(Case(normal(2), 1.5), "1.5")),
     _check(
         kernels.dropout_backward,
         dropped,
         (0.75, Stream(SEED, 2**40 + 5)),
-        Bad(Case(normal(2), -1, Stream(0, 0)), ArgumentError, "-1"),
+        Bad(Case(normal(2), -1, Stream(0, 0)), "-1"),
     ),
 ]

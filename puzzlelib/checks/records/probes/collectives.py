@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from ....errors import ArgumentError
 from ....kernels.probes.collectives import collectives
 from ....opencl.dtypes import FLOAT32, FLOAT64, INT64
 from ...record import Bad, Case, Check, Host, integers
@@ -23,13 +22,12 @@ def segment_cases(group: int) -> list[Case]:
 
 
 CHECKS = [
-    Check(
-        "collectives",
+    Check.of(
         collectives,
         _reference,
         segment_cases(64),
         scaled=None,  # the reductions and the scan are its large cases
-        bad=[Bad(Case(integers(6), 3, 1), ArgumentError, "do not divide a work-group")],
+        bad=[Bad(Case(integers(6), 3, 1), "do not divide a work-group")],
         dtypes=(FLOAT32, INT64, FLOAT64),
     )
 ]

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ....errors import ArgumentError, DTypeError, GradientError, OutOfRangeError
+from ....errors import DTypeError, GradientError, OutOfRangeError
 from ....kernels.pointwise.elementwise import convert
 from ....kernels.recurrent import rnn, rnn_backward
 from ....kernels.recurrent.stack import stored_as
@@ -263,27 +263,26 @@ CHECKS = [
         scaled=lambda n: layer_case(True, "lstm", 2, n, n // 2, 4 * n),
         flops=_flops,
     ),
-    Check(
-        "rnn",
+    Check.of(
         rnn,
         _rnn,
         samples=_STACKS,
         scaled=None,
         bad=[
-            Bad(Case(*_GRU.args, mode="elman"), ArgumentError, "got 'elman'"),
-            Bad(Case(*_GRU.args, mode="lstm"), ArgumentError, "weight_ih_l0 must have shape (20, 7)"),
-            Bad(Case(*_GRU.args, mode="gru", bidirectional=True), ArgumentError, "8 weights for each layer"),
-            Bad(Case(*_GRU.args, mode="gru", wanted=[True]), ArgumentError, "needs 7 flags"),
-            Bad(Case(*_GRU.args, mode="gru", wanted=[True] * 7), GradientError, "wanted[2]"),
-            Bad(_replacing(_GRU, 0, normal(2, 3, 6)), ArgumentError, "expected 7 features"),
-            Bad(_replacing(_GRU, 1, normal(1, 2, 5)), ArgumentError, "h0 must have shape (1, 3, 5)"),
-            Bad(_replacing(_GRU, 2, normal(1, 3, 5)), ArgumentError, "only an LSTM"),
-            Bad(_replacing(_GRU, 4, None), DTypeError, "weight_hh_l0 must be a Tensor"),
-            Bad(_replacing(_GRU, 4, normal(15)), ArgumentError, "weight_hh_l0 must be a matrix"),
-            Bad(stack_case("gru", 1, 1, 0, 3), ArgumentError, "a step or more"),
-            Bad(stack_case("gru", 1, 1, 2, 3, [1, 3, 2]), OutOfRangeError, "length 3 is out of range"),
-            Bad(stack_case("gru", 1, 1, 2, 3, [1, 2]), ArgumentError, "one for each sample"),
-            Bad(stack_case("gru", 1, 1, 2, 3, normal(3)), DTypeError, "lengths must be integers"),
+            Bad(Case(*_GRU.args, mode="elman"), "got 'elman'"),
+            Bad(Case(*_GRU.args, mode="lstm"), "weight_ih_l0 must have shape (20, 7)"),
+            Bad(Case(*_GRU.args, mode="gru", bidirectional=True), "8 weights for each layer"),
+            Bad(Case(*_GRU.args, mode="gru", wanted=[True]), "needs 7 flags"),
+            Bad(Case(*_GRU.args, mode="gru", wanted=[True] * 7), "wanted[2]", GradientError),
+            Bad(_replacing(_GRU, 0, normal(2, 3, 6)), "expected 7 features"),
+            Bad(_replacing(_GRU, 1, normal(1, 2, 5)), "h0 must have shape (1, 3, 5)"),
+            Bad(_replacing(_GRU, 2, normal(1, 3, 5)), "only an LSTM"),
+            Bad(_replacing(_GRU, 4, None), "weight_hh_l0 must be a Tensor", DTypeError),
+            Bad(_replacing(_GRU, 4, normal(15)), "weight_hh_l0 must be a matrix"),
+            Bad(stack_case("gru", 1, 1, 0, 3), "a step or more"),
+            Bad(stack_case("gru", 1, 1, 2, 3, [1, 3, 2]), "length 3 is out of range", OutOfRangeError),
+            Bad(stack_case("gru", 1, 1, 2, 3, [1, 2]), "one for each sample"),
+            Bad(stack_case("gru", 1, 1, 2, 3, normal(3)), "lengths must be integers", DTypeError),
         ],
         dtypes=(FLOAT32,),
     ),
@@ -294,9 +293,9 @@ CHECKS = [
         samples=list(map(with_gradients, _STACKS)),
         scaled=None,
         bad=[
-            Bad(_replacing(with_gradients(_GRU), 0, normal(2, 3, 4)), ArgumentError, "dy must have shape"),
-            Bad(_replacing(with_gradients(_GRU), 1, normal(3, 5)), ArgumentError, "dh_n must have shape"),
-            Bad(with_gradients(_GRU, wanted=False), GradientError, "wanted=True"),
+            Bad(_replacing(with_gradients(_GRU), 0, normal(2, 3, 4)), "dy must have shape"),
+            Bad(_replacing(with_gradients(_GRU), 1, normal(3, 5)), "dh_n must have shape"),
+            Bad(with_gradients(_GRU, wanted=False), "wanted=True", GradientError),
         ],
         dtypes=(FLOAT32,),
     ),

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from .... import kernels
-from ....errors import ArgumentError
 from ....opencl import Tensor
 from ....opencl.dtypes import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, INT8, INT16, INT32, INT64
 from ....opencl.shapes import Shape
@@ -30,7 +29,7 @@ _EXTREMES = [
     Case(given(-np.arange(64))),
     *(Case(integers(*shape, low=-100, high=100), axis) for shape, axis in _ONE_AXIS),
 ]
-_NOTHING = Bad(Case(normal(0, 3), 0), ArgumentError, "no elements")
+_NOTHING = Bad(Case(normal(0, 3), 0), "no elements")
 
 
 def _truths(shape: Shape, axis: Any, rare: int) -> Case:
@@ -90,8 +89,8 @@ CHECKS = [
         ],
         _one_row,
         [
-            Bad(Case(normal(2, 3), (0, -2)), ArgumentError, "repeated"),
-            Bad(Case(normal(2), 1), IndexError, "axis 1"),
+            Bad(Case(normal(2, 3), (0, -2)), "repeated"),
+            Bad(Case(normal(2), 1), "axis 1", IndexError),
         ],
         _ALL,
     ),
@@ -106,8 +105,8 @@ CHECKS = [
     Check("min", Tensor.min, np.min, _EXTREMES, _rows, [_NOTHING], (FLOAT32, INT64)),
     _of_truths("any", rare=1),
     _of_truths("all", rare=0),
-    Check("argmax", kernels.argmax, np.argmax, _EXTREMES, _rows, [_NOTHING], _ALL),
-    Check("argmin", kernels.argmin, np.argmin, _EXTREMES, _one_row, [_NOTHING], (FLOAT32, INT64)),
+    Check.of(kernels.argmax, np.argmax, _EXTREMES, _rows, [_NOTHING], _ALL),
+    Check.of(kernels.argmin, np.argmin, _EXTREMES, _one_row, [_NOTHING], (FLOAT32, INT64)),
     Check(
         "extremes_with_positions",
         lambda x, axis=None: [each(x, axis, return_values=True) for each in (kernels.argmax, kernels.argmin)],

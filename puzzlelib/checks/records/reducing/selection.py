@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from .... import kernels
-from ....errors import ArgumentError, DTypeError, OutOfRangeError
+from ....errors import DTypeError, OutOfRangeError
 from ....kernels.pointwise.ranges import arange, one_hot
 from ....kernels.reducing.top_k import top_k
 from ....opencl import Tensor
@@ -69,29 +69,26 @@ def _run_one_hot(like: Tensor, *args: Any, **options: Any) -> Tensor:
 _LIKE = integers(0)  # stands for the dtype and the Driver
 
 CHECKS = [
-    Check(
-        "max_unpool",
+    Check.of(
         kernels.max_unpool,
         _unpool,
         [Case(normal(*chosen.shape), chosen, sizes) for chosen, sizes in _UNPOOLINGS],
         lambda n: Case(normal(n, n, 28, 28), _pooled(n), (56, 56)),
         [
-            Bad(Case(normal(1, 1, 2), [[[0, 4]]], 4), OutOfRangeError, "index 4 is out of range"),
-            Bad(Case(normal(1, 1, 2), [[[0]]], 4), ArgumentError, "indices must have shape (1, 1, 2)"),
+            Bad(Case(normal(1, 1, 2), [[[0, 4]]], 4), "index 4 is out of range", OutOfRangeError),
+            Bad(Case(normal(1, 1, 2), [[[0]]], 4), "indices must have shape (1, 1, 2)"),
         ],
         # Each pixel's owner is cleared and read, and each claim reads and writes one.
     ),
-    Check(
-        "max_unpool_backward",
+    Check.of(
         kernels.max_unpool_backward,
         _unpool_backward,
         [Case(normal(*chosen.shape[:2], *sizes), chosen) for chosen, sizes in _UNPOOLINGS],
         None,  # its kernel is that of gather
-        [Bad(Case(normal(1, 2, 4), [[[0]]]), ArgumentError, "is not an unpooling")],
+        [Bad(Case(normal(1, 2, 4), [[[0]]]), "is not an unpooling")],
         dtypes=(FLOAT32,),
     ),
-    Check(
-        "top_k",
+    Check.of(
         top_k,
         _top_k,
         [
@@ -101,7 +98,7 @@ CHECKS = [
             Case(normal(0, 3), 2, 1),
         ],
         lambda n: Case(normal(n * n, 4000), 3, 1),
-        [Bad(Case(normal(2, 3), 4, 1), ArgumentError, "cannot take 4 values")],
+        [Bad(Case(normal(2, 3), 4, 1), "cannot take 4 values")],
     ),
     Check(
         "arange",
@@ -110,8 +107,8 @@ CHECKS = [
         [Case(_LIKE, 0, 151, 1), Case(_LIKE, 7, -90, -3), Case(_LIKE, 3, 3, 1)],
         lambda n: Case(_LIKE, 0, n * n * 56 * 56, 1),
         [
-            Bad(Case(_LIKE, 0, 3, 0), ArgumentError, "not 0"),
-            Bad(Case(_LIKE, 0, "3", 1), DTypeError, "takes numbers"),
+            Bad(Case(_LIKE, 0, 3, 0), "not 0"),
+            Bad(Case(_LIKE, 0, "3", 1), "takes numbers", DTypeError),
         ],
         dtypes=(INT64, FLOAT32, FLOAT16, FLOAT64, BFLOAT16, INT16),
     ),
@@ -125,7 +122,7 @@ CHECKS = [
             Case(_LIKE, indices(0, size=3), 3),
         ],
         lambda n: Case(_LIKE, indices(max(4 * n * n, 256), size=1000), 1000),
-        [Bad(Case(_LIKE, [3], 3), OutOfRangeError, "index 3 is out of range")],
+        [Bad(Case(_LIKE, [3], 3), "index 3 is out of range", OutOfRangeError)],
         dtypes=(FLOAT32, INT64, BFLOAT16, INT16),
     ),
 ]

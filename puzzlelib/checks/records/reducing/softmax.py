@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 
 from .... import kernels
-from ....errors import ArgumentError
 from ....opencl.shapes import Shape
 from ...record import Bad, Case, Check, Host, Reads, given, normal, uniform
 
@@ -19,17 +18,15 @@ EXTREME = given([[1e4, -1e4, 0], [-1e4, 1e4, -np.inf], [-np.inf, -np.inf, 2]])
 _SOFTMAX: list[tuple[Shape, int]] = [((37, 10), -1), ((2, 4099), 1), ((2, 5, 3, 7), 1), ((0, 3), 1)]
 
 CHECKS = [
-    Check(
-        "softmax",
+    Check.of(
         kernels.softmax,
         lambda x, axis=-1: np.exp(log_softmax(x, axis)),
         samples=[*(Case(normal(*shape, std=3), axis) for shape, axis in _SOFTMAX), Case(EXTREME)],
         scaled=lambda n: Case(normal(4 * n * n, 1000)),
-        bad=[Bad(Case(normal(2, 3), 2), IndexError, "axis 2")],
+        bad=[Bad(Case(normal(2, 3), 2), "axis 2", IndexError)],
         reads=Reads.TWICE,  # x is read for the sums, and again to divide by them
     ),
-    Check(
-        "softmax_backward",
+    Check.of(
         kernels.softmax_backward,
         lambda dy, y, axis=-1: y * (dy - (dy * y).sum(axis, keepdims=True)),
         samples=[
@@ -37,25 +34,23 @@ CHECKS = [
             for shape, axis in _SOFTMAX
         ],
         scaled=lambda n: Case(normal(4 * n * n, 1000), uniform(4 * n * n, 1000, low=0, high=0.002)),
-        bad=[Bad(Case(normal(2, 3), normal(3, 2)), ArgumentError, "dy must have shape")],
+        bad=[Bad(Case(normal(2, 3), normal(3, 2)), "dy must have shape")],
         reads=Reads.TWICE,
     ),
-    Check(
-        "log_softmax",
+    Check.of(
         kernels.log_softmax,
         lambda x, axis=-1: log_softmax(x, axis),
         samples=[*(Case(normal(*shape, std=3), axis) for shape, axis in _SOFTMAX), Case(EXTREME)],
         scaled=lambda n: Case(normal(4 * n * n, 1000)),
-        bad=[Bad(Case(normal(2, 3), 2), IndexError, "axis 2")],
+        bad=[Bad(Case(normal(2, 3), 2), "axis 2", IndexError)],
         reads=Reads.TWICE,
     ),
-    Check(
-        "log_softmax_backward",
+    Check.of(
         kernels.log_softmax_backward,
         lambda dy, y, axis=-1: dy - np.exp(y) * dy.sum(axis, keepdims=True),
         samples=[Case(normal(*shape), normal(*shape, mean=-5), axis) for shape, axis in _SOFTMAX],
         scaled=lambda n: Case(normal(4 * n * n, 1000), normal(4 * n * n, 1000, mean=-7)),
-        bad=[Bad(Case(normal(2, 3), normal(3, 2)), ArgumentError, "dy must have shape")],
+        bad=[Bad(Case(normal(2, 3), normal(3, 2)), "dy must have shape")],
         reads=Reads.LARGEST_TWICE,
     ),
 ]

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from ....errors import ArgumentError
 from ....kernels.sparse import conv
 from ....kernels.sparse.arrangement import ConvAlgo
 from ....kernels.sparse.pooling import sparse_pool, sparse_pool_backward
@@ -141,12 +140,8 @@ CHECKS = [
         [_forward(*each) for each in _WITH_ALGOS],
         lambda n: _forward(_cloud(n), 32, 64),
         [
-            Bad(
-                Case(normal(37, 3), normal(2, 3, 3, 3, 4), None, _CUBE),
-                ArgumentError,
-                "4 input channels, got 3",
-            ),
-            Bad(Case(normal(37, 4), normal(2, 3, 3, 4), None, _CUBE), ArgumentError, "does not fit"),
+            Bad(Case(normal(37, 3), normal(2, 3, 3, 3, 4), None, _CUBE), "4 input channels, got 3"),
+            Bad(Case(normal(37, 4), normal(2, 3, 3, 4), None, _CUBE), "does not fit"),
         ],
         flops=lambda x, weight, bias, scene, *rest: _flops(weight, scene),
     ),

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from .... import kernels
-from ....errors import ArgumentError, OutOfRangeError
+from ....errors import OutOfRangeError
 from ....kernels.sparse.sites import ranks_of, sites_among
 from ....kernels.sparse.voxels import Cells, voxelize
 from ....opencl import Tensor
@@ -87,19 +87,17 @@ CHECKS = [
         [
             Bad(
                 Case(_indices([[0, 1, 1], [0, 6, 0]]), _SMALL),
-                OutOfRangeError,
                 "row 1 of the indices is (0, 6, 0)",
+                OutOfRangeError,
             ),
             Bad(
                 Case(_indices([[2, 1, 1]]), _SMALL),
-                OutOfRangeError,
                 "(2, 1, 1), which is outside the batch_size",
+                OutOfRangeError,
             ),
-            Bad(Case(_indices([[0, -1, 1]]), _SMALL), OutOfRangeError, "is (0, -1, 1)"),
-            Bad(
-                Case(_indices([[1, 2, 3], [0, 0, 0], [1, 2, 3]]), _SMALL), ArgumentError, "(1, 2, 3) in row 2"
-            ),
-            Bad(Case(_indices([[0, 1]]), _SMALL), ArgumentError, "a row of (batch, y, x)"),
+            Bad(Case(_indices([[0, -1, 1]]), _SMALL), "is (0, -1, 1)", OutOfRangeError),
+            Bad(Case(_indices([[1, 2, 3], [0, 0, 0], [1, 2, 3]]), _SMALL), "(1, 2, 3) in row 2"),
+            Bad(Case(_indices([[0, 1]]), _SMALL), "a row of (batch, y, x)"),
         ],
         (FLOAT32,),
     ),
@@ -111,8 +109,7 @@ CHECKS = [
         None,
         dtypes=(FLOAT32,),
     ),
-    Check(
-        "voxelize",
+    Check.of(
         voxelize,
         _voxelize,
         [

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from ....errors import ArgumentError
 from ....kernels.spatial.affine import affine_backward_data, affine_backward_theta, affine_sample
 from ....opencl.dtypes import FLOAT32
 from ....opencl.shapes import Shape
@@ -89,26 +88,23 @@ def _of_data(shape: Shape, size: Shape, aligned: bool) -> Case:
 
 
 CHECKS = [
-    Check(
-        "affine_sample",
+    Check.of(
         affine_sample,
         _sample,
         [_forward(*sample) for sample in _SAMPLES],
         lambda n: _forward(*_large(n)),
         [
-            Bad(Case(normal(2, 1, 3, 3), normal(2, 6), (3, 3), True), ArgumentError, "shape (2, 2, 3)"),
-            Bad(Case(normal(2, 3, 3), _maps(2), (3, 3), True), ArgumentError, "(batch, channels, height"),
+            Bad(Case(normal(2, 1, 3, 3), normal(2, 6), (3, 3), True), "shape (2, 2, 3)"),
+            Bad(Case(normal(2, 3, 3), _maps(2), (3, 3), True), "(batch, channels, height"),
         ],
     ),
-    Check(
-        "affine_backward_theta",
+    Check.of(
         affine_backward_theta,
         _backward_theta,
         [_of_theta(*sample) for sample in _SAMPLES],
         lambda n: _of_theta(*_large(n)),
     ),
-    Check(
-        "affine_backward_data",
+    Check.of(
         affine_backward_data,
         _backward_data,
         [_of_data(*sample) for sample in _SAMPLES],

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from .... import kernels
-from ....errors import ArgumentError, DTypeError
+from ....errors import DTypeError
 from ....kernels.spatial.adaptive_pooling import adaptive_max_pool, adaptive_max_pool_backward
 from ....kernels.spatial.pooling import max_pool_for_backward
 from ....opencl.dtypes import INT32, NARROW_FLOATS
@@ -161,8 +161,7 @@ _ADAPTIVE: list[tuple[Shape, Shape]] = [
 _X = normal(1, 1, 4, 4)
 
 CHECKS = [
-    Check(
-        "max_pool",
+    Check.of(
         kernels.max_pool,
         _max_pool,
         samples=[
@@ -171,20 +170,19 @@ CHECKS = [
         ],
         scaled=lambda n: Case(normal(n, n, 56, 56), 2, 2, 0),
         bad=[
-            Bad(Case(_X, 5), ArgumentError, "too small"),
-            Bad(Case(_X, 2, 2, 2), ArgumentError, "more than half"),
-            Bad(Case(normal(4, 4), 2), ArgumentError, "spatial axes"),
+            Bad(Case(_X, 5), "too small"),
+            Bad(Case(_X, 2, 2, 2), "more than half"),
+            Bad(Case(normal(4, 4), 2), "spatial axes"),
         ],
     ),
-    Check(
-        "max_pool_backward",
+    Check.of(
         kernels.max_pool_backward,
         _max_pool_backward,
         samples=[max_backward_case(*each) for each in _MAX],
         scaled=lambda n: max_backward_case((n, n, 56, 56), 2, 2, 0),
         bad=[
-            Bad(Case(_X, integers(1, 1, 4, 4, dtype=INT32), _X.shape, 2), ArgumentError, "(1, 1, 2, 2)"),
-            Bad(Case(_X, _X, (1, 1, 8, 8), 2), DTypeError, "int32"),
+            Bad(Case(_X, integers(1, 1, 4, 4, dtype=INT32), _X.shape, 2), "(1, 1, 2, 2)"),
+            Bad(Case(_X, _X, (1, 1, 8, 8), 2), "int32", DTypeError),
         ],
     ),
     Check(
@@ -195,40 +193,35 @@ CHECKS = [
         scaled=None,
         dtypes=NARROW_FLOATS,
     ),
-    Check(
-        "avg_pool",
+    Check.of(
         kernels.avg_pool,
         _avg_pool,
         samples=[Case(normal(*shape), *window) for shape, *window in _AVERAGE],
         scaled=lambda n: Case(normal(n, n, 56, 56), 2, 2, 0),
-        bad=[Bad(Case(_X, 2, divisor_override=0), ArgumentError, "divisor_override")],
+        bad=[Bad(Case(_X, 2, divisor_override=0), "divisor_override")],
     ),
-    Check(
-        "avg_pool_backward",
+    Check.of(
         kernels.avg_pool_backward,
         _avg_pool_backward,
         samples=[avg_backward_case(*each) for each in _AVERAGE],
         scaled=lambda n: avg_backward_case((n, n, 56, 56), 2, 2, 0),
-        bad=[Bad(Case(_X, _X.shape, 2), ArgumentError, "(1, 1, 2, 2)")],
+        bad=[Bad(Case(_X, _X.shape, 2), "(1, 1, 2, 2)")],
     ),
-    Check(
-        "adaptive_avg_pool",
+    Check.of(
         kernels.adaptive_avg_pool,
         _adaptive,
         samples=[Case(normal(*shape), outputs) for shape, outputs in _ADAPTIVE],
         scaled=lambda n: Case(normal(n, 32 * n, 7, 7), (1, 1)),
-        bad=[Bad(Case(_X, (0, 1)), ArgumentError, "output_size")],
+        bad=[Bad(Case(_X, (0, 1)), "output_size")],
     ),
-    Check(
-        "adaptive_avg_pool_backward",
+    Check.of(
         kernels.adaptive_avg_pool_backward,
         _adaptive_backward,
         samples=[Case(normal(*shape[:2], *outputs), shape) for shape, outputs in _ADAPTIVE],
         scaled=lambda n: Case(normal(n, 2 * n, 1, 1), (n, 2 * n, 28, 28)),
-        bad=[Bad(Case(_X, (2, 1, 8, 8)), ArgumentError, "not a pooling")],
+        bad=[Bad(Case(_X, (2, 1, 8, 8)), "not a pooling")],
     ),
-    Check(
-        "adaptive_max_pool",
+    Check.of(
         adaptive_max_pool,
         _adaptive_max,
         samples=[
@@ -237,19 +230,18 @@ CHECKS = [
         ],
         scaled=lambda n: Case(normal(n, 2 * n, 28, 28), (7, 7)),
         bad=[
-            Bad(Case(_X, (2, 2, 2)), ArgumentError, "output_size"),
-            Bad(Case(normal(1, 1, 0, 4), 2), ArgumentError, "cannot pool planes of size (0, 4)"),
+            Bad(Case(_X, (2, 2, 2)), "output_size"),
+            Bad(Case(normal(1, 1, 0, 4), 2), "cannot pool planes of size (0, 4)"),
         ],
     ),
-    Check(
-        "adaptive_max_pool_backward",
+    Check.of(
         adaptive_max_pool_backward,
         _max_pool_backward,
         samples=[adaptive_max_backward_case(*each) for each in _ADAPTIVE],
         scaled=lambda n: adaptive_max_backward_case((n, 2 * n, 28, 28), (1, 1)),
         bad=[
-            Bad(Case(_X, integers(1, 1, 2, 2, dtype=INT32), (1, 1, 8, 8)), ArgumentError, "(1, 1, 4, 4)"),
-            Bad(Case(_X, _X, (1, 1, 8, 8)), DTypeError, "int32"),
+            Bad(Case(_X, integers(1, 1, 2, 2, dtype=INT32), (1, 1, 8, 8)), "(1, 1, 4, 4)"),
+            Bad(Case(_X, _X, (1, 1, 8, 8)), "int32", DTypeError),
         ],
     ),
 ]

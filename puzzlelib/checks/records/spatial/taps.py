@@ -34,14 +34,13 @@ def _case(planes: int, *sizes: int) -> Case:
 _CASES = [_case(3, 7, 37), _case(0, 7, 37)]
 
 CHECKS = [
-    Check(
-        "comparable",
+    Check.of(
         comparable,
         lambda x: np.where(np.isnan(x), np.inf, np.clip(x, np.nextafter(-_LARGEST, 0), _LARGEST)),
         [Case(normal(7, 151)), Case(given([np.nan, np.inf, -np.inf, 2]))],
         scaled=lambda n: Case(normal(n, n, 56, 56)),
         dtypes=(FLOAT32,),
     ),
-    Check("places_of_taps", places_of_taps, _places, _CASES, scaled=None, dtypes=(INT32,)),
-    Check("taps_of_places", taps_of_places, _taps, _CASES, scaled=None, dtypes=(INT32,)),
+    Check.of(places_of_taps, _places, _CASES, scaled=None, dtypes=(INT32,)),
+    Check.of(taps_of_places, _taps, _CASES, scaled=None, dtypes=(INT32,)),
 ]

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ....errors import ArgumentError, DTypeError
+from ....errors import DTypeError
 from ....kernels.spatial.upsample import upsample, upsample_backward
 from ....opencl.shapes import Shape
 from ...record import Bad, Case, Check, Host, normal
@@ -73,34 +73,32 @@ _CASES: list[tuple[Any, ...]] = [
 _X = normal(1, 1, 4, 4)
 
 CHECKS = [
-    Check(
-        "upsample",
+    Check.of(
         upsample,
         _upsample,
         samples=[Case(normal(*shape), *settings) for shape, *settings in _CASES],
         scaled=lambda n: Case(normal(n, n, 28, 28), None, 2),
         bad=[
-            Bad(Case(_X), ArgumentError, "either size or scale_factor"),
-            Bad(Case(_X, 8, 2), ArgumentError, "got size=8 and scale_factor=2"),
-            Bad(Case(_X, (2, 0)), ArgumentError, "size must be an integer of at least 1"),
-            Bad(Case(_X, None, (2, 2, 2)), ArgumentError, "one number or 2 of them"),
-            Bad(Case(_X, None, math.nan), ArgumentError, "positive and finite"),
-            Bad(Case(_X, None, "2"), DTypeError, "must be a number"),
-            Bad(Case(_X, None, 0.2), ArgumentError, "(4, 4) to (0, 0)"),
-            Bad(Case(_X, 8, mode="cubic"), ArgumentError, "mode must be one of"),
-            Bad(Case(_X, 8, None, "nearest-exact", True), ArgumentError, "align_corners"),
-            Bad(Case(normal(4, 4), 8), ArgumentError, "spatial axes"),
+            Bad(Case(_X), "either size or scale_factor"),
+            Bad(Case(_X, 8, 2), "got size=8 and scale_factor=2"),
+            Bad(Case(_X, (2, 0)), "size must be an integer of at least 1"),
+            Bad(Case(_X, None, (2, 2, 2)), "one number or 2 of them"),
+            Bad(Case(_X, None, math.nan), "positive and finite"),
+            Bad(Case(_X, None, "2"), "must be a number", DTypeError),
+            Bad(Case(_X, None, 0.2), "(4, 4) to (0, 0)"),
+            Bad(Case(_X, 8, mode="cubic"), "mode must be one of"),
+            Bad(Case(_X, 8, None, "nearest-exact", True), "align_corners"),
+            Bad(Case(normal(4, 4), 8), "spatial axes"),
         ],
     ),
-    Check(
-        "upsample_backward",
+    Check.of(
         upsample_backward,
         _upsample_backward,
         samples=[backward_case(*each) for each in _CASES],
         scaled=lambda n: backward_case((n, n, 28, 28), None, 2),
         bad=[
-            Bad(Case(_X, _X.shape, None, 2), ArgumentError, "dy must have shape (1, 1, 8, 8)"),
-            Bad(Case(_X, (2, 1, 2, 2)), ArgumentError, "dy must have shape (2, 1, 4, 4)"),
+            Bad(Case(_X, _X.shape, None, 2), "dy must have shape (1, 1, 8, 8)"),
+            Bad(Case(_X, (2, 1, 2, 2)), "dy must have shape (2, 1, 4, 4)"),
         ],
     ),
 ]

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ....errors import ArgumentError, DTypeError, GradientError
+from ....errors import DTypeError, GradientError
 from ....kernels.cores.multi_tensor import CHUNK, POINTERS
 from ....kernels.updates import gradients
 from ....opencl import Tensor
@@ -56,8 +56,8 @@ CHECKS = [
         ],
         scaled=_layers,
         bad=[
-            Bad(Case(normal(3), norm_type=0), ArgumentError, "norm_type must be above 0"),
-            Bad(Case(normal(3), integers(3, dtype=np.int32)), DTypeError, "gradient must be a float Tensor"),
+            Bad(Case(normal(3), norm_type=0), "norm_type must be above 0"),
+            Bad(Case(normal(3), integers(3, dtype=np.int32)), "gradient must be a float Tensor", DTypeError),
         ],
     ),
     Check(
@@ -68,8 +68,8 @@ CHECKS = [
         # With any other limit, only the first of the timed calls would have to scale.
         scaled=lambda n: _layers(max(n, 12), max_norm=0),
         bad=[
-            Bad(Case(normal(3), max_norm=-1), ArgumentError, "max_norm must not be negative"),
-            Bad(Case(given([1, math.inf]), max_norm=1, finite=True), GradientError, "of order 2 is inf"),
+            Bad(Case(normal(3), max_norm=-1), "max_norm must not be negative"),
+            Bad(Case(given([1, math.inf]), max_norm=1, finite=True), "of order 2 is inf", GradientError),
         ],
         reads=Reads.TWICE,
     ),
@@ -79,7 +79,7 @@ CHECKS = [
         lambda *arrays, clip_value: tuple(np.clip(array, -clip_value, clip_value) for array in arrays),
         samples=[Case(*_ODD, clip_value=0.5)],
         scaled=lambda n: _layers(n, clip_value=0.5),
-        bad=[Bad(Case(normal(3), clip_value=None), DTypeError, "clip_value must be a number")],
+        bad=[Bad(Case(normal(3), clip_value=None), "clip_value must be a number", DTypeError)],
         dtypes=(FLOAT32,),
     ),
     Check(

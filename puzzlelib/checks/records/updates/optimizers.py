@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ....errors import ArgumentError, DTypeError
+from ....errors import DTypeError
 from ....kernels.cores.multi_tensor import CHUNK, POINTERS
 from ....kernels.updates import optimizers as updates
 from ....kernels.updates import update_rules
@@ -264,10 +264,10 @@ CHECKS = [
         _case((CHUNK + 5,), weight_decay=0.1),
         _case((), normal, momentum=0.9, nesterov=True),
         bad=[
-            Bad(Case(normal(3), normal(4), lr=1), ArgumentError, "gradient must have shape (3,)"),
-            Bad(Case(normal(3), normal(3), normal(4), lr=1), ArgumentError, "velocity must have shape (3,)"),
-            Bad(Case(*[integers(3, dtype=np.int32)] * 2, lr=1), DTypeError, "must be a float Tensor"),
-            Bad(_case((3,), momentum=0.9), ArgumentError, "needs a velocity"),
+            Bad(Case(normal(3), normal(4), lr=1), "gradient must have shape (3,)"),
+            Bad(Case(normal(3), normal(3), normal(4), lr=1), "velocity must have shape (3,)"),
+            Bad(Case(*[integers(3, dtype=np.int32)] * 2, lr=1), "must be a float Tensor", DTypeError),
+            Bad(_case((3,), momentum=0.9), "needs a velocity"),
         ],
     ),
     _check(
@@ -277,10 +277,10 @@ CHECKS = [
         _ADAM,
         _case((67,), normal, uniform, 1, uniform, **_ADAM),
         bad=[
-            Bad(_case((3,), normal, uniform, 0), ArgumentError, "from 1"),
-            Bad(_case((3,), normal, None, 1), DTypeError, "exp_avg_sq must be a Tensor"),
+            Bad(_case((3,), normal, uniform, 0), "from 1"),
+            Bad(_case((3,), normal, None, 1), "exp_avg_sq must be a Tensor", DTypeError),
             Bad(
-                _case((3,), normal, integers(3, dtype=np.int32), 1), DTypeError, "exp_avg_sq must be float32"
+                _case((3,), normal, integers(3, dtype=np.int32), 1), "exp_avg_sq must be float32", DTypeError
             ),
         ],
     ),
@@ -289,21 +289,21 @@ CHECKS = [
         _adamw,
         (normal, uniform, 3),
         _ADAM,
-        bad=[Bad(_case((3,), normal, uniform, 1, betas=(0.9, 1)), ArgumentError, "betas")],
+        bad=[Bad(_case((3,), normal, uniform, 1, betas=(0.9, 1)), "betas")],
     ),
     _check(
         updates.adagrad_update,
         _adagrad,
         (uniform, 3),
         {"lr_decay": 0.2, "eps": 0.1, "maximize": True},
-        bad=[Bad(_case((3,), uniform, 1, lr_decay=-1), ArgumentError, "lr_decay must not be negative")],
+        bad=[Bad(_case((3,), uniform, 1, lr_decay=-1), "lr_decay must not be negative")],
     ),
     _check(
         updates.adadelta_update,
         _adadelta,
         (uniform, uniform),
         {"rho": 0.7, "eps": 0.1, "maximize": True},
-        bad=[Bad(_case((3,), uniform, uniform, rho=1.5), ArgumentError, "rho must be between 0 and 1")],
+        bad=[Bad(_case((3,), uniform, uniform, rho=1.5), "rho must be between 0 and 1")],
     ),
     _check(
         updates.rmsprop_update,
@@ -312,21 +312,21 @@ CHECKS = [
         {"alpha": 0.7, "eps": 0.1, "maximize": True},
         _case((67,), uniform, _mean, normal, alpha=0.7, momentum=0.9),
         _case((67,), uniform, None, normal, momentum=0.9),
-        bad=[Bad(_case((3,), uniform, momentum=0.9), ArgumentError, "needs a momentum_buffer")],
+        bad=[Bad(_case((3,), uniform, momentum=0.9), "needs a momentum_buffer")],
     ),
     _check(
         updates.rmsprop_graves_update,
         _rmsprop_graves,
         (uniform, _mean, normal),
         {"alpha": 0.7, "momentum": 0.5, "eps": 0.1},
-        bad=[Bad(_case((3,), uniform, _mean, normal(4)), ArgumentError, "delta must have shape (3,)")],
+        bad=[Bad(_case((3,), uniform, _mean, normal(4)), "delta must have shape (3,)")],
     ),
     _check(
         updates.smorms3_update,
         _smorms3,
         (uniform, _mean, uniform),
         {"lr": 0.2, "eps": 0.1},
-        bad=[Bad(_case((3,), uniform, _mean, uniform, lr="0.1"), DTypeError, "lr must be a number")],
+        bad=[Bad(_case((3,), uniform, _mean, uniform, lr="0.1"), "lr must be a number", DTypeError)],
         dtypes=_ALL_FLOATS,
     ),
     Check(
