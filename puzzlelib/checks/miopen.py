@@ -8,12 +8,9 @@ from ..miopen import conv, lrn, norms, pooling, recurrent, softmax
 from . import all_checks
 from .record import Case, Check, given, integers, normal
 from .records.norms import response_norm as lrn_records
+from .records.norms.batch_norm import with_running
 from .records.recurrent import stack as recurrent_records
 from .records.spatial import pooling as pooling_records
-
-
-def _with_running(wrapper: Callable[..., Any]) -> Callable[..., Any]:
-    return lambda x, *rest, **options: (wrapper(x, *rest, **options), rest[:2])
 
 
 def _rnn_backward(dy: Any, dh: Any, dc: Any, *args: Any, wanted: Any = True, **options: Any) -> Any:
@@ -27,9 +24,9 @@ _RUNS: dict[str, Callable[..., Any]] = {
         for family in ("conv", "depthwise")
         for ending in ("", "_backward_data", "_backward_weights")
     },
-    "batch_norm": _with_running(norms.batch_norm),
+    "batch_norm": with_running(norms.batch_norm),
     "batch_norm_backward": norms.batch_norm_backward,
-    "instance_norm": _with_running(norms.instance_norm),
+    "instance_norm": with_running(norms.instance_norm),
     "instance_norm_backward": norms.instance_norm_backward,
     "lrn": lrn.lrn,
     "lrn_backward": lrn.lrn_backward,

@@ -17,6 +17,7 @@ from ..opencl.shapes import Shape
 Host: TypeAlias = NDArray[Any]
 
 LARGE, SMALL = 64, 2  # the arguments of Check.scaled
+FLOATS = FLOAT32, FLOAT16, FLOAT64, BFLOAT16
 
 
 @dataclass(frozen=True)
@@ -57,8 +58,8 @@ def integers(*shape: int, low: int = -5, high: int = 6, dtype: DTypeLike | None 
     )
 
 
-def given(values: Any) -> Array:
-    return Array(np.shape(values), lambda random: values)
+def given(values: Any, dtype: DType | Literal["tested"] = "tested") -> Array:
+    return Array(np.shape(values), lambda random: values, dtype)
 
 
 def wide(array: Array) -> Array:
@@ -122,7 +123,7 @@ class Check:
     # None only for a record that merely combines kernels which have their own.
     scaled: Callable[[int], Case] | None
     bad: Sequence[Bad] = ()
-    dtypes: Sequence[DType] = (FLOAT32, FLOAT16, FLOAT64, BFLOAT16)
+    dtypes: Sequence[DType] = FLOATS
     # Of a Case's arguments. A kernel without it is bound by memory.
     flops: Callable[..., int] | None = None
     reads: Reads = Reads.ONCE
@@ -133,6 +134,18 @@ class Check:
     def of(cls, kernel: Callable[..., Any], *fields: Any, **named: Any) -> "Check":
         """The record that runs `kernel` itself, and has its name."""
         return cls(kernel.__name__, kernel, *fields, **named)
+
+    @classmethod
+    def combination(
+        cls, name: str, run: Any, reference: Any, samples: Sequence[Case], bad: Sequence[Bad] = ()
+    ) -> "Check":
+        """The record of what runs on kernels whose own records have the large cases and the other dtypes."""
+        return cls(name, run, reference, samples, None, bad, (FLOAT32,))
+
+
+def per_channel(vector: Any, x: Host) -> Host:
+    """A value for each channel, or one for all, shaped to broadcast to `x`."""
+    return np.reshape(vector, (-1, *[1] * (x.ndim - 2)))
 
 
 def pointwise(

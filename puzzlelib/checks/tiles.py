@@ -34,23 +34,12 @@ def edge_cases(tile: Tile) -> Iterator[tuple[Check, Case]]:
     """One tile and a bit in each direction. Between them they use every loader in each orientation and
     width, both local buffers, a ragged last step, split-K, and contiguous and scattered outputs."""
     checks, m, n = all_checks(), tile.m, tile.n
-    yield checks["matmul"], Case(normal(m + 3, 20), normal(20, n + 4))
-    yield (
-        checks["matmul"],
-        Case(normal(51, m + 1), normal(n + 3, 51), transpose_a=True, transpose_b=True),
-    )
-    yield (
-        checks["matmul"],
-        Case(normal(m + 3, 20), normal(n + 1, 20), transpose_b=True, bias=normal(n + 1)),
-    )
-    width = n // 6 + 1
+    matmul, width, channels = checks["matmul"], n // 6 + 1, n // 9 + 1
+    yield matmul, Case(normal(m + 3, 20), normal(20, n + 4))
+    yield matmul, Case(normal(51, m + 1), normal(n + 3, 51), transpose_a=True, transpose_b=True)
+    yield matmul, Case(normal(m + 3, 20), normal(n + 1, 20), transpose_b=True, bias=normal(n + 1))
     yield checks["conv"], Layer((2, 2, 3, width), (m + 1, 2, 3, 3), padding=1).forward()
-    yield (
-        checks["conv_backward_data"],
-        Layer((2, m + 4, 3, 2 * width), (3, m + 4, 3, 2), (1, 2), (1, 0)).backward_data(),
-    )
-    channels = n // 9 + 1
-    yield (
-        checks["conv_backward_weights"],
-        Layer((3, channels, 3, 4), (m + 1, channels, 3, 3), padding=1).backward_weights(),
-    )
+    strided = Layer((2, m + 4, 3, 2 * width), (3, m + 4, 3, 2), (1, 2), (1, 0))
+    yield checks["conv_backward_data"], strided.backward_data()
+    padded = Layer((3, channels, 3, 4), (m + 1, channels, 3, 3), padding=1)
+    yield checks["conv_backward_weights"], padded.backward_weights()

@@ -1,14 +1,15 @@
 """The kernels, as functions of Tensors. They queue work and return at once, and they record nothing."""
 
-from .attention import attention, attention_backward
-from .conv import conv, conv_backward_data, conv_backward_weights
+from .attention.passes import attention, attention_backward
+from .conv.passes import conv, conv_backward_data, conv_backward_weights
 from .custom.described import from_json
 from .custom.user import ElementwiseKernel, ReductionKernel
-from .deform import modulated_deform_conv2d, modulated_deform_conv2d_backward
+from .deform.passes import modulated_deform_conv2d, modulated_deform_conv2d_backward
 from .fusion import fuse
 from .gemm import matmul
 from .gemm.grouped import mul_tensor_batch, mul_tensor_on_vec_group
-from .linalg import cholesky, diagonal_blocks, positive_definite_inverse, solve_triangular, trace
+from .linalg.cholesky import cholesky, positive_definite_inverse, solve_triangular
+from .linalg.diagonals import diagonal_blocks, trace
 from .linalg.vectors import (
     add_scaled,
     add_vec_to_mat,
@@ -46,7 +47,7 @@ from .pointwise.elementwise import relu, relu_backward
 from .pointwise.random import dropout, dropout_backward, fill_normal, fill_uniform
 from .pointwise.signs import add_sign, mul_sign, sample_sigmoid
 from .probes.timing import time_kernel
-from .recurrent import rnn, rnn_backward
+from .recurrent.stack import rnn, rnn_backward
 from .reducing.reductions import argmax, argmin
 from .reducing.softmax import log_softmax, log_softmax_backward, softmax, softmax_backward
 from .sparse.pairs import get_indice_pairs

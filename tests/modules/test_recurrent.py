@@ -12,7 +12,8 @@ from puzzlelib.checks.dry_run import DryDriver, dry_run, gpu_target
 from puzzlelib.checks.records.recurrent.stack import layer_case
 from puzzlelib.checks.verify import verify
 from puzzlelib.errors import ArgumentError, DTypeError, GradientError, OutOfRangeError
-from puzzlelib.kernels.recurrent import rnn, steps
+from puzzlelib.kernels import rnn
+from puzzlelib.kernels.recurrent import steps
 from puzzlelib.modules.recurrent import GRU, LSTM, RNN
 from puzzlelib.opencl.dtypes import FLOAT32
 from tests.autograd.oracle import assert_close, assert_same, leaf, normal

@@ -2,7 +2,7 @@
 
 import math
 
-from ...kernels.conv import Convolution
+from ...kernels.conv.passes import Convolution
 from ...kernels.fusion.graph import Graph, Node
 from ...kernels.gemm.epilogue import Multiply
 from ...kernels.reducing.moments import Moments

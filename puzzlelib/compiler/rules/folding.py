@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from ...kernels.conv import Convolution
+from ...kernels.conv.passes import Convolution
 from ...kernels.cores.map import Elementwise
 from ...kernels.fusion.graph import Node, refs
 from ...kernels.gemm.epilogue import Multiply

@@ -20,6 +20,7 @@ from ...opencl.views import View
 from ...opencl.watchdog import most_group_work, work_of
 from ..cores.workers import ticket
 from ..launch import Launch, ceil_div, make_kernel, pack, planned, round_up, vec_size_for
+from ..launch.grids import power_of_two
 from ..pointwise.random import Stream
 
 _CPU_BLOCK, _GPU_VEC_SIZE = 64, 4
@@ -80,7 +81,7 @@ def tiling_for(target: Target, dtype: DType, sizes: Sizes, backward: bool) -> Ti
     unsplit, outer_splits = sizes.batch * sizes.heads * column_tiles, ceil_div(outer, block)
     if backward:
         wanted = ceil_div(_OUTER_SPLIT_BELOW[target.schedule] * target.compute_units, max(1, unsplit))
-        outer_splits = _even_splits(outer_splits, min(_power_of_two(wanted), _MOST_OUTER_SPLITS))
+        outer_splits = _even_splits(outer_splits, min(power_of_two(wanted), _MOST_OUTER_SPLITS))
     blocks = max(1, ceil_div(inner, block))
     wanted = ceil_div(_INNER_SPLIT_BELOW * target.compute_units, max(1, unsplit * outer_splits))
     affordable = _MOST_COPIES * max(1, inner // max(1, outer))
@@ -132,17 +133,13 @@ def _even_splits(blocks: int, most: int) -> int:
     return ceil_div(blocks, ceil_div(blocks, most)) if blocks else 0
 
 
-def _power_of_two(least: int) -> int:
-    return 1 << (least - 1).bit_length()
-
-
 def _most_inner_splits(wanted: int, blocks: int, backward: bool) -> int:
     """A backward task takes many key blocks, so even one query block repays it.
 
     Its number of splits then does not grow with the length, and as a power of two it divides most lengths.
     """
     if backward and blocks >= 2 * _FEWEST_BLOCKS:
-        return min(_power_of_two(wanted), blocks)
+        return min(power_of_two(wanted), blocks)
     return max(1, min(wanted, blocks // _FEWEST_BLOCKS))
 
 

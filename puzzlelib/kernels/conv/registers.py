@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from ...opencl.target import Target
-from ..launch import ceil_div, round_up
+from ..launch import round_up
 
 
 class Registers(NamedTuple):
@@ -22,8 +22,3 @@ def registers_for(target: Target, filters: int) -> Registers:
     sums, widths = (24, (4, 3, 2, 1)) if vec_size == 16 else (12, (3, 2, 1))
     vectors = min(widths, key=lambda width: round_up(filters, width * vec_size) * (1 + 0.4 / width**2))
     return Registers(vec_size, vectors, min(12, sums // vectors))
-
-
-def evenly(extent: int, most: int) -> int:
-    """The size of the fewest equal parts that have at most that size."""
-    return max(1, ceil_div(extent, max(1, ceil_div(extent, most))))

@@ -20,6 +20,7 @@ from ..launch import (
     planned,
     vec_size_for,
 )
+from ..launch.grids import power_of_two
 from ..launch.layouts import (
     Axis,
     Layout,
@@ -168,11 +169,11 @@ def _split_work(
 
     def members_for(count: int) -> int:
         """As many as `count` steps keep busy, but down a column only as many as fill the device."""
-        members = _power_of_two(ceil_div(count, fewest))
+        members = power_of_two(ceil_div(count, fewest))
         if not columnwise:
-            return min(group, max(members, min(_power_of_two(count), COALESCED_SLOTS)))
-        most = max(1, group // min(_power_of_two(results), COALESCED_SLOTS))
-        return min(members, most, _power_of_two(ceil_div(wanted_groups * group, max(results, 1))))
+            return min(group, max(members, min(power_of_two(count), COALESCED_SLOTS)))
+        most = max(1, group // min(power_of_two(results), COALESCED_SLOTS))
+        return min(members, most, power_of_two(ceil_div(wanted_groups * group, max(results, 1))))
 
     members, run = members_for(steps), _run(target, results, steps, columnwise)
     groups = ceil_div(results * members, group * run)
@@ -249,8 +250,3 @@ def _merged(inputs: tuple[Layout, ...], chosen: list[int], order: list[int]) -> 
     counter = dict(zip(chosen, contiguous_strides(tuple(shape[axis] for axis in chosen)), strict=True))
     strides = [[layout.strides_in(shape)[axis] for axis in visited] for layout in inputs]
     return merge_axes([shape[axis] for axis in visited], [*strides, [counter[axis] for axis in visited]])
-
-
-def _power_of_two(count: int) -> int:
-    """The smallest that is at least `count`."""
-    return 1 << max(count - 1, 0).bit_length()

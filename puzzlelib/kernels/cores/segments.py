@@ -1,7 +1,5 @@
 """Scatters without float atomics: a stable sort of the destinations, then a sum for each of them."""
 
-from typing import NamedTuple
-
 from ...opencl.dtypes import INT32, DType, compute_dtype
 from ...opencl.shapes import Shape
 from ...opencl.target import Target
@@ -43,32 +41,27 @@ def segment_sum(
     result = source._new((destinations, width)) if onto is None else onto
     target, shares = source.driver.runtime.target, keys.size // max(rows, 1)
     plan = _plan(target, source.dtype, keys.size, shares, result.shape, positions is None, onto is not None)
-    sums = source._new((plan.chunks, width), compute_dtype(source.dtype))
+    chunks, levels, find, finish = plan
+    sums = source._new((chunks, width), compute_dtype(source.dtype))
     terms = keys, positions, source, weights, sums
-    for level in plan.levels:
+    for level in levels:
         level(*terms, writes=(sums,))
     starts = None
-    if plan.find is None and onto is None:
+    if find is None and onto is None:
         assign(result, 0)
-    elif plan.find is not None:
+    elif find is not None:
         starts = source._new((destinations,), INT32)
         assign(starts, -1)
-        plan.find(keys, starts, writes=(starts,))
-    plan.finish(*terms, starts, result, writes=(result,))
+        find(keys, starts, writes=(starts,))
+    finish(*terms, starts, result, writes=(result,))
     return result
-
-
-class _Launches(NamedTuple):
-    chunks: int
-    levels: list[Launch]
-    find: Launch | None
-    finish: Launch
 
 
 @planned
 def _plan(
     target: Target, dtype: DType, entries: int, shares: int, shape: Shape, distinct: bool, adds: bool
-) -> _Launches:
+) -> tuple[int, list[Launch], Launch | None, Launch]:
+    """The number of chunks, and the launches that sum them, find the segments and sum those."""
     (destinations, width), vec_size = shape, vec_size_for(target, dtype, on_gpu=4)
     kernel = make_kernel(
         target, ("cores/segments.cl",), "", dtype, vec_size=vec_size, READS_AHEAD=False, FAN_BITS=_FAN_BITS
@@ -89,4 +82,4 @@ def _plan(
     is_wide = width >= _WIDE
     rows = cut_rows(target, destinations if is_wide else entries, width, vec_size)
     find = launch("find_segments", rows._replace(groups=groups_for(target, entries))) if is_wide else None
-    return _Launches(chunks, levels, find, launch("sum_segments", rows))
+    return chunks, levels, find, launch("sum_segments", rows)

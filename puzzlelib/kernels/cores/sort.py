@@ -1,7 +1,5 @@
 """A stable radix sort of integer keys."""
 
-from typing import NamedTuple
-
 from ...errors import DTypeError
 from ...opencl.dtypes import C_NAMES, INT32, INT64, DType
 from ...opencl.target import Target
@@ -32,14 +30,9 @@ def sort_keys(
     return results
 
 
-class _Pass(NamedTuple):
-    count_digits: Launch
-    place_keys: Launch
-    counters: int
-
-
 @planned
-def _plan(target: Target, dtype: DType, size: int, limit: int | None) -> list[_Pass]:
+def _plan(target: Target, dtype: DType, size: int, limit: int | None) -> list[tuple[Launch, Launch, int]]:
+    """For each digit: what counts the keys, what places them, and the number of counters between."""
     key = f"u{C_NAMES[dtype]}"
     counting, placing = (
         make_kernel(
@@ -54,12 +47,8 @@ def _plan(target: Target, dtype: DType, size: int, limit: int | None) -> list[_P
     bits = max(1, limit.bit_length())
     digit_bits = ceil_div(bits, ceil_div(bits, _DIGIT_BITS))  # fewer digits make longer runs of writes
     halves = {"limit_low": limit % 2**32, "limit_high": limit >> 32}
-
-    def one_pass(shift: int) -> _Pass:
-        parameters = pack(
-            placing, "Pass", size=size, block=block, shift=shift, digits=1 << digit_bits, **halves
-        )
-        launches = Launch(counting, blocks, parameters), Launch(placing, blocks, parameters)
-        return _Pass(*launches, blocks << digit_bits)
-
-    return [one_pass(shift) for shift in range(0, bits, digit_bits)]
+    passes = []
+    for shift in range(0, bits, digit_bits):
+        digit = pack(placing, "Pass", size=size, block=block, shift=shift, digits=1 << digit_bits, **halves)
+        passes.append((Launch(counting, blocks, digit), Launch(placing, blocks, digit), blocks << digit_bits))
+    return passes

@@ -8,9 +8,9 @@ from ...opencl.dtypes import INT32, DType, compute_dtype
 from ...opencl.target import Target
 from ...opencl.tensor import Tensor
 from ..conv.problem import Problem
-from ..conv.registers import evenly
 from ..cores.tasks import groups_for
 from ..launch import Launch, ceil_div, make_kernel, pack, planned, vec_size_for
+from ..launch.grids import evenly, power_of_two
 from ..launch.primitive import pack_number
 
 # Of the samples of one chunk, with their corners.
@@ -121,7 +121,7 @@ def _on_points(
 @planned
 def _on_rows(target: Target, real: DType, function: str, width: int, count: int) -> Launch:
     files, vec_size = ("deform/samples.cl",), vec_size_for(target, real, on_gpu=4)
-    members = min(_MOST_MEMBERS, 1 << (ceil_div(width, vec_size) - 1).bit_length()) if target.is_gpu else 1
+    members = min(_MOST_MEMBERS, power_of_two(ceil_div(width, vec_size))) if target.is_gpu else 1
     kernel = make_kernel(
         target, files, function, real, vec_size=vec_size, READS_AHEAD=False, WIDTH=width, MEMBERS=members
     )

@@ -25,3 +25,13 @@ def ceil_div(a: int, b: int) -> int:
 
 def round_up(a: int, multiple: int) -> int:
     return ceil_div(a, multiple) * multiple
+
+
+def power_of_two(count: int) -> int:
+    """The smallest that is at least `count`."""
+    return 1 << max(count - 1, 0).bit_length()
+
+
+def evenly(extent: int, most: int) -> int:
+    """The size of the fewest equal parts that have at most that size."""
+    return max(1, ceil_div(extent, max(1, ceil_div(extent, most))))

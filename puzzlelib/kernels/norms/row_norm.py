@@ -21,6 +21,8 @@ from ..reducing.reductions import total
 from .normalize import FILE, expect_per_channel, expect_wide, standardize, statistics, two_sums, viewed
 
 Gradients: TypeAlias = tuple[Tensor | None, Tensor | None, Tensor | None]  # of x, the weight and the bias
+# dy, x, mean, inverse_std and weight, in the order of normalize_rows_backward.
+_Saved: TypeAlias = tuple[Tensor, Tensor, Tensor | None, Tensor, Tensor | None]
 
 _ROWS_FILE = "norms/row_norm.cl"
 _ROW, _SHARING_A_PARAMETER = (2, 3), (0, 3)
@@ -49,16 +51,6 @@ class Normalized(NamedTuple):
     mean: Tensor | None
     inverse_std: Tensor
     variance: Tensor | None
-
-
-class _Saved(NamedTuple):
-    """What the backward pass reads, in the order of normalize_rows_backward."""
-
-    dy: Tensor
-    x: Tensor
-    mean: Tensor | None
-    inverse_std: Tensor
-    weight: Tensor | None
 
 
 def row_norm(
@@ -111,7 +103,7 @@ def row_norm_backward(
     by_column = grouping.shape[1] == grouping.shape[3] == 1
     short = grouping.row_length <= longest_row(x.driver.runtime.target)
     method = _in_one_pass if short and (by_column or not any(needs[1:])) else _in_two_passes
-    dx, dweight, dbias = method(_Saved(dy, x, mean, inverse_std, weight), grouping, needs)
+    dx, dweight, dbias = method((dy, x, mean, inverse_std, weight), grouping, needs)
     return viewed(dx, x.shape), viewed(dweight, grouping.parameters), viewed(dbias, grouping.parameters)
 
 
@@ -146,13 +138,7 @@ def _in_one_pass(saved: _Saved, grouping: Grouping, needs: Sequence[bool]) -> Gr
 
 def _in_two_passes(saved: _Saved, grouping: Grouping, needs: Sequence[bool]) -> Gradients:
     dy, x, mean, inverse_std, weight = saved
-
-    def filled(value: int, shape: Shape) -> Tensor:
-        result = inverse_std._new(shape)
-        result.fill(value)
-        return result
-
-    center = filled(0, grouping.per_row) if mean is None else mean._view(grouping.per_row)
+    center = inverse_std._new(grouping.per_row).fill(0) if mean is None else mean._view(grouping.per_row)
     inputs = dy._view(grouping.shape), x._view(grouping.shape), center, inverse_std._view(grouping.per_row)
     # Each plane's sums serve both the parameters and the rows. With one pixel they would be as large as x.
     planes = two_sums("gradient_terms", inputs, (3,)) if grouping.shape[3] != 1 else None
@@ -164,7 +150,8 @@ def _in_two_passes(saved: _Saved, grouping: Grouping, needs: Sequence[bool]) -> 
         else:
             dweight, dbias = two_sums("gradient_terms", inputs, _SHARING_A_PARAMETER)
     if needs[0]:
-        gain = filled(1, grouping.per_channel) if weight is None else weight._view(grouping.per_channel)
+        column = grouping.per_channel
+        gain = inverse_std._new(column).fill(1) if weight is None else weight._view(column)
         operation = "weighted_terms" if planes else "weighted_gradient_terms"
         along_value, through_mean = two_sums(
             operation, (*(planes or inputs), gain), _ROW, grouping.row_length

@@ -11,7 +11,8 @@ from ..movement.gather import adds_in_rows, scatter_rows
 from ..pointwise.elementwise import elementwise
 from ..reducing.reductions import mean
 from .pooling import expect_indices
-from .resample import Rule, resample
+from .resample.core import resample
+from .resample.rules import Rule
 from .windows import Sizes, as_planes, per_axis, spatial_rank
 
 _MEAN, _MAXIMUM = Rule("adaptive"), Rule("adaptive", maximum=True)

@@ -21,7 +21,7 @@ from ..launch import (
     unrecorded,
     vec_size_for,
 )
-from .windows import Axis, Sizes, hashable, per_axis, slide, spatial_rank
+from .windows import Axis, Sizes, hashable, per_axis, slide, spatial_rank, xyz
 
 Window: TypeAlias = tuple[Sizes, Sizes | None, Sizes, Sizes]  # kernel size, stride, padding and dilation
 
@@ -179,7 +179,7 @@ def _plan(
         raise ArgumentError("divisor_override must not be 0")
 
     outputs = tuple(axis.outputs for axis in axes)
-    x, y, z = axes[::-1] + (Axis(1, 1, 1, 1, 1, 0, 0),) * (3 - len(axes))
+    x, y, z = xyz(axes)
     padded = average is not None and average.count_include_pad
     extents = [
         {"size": a.size, "outputs": a.outputs, "before": a.before}

@@ -11,7 +11,8 @@ from ...errors import ArgumentError, DTypeError
 from ...opencl.shapes import Shape, ShapeLike, as_shape
 from ...opencl.tensor import Tensor
 from ..launch import expect_floats, expect_shape, planned, unrecorded
-from .resample import Rule, resample
+from .resample.core import resample
+from .resample.rules import Rule
 from .windows import Sizes, per_axis, spatial_rank
 
 Scales: TypeAlias = float | Sequence[float]

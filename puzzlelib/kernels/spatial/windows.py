@@ -39,6 +39,11 @@ class Axis(NamedTuple):
     after: int
 
 
+def xyz(axes: tuple[Axis, ...]) -> tuple[Axis, ...]:
+    """Always three, innermost first."""
+    return axes[::-1] + (Axis(1, 1, 1, 1, 1, 0, 0),) * (3 - len(axes))
+
+
 def spatial_rank(shape: Shape) -> int:
     if not 3 <= len(shape) <= 5:
         raise ArgumentError(f"expected (batch, channels) and 1 to 3 spatial axes, got shape {shape}")

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ....errors import DTypeError
-from ....kernels.attention import attention, attention_backward
+from ....kernels.attention.passes import attention, attention_backward
 from ....kernels.pointwise.random import manual_seed
 from ....opencl import Tensor
 from ....opencl.dtypes import BFLOAT16, BOOL, FLOAT16, INT32

@@ -143,12 +143,10 @@ CHECKS = [
         None,
         dtypes=(FLOAT32, FLOAT16, BFLOAT16),
     ),
-    Check(
+    Check.combination(
         "conv_tallies",
         _with_stats,
         _with_stats_reference,
         [Case(name, *layer.forward().args) for name, layer in _WITH_EPILOGUE],
-        None,
-        dtypes=(FLOAT32,),
     ),
 ]

@@ -10,7 +10,7 @@ import numpy as np
 from .... import kernels
 from ....errors import DTypeError
 from ....opencl.shapes import Shape
-from ...record import Array, Bad, Case, Check, Host, integers, normal
+from ...record import Array, Bad, Case, Check, Host, integers, normal, per_channel
 from ...windows import Windows
 
 
@@ -23,48 +23,27 @@ def _tap_matrices(weight: Host, tap: Any, groups: int) -> Host:
     return np.ascontiguousarray(weight[tap]).reshape(groups, len(weight) // groups, weight.shape[1])
 
 
-def _conv(
-    x: Host,
-    weight: Host,
-    bias: Any = None,
-    stride: Any = 1,
-    padding: Any = 0,
-    dilation: Any = 1,
-    groups: int = 1,
-) -> Host:
-    windows = Windows(x.shape[2:], weight.shape[2:], stride, padding, dilation)
+def _conv(x: Host, weight: Host, bias: Any = None, *geometry: Any, **named: Any) -> Host:
+    layer = Layer(x.shape, weight.shape, *geometry, **named)
+    windows, groups = layer.windows(), layer.groups
     padded, y = windows.pad(x), np.zeros((len(x), len(weight), *windows.outputs))
     for tap, index in windows.taps():
         y += (_tap_matrices(weight, tap, groups) @ _grouped(padded[index], groups)).reshape(y.shape)
-    return y if bias is None else y + bias.reshape(-1, *[1] * len(windows.outputs))
+    return y if bias is None else y + per_channel(bias, y)
 
 
-def _backward_data(
-    dy: Host,
-    weight: Host,
-    input_shape: Shape,
-    stride: Any = 1,
-    padding: Any = 0,
-    dilation: Any = 1,
-    groups: int = 1,
-) -> Host:
-    windows = Windows(input_shape[2:], weight.shape[2:], stride, padding, dilation)
+def _backward_data(dy: Host, weight: Host, input_shape: Shape, *geometry: Any, **named: Any) -> Host:
+    layer = Layer(input_shape, weight.shape, *geometry, **named)
+    windows, groups = layer.windows(), layer.groups
     dx = windows.pad(np.zeros(input_shape))
     for tap, index in windows.taps():
         dx[index] += (_tap_matrices(weight, tap, groups).mT @ _grouped(dy, groups)).reshape(dx[index].shape)
     return np.asarray(windows.crop(dx))
 
 
-def _backward_weights(
-    dy: Host,
-    x: Host,
-    weight_shape: Shape,
-    stride: Any = 1,
-    padding: Any = 0,
-    dilation: Any = 1,
-    groups: int = 1,
-) -> Host:
-    windows = Windows(x.shape[2:], weight_shape[2:], stride, padding, dilation)
+def _backward_weights(dy: Host, x: Host, weight_shape: Shape, *geometry: Any, **named: Any) -> Host:
+    layer = Layer(x.shape, weight_shape, *geometry, **named)
+    windows, groups = layer.windows(), layer.groups
     padded, dweight = windows.pad(x), np.zeros(weight_shape)
     for tap, index in windows.taps():
         products = _grouped(dy, groups) @ _grouped(padded[index], groups).mT
@@ -82,9 +61,11 @@ class Layer(NamedTuple):
     dilation: Any = 1
     groups: int = 1
 
+    def windows(self) -> Windows:
+        return Windows(self.x[2:], self.weight[2:], self.stride, self.padding, self.dilation)
+
     def result(self) -> Array:
-        windows = Windows(self.x[2:], self.weight[2:], self.stride, self.padding, self.dilation)
-        return normal(self.x[0], self.weight[0], *windows.outputs)
+        return normal(self.x[0], self.weight[0], *self.windows().outputs)
 
     def forward(self) -> Case:
         return Case(normal(*self.x), normal(*self.weight), normal(self.weight[0]), *self[2:])
@@ -96,7 +77,7 @@ class Layer(NamedTuple):
         return Case(self.result(), normal(*self.x), self.weight, *self[2:])
 
 
-# All run as products. conv_algorithms.py has the layers of Winograd's and the direct kernels.
+# All run as products. algorithms.py has the layers of Winograd's and the direct kernels.
 _LAYERS = [
     Layer((3, 9, 7, 9), (7, 9, 2, 3), padding=1),
     Layer((2, 17, 5, 3), (19, 17, 3, 4), padding=1),
@@ -141,12 +122,7 @@ def _depthwise(check: Check, case: Callable[[Layer], Case]) -> Check:
 
 
 def _forward_flops(x: Array, weight: Array, bias: Any = None, *geometry: Any) -> int:
-    return (
-        2
-        * x.shape[0]
-        * math.prod(Windows(x.shape[2:], weight.shape[2:], *geometry[:3]).outputs)
-        * weight.size
-    )
+    return 2 * Layer(x.shape, weight.shape, *geometry).result().size * math.prod(weight.shape[1:])
 
 
 _X, _WEIGHT = normal(1, 4, 5, 5), normal(6, 4, 3, 3)

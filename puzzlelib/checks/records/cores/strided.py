@@ -100,7 +100,7 @@ CHECKS = [
         lambda n: Case(integers(128 * n, 16 * n), "transposed", [1]),
         dtypes=(FLOAT32, INT64),
     ),
-    Check(
+    Check.combination(
         "strided_argmax",
         _argmax,
         lambda x, name, axis: _VIEWS[name](x).argmax(axis),
@@ -109,10 +109,8 @@ CHECKS = [
             Case(integers(5, 7, 19), "transposed", 1),
             Case(integers(0, 7, 19), "transposed", 1),
         ],
-        scaled=None,
-        dtypes=(FLOAT32,),
     ),
-    Check(
+    Check.combination(
         "strided_dot",
         _dot,
         lambda x, name, y, other: (_VIEWS[name](x) * _VIEWS[other](y)).sum(0),
@@ -122,7 +120,5 @@ CHECKS = [
             Case(integers(37, 0), "transposed", integers(0, 37), "plain"),
             Case(integers(3, 19, 11), "plain", integers(11, 19), "transposed_and_broadcast"),
         ],
-        scaled=None,
-        dtypes=(FLOAT32,),
     ),
 ]

@@ -12,6 +12,7 @@ from ....kernels.reducing.distance import distance, distance_backward
 from ....opencl import Tensor
 from ....opencl.dtypes import FLOAT32, FLOAT64, NARROW_FLOATS
 from ...record import Array, Bad, Case, Check, Host, Reads, given, integers, normal, uniform, wide
+from ..pointwise.functions import fractions
 from .cross_entropy import classified, one_hot
 
 
@@ -105,10 +106,6 @@ def _bits(*shape: int) -> Array:
     return integers(*shape, low=0, high=2, dtype=np.int64)
 
 
-def _fractions(*shape: int) -> Array:
-    return uniform(*shape, low=0, high=1)
-
-
 def _pairs(*shape: int, **options: Any) -> Case:
     return Case(normal(*shape), normal(*shape), _bits(shape[0]), **options)
 
@@ -172,15 +169,13 @@ CHECKS = [
         bad=[Bad(Case(normal(2, 3), normal(2, 3), _bits(3)), "must have shape (2,)")],
         dtypes=(FLOAT32,),
     ),
-    _against(
-        "bce", _bce, _fractions, Case(given([0, 100, -100, 1e4]), given([1, 0, 1, 1]), reduction="none")
-    ),
+    _against("bce", _bce, fractions, Case(given([0, 100, -100, 1e4]), given([1, 0, 1, 1]), reduction="none")),
     _against("l1", lambda x, t: (abs(x - t), np.sign(x - t)), normal, Case(integers(40), integers(40))),
     _against("smooth_l1", _smooth_l1, normal, Case(integers(40), integers(40), 2.0)),
     _against(
         "kl_divergence",
         _divergence,
-        _fractions,
+        fractions,
         Case(normal(5, 9), normal(5, 9), log_target=True, reduction="batchmean"),
         Case(given([-1, -np.inf, -2]), given([0, 0, 1])),
         Case(given([-1, -np.inf, -2]), given([-np.inf, -np.inf, 0]), log_target=True),
@@ -194,7 +189,7 @@ CHECKS = [
             Case(normal(), integers(40), None, Formula.EMBEDDING, setting=2, labels=_signs(40)),
             Case(normal(), normal(5, 9), uniform(5, 9), Formula.DIVERGENCE),
             Case(
-                *(normal(), normal(3, 5, 19), _fractions(3, 5, 19), Formula.LOGISTIC),
+                *(normal(), normal(3, 5, 19), fractions(3, 5, 19), Formula.LOGISTIC),
                 weight=wide(uniform(3, 1, 19)),
                 positive_weight=wide(uniform(5, 1)),
             ),
@@ -221,31 +216,28 @@ CHECKS = [
         dtypes=(FLOAT32,),
         reads=Reads.TWICE,  # with the forward pass
     ),
-    Check.of(
+    Check.combination(
+        "class_mistakes",
         mistakes.class_mistakes,
         lambda scores, labels: (scores.argmax(1) != labels).sum(),
         samples=[classified(37, 3), classified(2, 3, 5, 7), classified(0, 3)],
-        scaled=None,
         bad=[Bad(Case(normal(2, 3), _bits(3)), "must have shape (2,)")],
-        dtypes=(FLOAT32,),
     ),
-    Check.of(
+    Check.combination(
+        "bce_mistakes",
         mistakes.bce_mistakes,
         lambda scores, labels: np.where(labels == 1, scores <= 0, scores > 0).sum(),
         samples=[Case(integers(7, 19), _bits(7, 19)), Case(normal(0), _bits(0))],
-        scaled=None,
         bad=[Bad(Case(normal(2, 1), _bits(2)), "must have shape (2, 1)")],
-        dtypes=(FLOAT32,),
     ),
-    Check.of(
+    Check.combination(
+        "l1_hinge_mistakes",
         mistakes.l1_hinge_mistakes,
         lambda x1, x2, labels: ((abs(x1 - x2).sum((1, 2)) <= np.prod(x1.shape[1:])) != labels).sum(),
         samples=[
             Case(integers(37, 2, 2, low=0, high=4), integers(37, 2, 2, low=0, high=3), _bits(37)),
             _pairs(0, 2, 2),
         ],
-        scaled=None,
         bad=[Bad(Case(normal(2, 3), normal(3), _bits(2)), "x2 must have shape (2, 3)")],
-        dtypes=(FLOAT32,),
     ),
 ]

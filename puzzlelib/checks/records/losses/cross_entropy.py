@@ -8,9 +8,9 @@ from .... import kernels
 from ....errors import DTypeError
 from ....kernels.losses.cross_entropy import nll, nll_backward, probabilities_backward
 from ....opencl import Tensor
-from ....opencl.dtypes import FLOAT32, NARROW_FLOATS, is_float
+from ....opencl.dtypes import FLOAT32, INT64, NARROW_FLOATS, is_float
 from ....opencl.shapes import Shape
-from ...record import Array, Bad, Case, Check, Host, Reads, given, integers, normal, uniform, wide
+from ...record import Bad, Case, Check, Host, Reads, given, integers, normal, per_channel, uniform, wide
 from ..reducing.softmax import EXTREME, log_softmax
 
 
@@ -24,20 +24,16 @@ def classified(*shape: int, **options: Any) -> Case:
     return Case(normal(*shape, std=3), labels, **options)
 
 
-def _per_class(scores: Host, weight: Host | None) -> Any:
-    return 1 if weight is None else weight.reshape(-1, *[1] * (scores.ndim - 2))
-
-
 def _target(
     scores: Host,
     labels: Host,
-    weight: Host | None = None,
+    weight: Any = 1,
     ignore_index: int = -100,
     reduction: str = "mean",
     label_smoothing: float = 0,
 ) -> Any:
     """The factor of each −log softmax in the loss."""
-    weights, soft = _per_class(scores, weight), is_float(labels.dtype)
+    weights, soft = per_channel(weight, scores), is_float(labels.dtype)
     counts = 1 if soft else (labels != ignore_index)[:, None]
     wanted = labels if soft else one_hot(scores, labels) * counts
     count = scores.size / scores.shape[1] if soft else (wanted * weights).sum()
@@ -97,7 +93,7 @@ _LABELLED = [
     classified(2, 5, 3, 7, ignore_index=0, reduction="none"),
     classified(0, 3, reduction="sum"),
 ]
-_HARD = [*_LABELLED, Case(EXTREME, Array((3,), lambda random: [1, 1, 2], np.dtype(np.int64)))]
+_HARD = [*_LABELLED, Case(EXTREME, given([1, 1, 2], INT64))]
 _MIXED = _with_probabilities((19, 7), weight=wide(uniform(7)), label_smoothing=0.2)
 _SOFT = [
     classified(37, 10, label_smoothing=0.1, ignore_index=3),
@@ -181,7 +177,7 @@ CHECKS = [
         dtypes=(FLOAT32,),
         reads=Reads.LARGEST_TWICE,
     ),
-    Check(
+    Check.combination(
         "nll",
         _run_nll,
         lambda dloss, log_probs, labels, **options: (
@@ -189,8 +185,6 @@ CHECKS = [
             -_target(log_probs, labels, **options) * _upstream(dloss),
         ),
         samples=list(map(_with_gradient, _LABELLED)),
-        scaled=None,
         bad=[Bad(Case(normal(), normal(2, 3), normal(2, 3)), "integers", DTypeError)],
-        dtypes=(FLOAT32,),
     ),
 ]

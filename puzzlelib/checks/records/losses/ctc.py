@@ -8,7 +8,7 @@ import numpy as np
 from ....errors import DTypeError
 from ....kernels.losses.ctc import ctc
 from ....opencl.dtypes import INT64
-from ...record import Array, Bad, Case, Check, Host, normal
+from ...record import Array, Bad, Case, Check, Host, given, normal
 from ..reducing.softmax import log_softmax
 
 
@@ -55,10 +55,6 @@ def _ctc(
     return losses if reduction == "none" else losses.sum(), gradient
 
 
-def _integers(values: Any) -> Array:
-    return Array(np.shape(values), lambda random: values, INT64)
-
-
 def _case(
     classes: int, frames: Sequence[int], lengths: Sequence[int], joined: bool = False, **options: Any
 ) -> Case:
@@ -68,7 +64,8 @@ def _case(
     return Case(
         Array(shape, lambda random: log_softmax(2 * random.standard_normal(shape), 2)),
         Array(places, lambda random: random.choice(labels, places), INT64),
-        *map(_integers, (frames, lengths)),
+        given(frames, INT64),
+        given(lengths, INT64),
         **options,
     )
 
@@ -92,7 +89,7 @@ CHECKS = [
             _case(2, [5, 4, 0], [3, 3, 1], reduction="sum", zero_infinity=True),  # only the first fits
             _case(67, [4], [0], joined=True),
             _case(3, [], [], reduction="sum"),
-            Case(Array((6, 1, 3), _masked), *map(_integers, ([[2, 1, 2]], [6], [3]))),
+            Case(Array((6, 1, 3), _masked), given([[2, 1, 2]], INT64), given([6], INT64), given([3], INT64)),
         ],
         scaled=lambda n: _case(29, [8 * n] * (n // 2 + 1), [2 * n] * (n // 2 + 1)),
         bad=[

@@ -91,17 +91,18 @@ CHECKS = [
         ],
         narrow=UPPER_CHUNKS,
     ),
-    Check.of(
+    # Its kernels are those of embed and gather.
+    Check.combination(
+        "take",
         take,
         lambda x, axis, chosen, rule: np.take(x, chosen, axis),
         samples=[
             Case(normal(*shape), axis, chosen, IndexRule(shape[axis], wraps=True))
             for shape, axis, chosen in _TAKES
         ],
-        scaled=None,  # its kernels are those of embed and gather
-        dtypes=(FLOAT32,),
     ),
-    Check.of(
+    Check.combination(
+        "take_backward",
         take_backward,
         _take_backward,
         samples=[
@@ -111,8 +112,6 @@ CHECKS = [
             )
             for shape, axis, chosen in _TAKES
         ],
-        scaled=None,
-        dtypes=(FLOAT32,),
     ),
     Check.of(
         gather,

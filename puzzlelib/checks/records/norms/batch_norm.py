@@ -13,8 +13,9 @@ from ....opencl.shapes import Shape
 from ...record import Array, Bad, Case, Check, Host, Reads, given, normal, uniform, wide
 
 
-def _run(x: Tensor, *rest: Any, **options: Any) -> Any:
-    return kernels.batch_norm(x, *rest, **options), rest[:2]
+def with_running(norm: Any) -> Any:
+    """The running statistics, which it updates in place, are results too."""
+    return lambda x, *rest, **options: (norm(x, *rest, **options), rest[:2])
 
 
 def _along_channels(x: Host, *arrays: Any) -> list[Any]:
@@ -103,7 +104,7 @@ _SHAPES = [(3, 5, 7, 9), (2, 1, 3, 1), (9, 3, 31, 33), (37, 21)]
 CHECKS = [
     Check(
         "batch_norm",
-        _run,
+        with_running(kernels.batch_norm),
         _batch_norm,
         samples=[
             *map(_forward_case, _SHAPES),
@@ -140,13 +141,11 @@ CHECKS = [
         bad=[Bad(Case(normal(2, 4), normal(3, 4), *[_vector((2, 4))] * 2), "dy must have shape")],
         reads=Reads.TWICE,  # dy and x for the sums, and again for dx
     ),
-    Check(
+    Check.combination(
         "running_statistics_of_half",
         _run_running,
         _running,
         [Case(normal(4), uniform(4), given([1, np.inf, 2, np.nan]), given([3, 1, np.inf, np.nan]))],
-        scaled=None,
-        dtypes=(FLOAT32,),
     ),
     Check.of(
         fold_batch_norm,

@@ -10,29 +10,21 @@ from ....kernels.norms.group_norm import (
     instance_norm,
     instance_norm_backward,
 )
-from ....opencl import Tensor
 from ....opencl.dtypes import FLOAT32
 from ....opencl.shapes import Shape
-from ...record import Bad, Case, Check, Host, Reads, normal, uniform
+from ...record import Bad, Case, Check, Host, Reads, normal, per_channel, uniform
+from .batch_norm import with_running
 
 
 def _rows(x: Host, groups: int) -> Host:
     return x.reshape(len(x), groups, np.prod(x.shape[1:]) // groups)
 
 
-def _along_channels(x: Host, vector: Any) -> Any:
-    return np.reshape(vector, (-1, *[1] * (x.ndim - 2)))
-
-
 def _group_norm(x: Host, groups: int, weight: Any = 1, bias: Any = 0) -> tuple[Host, ...]:
     rows = _rows(x, groups)
     mean, inverse_std = rows.mean(2), (rows.var(2) + 1e-5) ** -0.5
     normalized = ((rows - mean[..., None]) * inverse_std[..., None]).reshape(x.shape)
-    return normalized * _along_channels(x, weight) + _along_channels(x, bias), mean, inverse_std
-
-
-def _run_instance_norm(x: Tensor, *rest: Any) -> Any:
-    return instance_norm(x, *rest), rest[:2]
+    return normalized * per_channel(weight, x) + per_channel(bias, x), mean, inverse_std
 
 
 def _instance_norm(
@@ -54,7 +46,7 @@ def _backward(
 ) -> tuple[Host, ...]:
     groups, others, scale = mean.shape[1], (0, *range(2, x.ndim)), inverse_std[..., None]
     normalized = (_rows(x, groups) - mean[..., None]) * scale
-    dnormalized = _rows(dy * _along_channels(x, weight), groups)
+    dnormalized = _rows(dy * per_channel(weight, x), groups)
     through_variance = normalized * (dnormalized * normalized).mean(2, keepdims=True)
     dx = (dnormalized - dnormalized.mean(2, keepdims=True) - through_variance) * scale
     gradients = dx.reshape(x.shape), (dy * normalized.reshape(x.shape)).sum(others), dy.sum(others)
@@ -109,7 +101,7 @@ CHECKS = [
     ),
     Check(
         "instance_norm",
-        _run_instance_norm,
+        with_running(instance_norm),
         _instance_norm,
         samples=[*map(_instance_case, _MAPS), Case(normal(2, 3, 19))],
         scaled=lambda n: Case(normal(n, n, 56, 56)),

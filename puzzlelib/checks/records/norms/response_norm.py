@@ -131,6 +131,13 @@ _LRN = [
 _AVERAGES = [(shape, 5, include_pad) for shape in _MAPS for include_pad in (True, False)]
 _RESPONSE = Response(0.7, 0.75, 1.5)
 
+
+def _of_average(kernel: Any, reference: Any) -> Check:
+    samples = [Case(normal(*shape, mean=1), size, pad) for shape, size, pad in _AVERAGES]
+    bad = Bad(Case(normal(*_MAPS[0]), 200, True), "size must be from 1 to 127")
+    return Check.of(kernel, reference, samples, lambda n: Case(normal(*_maps(n)), 5, True), [bad], (FLOAT32,))
+
+
 CHECKS = [
     Check.of(
         lrn,
@@ -177,18 +184,6 @@ CHECKS = [
         bad=[Bad(Case(normal(2, 3), normal(*_MAPS[0]), 5, _RESPONSE, True), "dy must have")],
         dtypes=(FLOAT32,),
     ),
-    *(
-        Check.of(
-            run,
-            reference,
-            samples=[Case(normal(*shape, mean=1), size, pad) for shape, size, pad in _AVERAGES],
-            scaled=lambda n: Case(normal(*_maps(n)), 5, True),
-            bad=[Bad(Case(normal(*_MAPS[0]), 200, True), "size must be from 1 to 127")],
-            dtypes=(FLOAT32,),
-        )
-        for run, reference in (
-            (subtract_mean, _subtract_mean),
-            (subtract_mean_backward, _subtract_mean_backward),
-        )
-    ),
+    _of_average(subtract_mean, _subtract_mean),
+    _of_average(subtract_mean_backward, _subtract_mean_backward),
 ]

@@ -7,7 +7,7 @@ import numpy as np
 from .... import kernels
 from ....kernels.pointwise.random import Stream
 from ....opencl.dtypes import BFLOAT16, FLOAT16, FLOAT32
-from ...record import Bad, Case, Check, Host, integers, normal, uniform
+from ...record import Bad, Case, Check, Host, integers, normal, per_channel, uniform
 from .random import SEED, dropped, seeded
 
 _ONE = (FLOAT32,)
@@ -31,10 +31,6 @@ def _slope(dy: Host, x: Host, *settings: Any) -> Any:
     return dy * (_function(x + 1e-6, *settings) - _function(x - 1e-6, *settings)) / 2e-6
 
 
-def _per_channel(slopes: Host, x: Host) -> Host:
-    return slopes.reshape(-1, *[1] * (x.ndim - 2))
-
-
 def _slope_gradient(dy: Host, x: Host, slopes: Host) -> Any:
     return np.moveaxis(dy * np.minimum(x, 0), 1, 0).reshape(len(slopes), -1).sum(1)
 
@@ -53,29 +49,26 @@ def _dropped_maps(x: Host, p: float, stream: Stream = Stream(SEED, 0)) -> Any:  
 
 
 CHECKS = [
-    Check.of(
+    Check.combination(
+        "activation",
         kernels.activation,
         _function,
         [Case(normal(7, 19, std=3), *settings) for settings in _SETTINGS],
-        None,
         [
             Bad(Case(normal(2), "swish"), "'swish'"),
             Bad(Case(normal(2), "relu", 1), "0 settings"),
         ],
-        _ONE,
     ),
-    Check(
+    Check.combination(
         "activation_backward",
         lambda dy, x, *settings: kernels.activation_backward(dy, kernels.activation(x, *settings), *settings),
         _slope,
         [Case(normal(7, 19), normal(7, 19, std=3), *settings) for settings in _SETTINGS],
-        None,
         [Bad(Case(normal(2), normal(2), "leaky_relu", -1), "negative factor")],
-        _ONE,
     ),
-    _prelu_check(kernels.prelu, lambda x, slopes: np.where(x > 0, x, x * _per_channel(slopes, x)), 1),
+    _prelu_check(kernels.prelu, lambda x, slopes: np.where(x > 0, x, x * per_channel(slopes, x)), 1),
     _prelu_check(
-        kernels.prelu_backward_data, lambda dy, x, s: np.where(x > 0, dy, dy * _per_channel(s, x)), 2
+        kernels.prelu_backward_data, lambda dy, x, s: np.where(x > 0, dy, dy * per_channel(s, x)), 2
     ),
     _prelu_check(kernels.prelu_backward_slopes, _slope_gradient, 2),
     Check(
@@ -87,11 +80,10 @@ CHECKS = [
         [Bad(Case(integers(3, 7), 0.5), "spatial axes")],
         (FLOAT32, FLOAT16, BFLOAT16),
     ),
-    Check.of(
+    Check.combination(
+        "dropout2d_backward",
         kernels.dropout2d_backward,
         _dropped_maps,
         [Case(normal(3, 7, 19), 0.75, Stream(SEED, 5))],
-        None,
-        dtypes=_ONE,
     ),
 ]

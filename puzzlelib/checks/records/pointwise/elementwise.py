@@ -11,10 +11,9 @@ from ....errors import DTypeError
 from ....kernels.pointwise.elementwise import elementwise
 from ....opencl import Tensor
 from ....opencl.dtypes import BFLOAT16, C_NAMES, FLOAT16, FLOAT32, FLOAT64, INT8, INT16, INT32, INT64, UINT8
-from ...record import Array, Bad, Case, Check, Reads, given, integers, normal, pointwise, uniform
+from ...record import FLOATS, Array, Bad, Case, Check, Reads, given, integers, normal, pointwise, uniform
 
-_FLOATS = FLOAT32, FLOAT16, FLOAT64, BFLOAT16
-_SIGNED = *_FLOATS, INT8, INT16, INT32, INT64
+_SIGNED = *FLOATS, INT8, INT16, INT32, INT64
 
 
 _function = functools.partial(pointwise, elementwise)
@@ -61,8 +60,8 @@ CHECKS = [
     _function("less_equal", operator.le, integers, integers),
     _function("equal", operator.eq, integers, integers, dtypes=(FLOAT32, INT64)),
     _function("not_equal", operator.ne, integers, integers),
-    _function("divide", operator.truediv, normal, uniform, dtypes=_FLOATS),
-    _function("power", operator.pow, integers, _counts, dtypes=(*_FLOATS, INT32, INT64)),
+    _function("divide", operator.truediv, normal, uniform, dtypes=FLOATS),
+    _function("power", operator.pow, integers, _counts, dtypes=(*FLOATS, INT32, INT64)),
     _function("absolute_backward", lambda dy, x: dy * np.sign(x), normal, integers),
     _function("divisor_backward", lambda dy, a, b: -dy * a / b**2, normal, normal, uniform),
     _function("base_backward", lambda dy, a, b: dy * b * a ** (b - 1), normal, uniform, normal),

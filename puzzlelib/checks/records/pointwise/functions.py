@@ -29,7 +29,7 @@ def _scores(*shape: int) -> Array:
     return Array(shape, make)
 
 
-def _fractions(*shape: int) -> Array:
+def fractions(*shape: int) -> Array:
     return uniform(*shape, low=0, high=1)
 
 
@@ -42,7 +42,7 @@ def _public(kernel: Any, reference: Any, *operands: Any) -> Check:
     return pointwise(lambda _, *args: kernel(*args), kernel.__name__, reference, *operands)
 
 
-def _sigmoid(x: Any) -> Any:
+def sigmoid(x: Any) -> Any:
     return np.exp(-np.logaddexp(0, -x))
 
 
@@ -72,18 +72,16 @@ CHECKS = [
     _both("cos", np.cos, _scores),
     _check("cos_backward", lambda dy, x: -dy * np.sin(x), normal, _scores),
     _both("tanh", np.tanh, _scores),
-    _check("tanh_backward", lambda dy, y: dy * (1 - y**2), normal, _fractions),
-    _check("sigmoid", _sigmoid, _scores),
-    _check("sigmoid_backward", lambda dy, y: dy * (y - y**2), normal, _fractions),
-    _check("silu", lambda x: x * _sigmoid(x), _scores),
-    _check(
-        "silu_backward", lambda dy, x: dy * (_sigmoid(x) + x * _sigmoid(x) * _sigmoid(-x)), normal, _scores
-    ),
+    _check("tanh_backward", lambda dy, y: dy * (1 - y**2), normal, fractions),
+    _check("sigmoid", sigmoid, _scores),
+    _check("sigmoid_backward", lambda dy, y: dy * (y - y**2), normal, fractions),
+    _check("silu", lambda x: x * sigmoid(x), _scores),
+    _check("silu_backward", lambda dy, x: dy * (sigmoid(x) + x * sigmoid(x) * sigmoid(-x)), normal, _scores),
     _check("leaky_relu", lambda x, slope: np.maximum(x, slope * x), _scores, 0.25),
     _check("leaky_relu_backward", lambda dy, x, slope: dy * np.where(x > 0, 1, slope), normal, _scores, 0.25),
     _public(kernels.add_sign, lambda x, of, factor: x + factor * np.sign(of), normal, integers, 0.25),
     _public(kernels.mul_sign, lambda x, of: x * np.sign(of), normal, integers),
-    _public(kernels.sample_sigmoid, lambda x, draw: 1.0 * (draw < _sigmoid(x)), integers, _hundredths),
+    _public(kernels.sample_sigmoid, lambda x, draw: 1.0 * (draw < sigmoid(x)), integers, _hundredths),
     _check("hardtanh", np.clip, integers, -1, 3),
     _check(
         "hardtanh_backward", lambda dy, x, low, high: dy * ((low < x) & (x < high)), normal, integers, -1, 3
@@ -101,7 +99,7 @@ CHECKS = [
     ),
     _check(
         "softplus_backward",
-        lambda dy, x, beta, top: dy * np.where(beta * x > top, 1, _sigmoid(beta * x)),
+        lambda dy, x, beta, top: dy * np.where(beta * x > top, 1, sigmoid(beta * x)),
         normal,
         _scores,
         2,

@@ -6,27 +6,21 @@ import numpy as np
 
 from ....errors import DTypeError, GradientError, OutOfRangeError
 from ....kernels.pointwise.elementwise import convert
-from ....kernels.recurrent import rnn, rnn_backward
-from ....kernels.recurrent.stack import stored_as
+from ....kernels.recurrent.stack import rnn, rnn_backward, stored_as
 from ....kernels.recurrent.steps import GATES, Activations, mark_active, run_steps, run_steps_backward
 from ....opencl import Tensor, to_device
-from ....opencl.dtypes import FLOAT32
 from ...record import Array, Bad, Case, Check, Host, integers, normal, uniform, wide
-
-
-def _sigmoid(x: Host) -> Host:
-    result: Host = (1 + np.tanh(x / 2)) / 2
-    return result
+from ..pointwise.functions import sigmoid
 
 
 def _cell(mode: str, own: Host, recurrent: Host, h: Host, c: Host) -> tuple[Host, Host, Host, Host]:
     """The new h and c, and the gates and the extra value of the Activations."""
     sums = np.split(own + recurrent, GATES[mode], 1)
     if mode == "lstm":
-        i, f, g, o = _sigmoid(sums[0]), _sigmoid(sums[1]), np.tanh(sums[2]), _sigmoid(sums[3])
+        i, f, g, o = sigmoid(sums[0]), sigmoid(sums[1]), np.tanh(sums[2]), sigmoid(sums[3])
         return o * np.tanh(f * c + i * g), f * c + i * g, np.hstack([i, f, g, o]), c
     if mode == "gru":
-        r, z, last = _sigmoid(sums[0]), _sigmoid(sums[1]), np.split(recurrent, 3, 1)[2]
+        r, z, last = sigmoid(sums[0]), sigmoid(sums[1]), np.split(recurrent, 3, 1)[2]
         n = np.tanh(sums[2] - (1 - r) * last)
         return (1 - z) * n + z * h, c, np.hstack([r, z, n]), last
     h = np.tanh(sums[0]) if mode == "tanh" else np.maximum(sums[0], 0)
@@ -263,11 +257,11 @@ CHECKS = [
         scaled=lambda n: layer_case(True, "lstm", 2, n, n // 2, 4 * n),
         flops=_flops,
     ),
-    Check.of(
+    Check.combination(
+        "rnn",
         rnn,
         _rnn,
         samples=_STACKS,
-        scaled=None,
         bad=[
             Bad(Case(*_GRU.args, mode="elman"), "got 'elman'"),
             Bad(Case(*_GRU.args, mode="lstm"), "weight_ih_l0 must have shape (20, 7)"),
@@ -284,19 +278,16 @@ CHECKS = [
             Bad(stack_case("gru", 1, 1, 2, 3, [1, 2]), "one for each sample"),
             Bad(stack_case("gru", 1, 1, 2, 3, normal(3)), "lengths must be integers", DTypeError),
         ],
-        dtypes=(FLOAT32,),
     ),
-    Check(
+    Check.combination(
         "rnn_backward",
         _run_backward,
         _rnn_backward,
         samples=list(map(with_gradients, _STACKS)),
-        scaled=None,
         bad=[
             Bad(_replacing(with_gradients(_GRU), 0, normal(2, 3, 4)), "dy must have shape"),
             Bad(_replacing(with_gradients(_GRU), 1, normal(3, 5)), "dh_n must have shape"),
             Bad(with_gradients(_GRU, wanted=False), "wanted=True", GradientError),
         ],
-        dtypes=(FLOAT32,),
     ),
 ]

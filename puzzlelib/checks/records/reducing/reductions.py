@@ -68,14 +68,8 @@ def _nan_masks(x: Tensor) -> list[Tensor]:
 def _expected_nan_masks(x: Any) -> tuple[Any, ...]:
     nan = np.isnan(x)
     pooled = nan.reshape(*x.shape[:2], x.shape[2] // 2, 2, x.shape[3] // 2, 2).any((3, 5))
-    return (
-        nan,
-        pooled,
-        nan.any(3),
-        nan.any(3),
-        nan.any(3),
-        np.broadcast_to(nan.any(3, keepdims=True), x.shape),
-    )
+    in_row = nan.any(3)
+    return nan, pooled, in_row, in_row, in_row, np.broadcast_to(in_row[..., None], x.shape)
 
 
 CHECKS = [

@@ -9,7 +9,6 @@ from .... import kernels
 from ....errors import DTypeError, OutOfRangeError
 from ....kernels.pointwise.ranges import arange, one_hot
 from ....kernels.reducing.top_k import top_k
-from ....opencl import Tensor
 from ....opencl.dtypes import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, INT8, INT16, INT32, INT64
 from ....opencl.shapes import Shape
 from ...record import Array, Bad, Case, Check, Host, given, integers, normal
@@ -61,11 +60,6 @@ def _one_hot(
     return np.where(hot, on_value, off_value).astype(like.dtype)
 
 
-def _run_one_hot(like: Tensor, *args: Any, **options: Any) -> Tensor:
-    options["dtype"] = like.dtype
-    return one_hot(*args, **options)
-
-
 _LIKE = integers(0)  # stands for the dtype and the Driver
 
 CHECKS = [
@@ -80,13 +74,13 @@ CHECKS = [
         ],
         # Each pixel's owner is cleared and read, and each claim reads and writes one.
     ),
-    Check.of(
+    # Its kernel is that of gather.
+    Check.combination(
+        "max_unpool_backward",
         kernels.max_unpool_backward,
         _unpool_backward,
         [Case(normal(*chosen.shape[:2], *sizes), chosen) for chosen, sizes in _UNPOOLINGS],
-        None,  # its kernel is that of gather
         [Bad(Case(normal(1, 2, 4), [[[0]]]), "is not an unpooling")],
-        dtypes=(FLOAT32,),
     ),
     Check.of(
         top_k,
@@ -114,7 +108,7 @@ CHECKS = [
     ),
     Check(
         "one_hot",
-        _run_one_hot,
+        lambda like, *args, **options: one_hot(*args, **options | {"dtype": like.dtype}),
         _one_hot,
         [
             Case(_LIKE, indices(3, 5, size=19), 19),

@@ -17,15 +17,20 @@ def log_softmax(x: Host, axis: int) -> Any:
 EXTREME = given([[1e4, -1e4, 0], [-1e4, 1e4, -np.inf], [-np.inf, -np.inf, 2]])
 _SOFTMAX: list[tuple[Shape, int]] = [((37, 10), -1), ((2, 4099), 1), ((2, 5, 3, 7), 1), ((0, 3), 1)]
 
-CHECKS = [
-    Check.of(
-        kernels.softmax,
-        lambda x, axis=-1: np.exp(log_softmax(x, axis)),
+
+def _forward(kernel: Any, reference: Any) -> Check:
+    return Check.of(
+        kernel,
+        reference,
         samples=[*(Case(normal(*shape, std=3), axis) for shape, axis in _SOFTMAX), Case(EXTREME)],
         scaled=lambda n: Case(normal(4 * n * n, 1000)),
         bad=[Bad(Case(normal(2, 3), 2), "axis 2", IndexError)],
         reads=Reads.TWICE,  # x is read for the sums, and again to divide by them
-    ),
+    )
+
+
+CHECKS = [
+    _forward(kernels.softmax, lambda x, axis=-1: np.exp(log_softmax(x, axis))),
     Check.of(
         kernels.softmax_backward,
         lambda dy, y, axis=-1: y * (dy - (dy * y).sum(axis, keepdims=True)),
@@ -37,14 +42,7 @@ CHECKS = [
         bad=[Bad(Case(normal(2, 3), normal(3, 2)), "dy must have shape")],
         reads=Reads.TWICE,
     ),
-    Check.of(
-        kernels.log_softmax,
-        lambda x, axis=-1: log_softmax(x, axis),
-        samples=[*(Case(normal(*shape, std=3), axis) for shape, axis in _SOFTMAX), Case(EXTREME)],
-        scaled=lambda n: Case(normal(4 * n * n, 1000)),
-        bad=[Bad(Case(normal(2, 3), 2), "axis 2", IndexError)],
-        reads=Reads.TWICE,
-    ),
+    _forward(kernels.log_softmax, lambda x, axis=-1: log_softmax(x, axis)),
     Check.of(
         kernels.log_softmax_backward,
         lambda dy, y, axis=-1: dy - np.exp(y) * dy.sum(axis, keepdims=True),

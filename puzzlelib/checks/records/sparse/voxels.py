@@ -1,4 +1,4 @@
-"""Rulebooks, and voxels from points. The large cases of sparse.py cover what they share with these."""
+"""Rulebooks, and voxels from points. The large cases of conv.py cover what they share with these."""
 
 from typing import Any
 
@@ -10,12 +10,8 @@ from ....kernels.sparse.sites import ranks_of, sites_among
 from ....kernels.sparse.voxels import Cells, voxelize
 from ....opencl import Tensor
 from ....opencl.dtypes import FLOAT32, INT32, INT64
-from ...record import Array, Bad, Case, Check, Host, integers
+from ...record import Array, Bad, Case, Check, Host, given, integers
 from ...scenes import Scene, scene
-
-
-def _indices(values: Any, dtype: Any = INT32) -> Array:
-    return Array(np.shape(values), lambda random: values, dtype)
 
 
 def _run_pairs(indices: Tensor, scene: Scene) -> Any:
@@ -38,7 +34,10 @@ _SCENES = [
     scene(5, (3, 1324, 1324, 1324), "transposed", 2, 2),
     scene(0, (2, 6, 7), "regular", (3, 2), (2, 1), (1, 0), (1, 2)),
 ]
-_SMALL = scene(0, (2, 6, 7), "submanifold", 3)
+
+
+def _in_small_grid(indices: list[list[int]]) -> Case:
+    return Case(given(indices, INT32), scene(0, (2, 6, 7), "submanifold", 3))
 
 
 def _run_union(keys: Tensor) -> Any:
@@ -82,22 +81,18 @@ CHECKS = [
         "get_indice_pairs",
         _run_pairs,
         _pairs,
-        [Case(_indices(each.indices, INT64 if each is _SCENES[2] else INT32), each) for each in _SCENES],
+        [Case(given(each.indices, INT64 if each is _SCENES[2] else INT32), each) for each in _SCENES],
         None,
         [
+            Bad(_in_small_grid([[0, 1, 1], [0, 6, 0]]), "row 1 of the indices is (0, 6, 0)", OutOfRangeError),
             Bad(
-                Case(_indices([[0, 1, 1], [0, 6, 0]]), _SMALL),
-                "row 1 of the indices is (0, 6, 0)",
-                OutOfRangeError,
-            ),
-            Bad(
-                Case(_indices([[2, 1, 1]]), _SMALL),
+                _in_small_grid([[2, 1, 1]]),
                 "(2, 1, 1), which is outside the batch_size",
                 OutOfRangeError,
             ),
-            Bad(Case(_indices([[0, -1, 1]]), _SMALL), "is (0, -1, 1)", OutOfRangeError),
-            Bad(Case(_indices([[1, 2, 3], [0, 0, 0], [1, 2, 3]]), _SMALL), "(1, 2, 3) in row 2"),
-            Bad(Case(_indices([[0, 1]]), _SMALL), "a row of (batch, y, x)"),
+            Bad(_in_small_grid([[0, -1, 1]]), "is (0, -1, 1)", OutOfRangeError),
+            Bad(_in_small_grid([[1, 2, 3], [0, 0, 0], [1, 2, 3]]), "(1, 2, 3) in row 2"),
+            Bad(_in_small_grid([[0, 1]]), "a row of (batch, y, x)"),
         ],
         (FLOAT32,),
     ),

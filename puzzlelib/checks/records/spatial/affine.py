@@ -1,6 +1,7 @@
 """Sampling on an affine grid."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -68,11 +69,13 @@ _SAMPLES = [
     ((2, 1, 1, 4), (1, 3), True),
     ((0, 2, 3, 3), (2, 2), True),
 ]
-Sample = tuple[Shape, Shape, bool]
 
 
-def _large(n: int) -> Sample:
-    return (n, max(n, 16), 65, 65), (65, 65), True
+def _check(kernel: Any, reference: Any, case: Callable[[Shape, Shape, bool], Case], **more: Any) -> Check:
+    def scaled(n: int) -> Case:
+        return case((n, max(n, 16), 65, 65), (65, 65), True)
+
+    return Check.of(kernel, reference, [case(*sample) for sample in _SAMPLES], scaled, **more)
 
 
 def _forward(shape: Shape, size: Shape, aligned: bool) -> Case:
@@ -87,29 +90,12 @@ def _of_data(shape: Shape, size: Shape, aligned: bool) -> Case:
     return Case(normal(*shape[:2], *size), _maps(shape[0]), shape, aligned)
 
 
+_BAD = [
+    Bad(Case(normal(2, 1, 3, 3), normal(2, 6), (3, 3), True), "shape (2, 2, 3)"),
+    Bad(Case(normal(2, 3, 3), _maps(2), (3, 3), True), "(batch, channels, height"),
+]
 CHECKS = [
-    Check.of(
-        affine_sample,
-        _sample,
-        [_forward(*sample) for sample in _SAMPLES],
-        lambda n: _forward(*_large(n)),
-        [
-            Bad(Case(normal(2, 1, 3, 3), normal(2, 6), (3, 3), True), "shape (2, 2, 3)"),
-            Bad(Case(normal(2, 3, 3), _maps(2), (3, 3), True), "(batch, channels, height"),
-        ],
-    ),
-    Check.of(
-        affine_backward_theta,
-        _backward_theta,
-        [_of_theta(*sample) for sample in _SAMPLES],
-        lambda n: _of_theta(*_large(n)),
-    ),
-    Check.of(
-        affine_backward_data,
-        _backward_data,
-        [_of_data(*sample) for sample in _SAMPLES],
-        lambda n: _of_data(*_large(n)),
-        dtypes=(FLOAT32,),
-        narrow=UPPER_CHUNKS,
-    ),
+    _check(affine_sample, _sample, _forward, bad=_BAD),
+    _check(affine_backward_theta, _backward_theta, _of_theta),
+    _check(affine_backward_data, _backward_data, _of_data, dtypes=(FLOAT32,), narrow=UPPER_CHUNKS),
 ]

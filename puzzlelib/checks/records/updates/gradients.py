@@ -1,6 +1,8 @@
 """The norm of many gradients, and clipping and clearing them."""
 
 import math
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,7 +10,6 @@ import numpy as np
 from ....errors import DTypeError, GradientError
 from ....kernels.cores.multi_tensor import CHUNK, POINTERS
 from ....kernels.updates import gradients
-from ....opencl import Tensor
 from ....opencl.dtypes import FLOAT32
 from ...record import Bad, Case, Check, Host, Reads, given, integers, normal
 from .optimizers import layer_sizes
@@ -25,23 +26,14 @@ def _norm(*arrays: Host, norm_type: float = 2) -> Any:
     return np.linalg.norm(np.concatenate([array.reshape(-1) for array in arrays]), norm_type)
 
 
-def _run_clip_norm(*tensors: Tensor, max_norm: float, finite: bool = False) -> Any:
-    return gradients.clip_norm(tensors, max_norm, 2, finite), *tensors
-
-
 def _clip_norm(*arrays: Host, max_norm: float) -> Any:
     norm = _norm(*arrays)
     return norm, *(array * min(1, max_norm / (norm + 1e-6)) for array in arrays)
 
 
-def _run_clip_values(*tensors: Tensor, clip_value: float) -> Any:
-    gradients.clip_values(tensors, clip_value)
-    return tensors
-
-
-def _run_clear(*tensors: Tensor) -> Any:
-    gradients.clear(tensors)
-    return tensors
+def _on_all(kernel: Callable[..., Any]) -> Callable[..., Any]:
+    """It takes the Tensors as one list, and writes them."""
+    return lambda *tensors, **settings: (kernel(tensors, **settings), tensors)
 
 
 CHECKS = [
@@ -62,7 +54,7 @@ CHECKS = [
     ),
     Check(
         "clip_gradient_norm",
-        _run_clip_norm,
+        _on_all(partial(gradients.clip_norm, norm_type=2)),
         _clip_norm,
         samples=[Case(*_ODD, max_norm=3), Case(*_ODD, max_norm=1000), Case(normal(0), max_norm=1)],
         # With any other limit, only the first of the timed calls would have to scale.
@@ -75,7 +67,7 @@ CHECKS = [
     ),
     Check(
         "clip_gradient_values",
-        _run_clip_values,
+        _on_all(gradients.clip_values),
         lambda *arrays, clip_value: tuple(np.clip(array, -clip_value, clip_value) for array in arrays),
         samples=[Case(*_ODD, clip_value=0.5)],
         scaled=lambda n: _layers(n, clip_value=0.5),
@@ -84,7 +76,7 @@ CHECKS = [
     ),
     Check(
         "clear_gradients",
-        _run_clear,
+        _on_all(gradients.clear),
         lambda *arrays: tuple(map(np.zeros_like, arrays)),
         samples=[Case(*_ODD)],
         scaled=_layers,

@@ -13,14 +13,19 @@ from ....kernels.updates import optimizers as updates
 from ....kernels.updates import update_rules
 from ....kernels.updates.loss_scale import OVERFLOWED, SCALE, UNSETTLED_SKIPS, LossScale
 from ....opencl import Tensor
-from ....opencl.dtypes import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, DType
-from ...record import Array, Bad, Case, Check, Host, given, integers, normal, uniform, wide
-
-_ALL_FLOATS = FLOAT32, FLOAT16, FLOAT64, BFLOAT16
+from ....opencl.dtypes import BFLOAT16, FLOAT16, FLOAT32, DType
+from ...record import FLOATS, Array, Bad, Case, Check, Host, given, integers, normal, uniform, wide
 
 
-def _descent(weight: Host, gradient: Host, weight_decay: float = 0, maximize: bool = False) -> Any:
-    return (-gradient if maximize else gradient) + weight_decay * weight
+def _descending(rule: Callable[..., Any]) -> Callable[..., Any]:
+    """Gives a rule the two settings that all share, which only change the gradient."""
+
+    def step(
+        weight: Host, gradient: Host, *state: Any, weight_decay: float = 0, maximize: bool = False, **own: Any
+    ) -> Any:
+        return rule(weight, (-gradient if maximize else gradient) + weight_decay * weight, *state, **own)
+
+    return step
 
 
 def _blend(average: Any, value: Any, kept: Any) -> Any:
@@ -31,6 +36,7 @@ def _kept(*results: Any) -> Any:
     return tuple(each for each in results if each is not None)
 
 
+@_descending
 def _sgd(
     weight: Host,
     gradient: Host,
@@ -40,15 +46,14 @@ def _sgd(
     momentum: float = 0,
     dampening: float = 0,
     nesterov: bool = False,
-    **common: Any,
 ) -> Any:
-    gradient = _descent(weight, gradient, **common)
     if velocity is None:
         return weight - lr * gradient
     velocity = momentum * velocity + (1 - dampening) * gradient
     return weight - lr * (gradient + momentum * velocity if nesterov else velocity), velocity
 
 
+@_descending
 def _adam(
     weight: Host,
     gradient: Host,
@@ -60,9 +65,7 @@ def _adam(
     lr: float,
     betas: tuple[float, float] = (0.9, 0.999),
     eps: float = 1e-8,
-    **common: Any,
 ) -> Any:
-    gradient = _descent(weight, gradient, **common)
     mean, square = _blend(mean, gradient, betas[0]), _blend(square, gradient**2, betas[1])
     largest = None if largest is None else np.maximum(largest, square)
     root = np.sqrt((square if largest is None else largest) / (1 - betas[1] ** step))
@@ -73,37 +76,24 @@ def _adamw(weight: Host, *others: Any, lr: float, weight_decay: float = 1e-2, **
     return _adam(weight * (1 - lr * weight_decay), *others, lr=lr, **settings)
 
 
+@_descending
 def _adagrad(
-    weight: Host,
-    gradient: Host,
-    total: Host,
-    step: int,
-    lr: float,
-    lr_decay: float = 0,
-    eps: float = 1e-10,
-    **common: Any,
+    weight: Host, gradient: Host, total: Host, step: int, lr: float, lr_decay: float = 0, eps: float = 1e-10
 ) -> Any:
-    gradient = _descent(weight, gradient, **common)
     total = total + gradient**2
     return weight - lr / (1 + (step - 1) * lr_decay) * gradient / (np.sqrt(total) + eps), total
 
 
+@_descending
 def _adadelta(
-    weight: Host,
-    gradient: Host,
-    square: Host,
-    deltas: Host,
-    lr: float,
-    rho: float = 0.9,
-    eps: float = 1e-6,
-    **common: Any,
+    weight: Host, gradient: Host, square: Host, deltas: Host, lr: float, rho: float = 0.9, eps: float = 1e-6
 ) -> Any:
-    gradient = _descent(weight, gradient, **common)
     square = _blend(square, gradient**2, rho)
     delta = np.sqrt(deltas + eps) / np.sqrt(square + eps) * gradient
     return weight - lr * delta, square, _blend(deltas, delta**2, rho)
 
 
+@_descending
 def _rmsprop(
     weight: Host,
     gradient: Host,
@@ -115,9 +105,7 @@ def _rmsprop(
     alpha: float = 0.99,
     eps: float = 1e-8,
     momentum: float = 0,
-    **common: Any,
 ) -> Any:
-    gradient = _descent(weight, gradient, **common)
     square, mean = _blend(square, gradient**2, alpha), None if mean is None else _blend(mean, gradient, alpha)
     direction = gradient / (np.sqrt(square if mean is None else square - mean**2) + eps)
     if velocity is not None:
@@ -125,6 +113,7 @@ def _rmsprop(
     return _kept(weight - lr * direction, square, mean, velocity)
 
 
+@_descending
 def _rmsprop_graves(
     weight: Host,
     gradient: Host,
@@ -135,25 +124,17 @@ def _rmsprop_graves(
     alpha: float = 0.95,
     momentum: float = 0.9,
     eps: float = 1e-4,
-    **common: Any,
 ) -> Any:
-    gradient = _descent(weight, gradient, **common)
     square, mean = _blend(square, gradient**2, alpha), _blend(mean, gradient, alpha)
     delta = momentum * delta - lr * gradient / np.sqrt(square - mean**2 + eps)
     return weight + delta, square, mean, delta
 
 
+@_descending
 def _smorms3(
-    weight: Host,
-    gradient: Host,
-    square: Host,
-    mean: Host,
-    memory: Host,
-    lr: float,
-    eps: float = 1e-16,
-    **common: Any,
+    weight: Host, gradient: Host, square: Host, mean: Host, memory: Host, lr: float, eps: float = 1e-16
 ) -> Any:
-    gradient, kept = _descent(weight, gradient, **common), memory / (memory + 1)
+    kept = memory / (memory + 1)
     square, mean = _blend(square, gradient**2, kept), _blend(mean, gradient, kept)
     signal = mean**2 / (square + eps)
     weight = weight - gradient * np.minimum(lr, signal) / (np.sqrt(square) + eps)
@@ -327,9 +308,9 @@ CHECKS = [
         (uniform, _mean, uniform),
         {"lr": 0.2, "eps": 0.1},
         bad=[Bad(_case((3,), uniform, _mean, uniform, lr="0.1"), "lr must be a number", DTypeError)],
-        dtypes=_ALL_FLOATS,
+        dtypes=FLOATS,
     ),
-    Check(
+    Check.combination(
         "scaled_update",
         _run_scaled,
         _scaled,
@@ -337,8 +318,6 @@ CHECKS = [
             *(_scaled_case(state, 151) for state in ([512, 0, 0, 0, 0], [512, 1, 0, 0, 0], [8, 0, 0, 3, 7])),
             _scaled_case([1, 0, 0, 0, 0], 151, BFLOAT16),
         ],
-        scaled=None,
-        dtypes=(FLOAT32,),
     ),
     Check(
         "update_many",

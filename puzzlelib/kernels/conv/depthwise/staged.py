@@ -9,9 +9,9 @@ from ....opencl.tensor import Tensor
 from ...gemm.epilogue import PLAIN, Epilogue, EpilogueConfig
 from ...gemm.launches import ProductLaunch
 from ...launch import Launch, ceil_div, pack, planned, round_up, vec_size_for
+from ...launch.grids import evenly
 from ...spatial.windows import Axis
 from ..problem import Pass, Problem
-from ..registers import evenly
 
 _MOST_TAPS, _MOST_STRIDE = 7, 4  # along an axis
 _BAND_BYTES = 64 << 10  # of the larger plane's part

@@ -11,9 +11,9 @@ from ....opencl.watchdog import work_of
 from ...gemm.epilogue import PLAIN, Epilogue, EpilogueConfig
 from ...gemm.launches import ProductLaunch
 from ...launch import Launch, ceil_div, groups_to_fill, pack, planned, round_up, vec_size_for
-from ...spatial.windows import Axis
+from ...launch.grids import evenly
+from ...spatial.windows import Axis, xyz
 from ..problem import Problem
-from ..registers import evenly
 
 _ROWS = 4
 _LONG_PLANE = 4  # tiles
@@ -22,7 +22,6 @@ _BLOCK = 7  # taps along an axis whose sums a work-item keeps in registers
 _SPLIT_GROUP = 64  # a small one, because few tiles share each filter
 _MOST_STEPS = 512  # a longer chain of float additions loses too much
 _STATS_STEPS = {"gpu": 8, "cpu": 256}  # the tiles that a work-item adds to its channel statistics
-_SINGLE = Axis(size=1, outputs=1, taps=1, stride=1, dilation=1, before=0, after=0)
 
 
 def forward(p: Problem, x: Tensor, weight: Tensor, y: Tensor, epilogue: Epilogue) -> None:
@@ -37,14 +36,6 @@ def backward_weights(p: Problem, dy: Tensor, x: Tensor, dweight: Tensor) -> None
     _plan_backward_weights(dy.driver.runtime.target, dy.dtype, p).backward_weights(dy, x, dweight)
 
 
-def _xyz(problem: Problem) -> tuple[Axis, ...]:
-    return (*reversed(problem.axes), _SINGLE, _SINGLE)[:3]
-
-
-def _all_filters(problem: Problem) -> int:
-    return problem.groups * problem.filters
-
-
 def _rows(problem: Problem) -> int:
     return _ROWS if len(problem.axes) > 1 else 1
 
@@ -57,7 +48,7 @@ def _kernel(
     group: int | None = None,
     config: EpilogueConfig = PLAIN,
 ) -> Kernel:
-    x, y, _ = _xyz(problem)
+    x, y, _ = xyz(problem.axes)
     reach = (_ROWS - 1) * y.stride + (y.taps - 1) * y.dilation
     return config.kernel(
         target,
@@ -72,7 +63,7 @@ def _kernel(
         SMALL=max(x.taps, y.taps, x.stride) <= _BLOCK and reach < 100,
         BLOCK_X=_block(x),
         BLOCK_Y=_block(y),
-        **{f"WINDOW_{i}": f"{a.taps}, {a.stride}, {a.dilation}" for i, a in enumerate(_xyz(problem))},
+        **{f"WINDOW_{i}": f"{a.taps}, {a.stride}, {a.dilation}" for i, a in enumerate(xyz(problem.axes))},
     )
 
 
@@ -81,7 +72,7 @@ def _block(axis: Axis) -> int:
 
 
 def _blocks(problem: Problem) -> Shape:
-    x, y, z = _xyz(problem)
+    x, y, z = xyz(problem.axes)
     return ceil_div(x.taps, _block(x)), ceil_div(y.taps, _block(y)), z.taps
 
 
@@ -95,13 +86,13 @@ def _parameters(kernel: Kernel, problem: Problem, grid: Shape, tiles: int, split
         kernel,
         "Depthwise",
         problem,
-        axis=_xyz(problem),
+        axis=xyz(problem.axes),
         tiles=tiles,
         grid=grid,
         channels=problem.groups,
         multiplier=problem.filters,
         blocks=_blocks(problem),
-        filters=_all_filters(problem),
+        filters=problem.groups * problem.filters,
         split_tiles=split_tiles,
     )
 
@@ -109,7 +100,7 @@ def _parameters(kernel: Kernel, problem: Problem, grid: Shape, tiles: int, split
 def _tile_work(dtype: DType, problem: Problem, taps: int) -> int:
     """With a load for each product, though the cache serves most, and for each row between the taps."""
     products = _rows(problem) * taps
-    return work_of(products, products * _xyz(problem)[1].dilation + _rows(problem), dtype)
+    return work_of(products, products * xyz(problem.axes)[1].dilation + _rows(problem), dtype)
 
 
 def _over_tiles(
@@ -142,11 +133,11 @@ def _split_group(target: Target) -> int:
 
 @planned
 def _plan_forward(target: Target, dtype: DType, problem: Problem, config: EpilogueConfig) -> ProductLaunch:
-    grid = _grid(target, dtype, problem, tuple(axis.outputs for axis in _xyz(problem)))
+    grid = _grid(target, dtype, problem, tuple(axis.outputs for axis in xyz(problem.axes)))
     kernel = _kernel(
         target, dtype, problem, "depthwise", _split_group(target) if config.has_stats else None, config
     )
-    filters, work = _all_filters(problem), _tile_work(dtype, problem, math.prod(problem.kernel))
+    filters, work = problem.groups * problem.filters, _tile_work(dtype, problem, math.prod(problem.kernel))
     if config.has_stats:
         return _over_splits(target, kernel, problem, grid, filters, _STATS_STEPS[target.schedule], work)
     return ProductLaunch(_over_tiles(target, kernel, problem, grid, filters, work))
@@ -154,7 +145,7 @@ def _plan_forward(target: Target, dtype: DType, problem: Problem, config: Epilog
 
 @planned
 def _plan_backward_data(target: Target, dtype: DType, problem: Problem) -> Launch:
-    x, y, z = _xyz(problem)
+    x, y, z = xyz(problem.axes)
     extents = ceil_div(x.size + x.before % x.stride, x.stride), y.size + y.before % y.stride, z.size
     kernel = _kernel(target, dtype, problem, "depthwise_backward_data")
     work = _tile_work(dtype, problem, problem.filters * math.prod(problem.kernel))
@@ -164,7 +155,7 @@ def _plan_backward_data(target: Target, dtype: DType, problem: Problem) -> Launc
 @planned
 def _plan_backward_weights(target: Target, dtype: DType, problem: Problem) -> ProductLaunch:
     kernel = _kernel(target, dtype, problem, "depthwise_backward_weights", _split_group(target))
-    grid = _grid(target, dtype, problem, tuple(axis.outputs for axis in _xyz(problem)))
-    units = _all_filters(problem) * math.prod(_blocks(problem))
-    work = _tile_work(dtype, problem, math.prod(map(_block, _xyz(problem)[:2])))
+    grid = _grid(target, dtype, problem, tuple(axis.outputs for axis in xyz(problem.axes)))
+    units = problem.groups * problem.filters * math.prod(_blocks(problem))
+    work = _tile_work(dtype, problem, math.prod(map(_block, xyz(problem.axes)[:2])))
     return _over_splits(target, kernel, problem, grid, units, _MOST_STEPS, work)

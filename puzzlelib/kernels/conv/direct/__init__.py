@@ -11,8 +11,9 @@ from ....opencl.watchdog import work_of
 from ...gemm.epilogue import PLAIN, Epilogue, EpilogueConfig
 from ...gemm.launches import ProductLaunch
 from ...launch import Launch, ceil_div, groups_to_fill, pack, planned, round_up
+from ...launch.grids import evenly
 from ..problem import Pass, Problem, memory_cost
-from ..registers import evenly, registers_for
+from ..registers import registers_for
 
 _MOST_CHANNELS, _LARGEST_FILTER, _MOST_SPAN, _MOST_STRIDE = 8, 384, 32, 4
 _BLOCK_PIXELS = 256
@@ -60,10 +61,6 @@ def _filter_size(p: Problem) -> int:
     return p.channels * math.prod(p.kernel)
 
 
-def _window(kernel: Kernel, p: Problem) -> bytes:
-    return pack(kernel, "Window", p, y=p.axes[0], x=p.axes[1])
-
-
 def _kernel(target: Target, dtype: DType, p: Problem, config: EpilogueConfig | None, **more: Any) -> Kernel:
     files, function = [f"conv/direct/{target.schedule}.cl"], "direct_forward" if config else "direct_weights"
     return (config or PLAIN).kernel(target, files, function, dtype, FILTER_SIZE=_filter_size(p), **more)
@@ -90,7 +87,7 @@ def _plan_gpu(target: Target, dtype: DType, p: Problem, config: EpilogueConfig |
     parameters = pack(
         kernel,
         "Problem",
-        w=_window(kernel, p),
+        w=pack(kernel, "Window", p, y=p.axes[0], x=p.axes[1]),
         across=p.axes[1].outputs,
         down=p.axes[0].outputs,
         positions=positions,
@@ -127,7 +124,7 @@ def _plan_cpu(target: Target, dtype: DType, p: Problem, config: EpilogueConfig |
     parameters = pack(
         kernel,
         "Problem",
-        w=_window(kernel, p),
+        w=pack(kernel, "Window", p, y=p.axes[0], x=p.axes[1]),
         rows=height,
         columns=columns,
         across=across,

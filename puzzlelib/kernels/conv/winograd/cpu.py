@@ -6,7 +6,8 @@ from ....opencl.tensor import Tensor
 from ...gemm.epilogue import PLAIN, Epilogue, EpilogueConfig
 from ...gemm.launches import ProductLaunch
 from ...launch import Launch, ceil_div, pack, planned, round_up
-from ..registers import evenly, registers_for
+from ...launch.grids import evenly
+from ..registers import registers_for
 from .geometry import POINTS, Geometry
 
 _SLAB = POINTS + 1  # odd, to spread a point's vectors over the cache's sets
