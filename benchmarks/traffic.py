@@ -85,7 +85,7 @@ def measure(names, runs=1):
 class _Sizing(DryRun):
     launched = 0
 
-    def launch(self, runtime, kernel, groups, arguments, writes, work):
+    def launch(self, runtime, launch, arguments, writes):
         self.launched += sum(tensor.nbytes for tensor in tensors_in(tuple(arguments)))
         return True
 

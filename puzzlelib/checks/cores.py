@@ -17,7 +17,7 @@ from ..kernels.cores.map import Elementwise
 from ..kernels.cores.multi_tensor import POINTERS
 from ..opencl import Driver, Tensor, recording
 from ..opencl.dtypes import FLOAT32
-from ..opencl.intercept import Interceptor
+from ..opencl.intercept import Enqueue, Interceptor
 from ..opencl.programs import Kernel
 from ..opencl.target import Shuffles, offered_shuffles
 from ..opencl.tuning import TuningTable
@@ -97,8 +97,8 @@ class _Launched(Interceptor):
     def __init__(self) -> None:
         self.kernels: list[Kernel] = []
 
-    def launch(self, runtime: Any, kernel: Kernel, *others: Any, **named: Any) -> bool:
-        self.kernels.append(kernel)
+    def launch(self, runtime: Any, launch: Enqueue, arguments: Any, writes: Any) -> bool:
+        self.kernels.append(launch.kernel)
         return False
 
 

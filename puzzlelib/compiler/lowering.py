@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 from ..kernels.fusion.capture import Capture
 from ..kernels.fusion.graph import Liveness, Node, refs
 from ..opencl import Driver, no_grad
+from ..opencl.intercept import Enqueue
 from ..opencl.storage import Storage
-from ..opencl.trace import Enqueue, Ref, Step
+from ..opencl.trace import Ref, Step
 from .net_graph import NetGraph, Preparation
 from .rules import rewrite
 

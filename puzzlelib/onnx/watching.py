@@ -8,7 +8,7 @@ from ..errors import ArgumentError, DTypeError
 from ..modules import Module
 from ..modules.summary import evaluating
 from ..opencl import Tensor, recording
-from ..opencl.intercept import Interceptor
+from ..opencl.intercept import Enqueue, Interceptor
 from .graph import Graph
 from .reading import Unsupported
 from .writers import WRITERS
@@ -49,9 +49,7 @@ class _Watcher(Interceptor):
         self._derive(tensors, outputs)
         return result
 
-    def launch(
-        self, runtime: Any, kernel: Any, groups: int, arguments: Sequence[Any], writes: Any, work: int
-    ) -> bool:
+    def launch(self, runtime: Any, launch: Enqueue, arguments: Sequence[Any], writes: Sequence[Any]) -> bool:
         self._derive(arguments, writes)
         return False
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from .driver import Driver
-from .intercept import Interceptor, Interceptors
+from .intercept import Enqueue, Interceptor, Interceptors
 from .programs import Kernel
 from .runtime import Runtime
 from .storage import Storage, TensorBase
@@ -31,18 +31,12 @@ class DryRun(Interceptor):
         return Storage(object(), nbytes)
 
     def launch(
-        self,
-        runtime: Runtime,
-        kernel: Kernel,
-        groups: int,
-        arguments: Sequence[Any],
-        writes: Sequence[Tensor],
-        work: int,
+        self, runtime: Runtime, launch: Enqueue, arguments: Sequence[Any], writes: Sequence[Any]
     ) -> bool:
         tensors = [each for each in arguments if isinstance(each, Tensor)]
         largest = max(tensor.size for tensor in tensors)
         nbytes = sum(tensor._storage.nbytes for tensor in (*tensors, *writes))
-        self.launches.append(PlannedLaunch(kernel, groups, largest, work, nbytes))
+        self.launches.append(PlannedLaunch(launch.kernel, launch.groups, largest, launch.work, nbytes))
         return True
 
     def upload(self, tensor: TensorBase) -> bool:

@@ -6,10 +6,18 @@ An Interceptor overrides the hooks that it needs. `recording.intercepting` insta
 
 import functools
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar, cast
 
 from .programs import Kernel
 from .storage import Storage, TensorBase
+
+
+class Enqueue(NamedTuple):
+    """A launch without its arguments."""
+
+    kernel: Kernel
+    groups: int
+    work: int  # of one group, or 0: see watchdog.py
 
 
 class Interceptor:
@@ -36,15 +44,7 @@ class Interceptor:
     def allocate(self, runtime: Any, nbytes: int) -> Storage | None:
         return None
 
-    def launch(
-        self,
-        runtime: Any,
-        kernel: Kernel,
-        groups: int,
-        arguments: Sequence[Any],
-        writes: Sequence[Any],
-        work: int,
-    ) -> bool:
+    def launch(self, runtime: Any, launch: Enqueue, arguments: Sequence[Any], writes: Sequence[Any]) -> bool:
         """Says whether it is taken over."""
         return False
 

@@ -18,7 +18,7 @@ from ..errors import ArgumentError, DeviceError, OutOfMemoryError
 from . import devices
 from .faults import FAULTS, Checks, Faults, joined, pass_on
 from .forking import never_freed_in_child
-from .intercept import NONE, Interceptor
+from .intercept import NONE, Enqueue, Interceptor
 from .pool import Pool
 from .programs import Kernel, Programs, set_pointer, set_value
 from .recording import flush, state
@@ -155,7 +155,7 @@ class Runtime:
         make_lazy_copies(arguments, writes)
         with self.lock:
             for hook in state.interceptors.launch + self.interceptors.launch:
-                if hook(self, kernel, groups, arguments, writes, work):
+                if hook(self, Enqueue(kernel, groups, work), arguments, writes):
                     return
             built = self.programs.kernel(kernel)  # also for no groups: the next batch may have some
             if groups:

@@ -21,8 +21,7 @@ from .driver import Driver
 from .dtypes import DType
 from .faults import FAULTS
 from .forking import never_freed_in_child
-from .intercept import Interceptor
-from .programs import Kernel
+from .intercept import Enqueue, Interceptor
 from .recording import Layer, bypassing, flush, intercepting, state
 from .runtime import Dynamic, Runtime, note_writes
 from .shapes import Shape
@@ -48,14 +47,6 @@ class Ref(NamedTuple):
         """What it names, with `storage` in its slot."""
         tensor = on_storage(driver, storage, base + self.offset, self.shape, self.dtype)
         return tensor if self.strides is None else View(tensor, self.shape, self.strides)
-
-
-class Enqueue(NamedTuple):
-    """The primitive of a Step that is a launch as it stands. Its reads are the kernel's arguments."""
-
-    kernel: Kernel
-    groups: int
-    work: int  # of one group, or 0: see watchdog.py
 
 
 Item: TypeAlias = Ref | Dynamic | bytes | str | None
@@ -169,13 +160,7 @@ class Trace(Interceptor):
         return tuple(items)
 
     def launch(
-        self,
-        runtime: Runtime,
-        kernel: Kernel,
-        groups: int,
-        arguments: Sequence[Any],
-        writes: Sequence[Tensor],
-        work: int,
+        self, runtime: Runtime, launch: Enqueue, arguments: Sequence[Any], writes: Sequence[Any]
     ) -> bool:
         """It cannot follow what a kernel does through a bare buffer."""
         if runtime is not self.driver.runtime:
@@ -192,7 +177,7 @@ class Trace(Interceptor):
             else:
                 self.flush()
                 return False
-        self.add(Step(Enqueue(kernel, groups, work), tuple(items), tuple(map(self.ref, writes))), writes)
+        self.add(Step(launch, tuple(items), tuple(map(self.ref, writes))), writes)
         return True
 
     def mentions(self, storage: Storage) -> bool:

@@ -15,7 +15,7 @@ import pyopencl as cl
 
 from ..errors import PuzzleError
 from .dtypes import UINT8
-from .intercept import Interceptor
+from .intercept import Enqueue, Interceptor
 from .programs import Kernel
 from .recording import state
 from .runtime import Runtime
@@ -70,16 +70,10 @@ class Transaction(Interceptor):
         return result
 
     def launch(
-        self,
-        runtime: Runtime,
-        kernel: Kernel,
-        groups: int,
-        arguments: Sequence[Any],
-        writes: Sequence[Tensor],
-        work: int,
+        self, runtime: Runtime, launch: Enqueue, arguments: Sequence[Any], writes: Sequence[Any]
     ) -> bool:
-        if self.held is not None and groups:
-            self.held.append(Held(runtime, kernel, groups, arguments, writes))
+        if self.held is not None and launch.groups:
+            self.held.append(Held(runtime, launch.kernel, launch.groups, arguments, writes))
         return self.held is not None
 
     def write(self, tensors: Sequence[Tensor]) -> None:

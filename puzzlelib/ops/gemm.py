@@ -20,7 +20,7 @@ def as_matrix(x: Tensor) -> Tensor:
 
 
 def _right_backward(dy: Tensor, a: Tensor, b_shape: Shape) -> Tensor:
-    if len(b_shape) == 2:  # one deep product, instead of a stack of them and its sum
+    if len(b_shape) == 2:  # one product with a long K, instead of a stack of them and its sum
         a, dy = as_matrix(a), as_matrix(dy)
     return kernels.matmul(a, dy, transpose_a=True)
 

@@ -50,6 +50,9 @@ class Op:
         in_json: bool = True,  # whether `kernels.from_json` offers it
     ) -> None:
         assert name not in OPERATIONS, f"there are two records of {name}"
+        assert isinstance(onnx_attributes, list | tuple), (
+            "onnx_attributes lists names, in the settings' order"
+        )
         self.__name__ = self.name = name
         self.launcher, self.operands, self.dtype_rule = launcher, tuple(derivatives), dtype_rule
         self.onnx, self.onnx_attributes = onnx, onnx_attributes

@@ -19,7 +19,7 @@ from .operands import as_tensor
 from .record import Op
 
 
-class Reduction(Op):
+class ReductionOp(Op):
     """The record of a `launcher(x, axis, keepdims)`. x may be a View."""
 
     def __init__(
@@ -52,8 +52,8 @@ def _extreme_backward(dy: Tensor, x: Tensor, y: Tensor, axis: Axes) -> Tensor:
     return elementwise("extreme_backward", dy._view(count.shape), chosen, count, out=chosen)
 
 
-def _method(name: str, launcher: Callable[..., Tensor], derivative: Any, rule: str, onnx: Any) -> Reduction:
-    return Reduction(name, launcher, derivative, dtype_rule=rule, onnx=onnx, method=True)
+def _method(name: str, launcher: Callable[..., Tensor], derivative: Any, rule: str, onnx: Any) -> ReductionOp:
+    return ReductionOp(name, launcher, derivative, dtype_rule=rule, onnx=onnx, method=True)
 
 
 total = _method("sum", reductions.total, _sum_backward, "promoted", "ReduceSum")

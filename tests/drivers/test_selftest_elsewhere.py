@@ -67,7 +67,7 @@ def test_the_cpu_schedules_workers_on_mesa(name):
 @pytest.mark.parametrize("name", MESAS)
 def test_hard_inputs_on_mesa(name):
     """Its optimizer is freer with infinities and with the order of additions than Clang's."""
-    run(python_on(name), "-m", "pytest", "-k", "gpu", "tests/kernels/test_hard_inputs.py")
+    run(python_on(name), "-m", "pytest", "-k", "gpu", *ROOT.glob("tests/kernels/*/test_hard_inputs.py"))
 
 
 @pytest.mark.matrix

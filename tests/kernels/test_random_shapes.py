@@ -84,7 +84,7 @@ class TestProducts:
 @pytest.mark.full
 @settings(max_examples=12)
 @given(layer=layers(st.just(1), st.just(1), groups=(9, 35)))
-def test_depthwise_convolution_with_channels_as_lanes(any_driver, layer):
+def test_depthwise_convolution_with_channels_as_components(any_driver, layer):
     for name, case in PASSES.items():
         check(any_driver, name, case(layer))
 

@@ -5,9 +5,11 @@ from collections.abc import Mapping
 from inspect import Parameter
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from ...errors import ArgumentError, DTypeError
 from ...opencl.dtypes import C_NAMES, DType, Number
-from ...opencl.shapes import Shape
+from ...opencl.shapes import Shape, broadcast_shapes
 from ...opencl.tensor import OPERATIONS, Operation
 
 # AKG's names, where they are neither ours nor ONNX's.
@@ -48,7 +50,9 @@ def read_description(description: Mapping[str, Any] | str | bytes) -> Descriptio
     if fields.get("composite") or "op_desc" in fields:
         raise ArgumentError("a description is of one operation, not a composite: kernels.fuse joins several")
     op = _operation(fields)
-    inputs = [_input(op, each) for each in _tensors(fields, "input_desc")]
+    if "attrs" in fields:  # ignoring it would silently compute something else
+        raise ArgumentError('the attributes are under "attr", not "attrs"')
+    inputs = _inputs(op, _tensors(fields, "input_desc"))
     outputs = [_type_of(op, each) for each in _tensors(fields, "output_desc")]
     fewest = sum(op.parameters[name] is Parameter.empty for name in op.operands) or 1
     if len(inputs) < fewest or 0 < len(op.operands) < len(inputs):
@@ -66,9 +70,9 @@ def _operation(fields: Mapping[str, Any]) -> Operation:
     names |= {name: name for name in known}
     plain = {key.lower().replace("_", ""): name for key, name in names.items()}
     given = [fields[key] for key in ("name", "op") if fields.get(key) is not None]
-    for each in map(str, given):
-        if name := names.get(each) or plain.get(each.lower().replace("_", "")):
-            return known[name]
+    wanted = str(given[0]) if given else ""
+    if name := names.get(wanted) or plain.get(wanted.lower().replace("_", "")):
+        return known[name]
     problem = f"unknown op {given[0]!r}" if given else 'the description has no "op"'
     raise ArgumentError(f"{problem}: the known ones are {', '.join(sorted(known))}")
 
@@ -81,12 +85,22 @@ def _tensors(fields: Mapping[str, Any], key: str) -> list[Any]:
     return [each for group in groups for each in (group if isinstance(group, list | tuple) else [group])]
 
 
-def _input(op: Operation, entry: Any) -> TensorType | Number:
-    if not isinstance(entry, Mapping) or (value := entry.get("value")) is None:
-        return _type_of(op, entry)
-    if not (op.is_pointwise and isinstance(value, int | float)):
-        raise ArgumentError(f'a "value" is one number, for an element-wise op; {op.name} got {value!r:.60}')
-    return value
+def _inputs(op: Operation, entries: list[Any]) -> list[TensorType | Number]:
+    types = [_type_of(op, entry) for entry in entries]
+    if len(layouts := {entry.get("format") for entry in entries} - {None, "", *_FORMATS[:2]}) > 1:
+        raise ArgumentError(f"the inputs of {op.name} have different formats: {', '.join(sorted(layouts))}")
+    values = [entry.get("value") for entry in entries]
+    tensors = [own.shape for own, value in zip(types, values, strict=True) if value is None]
+    for own, value in zip(types, values, strict=True):
+        if not (value is None or (op.is_pointwise and isinstance(value, int | float))):
+            raise ArgumentError(
+                f'a "value" is one number, for an element-wise op; {op.name} got {value!r:.60}'
+            )
+        if value is not None and own.shape != (1,):
+            shape = broadcast_shapes((), *tensors)
+            if broadcast_shapes(shape, own.shape) != shape:
+                raise ArgumentError(f'a "value" of shape {own.shape} is larger than the inputs of {op.name}')
+    return [own if value is None else value for own, value in zip(types, values, strict=True)]
 
 
 def _type_of(op: Operation, entry: Any) -> TensorType:
@@ -95,10 +109,8 @@ def _type_of(op: Operation, entry: Any) -> TensorType:
     shape, layout = entry["shape"], entry.get("format") or "ND"
     if not isinstance(shape, list | tuple) or not all(type(size) is int and size >= 0 for size in shape):
         raise ArgumentError(f"a shape is a list of integers of 0 or more, got {shape!r:.60}")
-    if layout not in _FORMATS and not op.is_pointwise:
-        raise ArgumentError(
-            f"unknown format {layout!r} for {op.name}: the known ones are {', '.join(_FORMATS)}"
-        )
+    if layout not in (known := _FORMATS + ("NHWC", "NDHWC") * op.is_pointwise):
+        raise ArgumentError(f"unknown format {layout!r} for {op.name}: the known ones are {', '.join(known)}")
     return TensorType(tuple(shape), _dtype(entry["data_type"]))
 
 
@@ -137,6 +149,10 @@ def _value(name: str, value: Any, default: Any) -> Any:
         return _dtype(value)
     if isinstance(default, bool) and value not in (True, False):
         raise ArgumentError(f"the attribute {name} is true or false, got {value!r:.60}")
+    if isinstance(default, float) and type(value) not in (int, float):
+        raise ArgumentError(f"the attribute {name} is a number, got {value!r:.60}")
+    if name == "axis" and not all(type(each) is int for each in np.array(value or [], object).flat):
+        raise ArgumentError(f"the attribute axis is an integer or a list of them, got {value!r:.60}")
     if name == "axis" and isinstance(value, list | tuple) and len(value) < 2:
         return value[0] if value else None  # in AKG, no axis stands for all
     return _frozen(value)

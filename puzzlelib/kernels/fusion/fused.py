@@ -141,8 +141,8 @@ class _Call(Capture):
                 self._refuse(*IN_PLACE, step)
         super().add(step, written)
 
-    def launch(self, runtime: Any, kernel: Any, *others: Any, **named: Any) -> bool:
-        self._refuse(f"uses {kernel.label}", "")
+    def launch(self, runtime: Any, launch: Any, arguments: Any, writes: Any) -> bool:
+        self._refuse(f"uses {launch.kernel.label}", "")
 
     def flush(self) -> None:
         self._refuse("reads a Tensor's value on the host, as `if x:`, float(x) and x.get() do", "use where")

@@ -6,12 +6,12 @@ from ...opencl.tensor import Operand, Tensor
 from ..cores.map import Map
 
 
-def float_function(name: str, *operands: Operand) -> Tensor:
-    """A function of functions.cl or an OpenCL built-in, with broadcasting. Integers give float32."""
+def float_function(name: str, *operands: Operand, file: str = "pointwise/functions.cl") -> Tensor:
+    """A function of `file` or an OpenCL built-in, with broadcasting. Integers give float32."""
     tensors = [operand for operand in operands if isinstance(operand, Tensor)]
     dtype = result_dtype(tensor.dtype for tensor in tensors)
     out = tensors[0]._new(
         broadcast_shapes(*(x.shape for x in tensors)), dtype if is_float(dtype) else FLOAT32
     )
-    Map("pointwise/functions.cl", name)(operands, out)
+    Map(file, name)(operands, out)
     return out

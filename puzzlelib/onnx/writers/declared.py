@@ -7,7 +7,7 @@ from ...opencl import Tensor
 from ...opencl.dtypes import BOOL, INT16, NARROW_FLOATS, compute_dtype, result_dtype
 from ...opencl.shapes import resolve_axes
 from ...ops.record import Op, records
-from ...ops.reducing import Reduction
+from ...ops.reducing import ReductionOp
 from ..graph import Graph, integers
 from .table import WRITERS
 
@@ -44,7 +44,7 @@ def _locate(kind: str, g: Graph, y: Tensor, x: Tensor, axis: int | None, keepdim
 
 
 for _op in records():
-    if _op.onnx and isinstance(_op, Reduction):
+    if _op.onnx and isinstance(_op, ReductionOp):
         WRITERS.setdefault(
             _op, functools.partial(_locate if _op.dtype_rule == "int64" else _reduce, _op.onnx)
         )

@@ -24,6 +24,10 @@ def described(op, *arrays, **attributes):
     return {"op": op, "input_desc": [[tensor(each)] for each in arrays], "attr": attr or None}
 
 
+def of_two(first, **second):
+    return {"op": "multiply", "input_desc": [[tensor(first)], [tensor(A) | second]]}
+
+
 CASES = {
     "add": ("add", [A, A[0]], {}, lambda a, b: a + b),
     "add of equal ranks": ("add", [A, A], {"axis": 1}, lambda a, b: a + b),
@@ -97,7 +101,19 @@ def test_a_call_takes_just_what_was_described():
         (described("add", A, A[0], axis=2), "axis 2 is out of range"),
         (described("max_pool", IMAGES), "needs the attribute kernel_size"),
         (described("sum", A, keepdims="no"), "true or false"),
-        (described("softmax", A, axis="last"), "cannot work with"),
+        (described("softmax", A, axis="last"), "axis is an integer"),
+        (described("sum", A, axis=True), "axis is an integer"),
+        (described("leaky_relu", A, negative_slope="0.5"), "is a number"),
+        (described("max_pool", IMAGES, kernel_size={}), "kernel_size|cannot work with"),
+        (described("relu", A) | {"name": "Nope"}, "unknown op 'Nope'"),
+        (described("sum", A) | {"attrs": []}, 'under "attr"'),
+        (of_two(A[0, :1], value=2.0), "larger than the inputs"),
+        (of_two(A, value=2.0, data_type="nonsense"), "unknown dtype 'nonsense'"),
+        (of_two(A, format="junk"), "unknown format"),
+        (
+            described("add") | {"input_desc": [[tensor(A) | {"format": x}] for x in ("NCHW", "NHWC")]},
+            "different",
+        ),
         (described("exp", A) | {"output_desc": [tensor(A.T)]}, r"gives float32 \(4, 8\)"),
         (described("conv", FILTERS) | {"input_desc": [[tensor(A) | {"format": "NHWC"}]]}, "unknown format"),
         ({"composite": True, "op_desc": []}, "one operation"),

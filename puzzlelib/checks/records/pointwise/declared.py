@@ -23,7 +23,10 @@ def _checks(op: Pointwise, reference: Callable[..., Any]) -> Iterator[Check]:
         def case(*shape: int) -> Case:
             return Case(*[normal(*shape)] * upstream, *[uniform(*shape, low=low, high=high)] * count)
 
-        return Check(name, run, expected, [case(7, 151), case(0, 3)], lambda n: case(n, n, 56, 56), **others)
+        samples = [case(7, 151), case(0, 3)]
+        if count > 1 and not upstream:  # the first operand is broadcast
+            samples.append(Case(uniform(151, low=low, high=high), *samples[0].args[1:]))
+        return Check(name, run, expected, samples, lambda n: case(n, n, 56, 56), **others)
 
     def gradients(dy: Tensor, *operands: Tensor) -> Any:
         ctx = Context()

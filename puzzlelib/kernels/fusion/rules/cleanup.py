@@ -1,6 +1,6 @@
 """What makes a graph simpler for the other rules."""
 
-from ....opencl.trace import Enqueue
+from ....opencl.intercept import Enqueue
 from ...cores.map import Elementwise
 from ...cores.map_reduce import MapReduce
 from ..graph import Graph, changed, is_joinable, refs

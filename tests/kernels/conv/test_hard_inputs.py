@@ -1,0 +1,43 @@
+"""Inputs that toolkits get wrong and that a check record cannot express."""
+
+import numpy as np
+import pytest
+
+import puzzlelib as pz
+from benchmarks import winograd_error
+from puzzlelib import kernels
+from puzzlelib.checks import all_checks
+from puzzlelib.checks.dry_run import DryDriver, gpu_target
+from puzzlelib.checks.records.conv.passes import Layer
+from puzzlelib.opencl.dtypes import FLOAT32
+
+
+def test_padding_is_zero_even_beside_nan(driver):
+    x = np.ones((2, 1, 5, 5), np.float32)
+    x[0, 0, 4, 4] = np.nan
+    y = kernels.conv(pz.to_device(x), pz.ones((1, 1, 3, 3)), pz.zeros(1), padding=1).get()
+    assert np.argwhere(np.isnan(y)).tolist() == [[0, 0, 3, 3], [0, 0, 3, 4], [0, 0, 4, 3], [0, 0, 4, 4]]
+
+
+def test_the_stride_phases_of_backward_data_multiply_no_zeros():
+    layer, driver = Layer((8, 16, 32, 32), (32, 16, 3, 3), stride=2, padding=1), DryDriver(gpu_target("rdna"))
+    driver.run(all_checks()["conv_backward_data"], layer.backward_data(), FLOAT32)
+    assert driver.runtime.flops == layer.forward().into(all_checks()["conv"].flops)
+
+
+@pytest.mark.parametrize("schedule", ["cpu", "gpu"])
+@pytest.mark.parametrize("name", ["forward", "backward_data", "backward_weights"])
+def test_smaller_batches_and_images_build_no_new_program(schedule, name):
+    driver = DryDriver(gpu_target("rdna")._replace(schedule=schedule))
+    check, counts = all_checks()[f"conv_{name}".removesuffix("_forward")], []
+    for batch, height, width in [(128, 56, 56), (37, 56, 56), (1, 56, 56), (3, 17, 23)]:
+        driver.run(check, getattr(Layer((batch, 64, height, width), (128, 64, 3, 3), 2, 1), name)(), FLOAT32)
+        counts.append(len({launch.kernel.source for launch in driver.launches}))
+    assert len(set(counts)) == 1
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("name", winograd_error.PASSES)
+@pytest.mark.parametrize("sizes", [(64, 16, 56), (4, 1024, 7)], ids=["many tiles", "many channels"])
+def test_winograd_stays_within_its_bound_on_long_sums(driver, name, sizes):
+    assert winograd_error.worst_error(driver, name, *sizes) <= 1e-4
