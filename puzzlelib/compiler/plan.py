@@ -96,6 +96,9 @@ class Plan:
 
     def _buffers(self, driver: Driver, tape: Tape, storages: Sequence[Storage | None]) -> list[Any]:
         lowered = self._lowered
+        if driver.runtime.sliced:
+            outputs = sum(lowered.liveness[slot].nbytes for slot in self._outputs)
+            driver.runtime.make_room(outputs + sum(self._placement.chunks))
         buffers: list[Any] = [Buffer(slot.serial, slot.base, slot.memory) for slot in tape.slots]
         buffers += [None] * (len(lowered.liveness) - len(buffers))
         for slot, (storage, base) in lowered.held.items():

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Iterable, Sequence
+from numbers import Real
 from typing import Any, TypeAlias
 
 import ml_dtypes
@@ -16,6 +17,7 @@ Number: TypeAlias = bool | int | float
 FLOAT16, FLOAT32, FLOAT64 = np.dtype(np.float16), np.dtype(np.float32), np.dtype(np.float64)
 bfloat16: Any = ml_dtypes.bfloat16
 BFLOAT16: DType = np.dtype(bfloat16)
+Real.register(bfloat16)  # as NumPy's own scalars are
 INT8, INT16, INT32, INT64 = map(np.dtype, (np.int8, np.int16, np.int32, np.int64))
 UINT8, BOOL = np.dtype(np.uint8), np.dtype(np.bool_)
 

@@ -1,7 +1,8 @@
 """The lazy copies behind Tensors that were transposed or sliced.
 
 To its user such a Tensor is a copy. The copy is made only when a kernel needs it in order, or before its
-source is overwritten. Kernels that take Views read the source instead.
+source is overwritten. Kernels that take Views read the source instead, unless another thread could be
+writing it.
 """
 
 import weakref
@@ -15,6 +16,7 @@ from .tensor import Tensor, checked_bytes, on_storage
 from .trace import Trace
 from .views import Array, View
 
+MOST_AXES = 8  # that a kernel tells apart. A contiguous Tensor may have more, since they merge
 _SLICED_KEPT = 4  # the buffers that smaller lazy copies may keep from the pool
 
 
@@ -27,6 +29,8 @@ def view_of(array: Array) -> View:
 def strided(array: Array) -> Array:
     """For a kernel that takes Views, and writes none of the source: what it should read for `array`."""
     if isinstance(array, View) or not isinstance(lazy := array._storage.lazy_copy, _LazyCopy):
+        return array
+    if array.ndim > MOST_AXES or array.driver.runtime.has_other_threads():
         return array
     tensor, shape, strides = lazy.source
     if array.shape == shape:
@@ -46,7 +50,8 @@ def strided(array: Array) -> Array:
 def lazy_copy(source: View, assign: Callable[[Tensor, View], None]) -> Tensor:
     """A contiguous copy, which `assign(copy, source)` makes if it is ever needed."""
     like, own = source.tensor, source.tensor._storage
-    if own.shared or own.lazy_copy or state.interceptors.is_eager or 0 in source.shape:
+    may_wait = not (own.shared or own.lazy_copy or state.interceptors.is_eager or 0 in source.shape)
+    if not may_wait or len(source.shape) > MOST_AXES or like.driver.runtime.has_other_threads():
         assign(copy := like._new(source.shape), source)
         return copy
     runtime, storage = (
@@ -60,7 +65,7 @@ def lazy_copy(source: View, assign: Callable[[Tensor, View], None]) -> Tensor:
             own.copies = [each for each in own.copies if (alive := each()) and alive.lazy_copy]
         own.copies.append(weakref.ref(storage))
         if storage.nbytes < own.nbytes and weakref.ref(own) not in runtime.sliced:
-            runtime.release_sliced(keep=_SLICED_KEPT - 1)
+            runtime.release_sliced(keep=_SLICED_KEPT - 1, within=state.interceptors.find(Trace))
             runtime.sliced.append(weakref.ref(own))
     return on_storage(like.driver, storage, 0, source.shape, like.dtype)
 
@@ -68,6 +73,13 @@ def lazy_copy(source: View, assign: Callable[[Tensor, View], None]) -> Tensor:
 class _LazyCopy:
     def __init__(self, source: View, assign: Callable[[Tensor, View], None]) -> None:
         self.source, self._assign, self._trace = source, assign, state.interceptors.find(Trace)
+
+    def for_host(self, tensor: Tensor) -> Tensor:
+        """What to download. The copy stays lazy, or a `print` could change the order of a later sum."""
+        if not isinstance(view := strided(tensor), View):
+            return tensor
+        self._assign(copy := tensor._new(), view)
+        return copy
 
     def settle(self, storage: Storage) -> None:
         """It is no write: transactions and saved Tensors see nothing of it."""

@@ -5,8 +5,7 @@ from __future__ import annotations
 import math
 import threading
 import weakref
-from collections import deque
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple, TypeAlias
 
@@ -14,7 +13,7 @@ import numpy as np
 import pyopencl as cl
 from numpy.typing import NDArray
 
-from ..errors import ArgumentError, DeviceError, OutOfMemoryError
+from ..errors import ArgumentError, DeviceError
 from . import devices
 from .faults import FAULTS, Checks, Faults, joined, pass_on
 from .forking import never_freed_in_child
@@ -22,7 +21,7 @@ from .intercept import NONE, Enqueue, Interceptor
 from .pool import Pool
 from .programs import Kernel, Programs, set_pointer, set_value
 from .recording import flush, state
-from .storage import Storage, TensorBase, make_lazy_copies
+from .storage import Storage, TensorBase
 from .stream import Stream, Transfer
 from .target import Target
 from .tuning import TuningTable
@@ -53,9 +52,8 @@ class Runtime:
         self.largest_buffer: float = math.inf
         self.interceptors = NONE
         self.traces: set[Any] = set()  # that are open, in any thread
-        self.sliced: deque[weakref.ref[Storage]] = (
-            deque()
-        )  # what lazy slices may keep alive: see lazy_copies.py
+        self.sliced: list[weakref.ref[Storage]] = []  # that lazy slices may keep alive
+        self._threads: set[threading.Thread] = set()  # that have used it
 
     def open(self, queue: cl.CommandQueue, memory_limit: float | None, wants_svm: bool) -> None:
         submissions = Submissions(queue, self.target, bound_for(queue.device, self.target))
@@ -79,6 +77,14 @@ class Runtime:
         if self.is_forked:
             devices.claim_process()
 
+    def has_other_threads(self) -> bool:
+        """Whether another live thread has used it, and may write at any moment. This one now counts too."""
+        self.check_process()
+        with self.lock:
+            if self._threads != {state.thread}:
+                self._threads = {state.thread, *filter(threading.Thread.is_alive, self._threads)}
+            return len(self._threads) > 1
+
     def expect_own(self, tensor: TensorBase, user: str) -> None:
         if tensor.driver.runtime is not self:
             raise ArgumentError(
@@ -97,11 +103,8 @@ class Runtime:
         for hook in state.interceptors.allocate + self.interceptors.allocate:
             if storage := hook(self, nbytes):
                 return storage  # type: ignore[no-any-return]
-        try:
-            return Storage(self.allocate(nbytes), nbytes)
-        except OutOfMemoryError:
-            if not self.release_sliced(keep=0):
-                raise
+        if self.sliced:
+            self.make_room(nbytes)
         return Storage(self.allocate(nbytes), nbytes)
 
     def allocate(self, nbytes: int) -> cl.MemoryObjectHolder:
@@ -114,13 +117,21 @@ class Runtime:
                 self.stream.fill(buffer, -1, 0, size)
         return buffer
 
-    def release_sliced(self, keep: int) -> bool:
-        """Make the lazy copies of all but the latest sources. Says whether there were any."""
+    def make_room(self, nbytes: int) -> None:
+        """Lazy slices keep their sources only while half of the memory is free, so their copies still fit."""
+        if self.pool.live + nbytes > (self.pool.limit or self.target.memory_bytes or math.inf) / 2:
+            self.release_sliced(keep=0)
+
+    def release_sliced(self, keep: int, within: object = None) -> None:
+        """Make the lazy copies of all sources but the latest. Of traced ones, only those `within` this."""
         with self.lock:
-            sources = [self.sliced.popleft()() for _ in range(len(self.sliced) - keep)]
-            for source in filter(None, sources):
-                source.make_copies()
-        return any(sources)
+            count = max(0, len(self.sliced) - keep)
+            older, self.sliced = self.sliced[:count], self.sliced[count:]
+            for source in filter(None, (each() for each in older)):
+                if source.trace is None or source.trace is within:
+                    source.make_copies()
+                elif source.trace in self.traces:  # any other will never be computed
+                    self.sliced.insert(0, weakref.ref(source))
 
     def borrow_arena(self, sizes: Sequence[int]) -> list[Storage]:
         return self.pool._borrow_arena(sizes)
@@ -152,7 +163,7 @@ class Runtime:
         With the `work` of a group, a long launch comes in slices: see watchdog.py.
         """
         self.check_process()
-        make_lazy_copies(arguments, writes)
+        self.before_use(arguments, writes)
         with self.lock:
             for hook in state.interceptors.launch + self.interceptors.launch:
                 if hook(self, Enqueue(kernel, groups, work), arguments, writes):
@@ -160,6 +171,19 @@ class Runtime:
             built = self.programs.kernel(kernel)  # also for no groups: the next batch may have some
             if groups:
                 self.enqueue(built, kernel, groups, work, self.prepare(built, kernel, arguments, writes))
+
+    def before_use(self, arguments: Iterable[object], writes: Iterable[TensorBase]) -> None:
+        """Make the lazy copies that a kernel needs in memory, and those of what it is about to overwrite."""
+        if state.thread not in self._threads:
+            self.has_other_threads()
+        for each in arguments:
+            if isinstance(each, TensorBase) and (lazy_copy := each._storage.lazy_copy) is not None:
+                lazy_copy.settle(each._storage)
+        for each in writes:
+            if (lazy_copy := each._storage.lazy_copy) is not None:
+                lazy_copy.settle(each._storage)
+            if each._storage.copies:
+                each._storage.make_copies()
 
     def prepare(
         self, built: cl.Kernel, kernel: Kernel, arguments: Sequence[Argument], writes: Sequence[TensorBase]
@@ -244,7 +268,7 @@ class Runtime:
     def upload(self, tensor: TensorBase, array: NDArray[Any]) -> None:
         """Queue a copy of `array` as it is now. It has the Tensor's dtype and size."""
         self.check_process()
-        make_lazy_copies((), (tensor,))
+        self.before_use((), (tensor,))
         if not any(hook(tensor) for hook in state.interceptors.upload + self.interceptors.upload):
             self.stream.upload(tensor, array, before=lambda: self._note_host_write(tensor))
 
@@ -262,7 +286,7 @@ class Runtime:
 
     def _start_download(self, tensor: TensorBase) -> Transfer:
         self.check_process()
-        make_lazy_copies((tensor,), ())
+        self.before_use((tensor,), ())
         flush()
         for hook in state.interceptors.read + self.interceptors.read:
             hook(tensor)
@@ -272,7 +296,7 @@ class Runtime:
     def start_mapping(self, tensor: TensorBase) -> Transfer:
         """As `start_download`, but without a copy where host and device share memory."""
         self.check_process()
-        make_lazy_copies((), (tensor,))
+        self.before_use((), (tensor,))
         flush()
         with self.lock:
             note_writes((tensor,))

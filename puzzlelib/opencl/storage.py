@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 import weakref
-from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, Protocol
 
 import pyopencl as cl
@@ -31,7 +30,7 @@ class Storage:
     def __init__(self, memory: cl.MemoryObjectHolder | None, nbytes: int, trace: Any = None) -> None:
         self.memory, self.nbytes = memory, nbytes
         self.trace: Producer | None = trace  # the Trace that still owes it memory or content
-        self.lazy_copy: Producer | None = None  # the copy that it is, until that is made: see lazy_copies.py
+        self.lazy_copy: Any = None  # the copy that it is, until that is made: see lazy_copies.py
         self.copies: list[weakref.ref[Storage]] | None = None  # the lazy copies of it
         self.shared = False  # with PyOpenCL, whose reads and writes we do not see
         self.serial = next(storage_serials)  # tells what was allocated after a given moment
@@ -71,15 +70,3 @@ class TensorBase:
     @property
     def _byte_offset(self) -> int:
         return self._offset * self.dtype.itemsize
-
-
-def make_lazy_copies(arguments: Iterable[object], writes: Iterable[TensorBase]) -> None:
-    """Those that a kernel needs in memory, and those of what it is about to overwrite."""
-    for each in arguments:
-        if isinstance(each, TensorBase) and (lazy_copy := each._storage.lazy_copy) is not None:
-            lazy_copy.settle(each._storage)
-    for each in writes:
-        if (lazy_copy := each._storage.lazy_copy) is not None:
-            lazy_copy.settle(each._storage)
-        if each._storage.copies:
-            each._storage.make_copies()

@@ -138,7 +138,8 @@ class Tensor(TensorBase):
 
     def get(self) -> NDArray[Any]:
         """Wait for the queued work and return a copy on the host."""
-        return self.driver.runtime.download(self)
+        lazy_copy = self._storage.lazy_copy
+        return self.driver.runtime.download(lazy_copy.for_host(self) if lazy_copy else self)
 
     def item(self) -> Any:
         if self.size != 1:

@@ -25,7 +25,7 @@ from .intercept import Enqueue, Interceptor
 from .recording import Layer, bypassing, flush, intercepting, state
 from .runtime import Dynamic, Runtime, note_writes
 from .shapes import Shape
-from .storage import Storage, make_lazy_copies
+from .storage import Storage
 from .stream import Transfer
 from .tensor import Tensor, on_storage
 from .unwinding import ensuring
@@ -140,7 +140,7 @@ class Trace(Interceptor):
         written = [tensor_of(each) for each in writes if each is not None]
         if not self.defers or written[0].driver is not self.driver:
             return False
-        make_lazy_copies(map(tensor_of, reads), written)
+        self.driver.runtime.before_use(map(tensor_of, reads), written)
         with self.driver.runtime.lock:
             self.add(Step(primitive, self._items(reads), self._items(writes)), written)
         return True

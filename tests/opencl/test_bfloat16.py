@@ -46,6 +46,12 @@ def test_pytorchs_promotion():
             assert f"torch.{torch_result_dtype(*ours)}" == str(torch.result_type(theirs(a, 2), other))
 
 
+def test_its_scalars_are_numbers_and_advice_names_it(any_driver):
+    assert pz.arange(pz.bfloat16(3)).get().tolist() == [0, 1, 2]
+    with pytest.raises(pz.PuzzleError, match=r"astype\(pz.bfloat16\)"):
+        nn.Linear(2, 2).bfloat16()(pz.ones((1, 2)))
+
+
 def make_net():
     return nn.Sequential(nn.Linear(4, 8), nn.LayerNorm(8), nn.Linear(8, 2))
 

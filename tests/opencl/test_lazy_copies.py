@@ -1,6 +1,7 @@
 """A transposed or sliced Tensor is a copy to its user, and costs none where a kernel takes strides."""
 
 import math
+import threading
 
 import numpy as np
 import pytest
@@ -131,6 +132,68 @@ def test_and_none_when_memory_is_short():
     driver = pz.Driver(schedule="cpu", memory_limit=5 << 19)
     kept = [pz.full((512, 512), float(index), driver=driver)[:, 0] for index in range(6)]
     assert [float(each[0]) for each in kept] == list(range(6))
+
+
+def test_nor_in_a_compiled_call():
+    driver = pz.Driver(schedule="cpu", memory_limit=40 << 16)
+    kept = [pz.ones((512, 256), driver=driver)[:, 0] for _ in range(4)]
+    x = pz.ones((256, 256), driver=driver)
+    with lazily(driver):
+        results = x + x, x * x, x - x
+    assert [float(each.sum()) for each in (*kept, *results)] == [512] * 4 + [2 << 16, 1 << 16, 0]
+
+
+def test_the_copies_themselves_find_room():
+    driver = pz.Driver(schedule="cpu", memory_limit=40 << 16)
+    kept = [pz.full((256, 512), float(index), driver=driver)[:64].T for index in range(8)]
+    assert [float(each.max()) for each in kept] == list(range(8))
+
+
+def test_slices_of_a_failed_call_trouble_no_one(any_driver):
+    x = pz.to_device(HOST)
+    with pytest.raises(KeyboardInterrupt), lazily(any_driver):
+        lost = (x + x)[:, :2]
+        raise KeyboardInterrupt
+    sources = [pz.to_device(HOST) for _ in range(6)]
+    assert all(np.array_equal(part.get(), HOST[:, :2]) for part in [each[:, :2] for each in sources])
+    with pytest.raises(pz.PuzzleError, match="never computed"):
+        lost.get()
+
+
+def test_more_axes_than_a_kernel_tells_apart(any_driver):
+    def swapped(x):
+        return x.swapaxes(0, 5).swapaxes(2, 9).swapaxes(7, 11).swapaxes(1, 4) + x.swapaxes(7, 10)
+
+    host = np.arange(1 << 12, dtype=np.float32).reshape((2,) * 12)
+    assert np.array_equal(swapped(pz.to_device(host)).get(), swapped(host))
+
+
+def test_reading_it_does_not_change_its_sum(driver):
+    y = pz.to_device(np.random.default_rng(0).standard_normal((300, 500), np.float32)).T
+    before = float(y.sum())
+    y.get()
+    assert float(y.sum()) == before
+
+
+def test_no_kernel_reads_a_source_that_another_thread_may_write(any_driver):
+    x, filled, may_fill = pz.zeros((4, 4)), threading.Event(), threading.Event()
+    earlier = x.T
+
+    def fill():
+        pz.zeros(1)
+        filled.set()
+        may_fill.wait()
+        x.fill(5)
+
+    @pz.kernels.fuse
+    def doubled(a, b):
+        may_fill.set()
+        producer.join()
+        return a + b
+
+    (producer := threading.Thread(target=fill)).start()
+    filled.wait()
+    assert not doubled(earlier, x.T).get().any()
 
 
 def places(shape, strides, start=0):

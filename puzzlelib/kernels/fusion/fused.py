@@ -59,12 +59,8 @@ class Fused:
         if not given:
             raise DTypeError(f"{name} got no Tensor: use puzzlelib.to_device")
         call = _Call(name, given[0].driver)
-        try:
-            returned, refs = self._capture(call, args, kwargs)
-            self._latest = passes = passes_for(name, tuple(call.tape.steps), call.sizes(), refs)
-        except BaseException:
-            call.forget_slices()
-            raise
+        returned, refs = self._capture(call, args, kwargs)
+        self._latest = passes = passes_for(name, tuple(call.tape.steps), call.sizes(), refs)
         results = iter(call.run_passes(passes, refs))
         return _map_nested(lambda _: next(results), returned)
 
@@ -104,12 +100,6 @@ class _Call(Capture):
             if self.tape.slots[ref.slot].memory is None and ref.slot not in self.originals:
                 return ref
         return self.ref(convert(tensor))
-
-    def forget_slices(self) -> None:
-        """An error keeps those of computed values alive, and the Driver must never try to copy them."""
-        for slot in self.tape.slots:
-            if slot.memory is None and (storage := slot.storage()):
-                storage.copies = None
 
     def sizes(self) -> tuple[int | None, ...]:
         sizes = [slot.nbytes if slot.memory is None else None for slot in self.tape.slots]

@@ -6,7 +6,7 @@ from typing import Any, ParamSpec, TypeVar
 
 from ...errors import ArgumentError, DTypeError, GradientError
 from ...opencl import recording
-from ...opencl.dtypes import is_float
+from ...opencl.dtypes import BFLOAT16, is_float
 from ...opencl.shapes import Shape
 from ...opencl.tensor import Tensor
 
@@ -56,9 +56,10 @@ def expect_floats(**tensors: Tensor | None) -> None:
         if tensor is not None:
             expect_tensor(name, tensor)
             if tensor.dtype != first.dtype:
+                package = "pz" if tensor.dtype == BFLOAT16 else "np"
                 raise DTypeError(
                     f"{first_name} is {first.dtype} but {name} is {tensor.dtype}: "
-                    f"convert it with {first_name}.astype(np.{tensor.dtype})"
+                    f"convert it with {first_name}.astype({package}.{tensor.dtype})"
                 )
     if not is_float(first.dtype):
         raise DTypeError(f"{first_name} must be a float Tensor, got {first.dtype}: use astype(np.float32)")

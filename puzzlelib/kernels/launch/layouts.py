@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 
 from ...errors import ArgumentError
 from ...opencl.dtypes import C_NAMES, DType
-from ...opencl.lazy_copies import strided
+from ...opencl.lazy_copies import MOST_AXES, strided
 from ...opencl.shapes import Shape, contiguous_strides, pad_shape
 from ...opencl.tensor import Tensor
 from ...opencl.views import Array, View, tensor_of
 from . import ceil_div
 
-USUAL_AXES, _MOST_AXES = 4, 8
+USUAL_AXES = 4
 MOST_ARRAYS = 16  # of one kernel, whose arguments may have only 1,024 bytes
 
 
@@ -48,8 +48,10 @@ def in_place_of_copies(operands: Sequence[Any], writes: Sequence[Array]) -> list
     reads = list(operands)
     for index, each in enumerate(reads):
         if isinstance(each, Tensor) and each._storage.lazy_copy:
-            view = strided(each)
-            if all(tensor_of(view)._storage is not tensor_of(written)._storage for written in writes):
+            view, arrays = strided(each), [x for x in (*operands, *writes) if isinstance(x, Tensor | View)]
+            if max(len(x.shape) for x in arrays) <= MOST_AXES and all(
+                tensor_of(view)._storage is not tensor_of(written)._storage for written in writes
+            ):
                 reads[index] = view
     return reads
 
@@ -120,16 +122,16 @@ def merge_axes(shape: Sequence[int], strides: Sequence[Sequence[int]]) -> list[A
             axes[-1] = Axis(axes[-1].size * shape[axis], axes[-1].strides)
         elif shape[axis] != 1:
             axes.append(Axis(shape[axis], steps))
-    if len(axes) > _MOST_AXES:
+    if len(axes) > MOST_AXES:
         raise ArgumentError(
-            f"a kernel takes at most {_MOST_AXES} separate axes, and {tuple(shape)} needs {len(axes)}"
+            f"a kernel takes at most {MOST_AXES} separate axes, and {tuple(shape)} needs {len(axes)}"
         )
     return axes or [Axis(1, (0,) * len(strides))]
 
 
 def capacity_for(*views: list[Axis]) -> int:
     """MAX_AXES of a program. Room for the rare many would cost the usual few a GPU's scalar registers."""
-    return USUAL_AXES if max(map(len, views)) <= USUAL_AXES else _MOST_AXES
+    return USUAL_AXES if max(map(len, views)) <= USUAL_AXES else MOST_AXES
 
 
 def strided_view(axes: list[Axis], width: int, steps: int = 1) -> StridedView:

@@ -29,8 +29,8 @@ def _enter(name: str, device: Run, host: Run | None = None, *, floats: bool = Fa
 
 
 def _decompose(name: str, *functions: Run, **options: Any) -> None:
-    """As several operations, until a record has a kernel for it."""
-    if name not in DECLARED:
+    """As several operations, until a record has a kernel for it with all its attributes."""
+    if name not in DECLARED or options.keys() - {"floats", *DECLARED[name].onnx_attributes}:
         _enter(name, *functions, **options)
 
 
