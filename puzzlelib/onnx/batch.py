@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..errors import ArgumentError
-from .graph import Graph, Line, integers
+from .graph import Graph, integers
 
 # Two fix a line and the third tests it. They are above the sizes that broadcast, or that a slice usually has.
 BATCHES = 3, 4, 6
@@ -55,31 +55,22 @@ def free_the_batch(graphs: Sequence[Graph], source: str, axis: int) -> None:
             else:
                 replaced[name] = computed(values)
         else:  # an initial state, say: one row, for each sample
-            row = first[
-                tuple(
-                    slice(None) if a == b else slice(1)
-                    for a, b in zip(first.shape, values[1].shape, strict=True)
-                )
-            ]
-            if not all(
-                np.array_equal(np.broadcast_to(row, each.shape), each, equal_nan=True) for each in values
-            ):
-                replaced[name] = _counting(values, add, computed)
-            else:
+            sizes = zip(first.shape, values[1].shape, strict=True)
+            row = first[tuple(slice(None) if a == b else slice(1) for a, b in sizes)]
+            if all(np.array_equal(np.broadcast_to(row, each.shape), each, equal_nan=True) for each in values):
                 replaced[name] = add("Expand", row, computed([integers(*each.shape) for each in values]))
+            else:
+                replaced[name] = _counting(values, add, computed)
     for line in body:
-        graph.lines.append(
-            Line(line.kind, tuple(replaced.get(name, name) for name in line.inputs), *line[2:])
-        )
+        graph.lines.append(line._replace(inputs=tuple(replaced.get(name, name) for name in line.inputs)))
 
 
 def _counting(values: list[NDArray[Any]], add: Any, computed: Any) -> str:
     """arange(len(x)), with which a net picks something of each sample."""
     if not all(np.array_equal(each.ravel(), np.arange(each.size)) for each in values):
         raise _refusal("a constant")
-    counts = add(
-        "Range", np.int64(0), computed([np.array(each.size, np.int64) for each in values]), np.int64(1)
-    )
+    size = computed([np.array(each.size, np.int64) for each in values])
+    counts = add("Range", np.int64(0), size, np.int64(1))
     shape = computed([integers(*each.shape) for each in values])
     return str(add("Cast", add("Reshape", counts, shape), to=values[0].dtype))
 

@@ -13,7 +13,7 @@ from ..files import writing
 from ..modules import Module
 from ..modules.summary import driver_of
 from ..opencl import Tensor, to_device
-from ..opencl.dtypes import BFLOAT16, FLOAT32, NARROW_FLOATS, is_float, is_number
+from ..opencl.dtypes import BFLOAT16, is_float, is_number, main_float
 from ..opencl.shapes import resolve_axis
 from .batch import BATCHES, expect_alike, free_the_batch
 from .graph import Graph
@@ -34,8 +34,7 @@ def export_model(net: Module, path: Path, example: Any, batch_axis: Any, metadat
         raise DTypeError("example_input is an array, or for several inputs a tuple of them") from None
     axes = _batch_axes(arrays, batch_axis)
     batched = [index for index, axis in enumerate(axes) if axis is not None]
-    dtypes = [parameter.dtype for parameter in net.parameters()]
-    floats = next((each for each in NARROW_FLOATS if each in dtypes), next(iter(dtypes), FLOAT32))
+    floats = main_float([parameter.dtype for parameter in net.parameters()])
 
     def watched(batch: int) -> Watched:
         own = [
@@ -48,11 +47,10 @@ def export_model(net: Module, path: Path, example: Any, batch_axis: Any, metadat
 
     calls = list(map(watched, BATCHES if batched else BATCHES[:1]))
     if batched:
-        if (own := arrays[batched[0]].shape[axes[batched[0]] or 0]) > max(BATCHES):
+        first, axis = batched[0], axes[batched[0]] or 0
+        if (own := arrays[first].shape[axis]) > max(BATCHES):
             expect_alike([calls[0].graph, watched(own).graph])
-        free_the_batch(
-            [call.graph for call in calls], list(calls[0].inputs)[batched[0]], axes[batched[0]] or 0
-        )
+        free_the_batch([call.graph for call in calls], list(calls[0].inputs)[first], axis)
     _write(path, calls, type(net).__name__, metadata)
 
 

@@ -84,11 +84,8 @@ class Graph:
         return name if dtype == real else self.add("Cast", name, to=dtype)
 
     def reshape(self, x: Any, *sizes: int) -> str:
-        return (
-            self.add("Reshape", x, integers(*sizes), allowzero=1)
-            if 0 in sizes
-            else self.add("Reshape", x, integers(*sizes))
-        )
+        attributes = {"allowzero": 1} if 0 in sizes else {}
+        return self.add("Reshape", x, integers(*sizes), **attributes)
 
 
 def integers(*values: int) -> NDArray[Any]:

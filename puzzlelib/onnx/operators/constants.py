@@ -1,12 +1,12 @@
 """Operators that make values from nothing, or from shapes."""
 
 import math
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from ...opencl.dtypes import FLOAT32, INT64
-from .node import Node, Run, ints, number, operator
+from .node import Node, Run, ints, number, operator, plain
 
 
 @operator("ConstantOfShape", settings=(0,), also_on_host=True)
@@ -29,12 +29,7 @@ def size(node: Node) -> Run:
     return lambda x: np.array(math.prod(x.shape), INT64)
 
 
-@operator("Range", settings=(0, 1, 2), also_on_host=True)
-def range_(node: Node) -> Run:
-    node.get("stash_type", 1, among=[1])
-
-    def run(start: Any, limit: Any, delta: Any) -> Any:
-        count = max(math.ceil((number(limit) - number(start)) / number(delta)), 0)
-        return (number(start) + np.arange(count) * number(delta)).astype(start.dtype)
-
-    return run
+@plain("Range", settings=(0, 1, 2), also_on_host=True)
+def range_(start: Any, limit: Any, delta: Any, stash_type: Literal[1] = 1) -> Any:
+    count = max(math.ceil((number(limit) - number(start)) / number(delta)), 0)
+    return (number(start) + np.arange(count) * number(delta)).astype(start.dtype)

@@ -41,11 +41,8 @@ def read_conv_transpose(node: Node) -> Run:
         # What each end loses. Where that is negative, the result has a border that holds only the bias.
         cuts = [(before, after - extra) for (before, after), extra in zip(pads, extras, strict=True)]
         inner = [(max(before, 0), max(after, 0)) for before, after in cuts]
-        shape = (
-            len(x),
-            weight.shape[1] * groups,
-            *(size - sum(cut) for size, cut in zip(full, inner, strict=True)),
-        )
+        kept = [size - sum(cut) for size, cut in zip(full, inner, strict=True)]
+        shape = len(x), weight.shape[1] * groups, *kept
         geometry = strides, inner, window.dilations(rank), groups
         if inner == cuts:
             return conv_transpose(x, weight, bias, shape, *geometry)
@@ -58,11 +55,8 @@ def read_conv_transpose(node: Node) -> Run:
 
 @operator("DeformConv")
 def read_deform_conv(node: Node) -> Run:
-    window, groups, offset_groups = (
-        Window(node, most_axes=2),
-        node.get("group", 1),
-        node.get("offset_group", 1),
-    )
+    window = Window(node, most_axes=2)
+    groups, offset_groups = node.get("group", 1), node.get("offset_group", 1)
 
     def run(x: Tensor, weight: Tensor, offset: Tensor, bias: Any = None, mask: Any = None) -> Any:
         if offset.shape[1] != 2 * offset_groups * weight.shape[2] * weight.shape[3]:

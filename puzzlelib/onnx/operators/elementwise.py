@@ -12,7 +12,7 @@ from ...ops.pointwise.arithmetic import add, maximum, minimum, where
 from ...ops.pointwise.functions import elu, gelu, hardtanh, softplus, tanh_gelu
 from ..reading import dtype_of
 from .declared import DECLARED
-from .node import Node, Run, Value, number, operator, refuse_if
+from .node import Node, Run, Value, number, operator, plain, refuse_if
 
 
 def _enter(name: str, device: Run, host: Run | None = None, *, floats: bool = False, **defaults: Any) -> None:
@@ -67,18 +67,15 @@ _decompose("Mish", lambda x: x * softplus(x, 1, math.inf).tanh())
 _decompose("Shrink", _shrink, floats=True, bias=0.0, lambd=0.5)
 
 
-@operator("IsNaN", also_on_host=True)
-def is_nan(node: Node) -> Run:
-    node.dtypes = [BOOL]
-    return lambda x: x != x
+@plain("IsNaN", also_on_host=True, result=BOOL)
+def is_nan(x: Value) -> Value:
+    return x != x
 
 
-@operator("IsInf")
-def is_inf(node: Node) -> Run:
-    low = -math.inf if node.get("detect_negative", 1) else math.nan
-    high = math.inf if node.get("detect_positive", 1) else math.nan
-    node.dtypes = [BOOL]
-    return lambda x: (x == low) | (x == high)
+@plain("IsInf", result=BOOL)
+def is_inf(x: Tensor, detect_negative: int = 1, detect_positive: int = 1) -> Tensor:
+    low, high = -math.inf if detect_negative else math.nan, math.inf if detect_positive else math.nan
+    return (x == low) | (x == high)
 
 
 @operator("Gelu")
@@ -100,19 +97,14 @@ def mod(node: Node) -> Run:
     return function
 
 
-@operator("Clip", settings=(1, 2), also_on_host=True)
-def clip(node: Node) -> Run:
-    lowest, highest = node.get("min"), node.get("max")
-
-    def run(x: Value, low: Any = None, high: Any = None) -> Value:
-        low, high = number(low, lowest), number(high, highest)
-        if low is None and high is None:
-            return x
-        if isinstance(x, Tensor) and is_float(x.dtype) and None not in (low, high) and low < high:
-            return hardtanh(x, low, high)
-        return x.clip(low, high)
-
-    return run
+@plain("Clip", settings=(1, 2), also_on_host=True)
+def clip(x: Value, min: Any = None, max: Any = None) -> Value:
+    low, high = number(min), number(max)
+    if low is None and high is None:
+        return x
+    if isinstance(x, Tensor) and is_float(x.dtype) and None not in (low, high) and low < high:
+        return hardtanh(x, low, high)
+    return x.clip(low, high)
 
 
 def _as(x: Value, dtype: Any) -> Value:

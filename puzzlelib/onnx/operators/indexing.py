@@ -1,7 +1,7 @@
 """Operators that pick elements, and padding."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -11,24 +11,19 @@ from ...opencl.shapes import resolve_axis
 from ...ops.movement import gathering
 from ...ops.movement.copies import pad
 from ...ops.public import where
-from .node import Node, Run, Value, along, ints, number, operator
+from .node import Node, Run, Value, along, ints, number, operator, plain
+
+_PadMode = Literal["constant", "reflect", "edge", "wrap"]
 
 
-@operator("Slice", settings=(1, 2, 3, 4), also_on_host=True)
-def slice_(node: Node) -> Run:
-    fixed = [node.get(name) for name in ("starts", "ends", "axes")]
-
-    def run(
-        x: Value, starts: Any = fixed[0], ends: Any = fixed[1], axes: Any = fixed[2], steps: Any = None
-    ) -> Value:
-        index, count = [slice(None)] * x.ndim, len(ints(starts))
-        cuts = ints(axes) or range(count), ints(starts), ints(ends), ints(steps) or [1] * count
-        for axis, start, end, step in zip(*cuts, strict=True):
-            # Going backwards from before the start, Python takes nothing and ONNX the first element.
-            index[resolve_axis(axis, x.shape)] = slice(max(start, -x.shape[axis]), end, step)
-        return x[tuple(index)]
-
-    return run
+@plain("Slice", settings=(1, 2, 3, 4), also_on_host=True)
+def slice_(x: Value, starts: Any, ends: Any, axes: Any = None, steps: Any = None) -> Value:
+    index, count = [slice(None)] * x.ndim, len(ints(starts))
+    cuts = ints(axes) or range(count), ints(starts), ints(ends), ints(steps) or [1] * count
+    for axis, start, end, step in zip(*cuts, strict=True):
+        # Going backwards from before the start, Python takes nothing and ONNX the first element.
+        index[resolve_axis(axis, x.shape)] = slice(max(start, -x.shape[axis]), end, step)
+    return x[tuple(index)]
 
 
 @operator("Gather", also_on_host=True)
@@ -38,37 +33,26 @@ def gather(node: Node) -> Run:
     return lambda x, indices: along(x, resolve_axis(axis, x.shape), indices if one is None else one)
 
 
-@operator("GatherElements")
-def gather_elements(node: Node) -> Run:
-    axis = node.get("axis", 0)
-    return lambda x, at: gathering.gather(x, axis, where(at < 0, at + x.shape[axis], at))
+@plain("GatherElements")
+def gather_elements(x: Tensor, at: Tensor, axis: int = 0) -> Tensor:
+    return gathering.gather(x, axis, where(at < 0, at + x.shape[axis], at))
 
 
-@operator("GatherND")
-def gather_nd(node: Node) -> Run:
-    batch_axes = node.get("batch_dims", 0)
-
-    def run(x: Tensor, indices: Tensor) -> Tensor:
-        batches = [
-            arange(size, driver=x.driver).reshape(size, *(1,) * (indices.ndim - 2 - axis))
-            for axis, size in enumerate(x.shape[:batch_axes])
-        ]
-        return x[(*batches, *(indices[..., axis] for axis in range(indices.shape[-1])))]
-
-    return run
+@plain("GatherND")
+def gather_nd(x: Tensor, indices: Tensor, batch_dims: int = 0) -> Tensor:
+    batches = [
+        arange(size, driver=x.driver).reshape(size, *(1,) * (indices.ndim - 2 - axis))
+        for axis, size in enumerate(x.shape[:batch_dims])
+    ]
+    return x[(*batches, *(indices[..., axis] for axis in range(indices.shape[-1])))]
 
 
-@operator("Trilu", settings=(1,))
-def trilu(node: Node) -> Run:
-    upper = node.get("upper", 1)
-
-    def run(x: Tensor, k: Any = None) -> Tensor:
-        rows, columns = (arange(size, driver=x.driver) for size in x.shape[-2:])
-        diagonal = columns - rows[:, None]
-        kept = diagonal >= number(k, 0) if upper else diagonal <= number(k, 0)
-        return where(kept, x, x.dtype.type(0).item())
-
-    return run
+@plain("Trilu", settings=(1,))
+def trilu(x: Tensor, k: Any = None, upper: int = 1) -> Tensor:
+    rows, columns = (arange(size, driver=x.driver) for size in x.shape[-2:])
+    diagonal = columns - rows[:, None]
+    kept = diagonal >= number(k, 0) if upper else diagonal <= number(k, 0)
+    return where(kept, x, x.dtype.type(0).item())
 
 
 def padded(x: Tensor, pairs: Sequence[Sequence[int]], value: Any = 0) -> Tensor:
@@ -81,21 +65,15 @@ def padded(x: Tensor, pairs: Sequence[Sequence[int]], value: Any = 0) -> Tensor:
     return pad(x, widths, "constant", value) if any(widths) else x
 
 
-@operator("Pad", settings=(1, 2, 3))
-def read_pad(node: Node) -> Run:
-    mode = node.get("mode", "constant", among=("constant", "reflect", "edge", "wrap"))
-    fixed, fixed_value = node.get("pads"), node.get("value", 0)
-
-    def run(x: Tensor, pads: Any = fixed, value: Any = None, axes: Any = None) -> Tensor:
-        pairs = [[0, 0]] * x.ndim
-        for axis, pair in zip(ints(axes) or range(x.ndim), np.reshape(ints(pads), (2, -1)).T, strict=True):
-            pairs[resolve_axis(axis, x.shape)] = ints(pair)
-        if mode == "constant":
-            return padded(x, pairs, number(value, fixed_value))
-        for axis, (before, after) in enumerate(pairs):
-            if before or after:
-                kept = np.arange(max(-before, 0), x.shape[axis] - max(-after, 0))
-                x = along(x, axis, np.pad(kept, (max(before, 0), max(after, 0)), mode))
-        return x
-
-    return run
+@plain("Pad", settings=(1, 2, 3))
+def read_pad(x: Tensor, pads: Any, value: Any = None, axes: Any = None, mode: _PadMode = "constant") -> Any:
+    pairs = [[0, 0]] * x.ndim
+    for axis, pair in zip(ints(axes) or range(x.ndim), np.reshape(ints(pads), (2, -1)).T, strict=True):
+        pairs[resolve_axis(axis, x.shape)] = ints(pair)
+    if mode == "constant":
+        return padded(x, pairs, number(value, 0))
+    for axis, (before, after) in enumerate(pairs):
+        if before or after:
+            kept = np.arange(max(-before, 0), x.shape[axis] - max(-after, 0))
+            x = along(x, axis, np.pad(kept, (max(before, 0), max(after, 0)), mode))
+    return x

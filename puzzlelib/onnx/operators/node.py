@@ -1,14 +1,17 @@
 """What an operator is written against.
 
 An operator is a builder: it reads a Node's attributes, refuses what it cannot do, and returns the function
-that runs it. That function gets Tensors, and None for an input that is left out.
+that runs it. That function gets Tensors, and None for an input that is left out. Where a builder would only
+pass attributes on, `plain` makes it from the function.
 
 Sizes, axes and whatever else follows from constants and shapes alone stay on the host, as arrays.
 """
 
+import functools
+import inspect
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias, get_args, get_origin
 
 import numpy as np
 from numpy.typing import NDArray
@@ -67,6 +70,30 @@ def operator(
     def enter(build: Callable[[Node], Run]) -> Callable[[Node], Run]:
         OPERATORS[name] = Operator(build.__module__.rpartition(".")[2], build, settings, also_on_host)
         return build
+
+    return enter
+
+
+def plain(
+    name: str, *, settings: Sequence[int] = (), also_on_host: bool = False, result: DType | None = None
+) -> Callable[[Run], Run]:
+    """Decorates a function of the inputs, whose other parameters have the attributes' names and defaults.
+
+    So one parameter serves for what is an attribute in old opsets and an input in new ones. A value outside
+    a parameter's Literal is refused.
+    """
+
+    def enter(run: Run) -> Run:
+        def build(node: Node) -> Run:
+            node.dtypes, given = [] if result is None else [result], {}
+            for key, parameter in inspect.signature(run).parameters.items():
+                if key in node.attributes:
+                    kind = parameter.annotation
+                    given[key] = node.get(key, among=get_args(kind) if get_origin(kind) is Literal else None)
+            return functools.partial(run, **given)
+
+        OPERATORS[name] = Operator(run.__module__.rpartition(".")[2], build, settings, also_on_host)
+        return run
 
     return enter
 

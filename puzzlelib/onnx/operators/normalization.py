@@ -1,6 +1,7 @@
 """Normalisation."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, Literal
 
 from ...kernels.norms.response_norm import Response
 from ...opencl import Tensor
@@ -8,7 +9,7 @@ from ...opencl.dtypes import FLOAT32
 from ...opencl.shapes import resolve_axis
 from ...ops.norms import batch_norm, group_norm, instance_norm, layer_norm, lrn, rms_norm
 from ...ops.public import where
-from .node import Node, Run, operator, refuse_if, root, widened
+from .node import Node, Run, operator, plain, refuse_if, root, widened
 
 # The inputs that are statistics: stored, and not trained.
 STATISTICS = {"BatchNormalization": (3, 4)}
@@ -38,10 +39,9 @@ def batch_normalization(node: Node) -> Run:
     return run
 
 
-@operator("InstanceNormalization")
-def instance_normalization(node: Node) -> Run:
-    eps = node.get("epsilon", 1e-5)
-    return lambda x, *parameters: instance_norm(x, *parameters, (None, None), 0.0, eps)
+@plain("InstanceNormalization")
+def instance_normalization(x: Tensor, weight: Tensor, bias: Tensor, epsilon: float = 1e-5) -> Tensor:
+    return instance_norm(x, weight, bias, (None, None), 0.0, epsilon)
 
 
 @operator("GroupNormalization")
@@ -80,33 +80,19 @@ def rms_normalization(node: Node) -> Run:
     return lambda x, weight: rms_norm(x, None, x.shape[resolve_axis(axis, x.shape) :], eps) * weight
 
 
-@operator("LRN")
-def read_lrn(node: Node) -> Run:
-    size, response = (
-        node.get("size"),
-        Response(node.get("alpha", 1e-4), node.get("beta", 0.75), node.get("bias", 1.0)),
-    )
-    return lambda x: lrn(x, size, response, "cross", None)
+@plain("LRN")
+def read_lrn(x: Tensor, size: int, alpha: float = 1e-4, beta: float = 0.75, bias: float = 1.0) -> Tensor:
+    return lrn(x, size, Response(alpha, beta, bias), "cross", None)
 
 
-@operator("LpNormalization")
-def lp_normalization(node: Node) -> Run:
-    axis, p = node.get("axis", -1), node.get("p", 2, among=(1, 2))
-
-    def run(x: Tensor) -> Tensor:
-        powers = (abs(x) if p == 1 else x * x).sum(axis, keepdims=True)
-        powers = where(powers == 0, 1, powers)
-        return x / (powers if p == 1 else powers.sqrt())
-
-    return run
+@plain("LpNormalization")
+def lp_normalization(x: Tensor, axis: int = -1, p: Literal[1, 2] = 2) -> Tensor:
+    powers = (abs(x) if p == 1 else x * x).sum(axis, keepdims=True)
+    powers = where(powers == 0, 1, powers)
+    return x / (powers if p == 1 else powers.sqrt())
 
 
-@operator("MeanVarianceNormalization")
-def mean_variance_normalization(node: Node) -> Run:
-    axes = tuple(node.get("axes", (0, 2, 3)))
-
-    def run(x: Tensor) -> Tensor:
-        mean, variance = _moments(x, axes, True)
-        return (x - mean) / (root(variance) + 1e-9)
-
-    return run
+@plain("MeanVarianceNormalization")
+def mean_variance_normalization(x: Tensor, axes: Sequence[int] = (0, 2, 3)) -> Tensor:
+    mean, variance = _moments(x, tuple(axes), True)
+    return (x - mean) / (root(variance) + 1e-9)

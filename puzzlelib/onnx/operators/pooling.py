@@ -11,7 +11,7 @@ from ...opencl.dtypes import INT64
 from ...ops.conv import conv
 from ...ops.spatial import adaptive_avg_pool, avg_pool, max_pool
 from .indexing import padded
-from .node import Node, Run, operator, root, widened
+from .node import Node, Run, operator, plain, root, widened
 from .window import Window
 
 
@@ -58,9 +58,8 @@ def read_max_pool(node: Node) -> Run:
         sizes = x.shape[2:]
         table = arange(math.prod(sizes), driver=x.driver)
         table = table.reshape(sizes[::-1]).T if by_columns else table.reshape(sizes)
-        starts = arange(0, x.size, math.prod(sizes), driver=x.driver).reshape(
-            *x.shape[:2], *(1,) * len(sizes)
-        )
+        starts = arange(0, x.size, math.prod(sizes), driver=x.driver)
+        starts = starts.reshape(*x.shape[:2], *(1,) * len(sizes))
         return y, padded(table, _reaches(axes)).reshape(-1)[places] + starts
 
     return run
@@ -99,11 +98,11 @@ def lp_pool(node: Node) -> Run:
     return run
 
 
-@operator("GlobalAveragePool")
-def global_average_pool(node: Node) -> Run:
-    return lambda x: adaptive_avg_pool(x, [1] * (x.ndim - 2))
+@plain("GlobalAveragePool")
+def global_average_pool(x: Tensor) -> Tensor:
+    return adaptive_avg_pool(x, [1] * (x.ndim - 2))
 
 
-@operator("GlobalMaxPool")
-def global_max_pool(node: Node) -> Run:
-    return lambda x: x.max(tuple(range(2, x.ndim)), keepdims=True)
+@plain("GlobalMaxPool")
+def global_max_pool(x: Tensor) -> Tensor:
+    return x.max(tuple(range(2, x.ndim)), keepdims=True)

@@ -1,6 +1,6 @@
 """RNN, GRU and LSTM. PyTorch's forms run on our recurrent kernels, and the others step by step."""
 
-from collections.abc import Callable
+import functools
 from typing import Any
 
 from ...opencl import Tensor
@@ -9,7 +9,7 @@ from ...ops.movement.joining import cat, split, stack
 from ...ops.pointwise.functions import relu, sigmoid, tanh
 from ...ops.public import where
 from ...ops.recurrent import rnn
-from .node import Node, Run, operator, refuse_if
+from .node import OPERATORS, Node, Operator, Run, refuse_if
 
 _ACTIVATIONS: dict[str, Run] = {"sigmoid": sigmoid, "tanh": tanh, "relu": relu}
 _USUAL = {"RNN": ["tanh"], "GRU": ["sigmoid", "tanh"], "LSTM": ["sigmoid", "tanh", "tanh"]}
@@ -78,9 +78,8 @@ class _Layer:
         for time in range(len(x))[:: -1 if self._reversed[side] else 1]:
             if self._kind == "LSTM":
                 last = self._activations[side * count + 2]  # the cell is not clipped
-                new_h, new_c = _lstm(
-                    inputs[time] + linear(h, r, r_bias), c, peepholes, gates[0], gates[1], last
-                )
+                sums = inputs[time] + linear(h, r, r_bias)
+                new_h, new_c = _lstm(sums, c, peepholes, gates[0], gates[1], last)
             elif self._kind == "GRU":
                 new_h, new_c = self._gru(inputs[time], h, r, r_bias, *gates), c
             else:
@@ -95,11 +94,10 @@ class _Layer:
     def _gru(self, own: Tensor, h: Tensor, r: Tensor, bias: Any, f: Run, g: Run) -> Any:
         (own_z, own_r, own_n), (z, reset, n) = split(own, 3, 1), split(linear(h, r, bias), 3, 1)
         z, reset, last = f(own_z + z), f(own_r + reset), slice(2 * h.shape[1], None)
-        n = (
-            reset * n
-            if self._resets_late
-            else linear(reset * h, r[last], None if bias is None else bias[last])
-        )
+        if self._resets_late:
+            n = reset * n
+        else:
+            n = linear(reset * h, r[last], None if bias is None else bias[last])
         return (1 - z) * g(own_n + n) + z * h
 
 
@@ -110,9 +108,5 @@ def _lstm(sums: Tensor, c: Tensor, peepholes: Any, f: Run, g: Run, h: Run) -> tu
     return f(o + at_o * c) * h(c), c
 
 
-def _builder(kind: str) -> Callable[[Node], Run]:
-    return lambda node: _Layer(kind, node)
-
-
 for _kind in _USUAL:
-    operator(_kind)(_builder(_kind))
+    OPERATORS[_kind] = Operator("recurrent", functools.partial(_Layer, _kind), (), False)

@@ -15,7 +15,7 @@ from ...ops.movement.joining import cat
 from ...ops.public import where
 from ...ops.reducing import log_softmax, softmax
 from .declared import DECLARED
-from .node import Node, Run, Value, along, ints, operator, root
+from .node import Node, Run, Value, along, ints, operator, plain, root
 from .shapes import as_matrix
 
 
@@ -46,9 +46,8 @@ def _product(x: Value, axes: Any, keepdims: bool) -> Value:
         return x.prod(axes, keepdims=keepdims)
     axes = resolve_axes(axes, x.shape)
     shape = reduced_shape(x.shape, axes, keepdims)
-    x = x.transpose(*axes, *(axis for axis in range(x.ndim) if axis not in axes)).reshape(
-        -1, math.prod(shape)
-    )
+    others = (axis for axis in range(x.ndim) if axis not in axes)
+    x = x.transpose(*axes, *others).reshape(-1, math.prod(shape))
     while len(x) > 1:
         half = len(x) // 2
         x = cat([x[:half] * x[half : 2 * half], x[2 * half :]])
@@ -95,24 +94,14 @@ for _kind, _function in (_ANY_TYPE | _FLOATS).items():
     operator(f"Reduce{_kind}", settings=(1,), also_on_host=_kind in _ANY_TYPE)(_reduction(_kind, _function))
 
 
-def _place_of(name: str) -> Callable[[Node], Run]:
-    def build(node: Node) -> Run:
-        axis, keepdims, last = (
-            node.get("axis", 0),
-            bool(node.get("keepdims", 1)),
-            node.get("select_last_index", 0),
-        )
-        node.dtypes = [INT64]
+def _place_of(name: str) -> Run:
+    def run(x: Tensor, axis: int = 0, keepdims: int = 1, select_last_index: int = 0) -> Any:
+        if not select_last_index:
+            return getattr(x, name)(axis, bool(keepdims))
+        mirrored = along(x.detach(), resolve_axis(axis, x.shape), slice(None, None, -1))
+        return x.shape[axis] - 1 - getattr(mirrored, name)(axis, bool(keepdims))
 
-        def run(x: Tensor) -> Any:
-            if not last:
-                return getattr(x, name)(axis, keepdims)
-            mirrored = along(x.detach(), resolve_axis(axis, x.shape), slice(None, None, -1))
-            return x.shape[axis] - 1 - getattr(mirrored, name)(axis, keepdims)
-
-        return run
-
-    return build
+    return run
 
 
 def _along_axis(function: Run) -> Callable[[Node], Run]:
@@ -130,8 +119,8 @@ def _hardmax(x: Tensor, axis: int) -> Tensor:
     return one_hot(x.argmax(axis), x.shape[axis], axis=resolve_axis(axis, x.shape), dtype=x.dtype)
 
 
-operator("ArgMax")(_place_of("argmax"))
-operator("ArgMin")(_place_of("argmin"))
+plain("ArgMax", result=INT64)(_place_of("argmax"))
+plain("ArgMin", result=INT64)(_place_of("argmin"))
 operator("Softmax")(_along_axis(softmax))
 operator("LogSoftmax")(_along_axis(log_softmax))
 operator("Hardmax")(_along_axis(_hardmax))

@@ -60,9 +60,8 @@ class _Resize:
                 taps, weights = self._taps(axis, at)
                 x = along(x, index, taps.clip(0, axis.size - 1))
                 if weights is not None:
-                    x = (
-                        x * to_device(weights.reshape(weights.shape + ending), x.dtype, driver=x.driver)
-                    ).sum(index + 1)
+                    factors = to_device(weights.reshape(weights.shape + ending), x.dtype, driver=x.driver)
+                    x = (x * factors).sum(index + 1)
                 outside = outside | ((at < 0) | (at > axis.size - 1)).reshape(-1, *ending)
         if self._mapping == "tf_crop_and_resize" and outside.any():
             return where(to_device(outside, driver=x.driver), self._outside, x)

@@ -1,7 +1,7 @@
 """Operators that rearrange elements. Tensors speak NumPy's dialect, so most serve the host as they are."""
 
 import math
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -9,55 +9,40 @@ from ...errors import ArgumentError
 from ...opencl import Tensor
 from ...opencl.shapes import broadcast_shapes, pad_shape, resolve_axis
 from ...ops.movement import joining
-from .node import Node, Run, Value, along, ints, operator
+from .node import Node, Run, Value, along, ints, operator, plain
 
 
-@operator("Identity", also_on_host=True)
-def identity(node: Node) -> Run:
-    return lambda x: x
+@plain("Identity", also_on_host=True)
+def identity(x: Value) -> Value:
+    return x
 
 
-@operator("Reshape", settings=(1,), also_on_host=True)
-def reshape(node: Node) -> Run:
-    keeps_zeros = node.get("allowzero", 0)
-    return lambda x, shape: x.reshape(
-        [n if n or keeps_zeros else x.shape[i] for i, n in enumerate(ints(shape))]
-    )
+@plain("Reshape", settings=(1,), also_on_host=True)
+def reshape(x: Value, shape: Any, allowzero: int = 0) -> Value:
+    return x.reshape([n if n or allowzero else x.shape[i] for i, n in enumerate(ints(shape))])
 
 
-def as_matrix(x: Value, axis: int) -> Value:
+@plain("Flatten", also_on_host=True)
+def as_matrix(x: Value, axis: int = 1) -> Value:
     if not -x.ndim <= axis <= x.ndim:
         raise ArgumentError(f"axis {axis} is out of range for shape {x.shape}")
     return x.reshape(math.prod(x.shape[:axis]), math.prod(x.shape[axis:]))
 
 
-@operator("Flatten", also_on_host=True)
-def flatten(node: Node) -> Run:
-    axis = node.get("axis", 1)
-    return lambda x: as_matrix(x, axis)
+@plain("Squeeze", settings=(1,), also_on_host=True)
+def squeeze(x: Value, axes: Any = None) -> Value:
+    dropped = None if axes is None else tuple(ints(axes))
+    return x.reshape(np.broadcast_to(0, x.shape).squeeze(dropped).shape)
 
 
-@operator("Squeeze", settings=(1,), also_on_host=True)
-def squeeze(node: Node) -> Run:
-    fixed = node.get("axes")
-
-    def run(x: Value, axes: Any = fixed) -> Value:
-        dropped = None if axes is None else tuple(ints(axes))
-        return x.reshape(np.broadcast_to(0, x.shape).squeeze(dropped).shape)
-
-    return run
+@plain("Unsqueeze", settings=(1,), also_on_host=True)
+def unsqueeze(x: Value, axes: Any) -> Value:
+    return x.reshape(np.expand_dims(np.broadcast_to(0, x.shape), ints(axes)).shape)
 
 
-@operator("Unsqueeze", settings=(1,), also_on_host=True)
-def unsqueeze(node: Node) -> Run:
-    fixed = node.get("axes")
-    return lambda x, axes=fixed: x.reshape(np.expand_dims(np.broadcast_to(0, x.shape), ints(axes)).shape)
-
-
-@operator("Transpose", also_on_host=True)
-def transpose(node: Node) -> Run:
-    order = node.get("perm")
-    return lambda x: x.transpose(order)
+@plain("Transpose", also_on_host=True)
+def transpose(x: Value, perm: Any = None) -> Value:
+    return x.transpose(perm)
 
 
 @operator("Concat", also_on_host=True)
@@ -83,48 +68,33 @@ def split(node: Node) -> Run:
     return run
 
 
-@operator("Expand", settings=(1,), also_on_host=True)
-def expand(node: Node) -> Run:
-    def run(x: Value, shape: Any) -> Value:
-        wanted = broadcast_shapes(x.shape, tuple(ints(shape)))
-        if not isinstance(x, Tensor):
-            return np.broadcast_to(x, wanted)
-        repeats = [
-            size if own == 1 else 1 for own, size in zip(pad_shape(x.shape, len(wanted)), wanted, strict=True)
-        ]
-        return x if wanted == x.shape else joining.tile(x, repeats)
-
-    return run
+@plain("Expand", settings=(1,), also_on_host=True)
+def expand(x: Value, shape: Any) -> Value:
+    wanted = broadcast_shapes(x.shape, tuple(ints(shape)))
+    if not isinstance(x, Tensor):
+        return np.broadcast_to(x, wanted)
+    sizes = zip(pad_shape(x.shape, len(wanted)), wanted, strict=True)
+    return x if wanted == x.shape else joining.tile(x, [size if own == 1 else 1 for own, size in sizes])
 
 
-@operator("Tile", settings=(1,))
-def tile(node: Node) -> Run:
-    return lambda x, repeats: joining.tile(x, ints(repeats))
+@plain("Tile", settings=(1,))
+def tile(x: Tensor, repeats: Any) -> Tensor:
+    return joining.tile(x, ints(repeats))
 
 
-@operator("DepthToSpace")
-def depth_to_space(node: Node) -> Run:
-    block, depth_first = node.get("blocksize"), node.get("mode", "DCR", among=("DCR", "CRD")) == "DCR"
-
-    def run(x: Tensor) -> Tensor:
-        (images, _, height, width), channels = x.shape, x.shape[1] // block**2
-        if depth_first:
-            x = x.reshape(images, block, block, channels, height, width).transpose(0, 3, 4, 1, 5, 2)
-        else:
-            x = x.reshape(images, channels, block, block, height, width).transpose(0, 1, 4, 2, 5, 3)
-        return x.reshape(images, channels, height * block, width * block)
-
-    return run
+@plain("DepthToSpace")
+def depth_to_space(x: Tensor, blocksize: int, mode: Literal["DCR", "CRD"] = "DCR") -> Tensor:
+    (images, _, height, width), channels = x.shape, x.shape[1] // blocksize**2
+    if mode == "DCR":
+        x = x.reshape(images, blocksize, blocksize, channels, height, width).transpose(0, 3, 4, 1, 5, 2)
+    else:
+        x = x.reshape(images, channels, blocksize, blocksize, height, width).transpose(0, 1, 4, 2, 5, 3)
+    return x.reshape(images, channels, height * blocksize, width * blocksize)
 
 
-@operator("SpaceToDepth")
-def space_to_depth(node: Node) -> Run:
-    block, depth_first = node.get("blocksize"), node.get("mode", "DCR", among=("DCR", "CRD")) == "DCR"
-
-    def run(x: Tensor) -> Tensor:
-        images, channels, height, width = *x.shape[:2], x.shape[2] // block, x.shape[3] // block
-        x = x.reshape(images, channels, height, block, width, block)
-        x = x.transpose((0, 3, 5, 1, 2, 4) if depth_first else (0, 1, 3, 5, 2, 4))
-        return x.reshape(images, channels * block**2, height, width)
-
-    return run
+@plain("SpaceToDepth")
+def space_to_depth(x: Tensor, blocksize: int, mode: Literal["DCR", "CRD"] = "DCR") -> Tensor:
+    images, channels, height, width = *x.shape[:2], x.shape[2] // blocksize, x.shape[3] // blocksize
+    x = x.reshape(images, channels, height, blocksize, width, blocksize)
+    x = x.transpose((0, 3, 5, 1, 2, 4) if mode == "DCR" else (0, 1, 3, 5, 2, 4))
+    return x.reshape(images, channels * blocksize**2, height, width)

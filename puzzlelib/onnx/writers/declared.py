@@ -45,8 +45,7 @@ def _locate(kind: str, g: Graph, y: Tensor, x: Tensor, axis: int | None, keepdim
 
 for _op in records():
     if _op.onnx and isinstance(_op, Reduction):
-        WRITERS.setdefault(
-            _op, functools.partial(_locate if _op.dtype_rule == "int64" else _reduce, _op.onnx)
-        )
+        _writer = _locate if _op.dtype_rule == "int64" else _reduce
+        WRITERS.setdefault(_op, functools.partial(_writer, _op.onnx))
     elif _op.onnx:
         WRITERS.setdefault(_op, functools.partial(_write, _op.onnx, _op))

@@ -19,11 +19,8 @@ def recurrent(
     g: Graph, results: Any, options: dict[str, Any], x: Any, h0: Any, c0: Any, *weights: Any
 ) -> list[str]:
     mode, sides, lengths = options["mode"], 1 + options["bidirectional"], options["lengths"]
-    kind, (steps, batch, _), hidden = (
-        "RNN" if mode in ("tanh", "relu") else mode.upper(),
-        x.shape,
-        weights[1].shape[1],
-    )
+    kind = "RNN" if mode in ("tanh", "relu") else mode.upper()
+    (steps, batch, _), hidden = x.shape, weights[1].shape[1]
     order = np.argsort(GATE_ORDERS[kind])
     attributes = {"hidden_size": hidden, "direction": ("forward", "bidirectional")[sides - 1]}
     if kind != "LSTM":
@@ -39,12 +36,8 @@ def recurrent(
             np.stack([gates_of(each) for each in weights[4 * first + part : 4 * (first + sides) : 4]])
             for part in range(4)
         )
-        initial = [
-            None
-            if state is None
-            else g.add("Slice", state, integers(first), integers(first + sides), integers(0))
-            for state in (h0, c0)
-        ]
+        own = integers(first), integers(first + sides), integers(0)
+        initial = [None if state is None else g.add("Slice", state, *own) for state in (h0, c0)]
         inputs = x, w, r, np.hstack([w_bias, r_bias]), g.cast(lengths, INT32), *initial
         y, *final = g.add_several(2 + (kind == "LSTM"), kind, *inputs, **attributes)
         x = g.reshape(g.add("Transpose", y, perm=(0, 2, 1, 3)), steps, batch, sides * hidden)
@@ -81,14 +74,7 @@ def weighted_values(g: Graph, y: Tensor, weights: Tensor, value: Tensor) -> str:
 
 @writes(ops.attention)
 def attention(
-    g: Graph,
-    y: Tensor,
-    heads: Heads,
-    p: float,
-    is_causal: bool,
-    mask: Any,
-    padding: Any,
-    *projections: Tensor,
+    g: Graph, y: Tensor, heads: Heads, p: float, is_causal: bool, mask: Any, padding: Any, *projections: Any
 ) -> str:
     width, (batch_axis, length_axis) = heads.number * heads.head_dim, (0, 1) if heads.batch_first else (1, 0)
     real, parts = compute_dtype(y.dtype), []  # scores may not fit half

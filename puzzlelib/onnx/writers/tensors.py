@@ -126,8 +126,8 @@ def tile(g: Graph, y: Tensor, x: Tensor, repeats: Any) -> str:
 @writes(indexing.sliced)
 def index(g: Graph, y: Tensor, x: Tensor, key: Any) -> str:
     """The slices as they were written, so that one to the end stays so for any batch."""
-    cuts = []
-    for axis, entry in enumerate(each for each in indexing.entries_of(x, key) if each is not None):
+    cuts, entries = [], indexing.entries_of(x, key)
+    for axis, entry in enumerate(each for each in entries if each is not None):
         cut = entry if isinstance(entry, slice) else slice(entry, entry + 1 or None)
         step = int(cut.step or 1)
         start, end = (0, _FOREVER) if step > 0 else (-1, -_FOREVER)
@@ -135,16 +135,9 @@ def index(g: Graph, y: Tensor, x: Tensor, key: Any) -> str:
             cuts.append(
                 (start if cut.start is None else cut.start, end if cut.stop is None else cut.stop, axis, step)
             )
-    name = (
-        g.add("Slice", x, *(integers(*column) for column in zip(*cuts, strict=True)))
-        if cuts
-        else g.name_of(x)
-    )
-    return (
-        name
-        if all(isinstance(each, slice) for each in indexing.entries_of(x, key))
-        else g.reshape(name, *y.shape)
-    )
+    columns = (integers(*column) for column in zip(*cuts, strict=True))
+    name = g.add("Slice", x, *columns) if cuts else g.name_of(x)
+    return name if all(isinstance(each, slice) for each in entries) else g.reshape(name, *y.shape)
 
 
 @writes(linear)

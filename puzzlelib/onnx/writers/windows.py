@@ -66,10 +66,8 @@ def write_conv_transpose(
 def deform(
     g: Graph, y: Tensor, x: Tensor, offset: Tensor, mask: Any, weight: Tensor, bias: Any, *geometry: Any
 ) -> str:
-    axes, groups = (
-        slide(x.shape[2:], weight.shape[2:], *geometry[:3]),
-        offset.shape[1] // 2 // math.prod(weight.shape[2:]),
-    )
+    axes = slide(x.shape[2:], weight.shape[2:], *geometry[:3])
+    groups = offset.shape[1] // 2 // math.prod(weight.shape[2:])
     return g.add(
         "DeformConv", x, weight, offset, bias, mask, group=geometry[3], offset_group=groups, **_window(axes)
     )
@@ -99,28 +97,22 @@ def write_batch_norm(g: Graph, y: Tensor, x: Tensor, weight: Any, bias: Any, *re
     *running, from_batch, _, eps = rest
     refuse_if(from_batch, "the statistics of the batch")
     real = compute_dtype(x.dtype)  # a variance may not fit half
-    inputs = (
-        g.cast(x, real),
-        *_affine(g, real, weight, bias, x.shape[1]),
-        *(g.cast(each, real) for each in running),
-    )
+    inputs = [g.cast(x, real), *_affine(g, real, weight, bias, x.shape[1])]
+    inputs += [g.cast(each, real) for each in running]
     return g.narrowed(g.add("BatchNormalization", *inputs, epsilon=float(eps)), x.dtype)
 
 
 @writes(instance_norm)
 def write_instance_norm(g: Graph, y: Tensor, x: Tensor, weight: Any, bias: Any, *rest: Any) -> str:
-    return g.add(
-        "InstanceNormalization", x, *_affine(g, x.dtype, weight, bias, x.shape[1]), epsilon=float(rest[-1])
-    )
+    affine = _affine(g, x.dtype, weight, bias, x.shape[1])
+    return g.add("InstanceNormalization", x, *affine, epsilon=float(rest[-1]))
 
 
 @writes(group_norm)
 def write_group_norm(g: Graph, y: Tensor, x: Tensor, weight: Any, bias: Any, groups: int, eps: float) -> str:
     rows = g.reshape(x, len(x), groups, x.size // len(x) // groups)
-    name = g.reshape(
-        g.add("InstanceNormalization", rows, *_affine(g, x.dtype, None, None, groups), epsilon=float(eps)),
-        *x.shape,
-    )
+    neutral = _affine(g, x.dtype, None, None, groups)
+    name = g.reshape(g.add("InstanceNormalization", rows, *neutral, epsilon=float(eps)), *x.shape)
     for kind, parameter in ("Mul", weight), ("Add", bias):
         if parameter is not None:
             name = g.add(kind, name, g.reshape(g.cast(parameter, x.dtype), -1, *(1,) * (x.ndim - 2)))
@@ -129,13 +121,8 @@ def write_group_norm(g: Graph, y: Tensor, x: Tensor, weight: Any, bias: Any, gro
 
 @writes(layer_norm)
 def write_layer_norm(g: Graph, y: Tensor, x: Tensor, weight: Any, bias: Any, shape: Any, eps: float) -> str:
-    return g.add(
-        "LayerNormalization",
-        x,
-        *_affine(g, x.dtype, weight, bias, shape),
-        axis=-len(shape),
-        epsilon=float(eps),
-    )
+    affine = _affine(g, x.dtype, weight, bias, shape)
+    return g.add("LayerNormalization", x, *affine, axis=-len(shape), epsilon=float(eps))
 
 
 @writes(rms_norm)
