@@ -11,31 +11,23 @@ from ..data.sheet import code_pages_for, encoding_of
 from ..files import reading
 from .run_folder import Stored
 
+_Load = Callable[[argparse.Namespace], Splits]
 
-def load_as_at_first(
-    load: Callable[[argparse.Namespace], Splits], options: argparse.Namespace, stored: Stored
-) -> Splits:
+
+def load_as_at_first(load: _Load, options: argparse.Namespace, stored: Stored) -> Splits:
     metadata = stored.metadata
     if "columns" in metadata:
-        return _table(
-            load, options, Columns.from_json(metadata["columns"]), metadata.get("class_names", "[]")
-        )
+        return _table(load, options, metadata)
     splits = load(options)
-    return (
-        _pictures(splits, Preprocessing.from_json(metadata["preprocessing"]))
-        if "preprocessing" in metadata
-        else splits
-    )
+    if "preprocessing" in metadata:
+        return _pictures(splits, Preprocessing.from_json(metadata["preprocessing"]))
+    return splits
 
 
-def _table(
-    load: Callable[[argparse.Namespace], Splits],
-    options: argparse.Namespace,
-    first: Columns,
-    class_names: str,
-) -> Splits:
+def _table(load: _Load, options: argparse.Namespace, metadata: dict[str, str]) -> Splits:
     """The stored names tell the code page, and which columns were text."""
-    words = [*first._words, *json.loads(class_names)]
+    first = Columns.from_json(metadata["columns"])
+    words = [*first._words, *json.loads(metadata.get("class_names", "[]"))]
     if options.target and not options.encoding and code_pages_for(words) != code_pages_for(()):
         with reading(Path(options.data)) as file:
             name = encoding_of(file.read(), words)

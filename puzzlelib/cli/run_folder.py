@@ -19,12 +19,8 @@ from ..training.checkpoints import finite_state
 from ..training.meter import Epoch
 from .catalog import MODELS, build, expect_published
 
-WEIGHTS, METRICS, CHECKPOINT, OPTIONS = (
-    "model.safetensors",
-    "metrics.csv",
-    "checkpoint.safetensors",
-    "run.json",
-)
+WEIGHTS, CHECKPOINT = "model.safetensors", "checkpoint.safetensors"
+METRICS, OPTIONS = "metrics.csv", "run.json"
 _REPORT = "confusion.csv", "confusion.png", "curves.png", "filters.png"
 _OPTIONS_VERSION = 1
 _LARGEST_OPTIONS = 64 << 20

@@ -16,11 +16,8 @@ _A_PATH = re.compile(r"\.{0,2}/")
 
 def _cell(value: object) -> object:
     """An apostrophe in front is the mark for text that every spreadsheet knows."""
-    return (
-        f"'{value}"
-        if isinstance(value, str) and _REWRITTEN.match(value) and not _A_PATH.match(value)
-        else value
-    )
+    is_at_risk = isinstance(value, str) and _REWRITTEN.match(value) and not _A_PATH.match(value)
+    return f"'{value}" if is_at_risk else value
 
 
 def write_csv(path: Path, rows: Iterable[Sequence[object]]) -> None:

@@ -21,9 +21,8 @@ def crossEntropy(
 ) -> tuple[Tensor, Tensor]:
     loss, saved = kernels.cross_entropy(scores, labels, weight=weights, reduction="sum")
     upstream = full((), -1 / len(scores), loss.dtype, driver=scores.driver)
-    return into(error, loss / math.prod(scores.shape[2:])), kernels.cross_entropy_backward(
-        upstream, scores, labels, saved
-    )
+    error = into(error, loss / math.prod(scores.shape[2:]))
+    return error, kernels.cross_entropy_backward(upstream, scores, labels, saved)
 
 
 @adapter
@@ -50,13 +49,8 @@ def bceKer(
 def hingeKer(
     scores: Tensor, labels: Tensor, totalError: Tensor, grad: Tensor, numsamples: int, numcases: int
 ) -> None:
-    _deliver(
-        kernels.hinge(scores, labels, reduction="sum"),
-        totalError,
-        1 / numcases,
-        (grad,),
-        1 / numsamples / numcases,
-    )
+    results = kernels.hinge(scores, labels, reduction="sum")
+    _deliver(results, totalError, 1 / numcases, (grad,), 1 / numsamples / numcases)
 
 
 @adapter

@@ -179,21 +179,15 @@ def conv2dbenchmark(
     if ConvMode(mode) is not ConvMode.conv:
         raise ArgumentError("benchmark the convolution whose backward-data pass this transposed one is")
     found = benchmark_conv(datashape, Wshape, stride, pad, exhaustive=exhaustive)
-    passes: Any = (
-        ("conv", ConvFwdAlgo),
-        ("conv_backward_weights", ConvBwdFilterAlgo),
-        ("conv_backward_data", ConvBwdDataAlgo),
-    )
-    return tuple(
-        [
-            ConvPerf(
-                next((x for x in kind if x.name.lower() == each.name.lower()), None),
-                each.seconds * 1e3,
-                each.workspace,
-            )
-            for each in found[which][:algoCount]
-        ]
-        for which, kind in passes
+
+    def listed(which: str, kind: Any) -> list[ConvPerf]:
+        algos, fastest = {each.name.lower(): each for each in kind}, found[which][:algoCount]
+        return [ConvPerf(algos.get(x.name.lower()), x.seconds * 1e3, x.workspace) for x in fastest]
+
+    return (
+        listed("conv", ConvFwdAlgo),
+        listed("conv_backward_weights", ConvBwdFilterAlgo),
+        listed("conv_backward_data", ConvBwdDataAlgo),
     )
 
 
@@ -274,10 +268,8 @@ def deriveBatchNormShape(data: Tensor) -> Shape:
 
 
 def _as_ours(data: Tensor, mode: BatchNormMode, tensors: Sequence[Tensor]) -> list[Tensor]:
-    return [
-        each.reshape(data.shape[1 : 2 if BatchNormMode(mode) is BatchNormMode.spatial else None])
-        for each in tensors
-    ]
+    shape = data.shape[1:2] if BatchNormMode(mode) is BatchNormMode.spatial else data.shape[1:]
+    return [each.reshape(shape) for each in tensors]
 
 
 @adapter
@@ -294,17 +286,8 @@ def batchNorm2d(
     out: Out = None,
 ) -> Any:
     mean, var, weight, bias = _as_ours(data, mode, (mean, var, scale, bias))
-    y, *saved = dispatch.batch_norm(
-        data,
-        mean,
-        var,
-        weight,
-        bias,
-        not test,
-        factor,
-        epsilon,
-        BatchNormMode(mode) is BatchNormMode.perActivation,
-    )
+    per_activation = BatchNormMode(mode) is BatchNormMode.perActivation
+    y, *saved = dispatch.batch_norm(data, mean, var, weight, bias, not test, factor, epsilon, per_activation)
     return into(out, y) if test else (into(out, y), *(each.reshape(scale.shape) for each in saved))
 
 

@@ -96,11 +96,8 @@ def backwardDataRnn(
     initcells: Tensor | None = None,
 ) -> tuple[Any, ...]:
     dx, dh, dc, *trainReserve.gradients = dispatch.rnn_backward(grad, None, None, trainReserve.saved)
-    return (
-        dx,
-        trainReserve,
-        *(each for each, state in ((dh, inithidden), (dc, initcells)) if state is not None),
-    )
+    of_states = (each for each, state in ((dh, inithidden), (dc, initcells)) if state is not None)
+    return dx, trainReserve, *of_states
 
 
 @adapter

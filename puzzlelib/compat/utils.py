@@ -61,11 +61,9 @@ def tile(ary: Tensor, repeats: int, axis: int) -> Tensor:
 @adapter
 def transpose(tensor: Tensor, axes: Any = None, out: Tensor | None = None) -> Tensor:
     """Also CLBlas's, whose second argument is `out`."""
-    return (
-        kernels.transpose(tensor, None, axes)
-        if isinstance(axes, Tensor)
-        else kernels.transpose(tensor, axes, out)
-    )
+    if isinstance(axes, Tensor):
+        axes, out = None, axes
+    return kernels.transpose(tensor, axes, out)
 
 
 @adapter

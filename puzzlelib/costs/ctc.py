@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..errors import OutOfRangeError
 from ..kernels.launch import expect_floats
@@ -39,9 +40,7 @@ class CTCLoss(Cost):
         batch = log_probs.reshape(len(log_probs), 1, log_probs.shape[1])
         return ctc_loss(batch, labels, *(each.reshape(-1) for each in lengths), *settings).reshape(())
 
-    def _check_labels(
-        self, targets: np.ndarray[Any, Any], lengths: np.ndarray[Any, Any], classes: int
-    ) -> None:
+    def _check_labels(self, targets: NDArray[Any], lengths: NDArray[Any], classes: int) -> None:
         """Those that count. What else is wrong, the kernel names."""
         if targets.dtype.kind not in "iu" or lengths.dtype.kind not in "iu":
             return

@@ -55,20 +55,15 @@ class Trial:
                 results = provider(*args, **self._kwargs)
                 if provider.__name__ == "rnn" and results[3]:  # both passes go to one provider
                     results = *results[:3], *rnn_backward(*results)
-            return [
-                each
-                for each in (results if isinstance(results, tuple) else [results])
-                if isinstance(each, Tensor)
-            ]
+            results = results if isinstance(results, tuple) else [results]
+            return [each for each in results if isinstance(each, Tensor)]
 
         return run
 
     def fault(self, driver: Driver) -> Exception | None:
         """Why MIOpen must not have this call."""
-        debug, driver.runtime.debug = (
-            driver.runtime.debug,
-            True,
-        )  # NaN in fresh memory shows what is left unwritten
+        debug = driver.runtime.debug
+        driver.runtime.debug = True  # NaN in fresh memory shows what is left unwritten
         try:
             with untraced():
                 theirs = self.prepared(self.miopen, driver)()

@@ -130,15 +130,8 @@ class _Images:
         with calling(x.driver, self._label) as call:
             call.run(
                 "BatchNormalizationForwardTraining",
-                *(
-                    self._mode,
-                    ONE,
-                    ZERO,
-                    *call.reads(x),
-                    *call.writes(y),
-                    *call.reads(weight),
-                    call.input(bias),
-                ),
+                *(self._mode, ONE, ZERO),
+                *(*call.reads(x), *call.writes(y), *call.reads(weight), call.input(bias)),
                 *(1.0, call.output(unused, is_read=True), call.output(unbiased, is_read=True)),
                 *(eps, call.output(mean), call.output(inverse_std)),
             )

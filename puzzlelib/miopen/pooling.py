@@ -64,9 +64,8 @@ def avg_pool(
 ) -> Tensor:
     expect_floats(x=x)
     mode = _average(count_include_pad, divisor_override)
-    return _pool_of(x, x.shape, (kernel_size, stride, padding, 1), ceil_mode, mode).forward(
-        x, None, "avg_pool"
-    )
+    pool = _pool_of(x, x.shape, (kernel_size, stride, padding, 1), ceil_mode, mode)
+    return pool.forward(x, None, "avg_pool")
 
 
 def avg_pool_backward(

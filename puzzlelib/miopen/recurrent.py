@@ -143,11 +143,8 @@ def rnn_backward(
     with calling(x.driver, "rnn_backward") as call:
         net = _Net(call, layout, x, flat)
         y, initial = (net.outputs, call.input(saved.y)), net.reads_states(saved.h0, saved.c0)
-        spaces = (
-            *net.workspace(),
-            call.input(reserve),
-            reserve.nbytes,
-        )  # the first call fills them for the second
+        # The first call fills them for the second.
+        spaces = *net.workspace(), call.input(reserve), reserve.nbytes
         call.run(
             "RNNBackwardData",
             *(*net.head, *y, net.outputs, call.input(dy), *net.reads_states(dh_n, dc_n), *call.reads(flat)),
@@ -155,16 +152,8 @@ def rnn_backward(
         )
         if any(wanted[3:]):
             gradient = call.describe(flat.shape), call.output(dflat, is_read=True)
-            call.run(
-                "RNNBackwardWeights",
-                *net.head,
-                net.inputs,
-                call.input(x),
-                *initial[:2],
-                *y,
-                *gradient,
-                *spaces,
-            )
+            inputs = net.inputs, call.input(x), *initial[:2]
+            call.run("RNNBackwardWeights", *net.head, *inputs, *y, *gradient, *spaces)
     firsts = (each if flag else None for each, flag in zip((dx, dh, dc), wanted, strict=False))
     return *firsts, *layout.unpack(dflat, wanted[3:])
 

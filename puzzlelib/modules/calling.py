@@ -134,11 +134,9 @@ class _Running:
 
 def released(tensor: Tensor) -> Tensor:
     """Without a record that leads only to probes. Keeping the Tensor would keep that call's memory."""
-    return (
-        tensor.detach()
-        if (tensor._source or tensor._would_record) and not reaches_leaf(edge_of(tensor))
-        else tensor
-    )
+    if (tensor._source or tensor._would_record) and not reaches_leaf(edge_of(tensor)):
+        return tensor.detach()
+    return tensor
 
 
 def _in_declared_order(module: Calls, kwargs: dict[str, Any]) -> tuple[Any, ...]:

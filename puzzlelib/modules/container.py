@@ -38,11 +38,9 @@ class ModuleList(Module):
     @overload
     def __getitem__(self, index: slice) -> "ModuleList": ...
     def __getitem__(self, index: int | slice) -> Module:
-        return (
-            self._part(dict(list(self._own_attributes(Module))[index]))
-            if isinstance(index, slice)
-            else self._at(index)[1]
-        )
+        if isinstance(index, slice):
+            return self._part(dict(list(self._own_attributes(Module))[index]))
+        return self._at(index)[1]
 
     def __setitem__(self, index: int, module: Module) -> None:
         self.add_module(self._at(index)[0], module)

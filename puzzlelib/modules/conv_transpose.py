@@ -43,25 +43,15 @@ class _ConvTranspose(ConvBase):
                 f"expected {self.in_channels} input channels, got {x.shape[1]} in shape {x.shape}"
             )
         padding = per_axis("padding", self.padding, self._rank, least=0)  # type: ignore[arg-type]
-        axes = zip(
-            x.shape[2:],
-            self.stride,
-            padding,
-            self.dilation,
-            self.kernel_size,
-            self.output_padding,
-            strict=True,
-        )
+        window = self.stride, padding, self.dilation, self.kernel_size, self.output_padding
         sizes = [
             (n - 1) * step - 2 * pad + spacing * (taps - 1) + extra + 1
-            for n, step, pad, spacing, taps, extra in axes
+            for n, step, pad, spacing, taps, extra in zip(x.shape[2:], *window, strict=True)
         ]
         if min(*sizes, *x.shape[2:]) < 1:
             raise ArgumentError(f"an input of shape {x.shape} leaves no output inside the padding {padding}")
-        shape, geometry = (
-            (len(x), self.out_channels, *sizes),
-            (self.stride, padding, self.dilation, self.groups),
-        )
+        shape = len(x), self.out_channels, *sizes
+        geometry = self.stride, padding, self.dilation, self.groups
         return conv_transpose(x, self.weight, self.bias, shape, *geometry)
 
 

@@ -32,10 +32,8 @@ class GroupLinear(Module):
         self.groups = count("groups", groups)
         self.in_features = count("in_features", in_features)
         self.out_features = count("out_features", out_features)
-        self.inmode, self.wmode = (
-            one_of("inmode", inmode, ("full", "one")),
-            one_of("wmode", wmode, ("full", "one")),
-        )
+        self.inmode = one_of("inmode", inmode, ("full", "one"))
+        self.wmode = one_of("wmode", wmode, ("full", "one"))
         self.batch_dim = one_of("batch_dim", batch_dim, (0, 1))
         if inmode == wmode == "one" and groups > 1:
             raise ArgumentError("with one input and one weight all groups would be equal: use Linear")

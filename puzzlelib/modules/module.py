@@ -33,13 +33,7 @@ class Module(Calls):
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
         module = super().__new__(cls)  # so that nothing depends on a call of super().__init__()
-        vars(module).update(
-            training=True,
-            _buffers={},
-            _pre_hooks={},
-            _forward_hooks={},
-            _backward_hooks={},
-        )
+        vars(module).update(training=True, _buffers={}, _pre_hooks={}, _forward_hooks={}, _backward_hooks={})
         return module
 
     training: bool

@@ -59,9 +59,8 @@ def checked_load(
 
     def load() -> Mismatch:
         for key, *_ in stored:
-            tensors[key].driver.runtime.upload(
-                tensors[key], arrays[key].astype(tensors[key].dtype, copy=False)
-            )
+            tensor = tensors[key]
+            tensor.driver.runtime.upload(tensor, arrays[key].astype(tensor.dtype, copy=False))
         return mismatch
 
     return load

@@ -1,7 +1,7 @@
 """Gradient clipping, as in torch.nn.utils."""
 
 from collections.abc import Iterable
-from typing import Literal
+from typing import Any, Literal
 
 from ..errors import DTypeError
 from ..kernels.updates import gradients
@@ -32,9 +32,8 @@ def clip_grad_value_(parameters: Tensor | Iterable[Tensor], clip_value: float) -
 
 def _gradients(parameters: Tensor | Iterable[Tensor]) -> list[Tensor]:
     one = isinstance(parameters, Tensor) or not isinstance(parameters, Iterable)
-    members = [parameters] if one else list(parameters)
-    tensors = [member for member in members if isinstance(member, Tensor)]
-    if len(tensors) < len(members):
-        other = next(member for member in members if not isinstance(member, Tensor))
-        raise DTypeError(f"clipping takes net.parameters() or Tensors, got a {type(other).__name__}")
-    return gradients_of(tensors)
+    members: list[Any] = [parameters] if one else list(parameters)
+    for member in members:
+        if not isinstance(member, Tensor):
+            raise DTypeError(f"clipping takes net.parameters() or Tensors, got a {type(member).__name__}")
+    return gradients_of(members)

@@ -67,13 +67,11 @@ def output_moment(layer: Linear | Conv2d, dy: Tensor, block_size: int) -> Moment
     features = len(layer.weight)
     shape = factor_shape(features, block_size)
     if isinstance(layer, Linear):
-        return _moment(
-            View(dy, (dy.size // features, features), (features, 1)), 1, shape, False, _samples(dy, 1)
-        )
+        rows = View(dy, (dy.size // features, features), (features, 1))
+        return _moment(rows, 1, shape, False, _samples(dy, 1))
     pixels, samples = math.prod(dy.shape[-2:]), _samples(dy, 3)
-    return _moment(
-        View(dy, (samples, pixels, features), (features * pixels, 1, pixels)), 2, shape, False, samples
-    )
+    rows = View(dy, (samples, pixels, features), (features * pixels, 1, pixels))
+    return _moment(rows, 2, shape, False, samples)
 
 
 def _samples(x: Tensor, axes_of_one: int) -> int:
@@ -85,10 +83,8 @@ def _moment(source: View, row_axes: int, shape: Shape, has_ones: bool, samples: 
     outer, inner = source.shape[:row_axes], source.shape[row_axes:]
     count, features, width = math.prod(outer), math.prod(inner), math.prod(shape[:2])
     rows = source.tensor._new((count, width), compute_dtype(source.tensor.dtype))
-    assign(
-        View(rows, source.shape, (*contiguous_strides((*outer, width))[:-1], *contiguous_strides(inner))),
-        source,
-    )
+    strides = *contiguous_strides((*outer, width))[:-1], *contiguous_strides(inner)
+    assign(View(rows, source.shape, strides), source)
     rows[:, features:] = 0
     rows[:, features : features + has_ones] = 1
     blocks = rows._view((count, *shape[:2]))

@@ -121,10 +121,8 @@ class KFAC(FusedOptimizer):
     def _refresh(self, layer: Linear | Conv2d, group: Group) -> None:
         if (layer.weight, 0) not in self._moments:
             return
-        own, (inputs, outputs) = (
-            self.state[layer.weight],
-            (self._moments[layer.weight, side] for side in (0, 1)),
-        )
+        own = self.state[layer.weight]
+        inputs, outputs = (self._moments[layer.weight, side] for side in (0, 1))
         # A sample's own gradient is as many times that of the mean as there are samples.
         weight = (outputs.samples / self._loss_scale) ** 2 / outputs.rows
         factors, kept = [inputs.total / inputs.samples, outputs.total * weight], group["factor_decay"]

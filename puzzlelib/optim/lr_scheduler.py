@@ -289,15 +289,10 @@ class OneCycleLR(LRScheduler):
             raise ArgumentError(f"anneal_strategy is 'cos' or 'linear', got {anneal_strategy!r}")
         if cycle_momentum and not optimizer.defaults.keys() & {"momentum", "betas"}:
             raise ArgumentError(f"{type(optimizer).__name__} has no momentum: pass cycle_momentum=False")
-        self.total_steps, self.pct_start = (
-            count("total_steps", total_steps),
-            _number("pct_start", pct_start, 1),
-        )
-        self.anneal_strategy, self.three_phase, self.cycle_momentum = (
-            anneal_strategy,
-            three_phase,
-            cycle_momentum,
-        )
+        self.total_steps = count("total_steps", total_steps)
+        self.pct_start = _number("pct_start", pct_start, 1)
+        self.anneal_strategy, self.three_phase = anneal_strategy, three_phase
+        self.cycle_momentum = cycle_momentum
 
         given = {"max_lr": max_lr}
         if cycle_momentum:
@@ -437,10 +432,8 @@ def _number(name: str, value: float, most: float = math.inf, positive: bool = Fa
     if not isinstance(value, Real):
         raise DTypeError(f"{name} must be a number, got {value!r}")
     if not 0 <= value <= most or (positive and value == 0):
-        bounds = ("above 0" if positive else "0 or more") + (
-            f" and at most {most}" if most < math.inf else ""
-        )
-        raise ArgumentError(f"{name} must be {bounds}, got {value}")
+        limit = f" and at most {most}" if most < math.inf else ""
+        raise ArgumentError(f"{name} must be {'above 0' if positive else '0 or more'}{limit}, got {value}")
     return float(value)
 
 

@@ -118,11 +118,8 @@ def _encoded(value: Any, place: str, arrays: dict[str, NDArray[Any]]) -> Any:
         arrays[place] = np.asarray(value)
         return {"array" if isinstance(value, np.ndarray) else "scalar": place}
     if isinstance(value, dict):
-        return {
-            "dict": [
-                [key, _encoded(each, f"{place}/{key}".lstrip("/"), arrays)] for key, each in value.items()
-            ]
-        }
+        pairs = [[key, _encoded(each, f"{place}/{key}".lstrip("/"), arrays)] for key, each in value.items()]
+        return {"dict": pairs}
     if isinstance(value, list | tuple):
         items = [_encoded(each, f"{place}/{index}", arrays) for index, each in enumerate(value)]
         return items if isinstance(value, list) else {"tuple": items}

@@ -5,7 +5,7 @@ import sys
 import time
 import warnings
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -57,16 +57,11 @@ class Run:
         self._stepper, self._world, self._train, self._val = stepper, stepper.world, train, val
         self._settings, self._history = settings, history
         self._saved_at = time.monotonic()
-        plan = (
-            len(train),
-            0 if val is None else len(val),
-            settings.batch_size,
-            settings.accumulate,
-            settings.epochs,
-        )
+        sizes = len(train), 0 if val is None else len(val)
+        plan = *sizes, settings.batch_size, settings.accumulate, settings.epochs, settings.shuffle
         # Without a use for one, no number is drawn, so that fit has the dropout of its steps.
         seed = next_stream() if settings.shuffle or hasattr(train, "reseed") else upcoming_stream()
-        own = (*plan, settings.shuffle), isinstance(train, Arrays) and train.fingerprint(), seed
+        own = plan, isinstance(train, Arrays) and train.fingerprint(), seed
         plans, fingerprints, seeds = zip(*self._world.exchange("the start of fit", own), strict=True)
         if len(set(plans)) > 1:
             raise ArgumentError("all ranks must call fit with the same data, batch size and number of epochs")
@@ -209,15 +204,9 @@ class Run:
     def _save(self, path: Path, meter: Any, seconds: float) -> None:
         meters = self._world.exchange("a checkpoint", meter.totals()) if meter else []
         if self._world.rank == 0:
-            position = asdict(self._position) | {
-                "seconds": self._position.seconds + seconds,
-                "meters": meters,
-            }
-            progress = {
-                "data": self._data(),
-                "position": position,
-                "history": list(map(asdict, self._history)),
-            }
+            position = replace(self._position, seconds=self._position.seconds + seconds, meters=meters)
+            history = list(map(asdict, self._history))
+            progress = {"data": self._data(), "position": asdict(position), "history": history}
             with turn_of(self._stepper.net):
                 captured = checkpoints.capture(self._stepper)
             checkpoints.write(path, captured | progress)

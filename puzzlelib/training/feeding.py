@@ -27,11 +27,9 @@ def for_each_update(
     def sent(x: Any) -> Any:
         if isinstance(x, tuple):
             return tuple(map(sent, x))
-        return (
-            map_tensors(Tensor.copy, x)
-            if isinstance(x, Tensor | WithFeatures)
-            else upload(x, *placement, pixels=True)
-        )
+        if isinstance(x, Tensor | WithFeatures):
+            return map_tensors(Tensor.copy, x)
+        return upload(x, *placement, pixels=True)
 
     announced = (indices for update in updates for indices in update.pieces)
     counts = itertools.chain([1 + _AHEAD], itertools.repeat(1))

@@ -126,10 +126,8 @@ class Meter:
             totals = self._joined(samples, [each.array for each in downloads])
             self._latest, self._reading = self.result([totals]), None
         if self._reading is None:
-            self._reading = (
-                self._samples,
-                [total.driver.runtime.start_download(total) for total in self._totals],
-            )
+            downloads = [total.driver.runtime.start_download(total) for total in self._totals]
+            self._reading = self._samples, downloads
         return self._latest
 
     @property

@@ -50,16 +50,12 @@ class _Bucket:
 def _buckets(parameters: Sequence[Tensor]) -> list[_Bucket]:
     """The last layers first, whose gradients are the first to be ready."""
     groups: list[list[Tensor]] = []
-    size = 0
+    size, open_kind = 0, None
     for parameter in reversed(parameters):
         kind = parameter.driver, compute_dtype(parameter.dtype)
-        if (
-            not groups
-            or size >= _BUCKET_BYTES
-            or kind != (groups[-1][0].driver, compute_dtype(groups[-1][0].dtype))
-        ):
+        if size >= _BUCKET_BYTES or kind != open_kind:
             groups.append([])
-            size = 0
+            size, open_kind = 0, kind
         groups[-1].append(parameter)
         size += parameter.nbytes
     return list(map(_Bucket, groups))

@@ -49,11 +49,8 @@ def _norm(layer: nn.Module, affine: bool) -> nn.Module:
 def _recurrent(s: Any) -> nn.Module:
     kind: Any = {"lstm": nn.LSTM, "gru": nn.GRU}.get(s.mode)
     options = {"bidirectional": s.direction == "bi", "dropout": getattr(s, "dropout", 0) * (s.layers > 1)}
-    stack = (
-        kind(s.insize, s.hsize, s.layers, **options)
-        if kind
-        else nn.RNN(s.insize, s.hsize, s.layers, s.mode, **options)
-    )
+    sizes = s.insize, s.hsize, s.layers
+    stack = kind(*sizes, **options) if kind else nn.RNN(*sizes, s.mode, **options)
     return Recurrent(stack, s.getSequences)
 
 
@@ -107,8 +104,7 @@ _LAYERS: dict[str, Callable[..., Any]] = {
     ),
     "KMaxPool": lambda s: nn.KMaxPool(s.topk, s.axis),
     "CrossMapLRN": lambda s: Apply(
-        "CrossMapLRN",
-        lambda x: lrn(x, s.N, Response(s.alpha, s.beta, s.K), "cross", None),
+        "CrossMapLRN", lambda x: lrn(x, s.N, Response(s.alpha, s.beta, s.K), "cross", None)
     ),
     "MapLRN": lambda s: nn.MapLRN(s.N, s.alpha, s.beta, s.K),
     "LCN": lambda s: nn.LCN(s.N, s.alpha, s.beta, s.K, s.includePad),

@@ -71,20 +71,15 @@ class _Reader:
         return Checkpoint(self._path, dict(layers), blueprint)
 
     def _member(self, group: Any, name: str, kind: type) -> Any:
-        if not isinstance(group.get(name, getlink=True), self._h5py.HardLink) or not isinstance(
-            group[name], kind
-        ):
+        is_here = isinstance(group.get(name, getlink=True), self._h5py.HardLink)
+        if not is_here or not isinstance(group[name], kind):
             raise ValueError(f"{name} is a link to another place, or of the wrong kind")
         return group[name]
 
     def _dataset(self, group: Any, name: str, shape: tuple[int, ...] | None = None) -> Any:
         dataset = self._member(group, name, self._h5py.Dataset)
-        if (
-            dataset.is_virtual
-            or dataset.external
-            or dataset.shape is None
-            or shape not in (None, dataset.shape)
-        ):
+        is_elsewhere = dataset.is_virtual or dataset.external
+        if is_elsewhere or dataset.shape is None or shape not in (None, dataset.shape):
             raise ValueError(f"{name} has its data in another file, or the wrong shape")
         self._claimed += max(dataset.nbytes, dataset.dtype.itemsize * math.prod(dataset.chunks or ()))
         expect_room(self._path, self._claimed)

@@ -67,10 +67,8 @@ class Wired(nn.Module):
         self._parents, self._inputs, self._outputs = parents, inputs, outputs
 
     def forward(self, x: Any) -> Any:
-        given, values = (
-            dict(zip(self._inputs, [x] if len(self._inputs) == 1 else x, strict=True)),
-            dict[str, Any](),
-        )
+        given = dict(zip(self._inputs, [x] if len(self._inputs) == 1 else x, strict=True))
+        values: dict[str, Any] = {}
         for name, parents in self._parents.items():
             if name not in given:
                 parts = [

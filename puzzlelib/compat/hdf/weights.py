@@ -61,11 +61,9 @@ def _matched(net: nn.Module, checkpoint: Checkpoint) -> list[tuple[str, nn.Modul
         parts = path.removesuffix("stack").rstrip(".").split(".")
         return "_".join(child_name(part).rstrip("_") for part in (parts[-1:] if is_short else parts))
 
-    for is_short in False, True:
-        theirs = {spelling(name, False): name for name in names}
-        if sorted(spelling(path, is_short) for path, _ in ours) == sorted(theirs) and len(theirs) == len(
-            names
-        ):
+    theirs = {spelling(name, False): name for name in names}
+    for is_short in (False, True) if len(theirs) == len(names) else ():
+        if sorted(spelling(path, is_short) for path, _ in ours) == sorted(theirs):
             return [(path, layer, theirs[spelling(path, is_short)]) for path, layer in ours]
     # Variables are numbered as the net was walked, which tells the order unless some are shared.
     numbers = {

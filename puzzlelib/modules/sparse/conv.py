@@ -104,14 +104,11 @@ class _SparseConv(WindowLayer):
         return y
 
     def extra_repr(self) -> str:
-        ones, text = (
-            (1,) * self._rank,
-            f"{self.in_channels}, {self.out_channels}, kernel_size={self.kernel_size}",
-        )
+        ones = (1,) * self._rank
+        text = f"{self.in_channels}, {self.out_channels}, kernel_size={self.kernel_size}"
         text += unusual(self, stride=ones, padding=(0,) * self._rank, dilation=ones, groups=1)
-        return (
-            text + (", bias=False" if self.bias is None else "") + unusual(self, indice_key=None, algo=None)
-        )
+        text += ", bias=False" if self.bias is None else ""
+        return text + unusual(self, indice_key=None, algo=None)
 
 
 @fuse
