@@ -55,15 +55,13 @@ class _Observer(Interceptor):
         name = function.__name__ if inspect.isfunction(function) else ""
         check, case = all_checks().get(name), Case(*args, **kwargs)
         if check and check.flops and name not in _MADE_OF_PRODUCTS:
-            dtype = tensor_of(
-                next(x for x in (*args, *kwargs.values()) if isinstance(x, Tensor | View))
-            ).dtype
+            first = next(x for x in (*args, *kwargs.values()) if isinstance(x, Tensor | View))
             if name in _STRIDED_OPERANDS:
                 check, case = with_strides(check), _with_own_strides(function, case, _STRIDED_OPERANDS[name])
             assert check.flops
             case = case.map(lambda x: normal(*x.shape), Tensor)
             case = case.map(Scene.of, Rulebook)
-            self.calls.append(Call(check, case, dtype, case.into(check.flops), []))
+            self.calls.append(Call(check, case, tensor_of(first).dtype, case.into(check.flops), []))
         return NotImplemented
 
 
@@ -84,10 +82,8 @@ def observe(net: Module, inputs: tuple[Any, ...], with_contests: bool) -> tuple[
         outputs = [tensor for tensor in tensors_in(output) if reaches_leaf(edge_of(tensor))]
         if net.training and outputs:
             backward(outputs, [ones(each.shape, each.dtype, driver=driver) for each in outputs])
-
-    return list(_tunable(observer.calls, driver)), sorted(
-        observer.contests.values(), key=lambda each: -each.size
-    )
+    contests = sorted(observer.contests.values(), key=lambda each: -each.size)
+    return list(_tunable(observer.calls, driver)), contests
 
 
 def _tunable(observed: list[Call], driver: Driver) -> Iterator[Call]:

@@ -65,7 +65,7 @@ def _matched(net: nn.Module, checkpoint: Checkpoint) -> list[tuple[str, nn.Modul
     for is_short in (False, True) if len(theirs) == len(names) else ():
         if sorted(spelling(path, is_short) for path, _ in ours) == sorted(theirs):
             return [(path, layer, theirs[spelling(path, is_short)]) for path, layer in ours]
-    # Variables are numbered as the net was walked, which tells the order unless some are shared.
+    # Variables are numbered layer by layer, which tells the order unless some are shared.
     numbers = {
         name: [each.number for each in own.values() if each.number is not None]
         for name, own in checkpoint.layers.items()

@@ -15,56 +15,43 @@ from .declared import DECLARED
 from .node import Node, Run, Value, number, operator, plain, refuse_if
 
 
-def _enter(name: str, device: Run, host: Run | None = None, *, floats: bool = False, **defaults: Any) -> None:
-    """`device` gets the inputs, then the attributes in the order of `defaults`."""
-
-    def build(node: Node) -> Run:
-        if floats:
-            node.expect_floats()
-        attributes = [node.get(key, default) for key, default in defaults.items()]
-        function = host if node.on_host and host else device
-        return lambda *inputs: function(*inputs, *attributes)
-
-    operator(name, also_on_host=host is not None)(build)
-
-
-def _decompose(name: str, *functions: Run, **options: Any) -> None:
+def _decompose(name: str, function: Run, **options: Any) -> None:
     """As several operations, until a record has a kernel for it."""
     if name not in DECLARED:
-        _enter(name, *functions, **options)
+        plain(name, **options)(function)
 
 
 def _of_many(function: Run) -> Run:
     return lambda *inputs: functools.reduce(function, inputs)
 
 
-def _hard_sigmoid(x: Tensor, alpha: float, beta: float) -> Tensor:
+def _hard_sigmoid(x: Tensor, alpha: float = 0.2, beta: float = 0.5) -> Tensor:
     return hardtanh(x * alpha + beta, 0, 1)
 
 
-def _shrink(x: Tensor, bias: float, limit: float) -> Tensor:
-    return where(x < -limit, x + bias, where(x > limit, x - bias, 0))
+def _shrink(x: Tensor, bias: float = 0.0, lambd: float = 0.5) -> Tensor:
+    return where(x < -lambd, x + bias, where(x > lambd, x - bias, 0))
 
 
 # OpenCL's tanh may stop short of 1, and the cube in a GELU would magnify the gradient that this leaves.
-_enter("Tanh", lambda x: hardtanh(x, -20, 20).tanh())
-_enter("Sum", _of_many(add))
-_enter("Mean", lambda *inputs: functools.reduce(add, inputs) / len(inputs))
-_enter("Max", _of_many(maximum), _of_many(np.maximum))
-_enter("Min", _of_many(minimum), _of_many(np.minimum))
+plain("Tanh")(lambda x: hardtanh(x, -20, 20).tanh())
+plain("Sum")(_of_many(add))
+plain("Mean")(lambda *inputs: functools.reduce(add, inputs) / len(inputs))
+plain("Max", for_arrays=_of_many(np.maximum))(_of_many(maximum))
+plain("Min", for_arrays=_of_many(np.minimum))(_of_many(minimum))
 _decompose("Reciprocal", lambda x: 1 / x)
-_decompose("Sign", lambda x: where(x > 0, 1, where(x < 0, -1, where(x == 0, 0, x))), np.sign)
+_decompose("Sign", lambda x: where(x > 0, 1, where(x < 0, -1, where(x == 0, 0, x))), for_arrays=np.sign)
 _decompose("PRelu", lambda x, slope: where(x < 0, x * slope, x))
-_decompose("Celu", lambda x, alpha: elu(x / alpha) * alpha, alpha=1.0)
-_decompose("Selu", lambda x, a, gamma: elu(x, a) * gamma, alpha=1.6732631921768188, gamma=1.0507010221481323)
-_decompose("ThresholdedRelu", lambda x, alpha: where(x > alpha, x, 0), alpha=1.0)
-_decompose("HardSigmoid", _hard_sigmoid, alpha=0.2, beta=0.5)
+_decompose("Celu", lambda x, alpha=1.0: elu(x / alpha) * alpha)
+_decompose("Selu", lambda x, alpha=1.6732631921768188, gamma=1.0507010221481323: elu(x, alpha) * gamma)
+_decompose("ThresholdedRelu", lambda x, alpha=1.0: where(x > alpha, x, 0))
+_decompose("HardSigmoid", _hard_sigmoid)
 _decompose("HardSwish", lambda x: x * _hard_sigmoid(x, 1 / 6, 0.5))
-_decompose("Swish", lambda x, alpha: x * (x * alpha).sigmoid(), alpha=1.0)
+_decompose("Swish", lambda x, alpha=1.0: x * (x * alpha).sigmoid())
 _decompose("Softplus", lambda x: softplus(x, 1, math.inf))
 _decompose("Softsign", lambda x: x / (1 + abs(x)))
 _decompose("Mish", lambda x: x * softplus(x, 1, math.inf).tanh())
-_decompose("Shrink", _shrink, floats=True, bias=0.0, lambd=0.5)
+_decompose("Shrink", _shrink, floats=True)
 
 
 @plain("IsNaN", also_on_host=True, result=BOOL)

@@ -75,7 +75,13 @@ def operator(
 
 
 def plain(
-    name: str, *, settings: Sequence[int] = (), also_on_host: bool = False, result: DType | None = None
+    name: str,
+    *,
+    settings: Sequence[int] = (),
+    also_on_host: bool = False,
+    for_arrays: Run | None = None,  # runs on the host in the function's place
+    floats: bool = False,  # whether other inputs are refused
+    result: DType | None = None,  # unless it is the first input's
 ) -> Callable[[Run], Run]:
     """Decorates a function of the inputs, whose other parameters have the attributes' names and defaults.
 
@@ -85,14 +91,17 @@ def plain(
 
     def enter(run: Run) -> Run:
         def build(node: Node) -> Run:
+            if floats:
+                node.expect_floats()
             node.dtypes, given = [] if result is None else [result], {}
             for key, parameter in inspect.signature(run).parameters.items():
                 if key in node.attributes:
                     kind = parameter.annotation
                     given[key] = node.get(key, among=get_args(kind) if get_origin(kind) is Literal else None)
-            return functools.partial(run, **given)
+            return functools.partial(for_arrays if for_arrays and node.on_host else run, **given)
 
-        OPERATORS[name] = Operator(run.__module__.rpartition(".")[2], build, settings, also_on_host)
+        family = run.__module__.rpartition(".")[2]
+        OPERATORS[name] = Operator(family, build, settings, also_on_host or for_arrays is not None)
         return run
 
     return enter

@@ -74,24 +74,18 @@ _FLOATS |= {
 }
 
 
-def _reduction(kind: str, function: Run) -> Callable[[Node], Run]:
-    def build(node: Node) -> Run:
-        if kind in _FLOATS:
-            node.expect_floats()
-        fixed, keepdims = node.get("axes"), bool(node.get("keepdims", 1))
-        without_axes = () if node.get("noop_with_empty_axes", 0) else None
+def _reduction(function: Run) -> Run:
+    def run(x: Value, axes: Any = None, keepdims: int = 1, noop_with_empty_axes: int = 0) -> Value:
+        y = function(x, tuple(ints(axes)) or (() if noop_with_empty_axes else None), bool(keepdims))
+        return y if y.dtype == x.dtype else y.astype(x.dtype)
 
-        def run(x: Value, axes: Any = fixed) -> Value:
-            y = function(x, tuple(ints(axes)) or without_axes, keepdims)
-            return y if y.dtype == x.dtype else y.astype(x.dtype)
-
-        return run
-
-    return build
+    return run
 
 
-for _kind, _function in (_ANY_TYPE | _FLOATS).items():
-    operator(f"Reduce{_kind}", settings=(1,), also_on_host=_kind in _ANY_TYPE)(_reduction(_kind, _function))
+for _kind, _function in _ANY_TYPE.items():
+    plain(f"Reduce{_kind}", settings=(1,), also_on_host=True)(_reduction(_function))
+for _kind, _function in _FLOATS.items():
+    plain(f"Reduce{_kind}", settings=(1,), floats=True)(_reduction(_function))
 
 
 def _place_of(name: str) -> Run:
