@@ -62,8 +62,9 @@ def _matched(net: nn.Module, checkpoint: Checkpoint) -> list[tuple[str, nn.Modul
         return "_".join(child_name(part).rstrip("_") for part in (parts[-1:] if is_short else parts))
 
     theirs = {spelling(name, False): name for name in names}
-    for is_short in (False, True) if len(theirs) == len(names) else ():
-        if sorted(spelling(path, is_short) for path, _ in ours) == sorted(theirs):
+    are_distinct = len(theirs) == len(names)
+    for is_short in False, True:
+        if are_distinct and sorted(spelling(path, is_short) for path, _ in ours) == sorted(theirs):
             return [(path, layer, theirs[spelling(path, is_short)]) for path, layer in ours]
     # Variables are numbered layer by layer, which tells the order unless some are shared.
     numbers = {
