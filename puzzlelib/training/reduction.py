@@ -61,8 +61,8 @@ def _buckets(parameters: Sequence[Tensor]) -> list[_Bucket]:
     return list(map(_Bucket, groups))
 
 
-class Reduction:
-    """That of one update."""
+class AllReduce:
+    """The sum of all ranks' gradients in one update."""
 
     def __init__(self, world: World, parameters: Sequence[Tensor]) -> None:
         self._world, self._buckets, self._sent = world, _buckets(parameters), 0

@@ -29,7 +29,7 @@ from .batches import Piece, as_tuple, is_sparse
 from .diagnosis import explain
 from .feeding import upload
 from .meter import Meter, SumMeter
-from .reduction import Reduction
+from .reduction import AllReduce
 from .weighting import counting, denominators, shares_of
 
 _HALF_PATIENCE = 10  # batches in a row whose loss overflows. One alone is skipped
@@ -137,7 +137,7 @@ class Stepper:
         self, shares: list[tuple[Piece, list[float]]], placement: tuple[Driver, DType], meter: Any
     ) -> Tensor:
         trained = [each for each in self.optimizer._parameters() if each.requires_grad]
-        reduction = Reduction(self.world, trained) if trained and self.world.size > 1 else None
+        reduction = AllReduce(self.world, trained) if trained and self.world.size > 1 else None
         loss = None
         for index, (piece, share) in enumerate(shares):
             with reduction.overlapping() if reduction and index == len(shares) - 1 else nullcontext():

@@ -53,7 +53,8 @@ INLINE realv score_of(Masking masking, int inner, realv product) {
 
 // Bit i of a component says whether dropout keeps its weight for inner row `inner` + i. A weight takes word
 // key % 4 of the Philox counter (key / 4, the query's number among all heads, stream).
-INLINE intv kept_bits(const Problem *problem, const WeightDropout *dropout, Task task, int outer, int inner) {
+INLINE intv kept_bits(const Problem *problem, Task task, int outer, int inner) {
+    const WeightDropout *dropout = &problem->dropout;
     if (!dropout->threshold) return (intv)(15);
     const intv place = task.first + outer + COMPONENT;
     const intv key = task.keys_outer ? place : (intv)(inner);
@@ -76,7 +77,7 @@ INLINE realv after_dropout(intv kept, int i, realv value) {
 // `keep_scale` is 1 / (1 − the probability of dropout).
 #define INPUTS                                                                                     \
     TENSOR(T, query), TENSOR(T, key), TENSOR(T, value), TENSOR(real, mask), TENSOR(real, padding), \
-        TENSOR(real, statistics), const real scale, const real keep_scale, const WeightDropout dropout
+        TENSOR(real, statistics), const real scale, const real keep_scale
 #define SEEK_INPUTS SEEK(query), SEEK(key), SEEK(value), SEEK(mask), SEEK(padding), SEEK(statistics)
 #define ROWS(p, strides, first, count, columns)                                                        \
     ((Rows){p + row_offset(problem.strides, task, task.inner_split, first), problem.strides.row, count, \
@@ -89,7 +90,7 @@ INLINE realv after_dropout(intv kept, int i, realv value) {
     NO_UNROLL for (int count; (count = MIN(BLOCK, task.end - first)) > 0; first += BLOCK)
 #define APPLY_MASKS(v) apply_masks(&problem, task, weights, v, first, count, scale, mask, padding)
 #define SCORE(i, v) score_of(masking, first + INNER(i), weights[AT(i, v)])
-#define KEPT(quad, v) kept_bits(&problem, &dropout, task, OUTER(v), first + INNER(quad))
+#define KEPT(quad, v) kept_bits(&problem, task, OUTER(v), first + INNER(quad))
 
 // A task has one query block, and the longest causal ones come first. The softmax is online: relative to the
 // maximum so far, with a correction of what was accumulated whenever that rises.

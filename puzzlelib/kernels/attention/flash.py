@@ -4,7 +4,7 @@ import functools
 import itertools
 import math
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -21,6 +21,7 @@ from ...opencl.watchdog import most_group_work, work_of
 from ..cores.workers import ticket
 from ..launch import Launch, ceil_div, make_kernel, pack, planned, round_up, vec_size_for
 from ..launch.grids import power_of_two
+from ..launch.structs import repacked
 from ..pointwise.random import Stream
 
 _CPU_BLOCK, _GPU_VEC_SIZE = 64, 4
@@ -172,7 +173,6 @@ def launch(
     real, p, writes = statistics.dtype, settings.dropout_p, tuple(view.tensor for view in outputs)
     arguments: list[Argument] = [view.tensor if view else None for view in (*inputs[:3], *masks)]
     arguments += statistics, real.type(settings.scale), real.type(1 / (1 - p) if p < 1 else 0)
-    arguments.append((_dropout if p else _no_dropout)(launches[0].kernel, settings.stream, p))
     arguments += (inputs[3].tensor, delta, *writes, *mask_gradients) if tiling.backward else writes
     if not tiling.target.is_gpu:
         # The backward pass takes two tiles, and six blocks of rows: two each outer, summed and in passing.
@@ -181,15 +181,15 @@ def launch(
         scratch = statistics._new((launches[0].groups * share,))
         arguments += scratch, np.int32(share), ticket(scratch.driver)
     for each in launches:
+        if p:
+            drawn = repacked(each.kernel, "Problem", each.parameters, dropout=_dropout(settings.stream, p))
+            each = each._replace(parameters=drawn)
         each(*arguments, writes=writes)
 
 
-def _dropout(kernel: Kernel, stream: Stream, p: float) -> bytes:
+def _dropout(stream: Stream, p: float) -> dict[str, Any]:
     seed, number = ((each % 2**32, each >> 32) for each in stream)
-    return pack(kernel, "WeightDropout", seed=seed, stream=number, threshold=min(int(p * 2**32), 2**32 - 1))
-
-
-_no_dropout = planned(_dropout)  # which has one stream for all calls
+    return {"seed": seed, "stream": number, "threshold": min(int(p * 2**32), 2**32 - 1)}
 
 
 def _strides(strides: Sequence[int], part: int = 0) -> dict[str, int]:
@@ -211,7 +211,7 @@ def _launches(
     fields = tiling.sizes._asdict() | {"query": query, "key": key, "value": value, "dy": dy, "causal": causal}
     fields["out"] = [_strides(*each) for each in outputs]
     fields["mask"] = [dict(zip(("batch", "head", "inner", "outer"), each, strict=True)) for each in masks]
-    problem = functools.partial(pack, kernel, "Problem", tiling, **fields)
+    problem = functools.partial(pack, kernel, "Problem", tiling, dropout=_dropout(Stream(0, 0), 0), **fields)
     groups = tiling.tasks if target.is_gpu else min(tiling.tasks, target.compute_units)
     return [
         Launch(kernel, groups, problem(first_block=first, end_block=end), work)

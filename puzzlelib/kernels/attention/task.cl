@@ -28,18 +28,20 @@ typedef struct {
 } MaskStrides;
 
 typedef struct {
+    uint seed[2], stream[2];
+    uint threshold;  // a weight that draws less is dropped
+} WeightDropout;
+
+typedef struct {
     int batch, queries, keys, head_dim, value_dim, causal, tasks;
     int split_length;  // the inner rows of one task
     Divisor heads, column_tiles, inner_splits, outer_splits;
     Strides query, key, value, dy, out[3];
     MaskStrides mask[2];
     int first_block, end_block;  // the key blocks of this launch of the backward pass
+    // As an argument of its own, it would stay in scalar registers, and Mesa 25 would spill some on RDNA.
+    WeightDropout dropout;
 } Problem;
-
-typedef struct {
-    uint seed[2], stream[2];
-    uint threshold;  // a weight that draws less is dropped
-} WeightDropout;
 
 typedef struct {
     int batch, head, flat_head;

@@ -9,6 +9,34 @@ INLINE realv component(realv four, int j) {
     return (realv)(j < 2 ? (j == 0 ? four.x : four.y) : (j == 2 ? four.z : four.w));
 }
 
+// Vector v of each of this work-item's rows. It has one or two.
+INLINE void store_vector(const Epilogue *epilogue, const Problem *problem, const Destination *destination,
+                         Task task, __global real *partials, realv sum[ITEM_M][VECTORS],
+                         const real *row_biases, const int v) {
+    const uint across = ACROSS, down = DOWN;
+    const int rows = problem->m - task.row;
+    const int column = task.column + VECTOR_OF(v) * 4, count = problem->n - column;
+    if (count <= 0) return;
+    if (problem->splits.value > 1) {
+        __global realv *partial = partial_at(partials, problem, task) + VECTOR_OF(v);
+        EACH_ROW_INSIDE(i) partial[ROW_OF(i) * problem->partial_vectors] = sum[i][v];
+        return;
+    }
+    const realv biases = column_bias(epilogue, column, prefix_mask(count));
+    if (is_contiguous(destination, problem, column)) {
+        const int offset = column_offset(destination, column);
+        EACH_ROW_INSIDE(i)
+            emit(epilogue, sum[i][v], row_biases[i] + biases, task.row + ROW_OF(i), offset, 1, FULL_MASK);
+        return;
+    }
+    NO_UNROLL for (int j = 0; j < MIN(count, 4); j++) {
+        const int offset = column_offset(destination, column + j);
+        EACH_ROW_INSIDE(i)
+            emit(epilogue, component(sum[i][v], j), row_biases[i] + component(biases, j),
+                 task.row + ROW_OF(i), offset, 1, 1);
+    }
+}
+
 // One register more would leave GCN a single wavefront on each SIMD, whichever compiler the user has.
 #if defined(__AMDGCN__) && REAL_BYTES == 4
 __attribute__((amdgpu_num_vgpr(128)))
@@ -47,27 +75,8 @@ KERNEL gemm(TENSOR(T, a), TENSOR(T, b), EPILOGUE_PARAMETERS, const Product produ
             PUT_ROW_STATS(problem, task.column / TILE_N, task.batch, task.row + ROW_OF(i), own);
     }
 #endif
-    EACH_VECTOR(v) {
-        const int column = task.column + VECTOR_OF(v) * 4, count = problem->n - column;
-        if (count <= 0) continue;
-        if (problem->splits.value > 1) {
-            __global realv *partial = partial_at(partials, problem, task) + VECTOR_OF(v);
-            EACH_ROW_INSIDE(i) partial[ROW_OF(i) * problem->partial_vectors] = sum[i][v];
-            continue;
-        }
-        const realv biases = column_bias(&epilogue, column, prefix_mask(count));
-        if (is_contiguous(&destination, problem, column)) {
-            const int offset = column_offset(&destination, column);
-            EACH_ROW_INSIDE(i)
-                emit(&epilogue, sum[i][v], row_biases[i] + biases, task.row + ROW_OF(i), offset, 1,
-                     FULL_MASK);
-            continue;
-        }
-        NO_UNROLL for (int j = 0; j < MIN(count, 4); j++) {
-            const int offset = column_offset(&destination, column + j);
-            EACH_ROW_INSIDE(i)
-                emit(&epilogue, component(sum[i][v], j), row_biases[i] + component(biases, j),
-                     task.row + ROW_OF(i), offset, 1, 1);
-        }
-    }
+    // Not a loop, which Mesa would find too long to unroll with some epilogues. `sum` would go to memory.
+    store_vector(&epilogue, problem, &destination, task, partials, sum, row_biases, 0);
+    if (VECTORS > 1)
+        store_vector(&epilogue, problem, &destination, task, partials, sum, row_biases, VECTORS - 1);
 }

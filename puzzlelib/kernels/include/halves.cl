@@ -114,11 +114,11 @@ INLINE realv rounded_to_half(realv v) {
 #define PUT_half(p, value) vstore_half(value, 0, p)
 #define WIDEN_half(bits) vload_half(0, (const half *)&(bits))
 
-// bfloat16 is the upper half of a float32. Ties go to even, and NaN stays NaN.
+// bfloat16 is the upper half of a float32. Ties go to even, and NaN stays NaN. The lower half is rubbish.
+// With more operations, Mesa no longer unrolls the epilogue of a product, and keeps its sums in memory.
 INLINE uintv bf16_bits(VECTOR(float) v) {
     const uintv bits = REINTERPRET(uint, v);
-    const uintv nearest = (bits + 0x7fffu + (bits >> 16 & 1u)) & 0xffff0000u;
-    return (bits & 0x7fffffffu) > 0x7f800000u ? (uintv)(0x7fc00000u) : nearest;
+    return v != v ? (uintv)(0x7fc00000u) : bits + 0x7fffu + (bits >> 16 & 1u);
 }
 
 // On the way to bfloat16. Rounding a double twice is harmless if the first time goes to the odd neighbour.
@@ -133,4 +133,4 @@ INLINE VECTOR(float) through_float(realv v) {
 #endif
 }
 
-#define rounded_to_bf16(v) CONVERT(real, REINTERPRET(float, bf16_bits(through_float(v))))
+#define rounded_to_bf16(v) CONVERT(real, REINTERPRET(float, bf16_bits(through_float(v)) & 0xffff0000u))

@@ -29,6 +29,14 @@ def pack(kernel: Kernel, name: str, others: object = None, /, **fields: Any) -> 
     return bytes(_struct(_type(kernel.source, name), fields, others))
 
 
+def repacked(kernel: Kernel, name: str, packed: bytes, /, **fields: Any) -> bytes:
+    """The same struct with other values in a few fields."""
+    result = _type(kernel.source, name).from_buffer_copy(packed)
+    for field, value in fields.items():
+        setattr(result, field, _value(type(getattr(result, field)), value))
+    return bytes(result)
+
+
 def macro_value(kernel: Kernel, name: str) -> int:
     """Of a header that many programs include, whose launchers would otherwise all have to define it."""
     return _number(kernel.source, name)
