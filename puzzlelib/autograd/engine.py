@@ -11,10 +11,8 @@ from typing import Any
 from ..errors import ArgumentError, GradientError, PuzzleError
 from ..kernels.launch import expect_tensor
 from ..kernels.pointwise.elementwise import convert, elementwise
-from ..opencl import recording
-from ..opencl.creation import ones, zeros
+from ..opencl import Tensor, ones, recording, zeros
 from ..opencl.storage import storage_serials
-from ..opencl.tensor import Tensor
 from ..opencl.trace import if_work_fails, tracing
 from ..opencl.transaction import Transaction
 from ..opencl.unwinding import restoring

@@ -8,11 +8,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeAlias
 
 from ..errors import DTypeError, GradientError, PuzzleError
-from ..opencl import recording
-from ..opencl.driver import Driver
-from ..opencl.dtypes import DType, is_float
-from ..opencl.shapes import Shape
-from ..opencl.tensor import Tensor
+from ..opencl import Driver, DType, Shape, Tensor, is_float, recording
 from ..opencl.trace import Trace
 from .nested import map_tensors, tensors_in
 

@@ -4,9 +4,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..kernels.pointwise.elementwise import convert
-from ..opencl.dtypes import FLOAT16, FLOAT32, DType
+from ..opencl import FLOAT16, FLOAT32, DType, Tensor
 from ..opencl.recording import setting
-from ..opencl.tensor import Tensor
 
 
 def in_half(dtype: DType = FLOAT16) -> setting:

@@ -15,10 +15,8 @@ from ..errors import DeviceError
 from ..kernels.cores.expression import Call, Expression
 from ..kernels.cores.map import Elementwise
 from ..kernels.cores.multi_tensor import POINTERS
-from ..opencl import Driver, Tensor, recording
-from ..opencl.dtypes import FLOAT32
+from ..opencl import FLOAT32, Driver, Kernel, Tensor, recording
 from ..opencl.intercept import Enqueue, Interceptor
-from ..opencl.programs import Kernel
 from ..opencl.target import Shuffles, offered_shuffles
 from ..opencl.tuning import TuningTable
 from .record import Case, Check, Host, given, integers, normal

@@ -1,12 +1,10 @@
 """Planning a check's case for a device that need not be there. Nothing is built or launched."""
 
 from ..autograd.nested import tensors_in
-from ..opencl import Tensor, empty, no_grad
+from ..opencl import DType, Target, Tensor, empty, no_grad
 from ..opencl.dry_run import DryRun as DryRun
 from ..opencl.dry_run import PlannedLaunch, PlanningDriver
-from ..opencl.dtypes import DType
 from ..opencl.families import BY_NAME
-from ..opencl.target import Target
 from ..opencl.tuning import TuningTable
 from .record import Case, Check, Reads
 

@@ -8,8 +8,7 @@ import numpy as np
 
 from ..kernels.sparse.rulebook import Rulebook, Window, rulebook_for, window_of
 from ..kernels.sparse.sites import Sites, sites_at
-from ..opencl import Driver, to_device
-from ..opencl.shapes import Shape
+from ..opencl import Driver, Shape, to_device
 from .dry_run import DryDriver
 from .record import Host
 

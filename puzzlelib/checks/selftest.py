@@ -9,8 +9,7 @@ from ..errors import ArgumentError, PuzzleError
 from ..kernels.gemm.gpu_schedule import Tile
 from ..kernels.pointwise.random import keeping_streams
 from ..miopen.library import Declined
-from ..opencl import Driver
-from ..opencl.dtypes import FLOAT32, DType
+from ..opencl import FLOAT32, Driver, DType
 from . import all_checks
 from .first_use import use_shuffles
 from .miopen import miopen_checks

@@ -6,9 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..errors import ArgumentError
-from ..opencl import Tensor
-from ..opencl.shapes import Shape
-from ..opencl.views import View
+from ..opencl import Shape, Tensor, View
 from .record import Array, Case, Check, Host, normal
 
 

@@ -5,8 +5,7 @@ from collections.abc import Iterator
 from ..kernels.conv import implicit
 from ..kernels.conv.choice import ALGORITHMS, KEY_ENDING
 from ..kernels.gemm.gpu_schedule import TILES, Tile, is_valid
-from ..opencl.dtypes import DType, compute_dtype
-from ..opencl.target import Target
+from ..opencl import DType, Target, compute_dtype
 from ..opencl.tuning import Choice, Tunable, TuningTable
 from . import all_checks
 from .record import Case, Check, normal

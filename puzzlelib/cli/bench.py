@@ -13,8 +13,7 @@ from ..checks.selftest import select_checks
 from ..checks.verify import host_arguments
 from ..errors import OutOfMemoryError
 from ..kernels.probes.timing import Timing, device_seconds, peaks_of
-from ..opencl import Driver, to_device
-from ..opencl.dtypes import FLOAT32
+from ..opencl import FLOAT32, Driver, to_device
 from .common import announce_device
 
 

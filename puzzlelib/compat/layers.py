@@ -8,8 +8,7 @@ from .. import dispatch, kernels
 from ..errors import ArgumentError
 from ..kernels.spatial.windows import per_axis
 from ..miopen import benchmark_conv
-from ..opencl import Tensor
-from ..opencl.shapes import Shape
+from ..opencl import Shape, Tensor
 from .arrays import adapter, into
 
 Out = Tensor | None

@@ -10,8 +10,7 @@ from ..errors import ArgumentError, OutOfRangeError
 from ..kernels.launch import one_of
 from ..kernels.losses.arguments import REDUCTIONS
 from ..modules import Module
-from ..opencl import Tensor, to_device
-from ..opencl.dtypes import FLOAT32, FLOAT64, INT64, is_float
+from ..opencl import FLOAT32, FLOAT64, INT64, Tensor, is_float, to_device
 
 Values = Tensor | ArrayLike
 

@@ -7,8 +7,7 @@ from numpy.typing import NDArray
 
 from ..errors import OutOfRangeError
 from ..kernels.launch import expect_floats
-from ..opencl import Tensor, to_device
-from ..opencl.dtypes import INT64
+from ..opencl import INT64, Tensor, to_device
 from ..ops.losses import ctc_loss
 from .base import Cost, Values, on_host
 

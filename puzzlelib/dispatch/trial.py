@@ -9,8 +9,7 @@ from ..errors import OutOfMemoryError
 from ..kernels.pointwise.random import fill_normal, fill_uniform, keeping_streams
 from ..miopen.agreement import agrees
 from ..miopen.library import Declined
-from ..opencl import Driver, Tensor, empty, no_grad, to_device
-from ..opencl.dtypes import is_float
+from ..opencl import Driver, Tensor, empty, is_float, no_grad, to_device
 from ..opencl.trace import untraced
 from .request import Request, rnn_backward
 

@@ -2,8 +2,7 @@
 
 from ..kernels.pointwise.elementwise import elementwise
 from ..kernels.reducing.reductions import extreme
-from ..opencl import Tensor
-from ..opencl.dtypes import FLOAT16, FLOAT32
+from ..opencl import FLOAT16, FLOAT32, Tensor
 
 _TOLERANCES = {FLOAT32: 5e-5, FLOAT16: 2e-3}  # of the largest error, relative to the largest result
 

@@ -5,8 +5,7 @@ from collections.abc import Hashable, Sequence
 from contextlib import ExitStack
 from typing import Any, Protocol, Self
 
-from ..opencl import Driver, Tensor
-from ..opencl.dtypes import FLOAT16, FLOAT32, DType
+from ..opencl import FLOAT16, FLOAT32, Driver, DType, Tensor
 from ..opencl.profiler import outside_work
 from ..opencl.shapes import Shape, contiguous_strides
 from .api import DataType

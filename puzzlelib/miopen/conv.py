@@ -3,8 +3,7 @@
 from ..kernels.conv.passes import check_backward_data, check_backward_weights, check_forward
 from ..kernels.pointwise.elementwise import elementwise
 from ..kernels.spatial.windows import Padding, Sizes
-from ..opencl import Tensor
-from ..opencl.shapes import ShapeLike
+from ..opencl import ShapeLike, Tensor
 from .algorithms import run_pass
 
 

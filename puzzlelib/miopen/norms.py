@@ -12,8 +12,7 @@ from ..kernels.norms.row_norm import Gradients
 from ..kernels.pointwise.elementwise import convert, elementwise
 from ..kernels.reducing import reductions
 from ..kernels.reducing.moments import first_values
-from ..opencl import Tensor
-from ..opencl.shapes import Shape
+from ..opencl import Shape, Tensor
 from .api import BatchNormMode
 from .call import ONE, ZERO, decline_if, expect_usable
 from .session import calling

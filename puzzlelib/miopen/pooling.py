@@ -9,8 +9,7 @@ from ..kernels.movement.gather import gather
 from ..kernels.spatial.pooling import expect_indices, pooling_axes
 from ..kernels.spatial.taps import comparable, places_of_taps, taps_of_places
 from ..kernels.spatial.windows import Axis, Sizes, as_planes
-from ..opencl import Tensor
-from ..opencl.dtypes import INT32
+from ..opencl import INT32, Tensor
 from ..opencl.shapes import Shape, ShapeLike, as_shape
 from .api import IndexType, PoolingMode
 from .call import ONE, ZERO, Call, decline_if, expect_usable

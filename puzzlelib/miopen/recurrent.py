@@ -10,8 +10,7 @@ from ..kernels.movement.joining import concatenate
 from ..kernels.pointwise.elementwise import convert
 from ..kernels.pointwise.random import check_probability
 from ..kernels.recurrent.stack import Lengths, check_stack, check_states, wanted_flags
-from ..opencl import Tensor
-from ..opencl.shapes import Shape
+from ..opencl import Shape, Tensor
 from .api import DataType, RNNAlgo, RNNBiasMode, RNNDirectionMode, RNNInputMode, RNNMode
 from .call import Call, decline_if, expect_usable
 from .session import calling

@@ -8,8 +8,7 @@ from ..kernels import fill_normal, fill_uniform
 from ..kernels.attention.masks import additive, causal_mask, expect_mask
 from ..kernels.launch import expect_floats, expect_shape
 from ..kernels.pointwise.random import check_probability
-from ..opencl import Tensor, empty, zeros
-from ..opencl.dtypes import BOOL, compute_dtype
+from ..opencl import BOOL, Tensor, compute_dtype, empty, zeros
 from ..ops.attention import Heads, attention_scores, in_projection, weighted_values
 from ..ops.gemm import linear
 from ..ops.movement.joining import cat, tile

@@ -7,8 +7,7 @@ from numpy.typing import ArrayLike
 from ..errors import ArgumentError, OutOfRangeError
 from ..kernels import fill_normal
 from ..kernels.movement.indices import IndexRule, Indices, on_device
-from ..opencl import Tensor, empty, to_device
-from ..opencl.dtypes import is_float
+from ..opencl import Tensor, empty, is_float, to_device
 from ..opencl.shapes import as_integers
 from ..ops.movement.embedding import embedding
 from .arguments import count, unusual

@@ -6,8 +6,7 @@ from collections.abc import Callable, Iterable
 from numpy.typing import ArrayLike
 
 from ..kernels import fill_uniform
-from ..opencl import Tensor, empty, to_device
-from ..opencl.shapes import Shape
+from ..opencl import Shape, Tensor, empty, to_device
 from .hooks import Handle
 
 

@@ -6,8 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from ..opencl import Tensor
-from ..opencl.dtypes import INT64, DType, compute_dtype
+from ..opencl import INT64, DType, Tensor, compute_dtype
 from .reading import Unsupported
 
 

@@ -8,8 +8,7 @@ from ..kernels import matmul, mul_tensor_batch
 from ..kernels.attention.passes import attend, attend_backward
 from ..kernels.cores.map_reduce import add_up
 from ..kernels.launch import expect_floats
-from ..opencl import Tensor
-from ..opencl.views import View
+from ..opencl import Tensor, View
 from .gemm import as_matrix
 from .operands import sum_to
 from .record import Op, operation

@@ -5,8 +5,7 @@ from typing import Any
 from .. import dispatch, kernels
 from ..autograd import Context
 from ..kernels.launch import expect_floats
-from ..opencl import Tensor
-from ..opencl.shapes import Shape
+from ..opencl import Shape, Tensor
 from .record import Op, operation
 
 _GEOMETRY = {"stride": 1, "padding": 0, "dilation": 1, "groups": 1}

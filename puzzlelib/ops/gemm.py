@@ -7,9 +7,8 @@ from .. import kernels
 from ..errors import ArgumentError
 from ..kernels import mul_tensor_batch, sum_on_tensor_group
 from ..kernels.launch import expect_floats
-from ..opencl import Tensor
+from ..opencl import Shape, Tensor
 from ..opencl.dtypes import result_dtype
-from ..opencl.shapes import Shape
 from .operands import as_operand
 from .record import Op
 

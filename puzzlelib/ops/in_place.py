@@ -8,11 +8,8 @@ from ..autograd import engine
 from ..errors import ArgumentError, DTypeError, GradientError
 from ..kernels.pointwise.elementwise import assign as copy_into
 from ..kernels.pointwise.elementwise import convert, elementwise, overlaps
-from ..opencl import recording
-from ..opencl.creation import to_device
-from ..opencl.dtypes import is_float
+from ..opencl import View, is_float, recording, to_device
 from ..opencl.tensor import OPERATIONS, Tensor
-from ..opencl.views import View
 from .movement.indexing import select
 from .operands import as_operand
 from .record import composite

@@ -8,13 +8,10 @@ from ..errors import DTypeError
 from ..kernels.launch import expect_tensor, refuse_recorded
 from ..kernels.pointwise.elementwise import assign
 from ..kernels.reducing.reductions import total
-from ..opencl.creation import full
-from ..opencl.driver import Driver
+from ..opencl import Array, Driver, Operand, Tensor, View, full
 from ..opencl.dtypes import INT16, INT32, result_dtype
 from ..opencl.lazy_copies import lazy_copy
 from ..opencl.shapes import Shape, pad_shape
-from ..opencl.tensor import Operand, Tensor
-from ..opencl.views import Array, View
 
 
 def as_tensor(name: str, value: Array) -> Tensor:

@@ -11,10 +11,9 @@ from ..kernels.pointwise.elementwise import assign, elementwise
 from ..kernels.reducing import reductions
 from ..kernels.reducing.reductions import extreme, reduced_shape, truth
 from ..kernels.reducing.top_k import top_k
-from ..opencl import Tensor, recording
+from ..opencl import Array, Tensor, recording
 from ..opencl.dtypes import FLOAT32, NARROW_FLOATS, compute_dtype
 from ..opencl.shapes import Axes, Shape, resolve_axes, resolve_axis
-from ..opencl.views import Array
 from .operands import as_tensor
 from .record import Op
 

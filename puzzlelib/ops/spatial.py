@@ -7,8 +7,7 @@ from .. import dispatch, kernels
 from ..autograd import Context
 from ..kernels.spatial.affine import affine_backward_data, affine_backward_theta, affine_sample
 from ..kernels.spatial.windows import Sizes
-from ..opencl import Tensor
-from ..opencl.dtypes import INT64
+from ..opencl import INT64, Tensor
 from .record import Op, operation
 
 

@@ -12,10 +12,8 @@ from ..kernels import matmul, mul_tensor_batch, pad, positive_definite_inverse, 
 from ..kernels.launch import ceil_div
 from ..kernels.pointwise.elementwise import assign, convert
 from ..modules import Conv2d, Linear
-from ..opencl import Tensor
-from ..opencl.dtypes import compute_dtype
+from ..opencl import Tensor, View, compute_dtype
 from ..opencl.shapes import Shape, contiguous_strides
-from ..opencl.views import View
 from ..ops.public import maximum
 
 _MOST_PATCHES = 1 << 24  # elements that are unfolded at once

@@ -6,8 +6,7 @@ from typing import NamedTuple
 
 from ..kernels.launch import round_up
 from ..kernels.pointwise.elementwise import assign
-from ..opencl import Tensor, full
-from ..opencl.dtypes import compute_dtype
+from ..opencl import Tensor, compute_dtype, full
 from .optimizer import State
 
 # Every device allows a buffer of this size, and beyond it one more launch costs nothing.

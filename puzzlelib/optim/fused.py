@@ -10,8 +10,7 @@ from ..kernels.cores.multi_tensor import Member
 from ..kernels.updates.loss_scale import UNSETTLED_SKIPS, LossScale
 from ..kernels.updates.optimizers import PARTS, check_gradient, update_many
 from ..kernels.updates.update_rules import Numbers, Rule, check_settings
-from ..opencl import Tensor, no_grad
-from ..opencl.dtypes import compute_dtype
+from ..opencl import Tensor, compute_dtype, no_grad
 from ..opencl.transaction import Transaction, hold_the_rest, on_rollback
 from .flat_state import Needs, lay_out
 from .optimizer import Group, Optimizer, State

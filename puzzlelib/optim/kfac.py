@@ -12,8 +12,7 @@ from ..kernels.updates.loss_scale import SCALE, LossScale
 from ..modules import Conv2d, Linear, Module
 from ..modules.arguments import count
 from ..modules.hooks import tap
-from ..opencl import Tensor, no_grad, to_device
-from ..opencl.dtypes import compute_dtype
+from ..opencl import Tensor, compute_dtype, no_grad, to_device
 from ..opencl.recording import state
 from . import curvature
 from .curvature import Moment

@@ -7,8 +7,7 @@ from typing import Any
 from ..autograd.nested import tensors_in
 from ..errors import NonFiniteError
 from ..modules import Module
-from ..opencl import Tensor, no_grad
-from ..opencl.dtypes import is_float
+from ..opencl import Tensor, is_float, no_grad
 
 
 def _fault_in(value: Any, infinity_counts: bool = True) -> str | None:

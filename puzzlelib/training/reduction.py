@@ -8,8 +8,7 @@ import numpy as np
 
 from ..kernels.pointwise.elementwise import assign
 from ..modules.hooks import Handle
-from ..opencl import Tensor
-from ..opencl.dtypes import compute_dtype
+from ..opencl import Tensor, compute_dtype
 from ..ranks import World
 
 _BUCKET_BYTES = 8 << 20  # large enough to fill a network, and small enough to leave little for the end

@@ -15,8 +15,7 @@ from ..kernels.updates.loss_scale import FIRST_SCALE, SCALE
 from ..modules import Module
 from ..modules.arguments import count
 from ..modules.summary import evaluating
-from ..opencl import Tensor
-from ..opencl.dtypes import FLOAT64
+from ..opencl import FLOAT64, Tensor
 from ..opencl.unwinding import restoring
 from ..optim import KFAC
 from ..optim.optimizer import Optimizer

@@ -20,8 +20,7 @@ from ..kernels.pointwise.random import keeping_streams
 from ..kernels.sparse.rulebook import Rulebook
 from ..modules import Module
 from ..modules.summary import driver_of
-from ..opencl import Driver, Tensor, ones
-from ..opencl.dtypes import FLOAT32, DType
+from ..opencl import FLOAT32, Driver, DType, Tensor, ones
 from ..opencl.intercept import Interceptor
 from ..opencl.lazy_copies import view_of
 from ..opencl.recording import intercepting

@@ -14,8 +14,7 @@ from ...errors import DeviceError, PuzzleError
 from ...miopen.library import NotInstalled, find
 from ...miopen.session import session_of
 from ...miopen.softmax import softmax
-from ...opencl import Driver, devices, pocl, to_device
-from ...opencl.programs import Kernel
+from ...opencl import Driver, Kernel, devices, pocl, to_device
 from .facts import Device
 
 MARK = "puzzlelib-probe: "  # drivers write to the same stream

@@ -9,14 +9,9 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from ...errors import DeviceError
-from ...opencl.dtypes import DType, compute_dtype
+from ...opencl import DType, Kernel, Shape, Target, Tensor, View, compute_dtype
 from ...opencl.lazy_copies import view_of
-from ...opencl.programs import Kernel
 from ...opencl.runtime import Argument
-from ...opencl.shapes import Shape
-from ...opencl.target import Target
-from ...opencl.tensor import Tensor
-from ...opencl.views import View
 from ...opencl.watchdog import most_group_work, work_of
 from ..cores.workers import ticket
 from ..launch import Launch, ceil_div, make_kernel, pack, planned, round_up, vec_size_for

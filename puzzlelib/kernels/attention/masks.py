@@ -1,8 +1,7 @@
 """Attention's masks, as the numbers that are added to the scores."""
 
 from ...errors import DTypeError
-from ...opencl.dtypes import BOOL, DType, is_float
-from ...opencl.tensor import Tensor
+from ...opencl import BOOL, DType, Tensor, is_float
 from ..cores.map import Map
 from ..launch import expect_tensor
 from ..pointwise.elementwise import convert, elementwise

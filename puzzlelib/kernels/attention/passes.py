@@ -5,10 +5,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ...errors import ArgumentError, DTypeError
-from ...opencl.dtypes import DType, compute_dtype
+from ...opencl import DType, Tensor, compute_dtype
 from ...opencl.lazy_copies import view_of
 from ...opencl.shapes import Shape, contiguous_strides, pad_shape
-from ...opencl.tensor import Tensor
 from ...opencl.views import Array, View, tensor_of
 from ..cores.reduce import Reduction
 from ..launch import expect_floats, expect_shape, expect_tensor, unrecorded

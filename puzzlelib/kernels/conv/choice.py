@@ -2,9 +2,7 @@
 
 from typing import Protocol
 
-from ...opencl.dtypes import DType
-from ...opencl.target import Target
-from ...opencl.tensor import Tensor
+from ...opencl import DType, Target, Tensor
 from ...opencl.tuning import Tunable
 from ..gemm.epilogue import Epilogue
 from ..launch import planned

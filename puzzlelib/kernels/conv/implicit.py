@@ -4,11 +4,8 @@ import itertools
 import math
 from typing import NamedTuple
 
-from ...opencl.dtypes import DType
+from ...opencl import DType, Target, Tensor, View
 from ...opencl.shapes import Shape, contiguous_strides
-from ...opencl.target import Target
-from ...opencl.tensor import Tensor
-from ...opencl.views import View
 from ..gemm import Destination, Im2colAxis, Product, dense, gemm, im2col, planes
 from ..gemm.cpu_schedule import PACKING_COST
 from ..gemm.epilogue import Epilogue

@@ -4,8 +4,7 @@ import math
 from typing import Literal, NamedTuple, TypeAlias
 
 from ...errors import ArgumentError
-from ...opencl.shapes import Shape
-from ...opencl.target import Target
+from ...opencl import Shape, Target
 from ..launch import planned
 from ..spatial.windows import Axis, Padding, Sizes, slide, spatial_rank
 

@@ -5,12 +5,9 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from ...errors import ArgumentError
-from ...opencl.dtypes import DType, Number, compute_dtype
-from ...opencl.programs import Kernel
+from ...opencl import DType, Kernel, Number, Target, Tensor, compute_dtype
 from ...opencl.runtime import Dynamic
 from ...opencl.shapes import Shape, broadcast_shapes
-from ...opencl.target import Target
-from ...opencl.tensor import Tensor
 from ...opencl.views import Array, View, tensor_of
 from ..launch import (
     COALESCED_SLOTS,

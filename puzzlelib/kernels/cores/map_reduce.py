@@ -4,9 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from ...opencl.dtypes import DType, compute_dtype
-from ...opencl.tensor import Tensor
-from ...opencl.views import Array, View
+from ...opencl import Array, DType, Tensor, View, compute_dtype
 from ..launch.layouts import in_place_of_copies
 from ..launch.primitive import perform
 from .expression import Expression, one_call

@@ -5,11 +5,9 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from ...opencl.driver import Driver
+from ...opencl import Driver, Kernel, Target
 from ...opencl.dtypes import C_NAMES, UINT8, DType
-from ...opencl.programs import Kernel
 from ...opencl.runtime import Argument
-from ...opencl.target import Target
 from ...opencl.tensor import Tensor, allocate
 from ..launch import Launch, make_kernel, pack, planned, vec_size_for
 from ..launch.lru import entry_for

@@ -3,11 +3,8 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from ...opencl.dtypes import DType, compute_dtype
-from ...opencl.programs import Kernel
+from ...opencl import DType, Kernel, Target, Tensor, compute_dtype
 from ...opencl.shapes import Shape, contiguous_strides
-from ...opencl.target import Target
-from ...opencl.tensor import Tensor
 from ...opencl.views import Array, View, tensor_of
 from ..launch import (
     COALESCED_SLOTS,

@@ -1,7 +1,6 @@
 """The plan of a kernel on rows.cl, which caches each short row in the registers of some work-items."""
 
-from ...opencl.dtypes import DType
-from ...opencl.target import Target
+from ...opencl import DType, Target
 from ..launch import (
     COALESCED_SLOTS,
     Launch,

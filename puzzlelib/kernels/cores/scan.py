@@ -1,9 +1,7 @@
 """Prefix sums, which turn counts into places."""
 
 from ...errors import DTypeError
-from ...opencl.dtypes import INT32
-from ...opencl.target import Target
-from ...opencl.tensor import Tensor
+from ...opencl import INT32, Target, Tensor
 from ..launch import Launch, ceil_div, groups_to_fill, make_kernel, pack, planned, round_up, vec_size_for
 
 _SMALLEST_BLOCK = {"gpu": 4096, "cpu": 16384}  # less does not pay for a second kernel

@@ -1,9 +1,6 @@
 """Scatters without float atomics: a stable sort of the destinations, then a sum for each of them."""
 
-from ...opencl.dtypes import INT32, DType, compute_dtype
-from ...opencl.shapes import Shape
-from ...opencl.target import Target
-from ...opencl.tensor import Tensor
+from ...opencl import INT32, DType, Shape, Target, Tensor, compute_dtype
 from ..launch import Launch, make_kernel, pack, planned, vec_size_for
 from ..pointwise.elementwise import assign
 from .sort import sort_keys

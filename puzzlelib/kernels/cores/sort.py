@@ -1,9 +1,8 @@
 """A stable radix sort of integer keys."""
 
 from ...errors import DTypeError
+from ...opencl import Target, Tensor
 from ...opencl.dtypes import C_NAMES, INT32, INT64, DType
-from ...opencl.target import Target
-from ...opencl.tensor import Tensor
 from ..launch import Launch, ceil_div, groups_to_fill, make_kernel, pack, planned, round_up
 from .scan import exclusive_scan
 

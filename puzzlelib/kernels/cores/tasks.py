@@ -2,9 +2,7 @@
 
 from typing import NamedTuple
 
-from ...opencl.dtypes import FLOAT32
-from ...opencl.programs import Kernel
-from ...opencl.target import Target
+from ...opencl import FLOAT32, Kernel, Target
 from ..launch import COALESCED_SLOTS, ceil_div, group_size, groups_to_fill, make_kernel, pack, planned
 from ..launch.structs import macro_value
 

@@ -2,9 +2,7 @@
 
 import numpy as np
 
-from ...opencl.creation import to_device
-from ...opencl.driver import Driver
-from ...opencl.tensor import Tensor
+from ...opencl import Driver, Tensor, to_device
 
 
 def ticket(driver: Driver) -> Tensor:

@@ -8,10 +8,8 @@ from typing import Any
 from numpy.typing import DTypeLike
 
 from ...errors import ArgumentError, DTypeError
+from ...opencl import Kernel, Target, Tensor
 from ...opencl.dtypes import BOOL, C_NAMES, FLOAT32, NARROW_FLOATS, as_dtype, compute_dtype
-from ...opencl.programs import Kernel
-from ...opencl.target import Target
-from ...opencl.tensor import Tensor
 from ..launch import Launch, ceil_div, groups_to_fill, make_kernel, refuse_recorded, round_up
 from ..launch.structs import packer
 from ..pointwise.elementwise import convert

@@ -4,9 +4,7 @@ import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ...opencl.dtypes import INT32, DType, compute_dtype
-from ...opencl.target import Target
-from ...opencl.tensor import Tensor
+from ...opencl import INT32, DType, Target, Tensor, compute_dtype
 from ..conv.problem import Problem
 from ..cores.tasks import groups_for
 from ..launch import Launch, ceil_div, make_kernel, pack, planned, vec_size_for

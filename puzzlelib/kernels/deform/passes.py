@@ -3,10 +3,7 @@
 from collections.abc import Sequence
 
 from ...errors import ArgumentError
-from ...opencl.dtypes import compute_dtype
-from ...opencl.shapes import Shape
-from ...opencl.tensor import Tensor
-from ...opencl.views import View
+from ...opencl import Shape, Tensor, View, compute_dtype
 from ..conv.problem import problem_of
 from ..cores.map import Map
 from ..cores.segments import scatter_sum

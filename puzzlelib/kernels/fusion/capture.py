@@ -4,10 +4,8 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from ...opencl import Driver
-from ...opencl.dtypes import DType
+from ...opencl import Driver, DType, Shape
 from ...opencl.recording import intercepting
-from ...opencl.shapes import Shape
 from ...opencl.storage import Storage
 from ...opencl.tensor import Tensor, on_storage
 from ...opencl.trace import Step, Tape, Trace

@@ -6,12 +6,10 @@ from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 from ...errors import ArgumentError, DTypeError
-from ...opencl import Driver
+from ...opencl import Driver, Tensor, View
 from ...opencl.lazy_copies import lazy_copy, strided
 from ...opencl.storage import Storage
-from ...opencl.tensor import Tensor
 from ...opencl.trace import Ref, Step
-from ...opencl.views import View
 from ..launch import Generated, refuse_recorded
 from ..launch.primitive import perform
 from ..pointwise.elementwise import convert

@@ -3,11 +3,7 @@
 from functools import partial
 from typing import Any, NamedTuple
 
-from ...opencl.driver import Driver
-from ...opencl.dtypes import DType, compute_dtype
-from ...opencl.programs import Kernel
-from ...opencl.target import Target
-from ...opencl.tensor import Tensor
+from ...opencl import Driver, DType, Kernel, Target, Tensor, compute_dtype
 from ...opencl.tuning import Choice, Tunable
 from ..launch import Launch, ceil_div, group_size, groups_to_fill, pack, planned, round_up, vec_size_for
 from . import cpu_schedule, gpu_schedule

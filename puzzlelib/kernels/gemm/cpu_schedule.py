@@ -4,8 +4,7 @@ import heapq
 import itertools
 from typing import NamedTuple
 
-from ...opencl.dtypes import DType
-from ...opencl.target import Target
+from ...opencl import DType, Target
 from ...opencl.tuning import Choice
 from ..launch import ceil_div, round_up
 from .product import Partition, Product

@@ -3,11 +3,8 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol
 
-from ...opencl.dtypes import DType, compute_dtype
-from ...opencl.programs import Kernel
+from ...opencl import DType, Kernel, Target, Tensor, compute_dtype
 from ...opencl.runtime import Argument
-from ...opencl.target import Target
-from ...opencl.tensor import Tensor
 from ..cores.expression import Expression
 from ..launch import make_kernel
 from ..launch.primitive import Packed, joined

@@ -3,8 +3,7 @@
 from typing import NamedTuple
 
 from ...errors import DeviceError
-from ...opencl.dtypes import DType
-from ...opencl.target import Target
+from ...opencl import DType, Target
 from ...opencl.tuning import Choice
 from ...opencl.watchdog import work_of
 from ..launch import ceil_div, round_up

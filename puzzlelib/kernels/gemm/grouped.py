@@ -5,8 +5,7 @@ Such a Tensor holds G matrices of b rows and p columns. In the format "gbp" its 
 """
 
 from ...errors import ArgumentError
-from ...opencl.shapes import Shape
-from ...opencl.tensor import Tensor
+from ...opencl import Shape, Tensor
 from ...opencl.views import Array, tensor_of
 from ..launch import expect_floats, planned, unrecorded
 from ..launch.layouts import Layout, in_place_of_copies, layout_of

@@ -2,9 +2,8 @@
 
 from typing import NamedTuple
 
-from ...opencl.dtypes import compute_dtype
+from ...opencl import Tensor, compute_dtype
 from ...opencl.runtime import Argument
-from ...opencl.tensor import Tensor
 from ..cores.map_reduce import add_up
 from ..cores.workers import ticket
 from ..launch import Launch

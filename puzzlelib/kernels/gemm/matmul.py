@@ -4,9 +4,8 @@ import math
 from typing import Any, NamedTuple
 
 from ...errors import ArgumentError
-from ...opencl.dtypes import FLOAT32
+from ...opencl import FLOAT32, Tensor
 from ...opencl.shapes import Shape, broadcast_shapes
-from ...opencl.tensor import Tensor
 from ...opencl.views import Array, View, tensor_of
 from ..cores.expression import Builder, Expression
 from ..launch import expect_floats, expect_shape, planned, unrecorded

@@ -2,8 +2,7 @@
 
 import math
 
-from ...opencl.tensor import Tensor
-from ...opencl.views import Array, View
+from ...opencl import Array, Tensor, View
 from ..launch.layouts import Layout, in_place_of_copies, layout_of, merge_axes
 
 

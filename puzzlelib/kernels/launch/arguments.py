@@ -5,10 +5,8 @@ from collections.abc import Callable, Sequence
 from typing import Any, ParamSpec, TypeVar
 
 from ...errors import ArgumentError, DTypeError, GradientError
-from ...opencl import recording
+from ...opencl import Shape, Tensor, recording
 from ...opencl.dtypes import BFLOAT16, is_float
-from ...opencl.shapes import Shape
-from ...opencl.tensor import Tensor
 
 P = ParamSpec("P")
 R = TypeVar("R")

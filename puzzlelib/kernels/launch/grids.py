@@ -1,7 +1,6 @@
 """The sizes of vectors, work-groups and launches."""
 
-from ...opencl.dtypes import DType, compute_dtype
-from ...opencl.target import Target
+from ...opencl import DType, Target, compute_dtype
 
 COALESCED_SLOTS = 16  # the fewest neighbouring work-items that should read one stretch of memory
 

@@ -4,9 +4,8 @@ import functools
 from collections.abc import Callable
 from typing import NamedTuple, ParamSpec, TypeVar, cast
 
-from ...opencl.programs import Kernel
+from ...opencl import Kernel, Tensor
 from ...opencl.runtime import Argument
-from ...opencl.tensor import Tensor
 
 P = ParamSpec("P")
 R = TypeVar("R")

@@ -1,8 +1,7 @@
 """The `out` argument of kernels that can accumulate."""
 
 from ...errors import ArgumentError
-from ...opencl.shapes import Shape
-from ...opencl.tensor import Tensor
+from ...opencl import Shape, Tensor
 from ..pointwise.elementwise import overlaps
 from . import expect_shape
 

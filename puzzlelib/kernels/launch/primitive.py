@@ -7,10 +7,9 @@ from typing import Any, Protocol, TypeAlias
 import numpy as np
 
 from ...errors import ArgumentError
-from ...opencl.dtypes import FLOAT32, FLOAT64, INT32, INT64, DType, Number
+from ...opencl import FLOAT32, FLOAT64, INT32, INT64, Array, DType, Number
 from ...opencl.recording import state
 from ...opencl.runtime import Dynamic
-from ...opencl.views import Array
 
 Packed: TypeAlias = bytes | Dynamic  # a number, as a kernel takes it
 Read: TypeAlias = Array | Packed | None

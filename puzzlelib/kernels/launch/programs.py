@@ -5,10 +5,9 @@ import re
 from pathlib import Path
 from typing import Any
 
+from ...opencl import Kernel, Target
 from ...opencl.dtypes import C_NAMES, NARROW_FLOATS, DType, compute_dtype
 from ...opencl.faults import FAULT, FAULT_KINDS
-from ...opencl.programs import Kernel
-from ...opencl.target import Target
 from .grids import group_size
 
 _FOLDER = Path(__file__).parents[1]

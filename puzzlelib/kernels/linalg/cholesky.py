@@ -2,12 +2,9 @@
 products of the GEMM core join the halves. Inside, a factor is upper triangular, so that rows are dense."""
 
 from ...errors import ArgumentError
-from ...opencl.dtypes import DType, compute_dtype
+from ...opencl import DType, Shape, Target, Tensor, compute_dtype
 from ...opencl.faults import FAULTS
 from ...opencl.lazy_copies import view_of
-from ...opencl.shapes import Shape
-from ...opencl.target import Target
-from ...opencl.tensor import Tensor
 from ...opencl.views import Array, View, tensor_of
 from ...opencl.watchdog import work_of
 from ..gemm.matmul import matmul

@@ -3,9 +3,8 @@
 import math
 
 from ...errors import ArgumentError
+from ...opencl import Tensor, View
 from ...opencl.shapes import as_integers
-from ...opencl.tensor import Tensor
-from ...opencl.views import View
 from ..cores.map_reduce import add_up
 from ..launch import expect_floats, unrecorded
 from ..pointwise.elementwise import convert

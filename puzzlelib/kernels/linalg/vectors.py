@@ -4,9 +4,7 @@ Where there is a `beta`, the result is alpha · value + beta · out, and with be
 """
 
 from ...errors import ArgumentError
-from ...opencl.dtypes import compute_dtype
-from ...opencl.shapes import Shape
-from ...opencl.tensor import Tensor
+from ...opencl import Shape, Tensor, compute_dtype
 from ..cores.map import Map
 from ..cores.map_reduce import add_up
 from ..cores.reduce import Reduction

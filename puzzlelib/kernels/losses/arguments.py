@@ -1,8 +1,7 @@
 """Checks of the arguments that costs share."""
 
 from ...errors import ArgumentError, DTypeError
-from ...opencl.dtypes import compute_dtype
-from ...opencl.tensor import Tensor
+from ...opencl import Tensor, compute_dtype
 from ..launch import expect_floats, expect_shape, expect_tensor, one_of
 from ..pointwise.elementwise import convert
 

@@ -5,11 +5,10 @@ from enum import IntEnum
 from typing import NamedTuple
 
 from ...errors import ArgumentError
+from ...opencl import Target, Tensor
 from ...opencl.dtypes import C_NAMES, INT64, DType, compute_dtype
 from ...opencl.faults import FAULTS
 from ...opencl.shapes import Shape, broadcast_shapes, contiguous_strides
-from ...opencl.target import Target
-from ...opencl.tensor import Tensor
 from ..cores.map_reduce import add_up
 from ..launch import (
     COALESCED_SLOTS,

@@ -6,11 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ...errors import ArgumentError, DTypeError
+from ...opencl import Operand, Shape, Target, Tensor
 from ...opencl.dtypes import C_NAMES, INT64, DType, compute_dtype, is_float
 from ...opencl.faults import FAULTS
-from ...opencl.shapes import Shape
-from ...opencl.target import Target
-from ...opencl.tensor import Operand, Tensor
 from ..cores.map import Map
 from ..cores.reduce import Reduction
 from ..launch import (

@@ -3,12 +3,9 @@
 from typing import NamedTuple
 
 from ...errors import ArgumentError
-from ...opencl.dtypes import INT32, INT64, DType, compute_dtype
+from ...opencl import INT32, INT64, DType, Kernel, Target, Tensor, compute_dtype
 from ...opencl.faults import FAULTS
-from ...opencl.programs import Kernel
 from ...opencl.shapes import as_integers
-from ...opencl.target import Target
-from ...opencl.tensor import Tensor
 from ...opencl.watchdog import work_of
 from ..cores.map_reduce import add_up
 from ..launch import (

@@ -3,10 +3,9 @@
 from numpy.typing import DTypeLike
 
 from ...errors import ArgumentError, DTypeError
+from ...opencl import Array, Tensor, View
 from ...opencl.dtypes import DType, as_dtype
 from ...opencl.shapes import Axes, Shape, contiguous_strides, resolve_axes, resolve_axis, swapped_axes
-from ...opencl.tensor import Tensor
-from ...opencl.views import Array, View
 from ..launch import expect_tensor, unrecorded
 from ..launch.layouts import in_place_of_copies
 from ..launch.outputs import output_for

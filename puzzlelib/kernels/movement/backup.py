@@ -3,8 +3,7 @@
 import itertools
 from collections.abc import Sequence
 
-from ...opencl.dtypes import INT32
-from ...opencl.tensor import Tensor
+from ...opencl import INT32, Tensor
 from ..cores.multi_tensor import MultiTensor
 
 WORD = INT32

@@ -2,11 +2,9 @@
 
 import math
 
+from ...opencl import Shape, Target, Tensor
 from ...opencl.dtypes import FLOAT32, INT32, NARROW_FLOATS, DType
 from ...opencl.faults import FAULTS
-from ...opencl.shapes import Shape
-from ...opencl.target import Target
-from ...opencl.tensor import Tensor
 from ..cores.segments import scatter_sum, segment_sum
 from ..cores.tasks import cut_rows
 from ..launch import Launch, make_kernel, pack, planned, vec_size_for

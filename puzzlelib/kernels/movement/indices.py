@@ -6,11 +6,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ...errors import ArgumentError, DTypeError, OutOfRangeError
-from ...opencl.creation import to_device
-from ...opencl.driver import Driver
+from ...opencl import Driver, Tensor, to_device
 from ...opencl.dtypes import INT16, INT32, DType
 from ...opencl.shapes import as_integers
-from ...opencl.tensor import Tensor
 from ..pointwise.elementwise import convert
 
 Indices: TypeAlias = Tensor | ArrayLike

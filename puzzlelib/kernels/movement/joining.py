@@ -4,11 +4,10 @@ import itertools
 from collections.abc import Iterable, Sequence
 
 from ...errors import ArgumentError
+from ...opencl import Array, Tensor, View
 from ...opencl.dtypes import result_dtype
 from ...opencl.lazy_copies import strided
 from ...opencl.shapes import Shape, as_shape, pad_shape, resolve_axis
-from ...opencl.tensor import Tensor
-from ...opencl.views import Array, View
 from ..launch import expect_tensor, unrecorded
 from ..pointwise.elementwise import assign, convert
 from .axes import as_view, destination_for

@@ -7,10 +7,9 @@ from typing import Any
 from numpy.typing import DTypeLike
 
 from ...errors import ArgumentError, DTypeError
+from ...opencl import Target, Tensor
 from ...opencl.dtypes import BOOL, C_NAMES, DType, Number, as_dtype, compute_dtype, is_float
 from ...opencl.shapes import Shape, ShapeLike, as_integers, as_shape, pad_shape
-from ...opencl.target import Target
-from ...opencl.tensor import Tensor
 from ..cores.tasks import cut_rows
 from ..launch import (
     Launch,

@@ -1,11 +1,9 @@
 """The launcher of tiled_copy.cl."""
 
+from ...opencl import Target, Tensor, View
 from ...opencl.dtypes import C_NAMES, FLOAT32, INT32, NARROW_FLOATS, DType
 from ...opencl.shapes import contiguous_strides
-from ...opencl.target import Target
-from ...opencl.tensor import Tensor
 from ...opencl.trace import Trace
-from ...opencl.views import View
 from ..launch import Launch, ceil_div, make_kernel, pack, planned, vec_size_for
 from ..launch.layouts import Axis, Layout, capacity_for, layout_of, merge_axes, strided_view
 

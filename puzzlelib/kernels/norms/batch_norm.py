@@ -6,9 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ...errors import ArgumentError
-from ...opencl.dtypes import compute_dtype
-from ...opencl.shapes import Shape
-from ...opencl.tensor import Tensor
+from ...opencl import Shape, Tensor, compute_dtype
 from ..cores.map import Map
 from ..cores.map_reduce import add_up_terms
 from ..launch import expect_floats, expect_shape, expect_tensor, unrecorded

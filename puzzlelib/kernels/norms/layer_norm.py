@@ -6,9 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from ...errors import ArgumentError
-from ...opencl.dtypes import compute_dtype
+from ...opencl import Tensor, compute_dtype
 from ...opencl.shapes import Shape, ShapeLike, as_shape
-from ...opencl.tensor import Tensor
 from ..launch import expect_floats, expect_tensor, unrecorded
 from .row_norm import Gradients, Grouping, check_needs, row_norm, row_norm_backward
 

@@ -4,10 +4,7 @@ import math
 from typing import NamedTuple, TypeAlias
 
 from ...errors import ArgumentError, DTypeError
-from ...opencl.dtypes import compute_dtype
-from ...opencl.shapes import Shape
-from ...opencl.tensor import Tensor
-from ...opencl.views import Array
+from ...opencl import Array, Shape, Tensor, compute_dtype
 from ..cores.map import Map
 from ..cores.map_reduce import add_up_terms
 from ..launch import expect_floats, expect_tensor

@@ -3,8 +3,7 @@
 from typing import Literal, NamedTuple, TypeAlias
 
 from ...errors import ArgumentError
-from ...opencl.dtypes import compute_dtype
-from ...opencl.tensor import Tensor
+from ...opencl import Tensor, compute_dtype
 from ..launch import expect_floats, expect_shape, expect_tensor, unrecorded
 from .normalize import expect_wide
 from .stencil import Stencil, Window, plan_stencil, window_over

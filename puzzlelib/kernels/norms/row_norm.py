@@ -10,10 +10,7 @@ from collections.abc import Sequence
 from typing import NamedTuple, TypeAlias
 
 from ...errors import ArgumentError
-from ...opencl.dtypes import DType, compute_dtype
-from ...opencl.shapes import Shape
-from ...opencl.target import Target
-from ...opencl.tensor import Tensor
+from ...opencl import DType, Shape, Target, Tensor, compute_dtype
 from ..cores.map import Map
 from ..cores.rows import longest_row, plan_rows
 from ..launch import Launch, expect_floats, expect_shape, expect_tensor, pack, planned

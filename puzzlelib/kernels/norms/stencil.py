@@ -4,9 +4,8 @@ import math
 from typing import NamedTuple
 
 from ...errors import ArgumentError
-from ...opencl.dtypes import DType
+from ...opencl import DType, Target
 from ...opencl.shapes import Shape, as_integers
-from ...opencl.target import Target
 from ..launch import Launch, ceil_div, groups_to_fill, make_kernel, pack, planned, vec_size_for
 
 _CPU_SPAN = 256  # the columns of one work-item

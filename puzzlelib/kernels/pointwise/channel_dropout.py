@@ -1,8 +1,7 @@
 """Dropout of whole maps."""
 
 from ...errors import ArgumentError
-from ...opencl.dtypes import compute_dtype
-from ...opencl.tensor import Tensor
+from ...opencl import Tensor, compute_dtype
 from ..launch import expect_floats, unrecorded
 from .elementwise import elementwise
 from .random import Stream, dropout_backward, next_stream

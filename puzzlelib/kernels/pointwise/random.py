@@ -10,10 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ...errors import ArgumentError
-from ...opencl.dtypes import DType, compute_dtype
+from ...opencl import DType, Target, Tensor, compute_dtype
 from ...opencl.shapes import as_integers
-from ...opencl.target import Target
-from ...opencl.tensor import Tensor
 from ...opencl.unwinding import ensuring
 from ..launch import Launch, ceil_div, expect_floats, make_kernel, planned, unrecorded, vec_size_for
 

@@ -6,8 +6,7 @@ from numbers import Integral, Real
 from numpy.typing import DTypeLike
 
 from ...errors import ArgumentError, DTypeError
-from ...opencl.creation import empty
-from ...opencl.driver import Driver, default_driver
+from ...opencl import Driver, Target, Tensor, default_driver, empty
 from ...opencl.dtypes import (
     FLOAT32,
     INT32,
@@ -19,8 +18,6 @@ from ...opencl.dtypes import (
     is_float,
 )
 from ...opencl.shapes import as_shape, resolve_axis
-from ...opencl.target import Target
-from ...opencl.tensor import Tensor
 from ..cores.map import Map
 from ..cores.tasks import cut_rows
 from ..launch import Launch, make_kernel, planned, vec_size_for

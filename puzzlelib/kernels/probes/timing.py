@@ -11,8 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...errors import ArgumentError
-from ...opencl import Driver, Tensor, default_driver, empty, no_grad, zeros
-from ...opencl.dtypes import FLOAT32
+from ...opencl import FLOAT32, Driver, Tensor, default_driver, empty, no_grad, zeros
 from ...opencl.profiler import recording_launches
 from ..launch import Launch, groups_to_fill, make_kernel, vec_size_for
 from ..pointwise.elementwise import assign

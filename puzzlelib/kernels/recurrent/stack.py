@@ -7,10 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ...errors import ArgumentError, GradientError, OutOfRangeError
-from ...opencl.creation import to_device
-from ...opencl.dtypes import INT64, DType, compute_dtype
+from ...opencl import INT64, DType, Tensor, compute_dtype, to_device
 from ...opencl.shapes import Shape, as_integers
-from ...opencl.tensor import Tensor
 from ..gemm import matmul
 from ..launch import expect_floats, expect_shape, expect_tensor, one_of, unrecorded
 from ..losses.arguments import expect_integers

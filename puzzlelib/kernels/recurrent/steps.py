@@ -5,11 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...opencl.dtypes import BOOL, DType, compute_dtype
+from ...opencl import BOOL, DType, Kernel, Target, Tensor, compute_dtype
 from ...opencl.faults import FAULTS
-from ...opencl.programs import Kernel
-from ...opencl.target import Target
-from ...opencl.tensor import Tensor
 from ...opencl.watchdog import most_group_work, work_of
 from ..gemm.matmul import matmul
 from ..launch import Launch, ceil_div, group_size, make_kernel, pack, planned, round_up, vec_size_for

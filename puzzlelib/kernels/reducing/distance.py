@@ -3,12 +3,9 @@
 import numpy as np
 
 from ...errors import ArgumentError
-from ...opencl.creation import to_device
-from ...opencl.dtypes import compute_dtype
+from ...opencl import Tensor, View, compute_dtype, to_device
 from ...opencl.lazy_copies import view_of
 from ...opencl.shapes import broadcast_shapes
-from ...opencl.tensor import Tensor
-from ...opencl.views import View
 from ..cores.map import Map
 from ..cores.reduce import Reduction
 from ..launch import expect_floats

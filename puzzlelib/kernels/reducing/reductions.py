@@ -3,9 +3,8 @@
 from typing import Any
 
 from ...errors import ArgumentError
-from ...opencl.dtypes import BOOL, FLOAT32, INT64, DType, is_float
+from ...opencl import BOOL, FLOAT32, INT64, DType, Tensor, is_float
 from ...opencl.shapes import Axes, Shape, resolve_axes
-from ...opencl.tensor import Tensor
 from ..cores.map_reduce import add_up
 from ..cores.reduce import Reduction
 from ..launch import expect_tensor, refuse_recorded

@@ -1,8 +1,7 @@
 """Softmax along any axis."""
 
-from ...opencl.dtypes import compute_dtype
+from ...opencl import Tensor, compute_dtype
 from ...opencl.shapes import resolve_axis
-from ...opencl.tensor import Tensor
 from ..cores.map import Map
 from ..cores.reduce import Reduction
 from ..launch import expect_floats, expect_shape, unrecorded

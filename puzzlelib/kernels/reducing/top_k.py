@@ -1,9 +1,8 @@
 """The few largest values along an axis, one reduction for each."""
 
 from ...errors import ArgumentError
-from ...opencl.dtypes import INT64
+from ...opencl import INT64, Tensor
 from ...opencl.shapes import resolve_axis
-from ...opencl.tensor import Tensor
 from ..cores.reduce import Reduction
 from ..launch import expect_floats
 from ..movement.axes import moveaxis

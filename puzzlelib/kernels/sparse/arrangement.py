@@ -4,10 +4,7 @@ import enum
 import itertools
 from typing import NamedTuple
 
-from ...opencl.dtypes import INT32
-from ...opencl.programs import Kernel
-from ...opencl.target import Target
-from ...opencl.tensor import Tensor
+from ...opencl import INT32, Kernel, Target, Tensor
 from ...opencl.trace import untraced
 from ..cores.scan import exclusive_scan
 from ..cores.sort import sort_keys

@@ -3,10 +3,8 @@
 import math
 
 from ...errors import ArgumentError, DTypeError
+from ...opencl import Shape, Target, Tensor
 from ...opencl.dtypes import INT8, compute_dtype, is_float
-from ...opencl.shapes import Shape
-from ...opencl.target import Target
-from ...opencl.tensor import Tensor
 from ...opencl.tuning import Tunable
 from ..cores.map_reduce import add_up
 from ..launch import expect_floats, expect_shape, planned, unrecorded

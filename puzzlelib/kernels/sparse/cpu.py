@@ -3,10 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ...opencl.dtypes import INT32, DType, compute_dtype
-from ...opencl.programs import Kernel
-from ...opencl.target import Target
-from ...opencl.tensor import Tensor
+from ...opencl import INT32, DType, Kernel, Target, Tensor, compute_dtype
 from ..cores.workers import ticket
 from ..launch import Launch, ceil_div, planned, round_up, vec_size_for
 from ..launch.primitive import pack_number

@@ -2,10 +2,7 @@
 
 from collections.abc import Sequence
 
-from ...opencl.dtypes import FLOAT64, DType, compute_dtype
-from ...opencl.programs import Kernel
-from ...opencl.target import Target
-from ...opencl.tensor import Tensor
+from ...opencl import FLOAT64, DType, Kernel, Target, Tensor, compute_dtype
 from ..gemm.gpu_schedule import Tile
 from ..launch import Launch, ceil_div, groups_to_fill, planned, round_up
 from ..pointwise.elementwise import assign

@@ -3,9 +3,8 @@
 import math
 from typing import NamedTuple
 
+from ...opencl import Kernel, Target
 from ...opencl.dtypes import C_NAMES, DType
-from ...opencl.programs import Kernel
-from ...opencl.target import Target
 from ..launch import make_kernel, pack, planned, vec_size_for
 
 

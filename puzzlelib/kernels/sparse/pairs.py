@@ -3,10 +3,8 @@
 from collections.abc import Sequence
 
 from ...errors import ArgumentError, DTypeError
-from ...opencl.dtypes import INT32
+from ...opencl import INT32, Tensor, View
 from ...opencl.shapes import Shape, as_integers
-from ...opencl.tensor import Tensor
-from ...opencl.views import View
 from ..launch import expect_tensor
 from ..pointwise.elementwise import assign, elementwise
 from ..reducing.reductions import total

@@ -1,9 +1,6 @@
 """The maximum and the mean of the voxels that are present in each window."""
 
-from ...opencl.dtypes import INT32, DType
-from ...opencl.programs import Kernel
-from ...opencl.target import Target
-from ...opencl.tensor import Tensor
+from ...opencl import INT32, DType, Kernel, Target, Tensor
 from ..cores.tasks import cut_rows
 from ..launch import Launch, expect_floats, make_kernel, pack, planned, vec_size_for
 from .rulebook import Neighbors

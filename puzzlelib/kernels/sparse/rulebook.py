@@ -5,11 +5,8 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 from ...errors import ArgumentError
-from ...opencl.dtypes import INT32, INT64
-from ...opencl.programs import Kernel
+from ...opencl import INT32, INT64, Kernel, Target, Tensor
 from ...opencl.shapes import Shape, pad_shape
-from ...opencl.target import Target
-from ...opencl.tensor import Tensor
 from ...opencl.trace import untraced
 from ..launch import Launch, ceil_div, group_size, make_kernel, pack, planned
 from ..spatial.windows import Sizes, per_axis, slide

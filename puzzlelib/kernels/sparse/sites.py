@@ -6,13 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...errors import ArgumentError, DTypeError, OutOfRangeError
-from ...opencl.creation import to_device
-from ...opencl.driver import Driver
-from ...opencl.dtypes import INT32, INT64, DType
-from ...opencl.programs import Kernel
-from ...opencl.shapes import Shape
-from ...opencl.target import Target
-from ...opencl.tensor import Tensor
+from ...opencl import INT32, INT64, Driver, DType, Kernel, Shape, Target, Tensor, to_device
 from ...opencl.trace import untraced
 from ..cores.scan import exclusive_scan
 from ..cores.sort import sort_keys

@@ -3,11 +3,7 @@
 import math
 from typing import NamedTuple
 
-from ...opencl.dtypes import FLOAT32, INT32, INT64
-from ...opencl.programs import Kernel
-from ...opencl.shapes import Shape
-from ...opencl.target import Target
-from ...opencl.tensor import Tensor
+from ...opencl import FLOAT32, INT32, INT64, Kernel, Shape, Target, Tensor
 from ...opencl.trace import untraced
 from ..cores.sort import sort_keys
 from ..cores.tasks import groups_for

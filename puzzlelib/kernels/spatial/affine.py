@@ -3,10 +3,7 @@
 import math
 
 from ...errors import ArgumentError
-from ...opencl.dtypes import INT32, DType, compute_dtype
-from ...opencl.shapes import Shape
-from ...opencl.target import Target
-from ...opencl.tensor import Tensor
+from ...opencl import INT32, DType, Shape, Target, Tensor, compute_dtype
 from ..cores.map_reduce import add_up
 from ..cores.segments import scatter_sum
 from ..launch import Launch, ceil_div, expect_floats, expect_shape, make_kernel, pack, planned, vec_size_for

@@ -4,10 +4,9 @@ import math
 from typing import Any, NamedTuple, TypeAlias
 
 from ...errors import ArgumentError, DTypeError
+from ...opencl import Target, Tensor
 from ...opencl.dtypes import C_NAMES, INT32, NARROW_FLOATS, UINT8, DType
 from ...opencl.shapes import Shape, ShapeLike, as_shape
-from ...opencl.target import Target
-from ...opencl.tensor import Tensor
 from ..cores.tasks import groups_for
 from ..launch import (
     Launch,

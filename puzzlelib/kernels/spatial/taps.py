@@ -1,7 +1,6 @@
 """Between our max pooling and one that counts its choices within each window, as MIOpen's does."""
 
-from ...opencl.dtypes import INT32
-from ...opencl.tensor import Tensor
+from ...opencl import INT32, Tensor
 from ..cores.map import Map
 from ..pointwise.ranges import arange
 from .windows import Axis

@@ -3,11 +3,8 @@
 import math
 
 from ...errors import ArgumentError
-from ...opencl.dtypes import INT32, DType
+from ...opencl import INT32, DType, Shape, Target, Tensor
 from ...opencl.faults import FAULTS
-from ...opencl.shapes import Shape
-from ...opencl.target import Target
-from ...opencl.tensor import Tensor
 from ..launch import Launch, ceil_div, expect_floats, expect_shape, make_kernel, pack, planned, unrecorded
 from ..launch.primitive import pack_number
 from ..movement.gather import gather, scatter_rows

@@ -7,10 +7,8 @@ from numbers import Real
 import numpy as np
 
 from ...errors import ArgumentError, DTypeError, GradientError
-from ...opencl.creation import to_device, zeros
-from ...opencl.driver import Driver
+from ...opencl import Driver, Tensor, to_device, zeros
 from ...opencl.dtypes import FLOAT32, INT32, DType, compute_dtype, is_float, result_dtype
-from ...opencl.tensor import Tensor
 from ..cores.multi_tensor import Batch, MultiTensor
 from ..launch import Launch, expect_floats
 from ..launch.primitive import pack_number

@@ -4,10 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ...opencl.creation import to_device
-from ...opencl.driver import Driver
-from ...opencl.programs import Kernel
-from ...opencl.tensor import Tensor
+from ...opencl import Driver, Kernel, Tensor, to_device
 from ..cores.multi_tensor import MultiTensor, enum_of
 from ..launch import Launch, pack, planned
 from ..pointwise.elementwise import assign

@@ -23,8 +23,7 @@ from ...kernels.sparse.sites import (
     sites_at,
     sites_flagged,
 )
-from ...opencl import Driver, Tensor, to_device
-from ...opencl.dtypes import INT32
+from ...opencl import INT32, Driver, Tensor, to_device
 from ...ops.movement.gathering import take
 from ...ops.movement.joining import cat
 from ...ops.movement.scattering import scatter_rows

@@ -10,8 +10,7 @@ from ...kernels.launch import refuse_recorded
 from ...kernels.pointwise.ranges import arange
 from ...kernels.sparse.sites import expect_keys_fit
 from ...kernels.sparse.voxels import Cells, voxelize
-from ...opencl import Tensor, to_device
-from ...opencl.dtypes import FLOAT32
+from ...opencl import FLOAT32, Tensor, to_device
 from ...ops.public import where
 from ..arguments import count
 

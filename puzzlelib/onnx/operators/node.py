@@ -16,8 +16,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias, get_args, get_origin
 import numpy as np
 from numpy.typing import NDArray
 
-from ...opencl import Tensor
-from ...opencl.dtypes import DType, compute_dtype, is_float
+from ...opencl import DType, Tensor, compute_dtype, is_float
 from ...ops.public import where
 from ..reading import Unsupported
 

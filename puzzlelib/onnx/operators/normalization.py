@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from typing import Any, Literal
 
 from ...kernels.norms.response_norm import Response
-from ...opencl import Tensor
-from ...opencl.dtypes import FLOAT32
+from ...opencl import FLOAT32, Tensor
 from ...opencl.shapes import resolve_axis
 from ...ops.norms import batch_norm, group_norm, instance_norm, layer_norm, lrn, rms_norm
 from ...ops.public import where

@@ -6,8 +6,7 @@ from typing import Any
 
 from ...kernels.pointwise.ranges import arange
 from ...kernels.spatial.windows import Axis
-from ...opencl import Tensor
-from ...opencl.dtypes import INT64
+from ...opencl import INT64, Tensor
 from ...ops.conv import conv
 from ...ops.spatial import adaptive_avg_pool, avg_pool, max_pool
 from .indexing import padded

@@ -8,8 +8,7 @@ import numpy as np
 
 from ...kernels.pointwise.ranges import one_hot
 from ...kernels.reducing.reductions import reduced_shape
-from ...opencl import Tensor
-from ...opencl.dtypes import BOOL, INT64, is_float
+from ...opencl import BOOL, INT64, Tensor, is_float
 from ...opencl.shapes import resolve_axes, resolve_axis
 from ...ops.movement.joining import cat
 from ...ops.public import where

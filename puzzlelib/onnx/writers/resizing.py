@@ -7,8 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ... import kernels
-from ...opencl import Tensor, to_device
-from ...opencl.dtypes import FLOAT32, FLOAT64, INT64
+from ...opencl import FLOAT32, FLOAT64, INT64, Tensor, to_device
 from ...ops.spatial import adaptive_avg_pool, adaptive_max_pool, upsample
 from ..graph import Graph, integers
 from .table import writes

@@ -4,8 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ...opencl import Tensor
-from ...opencl.dtypes import BOOL, INT32, compute_dtype
+from ...opencl import BOOL, INT32, Tensor, compute_dtype
 from ...ops import attention as ops
 from ...ops.attention import Heads
 from ...ops.recurrent import rnn

@@ -9,8 +9,7 @@ import numpy as np
 
 from ...kernels.movement.axes import axis_order
 from ...kernels.movement.indices import IndexRule
-from ...opencl import Tensor
-from ...opencl.dtypes import BOOL, FLOAT32, FLOAT64, INT32, INT64
+from ...opencl import BOOL, FLOAT32, FLOAT64, INT32, INT64, Tensor
 from ...opencl.shapes import pad_shape, resolve_axes
 from ...ops import reducing
 from ...ops.gemm import group_linear, linear

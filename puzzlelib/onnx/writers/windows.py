@@ -9,8 +9,7 @@ import numpy as np
 from ...kernels.norms.response_norm import Response
 from ...kernels.spatial.pooling import pooling_axes
 from ...kernels.spatial.windows import Axis, slide
-from ...opencl import Tensor
-from ...opencl.dtypes import DType, compute_dtype
+from ...opencl import DType, Tensor, compute_dtype
 from ...ops.conv import conv, conv_transpose, deform_conv
 from ...ops.norms import batch_norm, group_norm, instance_norm, layer_norm, lrn, rms_norm
 from ...ops.spatial import avg_pool, max_pool

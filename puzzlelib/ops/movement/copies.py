@@ -5,12 +5,10 @@ from ...autograd import Context
 from ...errors import DTypeError
 from ...kernels.movement.axes import axis_order, permuted
 from ...kernels.pointwise.elementwise import assign, convert
-from ...opencl.creation import to_device
-from ...opencl.driver import Driver
+from ...opencl import Driver, Tensor, to_device
 from ...opencl.dtypes import as_dtype
 from ...opencl.lazy_copies import lazy_copy, view_of
 from ...opencl.shapes import Axes, as_integers, resolve_reshape
-from ...opencl.tensor import Tensor
 from ..record import Op, operation
 
 

@@ -1,8 +1,7 @@
 """The look-up in a table of learned vectors."""
 
 from ...kernels import embed, embed_backward
-from ...opencl import Tensor
-from ...opencl.shapes import Shape
+from ...opencl import Shape, Tensor
 from ..record import Op
 
 

@@ -7,10 +7,9 @@ import numpy as np
 
 from ...errors import ArgumentError, DTypeError, OutOfRangeError
 from ...kernels.pointwise.elementwise import assign as copy_into
+from ...opencl import Array, Tensor, View
 from ...opencl.lazy_copies import lazy_copy, view_of
 from ...opencl.shapes import Shape, contiguous_strides
-from ...opencl.tensor import Tensor
-from ...opencl.views import Array, View
 from ..record import Op
 
 

@@ -9,9 +9,8 @@ from ...kernels.movement import gather as kernels
 from ...kernels.movement.indices import IndexRule, Indices
 from ...kernels.pointwise.elementwise import convert
 from ...kernels.sparse.sites import as_coordinates, keys_of
-from ...opencl.dtypes import INT32
+from ...opencl import INT32, Tensor
 from ...opencl.shapes import Shape, ShapeLike, as_shape
-from ...opencl.tensor import Tensor
 from ..record import Op
 from .gathering import take
 

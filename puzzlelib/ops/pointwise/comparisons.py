@@ -10,9 +10,8 @@ import numpy as np
 from ...errors import DTypeError
 from ...kernels.cores.map import Map
 from ...kernels.pointwise.elementwise import elementwise
+from ...opencl import Operand, Tensor, View
 from ...opencl.dtypes import BOOL, NARROW_FLOATS, DType, Number, is_float, rounded
-from ...opencl.tensor import Operand, Tensor
-from ...opencl.views import View
 from ..operands import as_operand
 from ..record import composite
 from .record import Pointwise

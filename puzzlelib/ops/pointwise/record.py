@@ -3,8 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from ...opencl.tensor import Tensor
-from ...opencl.views import View
+from ...opencl import Tensor, View
 from ..operands import as_operand, as_operands, as_tensor
 from ..record import Derivatives, Op
 

@@ -8,9 +8,8 @@ import numpy as np
 from ....errors import DTypeError
 from ....kernels.attention.passes import attention, attention_backward
 from ....kernels.pointwise.random import manual_seed
-from ....opencl import Tensor
+from ....opencl import Shape, Tensor
 from ....opencl.dtypes import BFLOAT16, BOOL, FLOAT16, INT32
-from ....opencl.shapes import Shape
 from ...record import Array, Bad, Case, Check, Host, integers, normal
 from ..pointwise.random import philox
 

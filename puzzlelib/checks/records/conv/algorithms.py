@@ -14,9 +14,8 @@ from ....kernels.cores.expression import Call, Expression
 from ....kernels.gemm.epilogue import Epilogue
 from ....kernels.launch.primitive import pack_number
 from ....kernels.spatial.windows import hashable
-from ....opencl import Tensor
+from ....opencl import Shape, Tensor
 from ....opencl.dtypes import BFLOAT16, FLOAT16, FLOAT32
-from ....opencl.shapes import Shape
 from ...record import Case, Check, Host
 from .passes import CHECKS as PASSES
 from .passes import Layer

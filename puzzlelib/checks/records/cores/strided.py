@@ -9,9 +9,8 @@ from ....kernels.cores.map import Map
 from ....kernels.cores.map_reduce import add_up
 from ....kernels.cores.reduce import Reduction
 from ....kernels.reducing.reductions import reduced_shape
-from ....opencl import Tensor
+from ....opencl import Tensor, View
 from ....opencl.dtypes import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, INT16, INT64
-from ....opencl.views import View
 from ...record import Case, Check, Host, integers
 
 _VIEWS: dict[str, Callable[[Host], Host]] = {

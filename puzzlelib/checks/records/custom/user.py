@@ -6,8 +6,7 @@ import numpy as np
 
 from .... import kernels
 from ....errors import DTypeError
-from ....opencl import Tensor
-from ....opencl.dtypes import FLOAT32, INT32
+from ....opencl import FLOAT32, INT32, Tensor
 from ...record import Bad, Case, Check, Host, integers, normal
 
 _AXPY = kernels.ElementwiseKernel("float *y, const float *x, float a", "y[i] += a * x[i]", "axpy")

@@ -7,9 +7,8 @@ import numpy as np
 from .... import kernels
 from ....errors import DTypeError
 from ....kernels.losses.cross_entropy import nll, nll_backward, probabilities_backward
-from ....opencl import Tensor
+from ....opencl import Shape, Tensor
 from ....opencl.dtypes import FLOAT32, INT64, NARROW_FLOATS, is_float
-from ....opencl.shapes import Shape
 from ...record import Bad, Case, Check, Host, Reads, given, integers, normal, per_channel, uniform, wide
 from ..reducing.softmax import EXTREME, log_softmax
 

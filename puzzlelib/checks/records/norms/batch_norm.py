@@ -7,9 +7,7 @@ import numpy as np
 from .... import kernels
 from ....kernels.norms.batch_norm import fold_batch_norm
 from ....kernels.norms.normalize import update_running
-from ....opencl import Tensor
-from ....opencl.dtypes import FLOAT32, FLOAT64
-from ....opencl.shapes import Shape
+from ....opencl import FLOAT32, FLOAT64, Shape, Tensor
 from ...record import Array, Bad, Case, Check, Host, Reads, given, normal, uniform, wide
 
 

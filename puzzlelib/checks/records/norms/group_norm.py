@@ -10,8 +10,7 @@ from ....kernels.norms.group_norm import (
     instance_norm,
     instance_norm_backward,
 )
-from ....opencl.dtypes import FLOAT32
-from ....opencl.shapes import Shape
+from ....opencl import FLOAT32, Shape
 from ...record import Bad, Case, Check, Host, Reads, normal, per_channel, uniform
 from .batch_norm import with_running
 

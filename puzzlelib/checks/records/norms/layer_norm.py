@@ -5,8 +5,7 @@ from typing import Any
 import numpy as np
 
 from ....kernels.norms.layer_norm import layer_norm, layer_norm_backward, rms_norm, rms_norm_backward
-from ....opencl.dtypes import FLOAT32
-from ....opencl.shapes import Shape
+from ....opencl import FLOAT32, Shape
 from ...record import Bad, Case, Check, Host, normal, uniform, wide
 from .batch_norm import centered
 

@@ -15,8 +15,7 @@ from ....kernels.norms.response_norm import (
     subtract_mean,
     subtract_mean_backward,
 )
-from ....opencl.dtypes import FLOAT32
-from ....opencl.shapes import Shape
+from ....opencl import FLOAT32, Shape
 from ...record import Bad, Case, Check, Host, normal, uniform, wide
 
 

@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 
 from .... import kernels
-from ....opencl import Tensor
+from ....opencl import Shape, Tensor
 from ....opencl.dtypes import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, INT8, INT16, INT32, INT64
-from ....opencl.shapes import Shape
 from ...record import Array, Bad, Case, Check, given, integers, normal
 
 _ALL = FLOAT32, FLOAT16, FLOAT64, INT8, INT32, INT64, BFLOAT16, INT16

@@ -9,9 +9,8 @@ from ....kernels.sparse import conv
 from ....kernels.sparse.arrangement import ConvAlgo
 from ....kernels.sparse.pooling import sparse_pool, sparse_pool_backward
 from ....kernels.sparse.rulebook import Neighbors
-from ....opencl import Tensor
+from ....opencl import Shape, Tensor
 from ....opencl.dtypes import FLOAT32, INT8, INT32
-from ....opencl.shapes import Shape
 from ...record import Array, Bad, Case, Check, Host, integers, normal
 from ...scenes import Scene, scene
 

@@ -8,8 +8,7 @@ from .... import kernels
 from ....errors import OutOfRangeError
 from ....kernels.sparse.sites import ranks_of, sites_among
 from ....kernels.sparse.voxels import Cells, voxelize
-from ....opencl import Tensor
-from ....opencl.dtypes import FLOAT32, INT32, INT64
+from ....opencl import FLOAT32, INT32, INT64, Tensor
 from ...record import Array, Bad, Case, Check, Host, given, integers
 from ...scenes import Scene, scene
 

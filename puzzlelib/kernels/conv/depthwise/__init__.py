@@ -2,9 +2,7 @@
 
 from types import ModuleType
 
-from ....opencl.dtypes import DType
-from ....opencl.target import Target
-from ....opencl.tensor import Tensor
+from ....opencl import DType, Target, Tensor
 from ...gemm.epilogue import Epilogue
 from ..problem import Pass, Problem
 from . import staged, tiled

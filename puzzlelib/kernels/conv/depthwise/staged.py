@@ -3,9 +3,7 @@
 import math
 from typing import NamedTuple
 
-from ....opencl.dtypes import FLOAT32, DType, compute_dtype
-from ....opencl.target import Target
-from ....opencl.tensor import Tensor
+from ....opencl import FLOAT32, DType, Target, Tensor, compute_dtype
 from ...gemm.epilogue import PLAIN, Epilogue, EpilogueConfig
 from ...gemm.launches import ProductLaunch
 from ...launch import Launch, ceil_div, pack, planned, round_up, vec_size_for

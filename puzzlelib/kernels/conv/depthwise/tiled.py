@@ -2,11 +2,7 @@
 
 import math
 
-from ....opencl.dtypes import DType
-from ....opencl.programs import Kernel
-from ....opencl.shapes import Shape
-from ....opencl.target import Target
-from ....opencl.tensor import Tensor
+from ....opencl import DType, Kernel, Shape, Target, Tensor
 from ....opencl.watchdog import work_of
 from ...gemm.epilogue import PLAIN, Epilogue, EpilogueConfig
 from ...gemm.launches import ProductLaunch

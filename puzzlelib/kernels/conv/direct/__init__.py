@@ -3,10 +3,7 @@
 import math
 from typing import Any
 
-from ....opencl.dtypes import FLOAT32, DType, compute_dtype
-from ....opencl.programs import Kernel
-from ....opencl.target import Target
-from ....opencl.tensor import Tensor
+from ....opencl import FLOAT32, DType, Kernel, Target, Tensor, compute_dtype
 from ....opencl.watchdog import work_of
 from ...gemm.epilogue import PLAIN, Epilogue, EpilogueConfig
 from ...gemm.launches import ProductLaunch

@@ -2,9 +2,7 @@
 
 from types import ModuleType
 
-from ....opencl.dtypes import FLOAT32, DType, compute_dtype
-from ....opencl.target import Target
-from ....opencl.tensor import Tensor
+from ....opencl import FLOAT32, DType, Target, Tensor, compute_dtype
 from ...gemm.epilogue import Epilogue
 from ..problem import Pass, Problem
 from . import cpu, gpu

@@ -1,8 +1,6 @@
 """The launchers of cpu_forward.cl and cpu_weights.cl."""
 
-from ....opencl.dtypes import DType
-from ....opencl.target import Target
-from ....opencl.tensor import Tensor
+from ....opencl import DType, Target, Tensor
 from ...gemm.epilogue import PLAIN, Epilogue, EpilogueConfig
 from ...gemm.launches import ProductLaunch
 from ...launch import Launch, ceil_div, pack, planned, round_up

@@ -2,10 +2,7 @@
 
 from collections.abc import Iterator
 
-from ....opencl.dtypes import FLOAT32, INT32, DType
-from ....opencl.programs import Kernel
-from ....opencl.target import Target
-from ....opencl.tensor import Tensor
+from ....opencl import FLOAT32, INT32, DType, Kernel, Target, Tensor
 from ...gemm import Destination, Product, dense, gemm
 from ...gemm.epilogue import PLAIN, Epilogue, EpilogueConfig
 from ...launch import Launch, ceil_div, pack, planned, round_up

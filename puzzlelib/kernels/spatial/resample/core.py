@@ -3,11 +3,7 @@
 import math
 from typing import NamedTuple
 
-from ....opencl.dtypes import DType, compute_dtype
-from ....opencl.programs import Kernel
-from ....opencl.shapes import Shape
-from ....opencl.target import Target
-from ....opencl.tensor import Tensor
+from ....opencl import DType, Kernel, Shape, Target, Tensor, compute_dtype
 from ...launch import (
     COALESCED_SLOTS,
     Launch,

@@ -3,8 +3,7 @@
 import math
 from typing import Literal, NamedTuple
 
-from ....opencl.programs import Kernel
-from ....opencl.shapes import Shape
+from ....opencl import Kernel, Shape
 from ...launch import ceil_div, pack
 
 
