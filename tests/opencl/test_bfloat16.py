@@ -52,6 +52,10 @@ def test_its_scalars_are_numbers_and_advice_names_it(any_driver):
         nn.Linear(2, 2).bfloat16()(pz.ones((1, 2)))
 
 
+def test_a_range_of_int16(driver):
+    assert np.array_equal(pz.arange(700, -32768, -301, np.int16).get(), np.arange(700, -32768, -301))
+
+
 def make_net():
     return nn.Sequential(nn.Linear(4, 8), nn.LayerNorm(8), nn.Linear(8, 2))
 

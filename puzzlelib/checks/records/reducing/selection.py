@@ -104,7 +104,7 @@ CHECKS = [
             Bad(Case(_LIKE, 0, 3, 0), "not 0"),
             Bad(Case(_LIKE, 0, "3", 1), "takes numbers", DTypeError),
         ],
-        dtypes=(INT64, FLOAT32, FLOAT16, FLOAT64, BFLOAT16, INT16),
+        dtypes=(INT64, FLOAT32, FLOAT16, FLOAT64, BFLOAT16),
     ),
     Check(
         "one_hot",
