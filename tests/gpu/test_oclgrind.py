@@ -73,7 +73,7 @@ def test_the_cpu_schedule_stays_in_bounds_without_masked_instructions(name):
         ("buffer ^= 1", "buffer ^= 0", "run_tile(6)", "data race"),
         ("buffer ^= 1", "buffer = 1", "run_tile(7)", "data race"),
         ("buffer ^= 1", "buffer ^= !T_IS_NARROW", "run_tile(6, 'float16')", "data race"),
-        ("barrier(CLK_LOCAL_MEM_FENCE);", "", "run_check('sum', 'float32')", "data race"),
+        ("barrier(CLK_LOCAL_MEM_FENCE);", ";", "run_check('sum', 'float32')", "data race"),
         ("mask = prefix_mask(left);", "mask = FULL_MASK;", "run_check('relu', 'float32')", "Invalid write"),
     ],
     ids=["one buffer", "buffer used again", "one buffer in half", "no barrier", "overrun"],
