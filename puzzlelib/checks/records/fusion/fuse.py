@@ -23,7 +23,7 @@ CHECKS = [
         "fuse",
         kernels.fuse(_terms),
         _terms,
-        [_case(3, 5, 7, 9), _case(9, 3, 31, 33)],
+        [_case(3, 5, 7, 9), _case(9, 3, 31, 33), _case(3, 0, 7, 9)],  # empty values are not joined
         lambda n: _case(n, n, 56, 56),
     )
 ]
