@@ -115,7 +115,7 @@ INLINE realv rounded_to_half(realv v) {
 #define WIDEN_half(bits) vload_half(0, (const half *)&(bits))
 
 // bfloat16 is the upper half of a float32. Ties go to even, and NaN stays NaN. The lower half is rubbish.
-// With more operations, Mesa no longer unrolls the epilogue of a product, and keeps its sums in memory.
+// It takes few operations, since epilogues repeat it and Mesa unrolls only short loops.
 INLINE uintv bf16_bits(VECTOR(float) v) {
     const uintv bits = REINTERPRET(uint, v);
     return v != v ? (uintv)(0x7fc00000u) : bits + 0x7fffu + (bits >> 16 & 1u);
