@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from ...opencl import DType, Target, Tensor, View
@@ -10,6 +11,7 @@ from ..cores.tasks import groups_for
 from ..gemm import Destination, Im2colAxis, Product, dense, gemm, im2col, planes
 from ..gemm.cpu_schedule import PACKING_COST
 from ..gemm.epilogue import Epilogue
+from ..gemm.loaders import Loader
 from ..launch import Launch, ceil_div, make_kernel, pack, planned, round_up, vec_size_for
 from ..pointwise.elementwise import assign, convert
 from ..spatial.windows import Axis
@@ -52,6 +54,14 @@ def _windows(p: Problem) -> list[Im2colAxis]:
     return [Im2colAxis(a.size, a.outputs, a.taps, a.stride, a.dilation, -a.before) for a in p.axes]
 
 
+def _unfolded(p: Problem, channels: int, windows: Sequence[Im2colAxis], *, k_major: bool) -> Loader:
+    """The windows of a pointwise convolution are the pixels themselves."""
+    loader = im2col(p.images, p.groups, channels, windows, k_major=k_major)
+    if not p.is_pointwise:
+        return loader
+    return planes(p.images, p.groups, channels, p.pixels, k_major=k_major)._replace(keyed_as=loader.key)
+
+
 @planned
 def _forward(p: Problem) -> Product:
     """Filters × (channel, tap), times (channel, tap) × (image, position)."""
@@ -63,7 +73,7 @@ def _forward(p: Problem) -> Product:
         p.images * positions,
         k,
         dense(p.filters, k, k_last=True),
-        im2col(p.images, p.groups, p.channels, _windows(p), k_major=False),
+        _unfolded(p, p.channels, _windows(p), k_major=False),
         Destination(
             group, positions, (positions,), (1, p.groups * group), bias_stride=p.filters, bias_by_row=True
         ),
@@ -82,7 +92,7 @@ def _backward_weights(p: Problem) -> Product:
         n,
         p.images * positions,
         planes(p.images, p.groups, p.filters, positions, k_major=True),
-        im2col(p.images, p.groups, p.channels, _windows(p), k_major=True),
+        _unfolded(p, p.channels, _windows(p), k_major=True),
         Destination(p.filters * n, n),
         "conv_backward_weights",
         p.family,
@@ -146,13 +156,15 @@ def _phases(p: Problem) -> list[_Phase]:
         k, group = p.filters * math.prod(counts), p.channels * pixels
         extents = tuple(each.positions for each in reversed(windows))
         steps = [axis.stride * pitch for axis, pitch in zip(p.axes, pitches, strict=True)]
+        if p.is_pointwise:  # rows of pixels need no digit of their own
+            extents, steps = (pixels,), [1]
         product = Product(
             p.groups,
             p.channels,
             p.images * math.prod(extents),
             k,
             dense(k, p.channels, k_last=False),
-            im2col(p.images, p.groups, p.filters, windows, k_major=False),
+            _unfolded(p, p.filters, windows, k_major=False),
             Destination(group, pixels, extents, (*reversed(steps), p.groups * group)),
             "conv_backward_data",
             p.family + remainders,

@@ -29,6 +29,11 @@ class Problem(NamedTuple):
         return self.groups, self.channels, self.filters, *self.kernel
 
     @property
+    def is_pointwise(self) -> bool:
+        """Whether each result depends on its own pixel alone: 1×1, at stride 1, without padding."""
+        return all((a.taps, a.stride, a.before, a.after) == (1, 1, 0, 0) for a in self.axes)
+
+    @property
     def positions(self) -> int:
         return math.prod(axis.outputs for axis in self.axes)
 

@@ -18,12 +18,13 @@ class Loader(NamedTuple):
     width: int = 1  # the elements that a GPU may fetch at once
     rank: int = 0  # of im2col: the spatial axes, and the stride along the innermost
     step: int = 0
+    keyed_as: str = ""  # the key of the loader whose place it has taken
 
     @property
     def key(self) -> str:
         """Its part in the keys of tuning tables, whose words are a file format."""
         name = _NAMES_IN_KEYS.get(self.name, self.name) + (f"{self.rank}d/{self.step}" if self.rank else "")
-        return f"{name}:{'depth' if self.k_major else 'lines'}"
+        return self.keyed_as or f"{name}:{'depth' if self.k_major else 'lines'}"
 
 
 def _fields(**fields: Any) -> tuple[tuple[str, Any], ...]:

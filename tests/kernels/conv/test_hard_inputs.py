@@ -7,8 +7,9 @@ import puzzlelib as pz
 from benchmarks import winograd_error
 from puzzlelib import kernels
 from puzzlelib.checks import all_checks
-from puzzlelib.checks.dry_run import DryDriver, gpu_target
+from puzzlelib.checks.dry_run import DryDriver, dry_run, gpu_target
 from puzzlelib.checks.records.conv.passes import Layer
+from puzzlelib.checks.tables import Overrides
 from puzzlelib.opencl.dtypes import FLOAT32
 
 
@@ -23,6 +24,22 @@ def test_the_stride_phases_of_backward_data_multiply_no_zeros():
     layer, driver = Layer((8, 16, 32, 32), (32, 16, 3, 3), stride=2, padding=1), DryDriver(gpu_target("rdna"))
     driver.run(all_checks()["conv_backward_data"], layer.backward_data(), FLOAT32)
     assert driver.runtime.flops == layer.forward().into(all_checks()["conv"].flops)
+
+
+@pytest.mark.parametrize(
+    ("name", "key"),
+    [
+        ("forward", "gpu conv float32 1x32x70x16 strided:depth window2d/1:lines"),
+        ("backward_data", "gpu conv_backward_data float32 1x16x70x32 strided:lines window2d/1:lines"),
+        ("backward_weights", "gpu conv_backward_weights float32 1x32x16x70 planes:depth window2d/1:depth"),
+    ],
+)
+def test_a_pointwise_convolution_is_a_plain_product_under_its_released_key(name, key):
+    table, layer = Overrides(), Layer((2, 16, 5, 7), (32, 16, 1, 1))
+    check = all_checks()[f"conv_{name}".removesuffix("_forward")]
+    launches = dry_run(check, getattr(layer, name)(), FLOAT32, gpu_target("rdna"), table)
+    assert launches and not any("im2col_layout" in launch.kernel.source for launch in launches)
+    assert key in table.asked
 
 
 @pytest.mark.parametrize("schedule", ["cpu", "gpu"])

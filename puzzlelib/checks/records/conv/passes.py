@@ -89,6 +89,8 @@ _LAYERS = [
     Layer((2, 3, 41), (5, 3, 5), stride=3, padding=4),
     Layer((1, 9, 2, 11), (3, 9, 4, 5), (3, 2), (2, 1)),  # lower than its stride
     Layer((2, 2, 4, 5, 6), (3, 2, 2, 3, 2), (2, 1, 1), 1),
+    Layer((3, 18, 5, 7), (10, 9, 1, 1), groups=2),  # pointwise
+    Layer((3, 24, 4, 6), (16, 24, 1, 1)),  # and with planes that hold whole vectors
 ]
 
 
