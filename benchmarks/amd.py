@@ -6,8 +6,8 @@ import re
 import subprocess
 from collections import defaultdict
 from pathlib import Path
-from typing import NamedTuple
 
+from benchmarks.machine_code import Resources
 from puzzlelib.checks.dry_run import gpu_target
 from puzzlelib.opencl.families import matrix_of_amd
 
@@ -21,21 +21,12 @@ FAMILIES = {
     "gfx1201": "rdna",
 }
 
-_VECTOR = re.compile(r"\s+(v_|ds_|global_|flat_|buffer_|scratch_)")
-_LOAD = re.compile(r"\s+(global|flat)_load")
+_LOAD = re.compile(r"(?:global|flat)_load_(\w+)")
 _SCRATCH = re.compile(r"\s(buffer|scratch)_(load|store)|src_private_base|flat_scratch")
-_WAIT = re.compile(r"\s+(s_waitcnt .*vmcnt|s_wait_loadcnt)")
-_FMA = re.compile(r"\s+v_(dual_|pk_)?(fmac?|mac|mad)_f32")
-
-
-class Resources(NamedTuple):
-    vgprs: int
-    scratch: int  # bytes for each work-item
-    local: int  # bytes for each group
-    occupancy: int  # wavefronts on one SIMD
-    fma_share: float  # of the vector instructions in the loop with the most FMAs, rare branches included
-    stalls: int  # waits for global memory between that loop's first load and its first FMA after it
-    calls: int  # of functions that were not inlined, whose needs the other figures would miss
+_WAIT = re.compile(r"s_waitcnt .*vmcnt|s_wait_loadcnt")
+_FMA = re.compile(r"\bv_(?:dual_|pk_)?(?:fmac?|mac|mad|dot2c?|dot2acc)_f32")
+_MMA = re.compile(r"v_(wmma|mfma)_")
+_LOAD_BYTES = {"x4|b128": 16, "x3|b96": 12, "x2|b64": 8, "byte|8$": 1, "short|16": 2, "": 4}
 
 
 def target_for(chip):
@@ -93,14 +84,37 @@ def resources(source, chip):
         loop = _hottest_loop(code)
         fields = "NumVgprs", "ScratchSize", "LDSByteSize", "Occupancy"
         figures = (int(re.search(rf"; {field}: (\d+)", text)[1]) for field in fields)
-        needs = Resources(*figures, _fma_share(loop), _stalls(loop), code.count("s_swappc"))
-        # Slots may stay reserved for scalars that were spilled to vector registers after all.
-        found[name] = needs if _SCRATCH.search(code) else needs._replace(scratch=0)
+        vgprs, scratch, local, occupancy = figures
+        group = int(re.search(rf"flat_workgroup_size: (\d+)\n\s+\.name: +{name}\n", listing)[1])
+        # Half of RDNA's work-group processor is a compute unit.
+        simds, lanes = (2, 32) if FAMILIES[chip] == "rdna" else (4, 64)
+        found[name] = Resources(
+            vgprs,
+            # Slots may stay reserved for scalars that were spilled to vector registers after all.
+            scratch if _SCRATCH.search(code) else 0,
+            local,
+            occupancy,
+            _fma_share(loop),
+            _stalls(loop),
+            code.count("s_swappc"),
+            min(occupancy * simds // -(-group // lanes), (64 << 10) // max(local, 1)),
+            tuple(_load_bytes(load[1]) for load in map(_LOAD.match, loop) if load),
+            sum(bool(_MMA.match(line)) for line in loop),
+            loop,
+        )
     return found
 
 
+def _load_bytes(kind):
+    return next(count for pattern, count in _LOAD_BYTES.items() if re.search(pattern, kind))
+
+
+def _arithmetic(line):
+    return len(_FMA.findall(line)) + 64 * bool(_MMA.match(line))
+
+
 def _hottest_loop(code):
-    """The instructions of the loop with the most FMAs, from its header on."""
+    """The instructions of the loop with the most arithmetic, from its header on."""
     loops, headers, loop = defaultdict(list), {}, None
     for line in code.splitlines():
         if block := re.match(r"\.L(BB\d+_\d+):|; %bb\.", line):
@@ -108,21 +122,19 @@ def _hottest_loop(code):
             loop = header[1] if header else block[1] if "Loop Header" in line else None
             if loop and not header:
                 headers[loop] = len(loops[loop])
-        elif loop:
-            loops[loop].append(line)
-    name = max(loops, key=lambda name: sum(bool(_FMA.match(line)) for line in loops[name]), default=None)
+        elif loop and re.match(r"\s+[a-z]", line):
+            loops[loop].append(line.strip())
+    name = max(loops, key=lambda name: sum(map(_arithmetic, loops[name])), default=None)
     start = headers.get(name, 0)
-    return loops[name][start:] + loops[name][:start]
+    return tuple(loops[name][start:] + loops[name][:start])
 
 
 def _fma_share(loop):
-    return sum(bool(_FMA.match(line)) for line in loop) / max(
-        1, sum(bool(_VECTOR.match(line)) for line in loop)
-    )
+    """RDNA3's dual instructions count as two."""
+    return sum(len(_FMA.findall(line)) for line in loop) / max(1, sum(1 + ("::" in line) for line in loop))
 
 
 def _stalls(loop):
     after_load = itertools.dropwhile(lambda line: not _LOAD.match(line), loop)
-    return sum(
-        bool(_WAIT.match(line)) for line in itertools.takewhile(lambda line: not _FMA.match(line), after_load)
-    )
+    waiting = itertools.takewhile(lambda line: not _arithmetic(line), after_load)
+    return sum(bool(_WAIT.match(line)) for line in waiting)

@@ -16,6 +16,7 @@ import puzzlelib as pz
 from puzzlelib.cli.diagnosis import trial
 from puzzlelib.opencl import builders
 from puzzlelib.opencl import driver as driver_module
+from puzzlelib.opencl.target import MATRICES, matrix_of
 
 settings.register_profile(
     "seeded",
@@ -92,6 +93,20 @@ def driver(request, monkeypatch):
     only then do plans launch as in users' programs."""
     kind, _, schedule = request.param.rpartition(" ")
     yield from for_one_test((_shared_plain_driver if kind else shared_driver)(schedule), monkeypatch)
+
+
+@functools.cache
+def _stand_in_driver(family):
+    driver = AsynchronousDriver("gpu")
+    target = driver.runtime.target
+    driver.runtime.target = target._replace(matrix=family, matrix_stand_in=family != matrix_of(driver.device))
+    return driver
+
+
+@pytest.fixture(params=MATRICES)
+def matrix_driver(request, monkeypatch):
+    """The default Driver on the GPU schedule, with each family's matrix instruction or its stand-in."""
+    yield from for_one_test(_stand_in_driver(request.param), monkeypatch)
 
 
 @pytest.fixture

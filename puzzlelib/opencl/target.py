@@ -13,6 +13,8 @@ from .pocl import is_pocl
 
 Shuffles: TypeAlias = Literal["none", "khr", "intel", "nvidia", "amd", "stand_in"]  # see include/shuffles.cl
 
+MATRICES = "nvidia", "rdna3", "rdna4", "cdna", "dot2"  # see include/matrix.cl and dot2.cl
+
 
 class Target(NamedTuple):
     """Plans depend on this alone, so they can be cached, and made for a device that is not present."""
@@ -28,9 +30,10 @@ class Target(NamedTuple):
     cache_bytes: int  # as reported: the last level on most CPUs, but the first on most GPUs, or 0
     memory_bytes: int
     sub_group: int  # the fewest lanes that any kernel gets: a power of two, and 1 where that is unknown
-    matrix: str  # the matrix instruction: "nvidia", "rdna3", "rdna4", "cdna" or "none"
+    matrix: str  # one of MATRICES; or "none", also until the device's own has passed checks/cores.py
     shuffles: Shuffles = "none"  # until those that the device offers have passed checks/cores.py
     memory_limit: int = 0  # that the user gave the Driver, if any
+    matrix_stand_in: bool = False  # whether `matrix` is another device's, and imitated
 
     @property
     def is_gpu(self) -> bool:
@@ -43,6 +46,8 @@ def target_of(device: cl.Device, schedule: str | None, memory_limit: int = 0) ->
     if schedule not in ("gpu", "cpu"):
         raise ArgumentError(f"the schedule (PUZZLELIB_SCHEDULE) is 'gpu' or 'cpu', got {schedule!r}")
     family = family_of(f"{device.vendor} {device.name}" if by_kind == "gpu" else "")
+    wanted = wanted_matrix()
+    is_imitated = schedule == "gpu" and wanted in MATRICES and wanted != matrix_of(device)
     return Target(
         schedule,
         compute_units=max(1, device.max_compute_units // family.units_per_core),
@@ -55,9 +60,17 @@ def target_of(device: cl.Device, schedule: str | None, memory_limit: int = 0) ->
         cache_bytes=device.global_mem_cache_size,
         memory_bytes=device.global_mem_size,
         sub_group=sub_group_of(device),
-        matrix=matrix_of(device),
+        matrix=wanted if is_imitated else "none",
         memory_limit=memory_limit,
+        matrix_stand_in=is_imitated,
     )
+
+
+def wanted_matrix() -> str:
+    wanted = os.environ.get("PUZZLELIB_MATRIX", "").strip().lower() or "auto"
+    if wanted not in ("auto", "off", *MATRICES):
+        raise ArgumentError(f"PUZZLELIB_MATRIX is one of auto, off, {', '.join(MATRICES)}, got {wanted!r}")
+    return wanted
 
 
 def sub_group_of(device: cl.Device) -> int:

@@ -6,7 +6,7 @@ import pytest
 import puzzlelib as pz
 from puzzlelib.errors import ArgumentError, DeviceError
 from puzzlelib.opencl.devices import all_devices, choose_device, kind_of, name_of
-from puzzlelib.opencl.target import offered_shuffles, target_of
+from puzzlelib.opencl.target import matrix_of, offered_shuffles, target_of
 
 
 def fake(name, kind, units, *, unified=False, platform="Some Platform", board=None, vendor="", clock=1000):
@@ -160,11 +160,12 @@ KHR = {"extensions": "cl_khr_subgroup_shuffle", "max_work_group_size": 1024}
     [
         ("gfx702", {"extensions": AMD}, (1, "none", "none")),
         ("Ellesmere", {"extensions": AMD}, (1, "none", "none")),
-        ("gfx906:sramecc+:xnack-", {"extensions": AMD}, (64, "amd", "none")),
+        ("gfx906:sramecc+:xnack-", {"extensions": AMD}, (64, "amd", "dot2")),
         ("gfx90c:xnack-", {"extensions": AMD}, (64, "amd", "none")),
         ("gfx90a:sramecc+:xnack-", {"extensions": AMD}, (64, "amd", "cdna")),
         ("gfx942", {"extensions": AMD}, (64, "amd", "cdna")),
-        ("gfx1030", {"extensions": AMD}, (32, "amd", "none")),
+        ("gfx1030", {"extensions": AMD}, (32, "amd", "dot2")),
+        ("gfx1010", {"extensions": AMD}, (32, "amd", "none")),
         ("gfx1151", {"extensions": AMD}, (32, "amd", "rdna3")),
         ("gfx1201", {"extensions": AMD}, (32, "amd", "rdna4")),
         ("Radeon (radeonsi, gfx1201)", KHR | {"max_num_sub_groups": 32}, (32, "khr", "none")),
@@ -193,7 +194,8 @@ KHR = {"extensions": "cl_khr_subgroup_shuffle", "max_work_group_size": 1024}
 def test_a_devices_capabilities(name, facts, expected):
     vars(device := fake(name, cl.device_type.GPU, 8)).update(facts)
     target = target_of(device, "gpu")
-    assert (target.sub_group, offered_shuffles(device), target.matrix) == expected
+    assert (target.sub_group, offered_shuffles(device), matrix_of(device)) == expected
+    assert target.matrix == "none"  # until it has been checked
     assert (target.local_bytes, target.cache_bytes, target.memory_bytes) == (64 << 10, 16 << 10, 8 << 30)
     assert (target.has_float16, target.shuffles) == (device.extensions == AMD, "none")
 

@@ -9,6 +9,7 @@ from ...opencl import Kernel, Target
 from ...opencl.dtypes import C_NAMES, NARROW_FLOATS, DType, compute_dtype
 from ...opencl.faults import FAULT, FAULT_KINDS
 from .grids import group_size
+from .matrix import matrix_for
 
 _FOLDER = Path(__file__).parents[1]
 _INCLUDE = re.compile(r'#include "(.+)"')
@@ -57,7 +58,7 @@ def make_kernel(
         "GPU": target.is_gpu,
     }
     own = "\n".join(map(_text, files))
-    definitions |= _for_headers(target, own)
+    definitions |= _for_headers(target, dtype, own)
     header = [f"#define {name}{_macro_body(value)}" for name, value in definitions.items()]
     shorts = ["include/shorts.cl"] if any(map(_SHORTS.search, header)) else []
     texts = map(_text, ("include/common.cl", "include/vector.cl", *shorts))
@@ -65,7 +66,7 @@ def make_kernel(
     return Kernel(_interned(source), function, group, label or function)
 
 
-def _for_headers(target: Target, text: str) -> dict[str, Any]:
+def _for_headers(target: Target, dtype: DType, text: str) -> dict[str, Any]:
     """What only the programs that include some header need. The others stay the same for every Target."""
     definitions: dict[str, Any] = {}
     if "include/fault.cl" in text:
@@ -73,6 +74,8 @@ def _for_headers(target: Target, text: str) -> dict[str, Any]:
         definitions |= {"FAULT_KINDS": ", ".join(FAULT_KINDS), "FAULT_FIELDS": " ".join(fields)}
     if target.is_gpu and target.shuffles != "none" and "include/shuffles.cl" in text:
         definitions |= {f"{target.shuffles.upper()}_SHUFFLES": 1, "SUB_GROUP": target.sub_group}
+    if (matrix := matrix_for(target, dtype)) and ("include/matrix.cl" in text or "include/dot2.cl" in text):
+        definitions |= matrix.definitions()
     return definitions
 
 
