@@ -10,7 +10,7 @@ from puzzlelib.checks import all_checks
 from puzzlelib.checks.dry_run import dry_run
 from puzzlelib.checks.record import LARGE
 from puzzlelib.checks.tiles import OneTile
-from puzzlelib.kernels.gemm.gpu_schedule import TILES
+from puzzlelib.kernels.gemm.tiles import TILES
 from puzzlelib.opencl.dtypes import FLOAT32
 
 PRODUCTS = "matmul", "conv", "conv_backward_data", "conv_backward_weights"

@@ -22,7 +22,7 @@ from puzzlelib.checks.tables import overriding
 from puzzlelib.checks.tiles import OneTile
 from puzzlelib.checks.verify import host_arguments
 from puzzlelib.kernels.gemm.choice import forget_tiles
-from puzzlelib.kernels.gemm.gpu_schedule import TILES
+from puzzlelib.kernels.gemm.tiles import TILES
 from puzzlelib.opencl.dtypes import FLOAT32
 
 _ELEMENT_BYTES = {"c": 1, "h": 1, "Dh": 2, "t": 2, "f": 4, "i": 4, "j": 4, "d": 8, "l": 8, "m": 8}

@@ -6,7 +6,7 @@ from functools import partial
 from typing import NamedTuple
 
 from ..errors import ArgumentError, PuzzleError
-from ..kernels.gemm.gpu_schedule import Tile
+from ..kernels.gemm.tiles import Tile
 from ..kernels.pointwise.random import keeping_streams
 from ..miopen.library import Declined
 from ..opencl import FLOAT32, Driver, DType
@@ -70,14 +70,16 @@ def run_check(driver: Driver, check: Check, dtype: DType) -> Outcome:
 
 def run_tile(driver: Driver, tile: Tile, dtype: DType) -> Outcome:
     with overriding(driver, OneTile(tile)):
-        return _run(driver, f"tile {tile.m}×{tile.n}", dtype, list(edge_cases(tile)))
+        return _run(driver, f"tile {tile}", dtype, list(edge_cases(tile)))
 
 
 def _run(driver: Driver, name: str, dtype: DType, cases: list[tuple[Check, Case]]) -> Outcome:
     worst, failures, declined = 0.0, [], 0
     for check, case in cases:
         try:
-            worst = max(worst, verify(check, case, dtype, driver))
+            # Only aligned operands are fetched in 16 bytes.
+            for aligned in (False, True) if check.flops and driver.runtime.target.is_gpu else (False,):
+                worst = max(worst, verify(check, case, dtype, driver, aligned=aligned))
         except (Mismatch, PuzzleError) as error:
             if type(error) is Declined:
                 declined += 1

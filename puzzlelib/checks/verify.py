@@ -16,6 +16,7 @@ WINOGRAD_SLACK = 5  # it promises 1e-4 in float32, which the tuner has to accept
 
 # The elements before and after each argument; odd, so that the view is aligned to nothing.
 MARGINS = [3, 3]
+_ALIGNED_MARGIN = 16
 
 
 class Mismatch(AssertionError):
@@ -70,15 +71,20 @@ def compare(results: Any, expected: list[Host], slack: float = 1) -> float:
     return max(errors, default=0.0)
 
 
-def verify(check: Check, case: Case, dtype: DType, driver: Driver, seed: int = 0) -> float:
-    """Run `case` on views at odd offsets, between margins of NaN that must stay as they are."""
-    host = host_arguments(case, dtype, seed)
+def verify(
+    check: Check, case: Case, dtype: DType, driver: Driver, seed: int = 0, aligned: bool = False
+) -> float:
+    """Run `case` on views at odd or `aligned` offsets, between margins of NaN that must stay as they are."""
+    host, margins = (
+        host_arguments(case, dtype, seed),
+        [_ALIGNED_MARGIN if aligned else MARGINS[0], MARGINS[1]],
+    )
     padded: list[tuple[Host, Tensor]] = []
 
     def as_view(array: Host) -> Tensor:
-        content = np.pad(array.reshape(-1), MARGINS, constant_values=np.nan if is_float(array.dtype) else 99)
+        content = np.pad(array.reshape(-1), margins, constant_values=np.nan if is_float(array.dtype) else 99)
         padded.append((content, to_device(content, driver=driver)))
-        return padded[-1][1]._view(array.shape, MARGINS[0])
+        return padded[-1][1]._view(array.shape, margins[0])
 
     with no_grad():
         results = host.map(as_view, np.ndarray).into(check.run)
@@ -86,7 +92,7 @@ def verify(check: Check, case: Case, dtype: DType, driver: Driver, seed: int = 0
 
     written = {tensor._storage for tensor in tensors_in(results)}
     for index, (before, tensor) in enumerate(padded):
-        kept = np.r_[: MARGINS[0], -MARGINS[1] : 0] if tensor._storage in written else slice(None)
+        kept = np.r_[: margins[0], -margins[1] : 0] if tensor._storage in written else slice(None)
         if tensor.get()[kept].tobytes() != before[kept].tobytes():
             raise Mismatch(f"Tensor argument {index}, or the memory around it, was overwritten")
     return error

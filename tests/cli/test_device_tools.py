@@ -10,7 +10,7 @@ import puzzlelib as pz
 from puzzlelib import kernels
 from puzzlelib.checks import all_checks, selftest
 from puzzlelib.cli import main
-from puzzlelib.kernels.gemm.gpu_schedule import TILES
+from puzzlelib.kernels.gemm.tiles import TILES
 from puzzlelib.opencl import driver as driver_module
 
 

@@ -3,7 +3,7 @@
 import pytest
 
 from puzzlelib.checks import all_checks
-from puzzlelib.kernels.gemm.gpu_schedule import TILES
+from puzzlelib.kernels.gemm.tiles import TILES
 from puzzlelib.opencl.programs import Kernel
 from tests.drivers.installs import CHIPS
 from tests.drivers.radeonsi import HOT, kernels_of, kernels_of_tiles, scratch_of

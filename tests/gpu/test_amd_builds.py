@@ -11,7 +11,7 @@ from puzzlelib.checks import all_checks
 from puzzlelib.checks.dry_run import dry_run, gpu_target
 from puzzlelib.checks.record import LARGE
 from puzzlelib.checks.tiles import OneTile, edge_cases
-from puzzlelib.kernels.gemm.gpu_schedule import TILES
+from puzzlelib.kernels.gemm.tiles import TILES
 from puzzlelib.opencl.dtypes import FLOAT16, FLOAT32
 
 pytestmark = pytest.mark.full

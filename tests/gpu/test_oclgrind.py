@@ -6,7 +6,7 @@ import pytest
 from benchmarks import traffic
 from benchmarks.simulation import Reported, global_bytes, largest_tile_intensity, simulate
 from puzzlelib.checks import all_checks
-from puzzlelib.kernels.gemm.gpu_schedule import TILES
+from puzzlelib.kernels.gemm.tiles import TILES
 
 pytestmark = pytest.mark.full
 

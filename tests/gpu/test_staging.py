@@ -8,7 +8,7 @@ from puzzlelib.checks import all_checks
 from puzzlelib.checks.dry_run import dry_run, gpu_target
 from puzzlelib.checks.record import Case, normal
 from puzzlelib.checks.tiles import OneTile
-from puzzlelib.kernels.gemm.gpu_schedule import TILES
+from puzzlelib.kernels.gemm.tiles import TILES
 from puzzlelib.opencl.dtypes import FLOAT32
 
 pytestmark = pytest.mark.full

@@ -10,7 +10,7 @@ from puzzlelib import models
 from puzzlelib.checks.dry_run import DryDriver, gpu_target
 from puzzlelib.checks.tiles import OneTile
 from puzzlelib.errors import ArgumentError
-from puzzlelib.kernels.gemm.gpu_schedule import TILES
+from puzzlelib.kernels.gemm.tiles import TILES
 from puzzlelib.opencl import driver as driver_module
 
 pytestmark = pytest.mark.usefixtures("any_driver")

@@ -9,7 +9,7 @@ from puzzlelib import modules as nn
 from puzzlelib.checks.tables import Overrides, overriding
 from puzzlelib.errors import BuildError
 from puzzlelib.kernels.gemm import choice, core, gpu_schedule
-from puzzlelib.kernels.gemm.gpu_schedule import Tile
+from puzzlelib.kernels.gemm.tiles import Tile
 from puzzlelib.opencl import driver as driver_module
 from puzzlelib.tuner import search
 

@@ -1,5 +1,5 @@
-// On the GPU schedule, loaders hand on what they read as it is stored. Converting a half at once would make
-// each load wait for its data, which should instead arrive during the step's arithmetic.
+// On the GPU schedule, what is fetched stays as it is stored. Converting a half at once would make each load
+// wait for its data, which should instead arrive during the step's arithmetic.
 
 #if T_IS_NARROW
 typedef ushort stored;

@@ -12,6 +12,7 @@ from ...opencl.tuning import Choice, Tunable, TuningTable
 from ..launch import planned
 from . import cpu_schedule, gpu_schedule
 from .product import Product, Sizes
+from .tiles import operands_of
 
 PATIENCE = 64  # calls in a row; more than the layers of one shape in a net
 _SIZE_BITS = 6  # that the cost model sees of a size, so that sizes which keep changing find its cache
@@ -28,40 +29,47 @@ def choose(driver: Driver, dtype: DType, product: Product) -> Choice:
         choice = tuned or problem.candidates[0]
     if not target.is_gpu:
         return choice
-    family = product.label, product.a.k_major, product.b.k_major, product.family, dtype
+    family = product.label, product.family, _operands(target, dtype, product)
     work = product.batch * product.m * product.n * max(product.k, 1)
     return rechecked(_with_family_tile, driver, family, work, choice, tuned)
 
 
 @planned
 def _tunable(target: Target, dtype: DType, product: Product) -> Tunable:
-    schedule, real = gpu_schedule if target.is_gpu else cpu_schedule, compute_dtype(dtype)
+    schedule, operands = gpu_schedule if target.is_gpu else cpu_schedule, _operands(target, dtype, product)
     sizes = f"{product.batch}x{product.m}x{product.n}x{product.k}"
-    key = f"{target.schedule} {product.label} {dtype} {sizes} {product.a.key} {product.b.key}"
-    return Tunable(key, _candidates(target, real, *product[:4]), partial(schedule.is_valid, target, real))
+    label = operands.label(product.label) if target.is_gpu else product.label
+    key = f"{target.schedule} {label} {dtype} {sizes} {product.a.key} {product.b.key}"
+    candidates = _candidates(target, operands, *product[:4])
+    return Tunable(key, candidates, partial(schedule.is_valid, target, operands))
+
+
+def _operands(target: Target, dtype: DType, product: Product) -> Any:
+    """What the schedule needs to know of them."""
+    return operands_of(target, dtype, product.a, product.b) if target.is_gpu else compute_dtype(dtype)
 
 
 def _tuned(table: TuningTable, target: Target, dtype: DType, product: Product) -> Choice | None:
     return table.get(_tunable(target, dtype, product))
 
 
-def _candidates(target: Target, real: DType, *sizes: int) -> Sequence[Choice]:
+def _candidates(target: Target, operands: Any, *sizes: int) -> Sequence[Choice]:
     coarse: list[int] = []
     for size in sizes:
         shift = 0 if size >> _SIZE_BITS == 0 else size.bit_length() - _SIZE_BITS
         coarse += (-(-size >> shift) << shift,)
-    return _ranked(target, real, *coarse)
+    return _ranked(target, operands, *coarse)
 
 
 @planned
-def _ranked(target: Target, real: DType, *sizes: int) -> Sequence[Choice]:
+def _ranked(target: Target, operands: Any, *sizes: int) -> Sequence[Choice]:
     candidates = gpu_schedule.candidates if target.is_gpu else cpu_schedule.candidates
-    return candidates(target, real, Sizes(*sizes))
+    return candidates(target, operands, Sizes(*sizes))
 
 
 def _symbolic_default(target: Target, dtype: DType, product: Product) -> Choice:
     """The split-K is each size's own. A GPU's tile is compiled in, and serves until a size has doubled."""
-    best = item(lifted(_candidates, target, compute_dtype(dtype), *product[:4]), 0)
+    best = item(lifted(_candidates, target, _operands(target, dtype, product), *product[:4]), 0)
     if not target.is_gpu:
         return item(best, 0), item(best, 1), item(best, 2)
     for size in product[:4]:

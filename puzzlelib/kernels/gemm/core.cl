@@ -5,10 +5,10 @@
 // or less contiguous, and a slow one. K is the fast axis of a K-major operand (A_K_MAJOR, B_K_MAJOR), and
 // the slow one of an MN-major operand. A loader called NAME provides
 //   NAME_layout                       its parameters
-//   NAME_locate_fast, _locate_slow    GPU: an index as a NAME_cursor
+//   NAME_locate_fast, _locate_slow    GPU: an index inside the matrix as a NAME_cursor
 //   NAME_set                          GPU: assigns a cursor
-//   NAME_fetch                        GPU: the stored element at two cursors, or 0 outside the matrix
-//   NAME_fetch4                       GPU: four along the fast axis, if A_WIDTH or B_WIDTH is 4
+//   NAME_has                          GPU: whether the element at two cursors is stored, and not a 0 of padding
+//   NAME_address                      GPU: where it then lies, as the first of A_WIDTH or B_WIDTH neighbours
 //   NAME_pack                         CPU: copies a Block
 //
 // With split-K, each split of K leaves its sums in `partials`, and split_k.cl adds them.

@@ -12,9 +12,9 @@ from ..launch.primitive import perform
 from . import cpu_schedule
 from .choice import choose
 from .epilogue import PLAIN, Epilogue, EpilogueConfig
-from .gpu_schedule import Tile
 from .launches import ProductLaunch
 from .product import Partition, Product
+from .tiles import Tile, operands_of
 
 _STORE_ONLY = Epilogue()
 
@@ -77,18 +77,21 @@ def _plan(
     choice: Choice,
 ) -> _GemmLaunches:
     a, b, vec_size = product.a, product.b, vec_size_for(target, dtype, on_gpu=4)
+    label = product.label
     if target.is_gpu:
-        tile = Tile(*choice[:-1])
-        cut, definitions = Partition(tile.m, tile.n, choice[-1]), tile.definitions(a.width, b.width)
+        tile, operands = Tile(*choice[:-1]), operands_of(target, dtype, a, b)
+        cut, definitions = Partition(tile.m, tile.n, choice[-1]), tile.definitions(operands)
         group, row_multiple, scratch = tile.group, 1, None
-        work = tile.work(least(cut.k_per_split, product.k), dtype)
+        work, label = tile.work(least(cut.k_per_split, product.k), dtype), operands.label(label)
     else:
         blocking = cpu_schedule.blocking_for(target, compute_dtype(dtype))
         cut, definitions = Partition(*choice), blocking.definitions(product)
         group, row_multiple, scratch, work = 1, blocking.micro_m, blocking.scratch_elements, 0
     by_row = product.destination.bias_by_row
     definitions |= {"ROW_BIAS": has_bias and by_row, "COLUMN_BIAS": has_bias and not by_row}
-    kernel = _kernel(target, dtype, product, config, group=group, ACCUMULATE=accumulates, **definitions)
+    kernel = _kernel(
+        target, dtype, product, config, label=label, group=group, ACCUMULATE=accumulates, **definitions
+    )
 
     tiles_m, tiles_n = ceil_div(product.m, cut.tile_m), ceil_div(product.n, cut.tile_n)
     splits, channels = greatest(1, ceil_div(product.k, cut.k_per_split)), product.batch * product.m
@@ -150,7 +153,6 @@ def _kernel(target: Target, dtype: DType, product: Product, config: EpilogueConf
         dtype,
         vec_size=vec_size_for(target, dtype, on_gpu=4),
         READS_AHEAD=False,
-        label=product.label,
         A_LOADER=a.name,
         B_LOADER=b.name,
         A_LAYOUT=f"{a.name}_layout",

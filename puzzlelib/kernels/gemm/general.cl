@@ -10,16 +10,11 @@ INLINE int row_start(const general_layout *m, int index) {
 
 #if GPU
 INT_CURSORS(general)
-#define general_locate_fast strided_locate_fast
-#define general_fetch4 strided_fetch4  // only if the fast axis is contiguous
+#define general_has(...) true
 
-INLINE int general_locate_slow(const general_layout *m, int index) {
-    return index < m->slow_extent ? m->origin + row_start(m, index) : -1;
-}
-
-INLINE stored general_fetch(const __global T *p, const general_layout *m, int fast, int slow) {
-    return slow >= 0 && fast < m->fast_extent ? FETCH(p - m->origin, slow + fast * m->fast_stride) : 0;
-}
+INLINE int general_locate_fast(const general_layout *m, int index) { return index * m->fast_stride; }
+INLINE int general_locate_slow(const general_layout *m, int index) { return m->origin + row_start(m, index); }
+#define general_address strided_address
 #else
 INLINE void general_pack(const __global T *p, const general_layout *m, Block block) {
     NO_UNROLL for (int row = 0; row < block.slow_count; row++)

@@ -38,7 +38,7 @@ INLINE void store_vector(const Epilogue *epilogue, const Problem *problem, const
 }
 
 // One register more would leave GCN a single wavefront on each SIMD, whichever compiler the user has.
-#if defined(__AMDGCN__) && REAL_BYTES == 4
+#if defined(__AMDGCN__) && REAL_BYTES == 4 && !MMA && ITEM_M * ITEM_N <= 64
 __attribute__((amdgpu_num_vgpr(128)))
 #endif
 KERNEL gemm(TENSOR(T, a), TENSOR(T, b), EPILOGUE_PARAMETERS, const Product product) {
@@ -52,10 +52,10 @@ KERNEL gemm(TENSOR(T, a), TENSOR(T, b), EPILOGUE_PARAMETERS, const Product produ
 
     A_Stage stage_a;
     B_Stage stage_b;
-    A_begin(&stage_a, &product.a, task.row);
-    B_begin(&stage_b, &product.b, task.column);
+    A_begin(&stage_a, &product.a, task.row, problem->m);
+    B_begin(&stage_b, &product.b, task.column, problem->n);
     realv sum[ITEM_M][VECTORS];
-    multiply_tile(sum, &stage_a, a, &product.a, &stage_b, b, &product.b, task.k, task.k_end, tile_a, tile_b);
+    multiply_tile(sum, &stage_a, a, &product.a, &stage_b, b, &product.b, task.k, task.k_end, tiles, exchange);
 
     const int rows = problem->m - task.row;
     const Destination destination = product.destination;
@@ -63,7 +63,8 @@ KERNEL gemm(TENSOR(T, a), TENSOR(T, b), EPILOGUE_PARAMETERS, const Product produ
     real row_biases[ITEM_M];
     EACH_ROW(i) row_biases[i] = row_bias(&epilogue, task.row + MIN((int)ROW_OF(i), rows - 1));
 #if CHANNEL_STATS
-    __local Stats shared[GROUP];
+    __local Stats *shared = (__local Stats *)tiles;
+    barrier(CLK_LOCAL_MEM_FENCE);
     EACH_ROW(i) {
         RunningStats running = NO_STATS;
         EACH_VECTOR(v) {

@@ -7,7 +7,7 @@ typedef struct {
 } Im2colAxis;
 
 typedef struct {
-    int fast_extent, slow_extent, image_stride, channel_stride;
+    int image_stride, channel_stride;
     Divisor taps;
     Im2colAxis axis[RANK];
     int pitch[RANK];
@@ -21,17 +21,13 @@ typedef struct {
     uint offset, at[RANK];
 } im2col_cursor;
 
-#define FAR_OUTSIDE 0xc0000000u
-
 INLINE im2col_cursor im2col_locate_slow(const im2col_layout *m, int index) {
-    const bool inside = index < m->slow_extent;
     im2col_cursor slow = {0};
     EACH_AXIS(a) {
         slow.at[a] = divmod(&index, m->axis[a].taps) * m->axis[a].dilation;
         slow.offset += a == 0 ? slow.at[a] : slow.at[a] * m->pitch[a];
     }
     slow.offset += (uint)index * m->channel_stride;
-    slow.at[0] = inside ? slow.at[0] : FAR_OUTSIDE;
     return slow;
 }
 
@@ -42,22 +38,24 @@ INLINE void im2col_set(im2col_cursor *to, im2col_cursor cursor) {
 }
 
 INLINE im2col_cursor im2col_locate_fast(const im2col_layout *m, int index) {
-    const bool inside = index < m->fast_extent;
     im2col_cursor fast = {0};
     EACH_AXIS(a) {
         fast.at[a] = divmod(&index, m->axis[a].positions) * m->axis[a].stride + m->axis[a].origin;
         fast.offset += a == 0 ? fast.at[a] : fast.at[a] * m->pitch[a];
     }
     fast.offset += (uint)index * m->image_stride;
-    fast.at[0] = inside ? fast.at[0] : FAR_OUTSIDE;
     return fast;
 }
 
-INLINE stored im2col_fetch(const __global T *p, const im2col_layout *m, im2col_cursor fast,
-                           im2col_cursor slow) {
+INLINE bool im2col_has(const im2col_layout *m, im2col_cursor fast, im2col_cursor slow) {
     bool inside = true;
     EACH_AXIS(a) inside &= fast.at[a] + slow.at[a] < (uint)m->axis[a].size;
-    return inside ? FETCH(p, fast.offset + slow.offset) : 0;
+    return inside;
+}
+
+INLINE const __global T *im2col_address(const __global T *p, const im2col_layout *m, im2col_cursor fast,
+                                        im2col_cursor slow) {
+    return p + (fast.offset + slow.offset);
 }
 #else
 // Borders depend on the tap but not on the channel, so channels are the innermost loop.

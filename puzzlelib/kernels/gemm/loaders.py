@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from ...opencl.shapes import Shape, contiguous_strides
+from ...opencl.symbols import least, lifted
 from ..launch.layouts import Axis, merge_axes
 
 _NAMES_IN_KEYS = {"im2col": "window", "general": "strided"}
@@ -15,7 +16,7 @@ class Loader(NamedTuple):
     k_major: bool
     layout: tuple[tuple[str, Any], ...]  # the fields of its struct
     batch_strides: tuple[int, ...]  # along the product's batch axes
-    width: int = 1  # the elements that a GPU may fetch at once
+    width: int = 1  # the most elements that a GPU may fetch at once: see `widest`
     rank: int = 0  # of im2col: the spatial axes, and the stride along the innermost
     step: int = 0
     keyed_as: str = ""  # the key of the loader whose place it has taken
@@ -29,6 +30,11 @@ class Loader(NamedTuple):
 
 def _fields(**fields: Any) -> tuple[tuple[str, Any], ...]:
     return tuple(fields.items())
+
+
+def widest(*sizes: int) -> int:
+    """The power of two, up to 8, that divides the length of every contiguous run and every stride."""
+    return lifted(math.gcd, 8, *sizes)
 
 
 def strided(shape: Shape, strides: Sequence[int], batch_strides: tuple[int, ...], *, k_last: bool) -> Loader:
@@ -51,7 +57,9 @@ def strided(shape: Shape, strides: Sequence[int], batch_strides: tuple[int, ...]
         outer_stride=slow[-1].strides[0],
     )
     name = "strided" if is_contiguous and len(slow) == 1 else "general"
-    return Loader(name, k_major, layout, batch_strides, 4 if is_contiguous and fast.size % 4 == 0 else 1)
+    row_strides = (axis.strides[0] * least(axis.size - 1, 1) for axis in slow)  # a single row's means nothing
+    width = widest(fast.size, *row_strides) if is_contiguous else 1
+    return Loader(name, k_major, layout, batch_strides, width)
 
 
 def _spacing(axis: Axis) -> int:
@@ -67,10 +75,8 @@ def dense(rows: int, columns: int, *, k_last: bool) -> Loader:
 def planes(images: int, groups: int, channels: int, pixels: int, *, k_major: bool) -> Loader:
     """An (images, groups, channels, pixels) tensor, with the group as the product's batch."""
     group = channels * pixels
-    layout = _fields(
-        fast_extent=images * pixels, channels=channels, image_stride=groups * group, pixels=pixels
-    )
-    return Loader("planes", k_major, layout, (group,))
+    layout = _fields(image_stride=groups * group, pixels=pixels)
+    return Loader("planes", k_major, layout, (group,), widest(pixels))
 
 
 class Im2colAxis(NamedTuple):
@@ -89,8 +95,6 @@ def im2col(images: int, groups: int, channels: int, axes: Sequence[Im2colAxis], 
     sizes, taps = tuple(axis.size for axis in axes), math.prod(axis.taps for axis in axes)
     image_stride, group, channel_stride, *pitches = contiguous_strides((images, groups, channels, *sizes))
     layout = _fields(
-        fast_extent=images * math.prod(axis.positions for axis in axes),
-        slow_extent=channels * taps,
         image_stride=image_stride,
         channel_stride=channel_stride,
         taps=taps,

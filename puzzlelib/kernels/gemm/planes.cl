@@ -1,25 +1,23 @@
 // The loader of an (image, channel, pixel) tensor as a matrix: slow is the channel, fast (image, pixel).
 
 typedef struct {
-    int fast_extent, channels, image_stride;
+    int image_stride;
     Divisor pixels;
 } planes_layout;
 
 #if GPU
-INT_CURSORS(planes)  // both are offsets, or -1 outside
+INT_CURSORS(planes)  // both are offsets
+#define planes_has(...) true
 
 INLINE int planes_locate_fast(const planes_layout *m, int index) {
-    int image = index;
-    const int pixel = divmod(&image, m->pixels);
-    return index < m->fast_extent ? image * m->image_stride + pixel : -1;
+    const int pixel = divmod(&index, m->pixels);
+    return index * m->image_stride + pixel;
 }
 
-INLINE int planes_locate_slow(const planes_layout *m, int index) {
-    return index < m->channels ? index * m->pixels.value : -1;
-}
+INLINE int planes_locate_slow(const planes_layout *m, int index) { return index * m->pixels.value; }
 
-INLINE stored planes_fetch(const __global T *p, const planes_layout *m, int fast, int slow) {
-    return (fast | slow) >= 0 ? FETCH(p, fast + slow) : 0;
+INLINE const __global T *planes_address(const __global T *p, const planes_layout *m, int fast, int slow) {
+    return p + (uint)(fast + slow);
 }
 #else
 INLINE void planes_pack(const __global T *p, const planes_layout *m, Block block) {

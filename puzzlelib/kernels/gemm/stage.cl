@@ -1,101 +1,107 @@
-// GPU: moves one operand's share of a step from its loader, through registers, to local memory, where it
-// lies as [k][mn]. Included once for A and once for B, with
+// GPU: moves one operand's share of a step from its loader, through registers, to local memory. Included once
+// for A and once for B, with
 //   SIDE(name)  the name with that operand's prefix
 //   LOADER(name), K_MAJOR, TILE_MN  its loader's names, its orientation, and TILE_M or TILE_N
 //
-// Neighbours follow the fast axis. A work-item has several mn and, unless the group is too small to read
-// 64 bytes along MN together, one k: so only one cursor is computed for each step. The padding and the slabs
-// of 8 k put any 32 neighbours' writes in different banks.
+// Local memory holds words, each of PACKED consecutive k. A work-item moves pieces of RUN words along the fast
+// axis, and its neighbours the next ones. It has several mn and, if the group is large enough, one k: so few
+// cursors are computed for each step. The inner loop's layout says which pieces are whose.
+//
+// No fetch tests a bound. Lines past the edge repeat the last one, and give sums that nobody stores.
 
-#if SIDE(WIDTH) == 4 && TILE_MN * TILE_K >= 4 * GROUP
-#define WIDTH 4
+#define WIDTH SIDE(WIDTH)                                 // the elements of a fetch
+#define RUN (K_MAJOR ? CEIL_DIV(WIDTH, PACKED) : WIDTH)
+#define FETCHES (K_MAJOR && WIDTH > 1 ? 1 : PACKED)       // of a piece: one for each k of its words, or one
+
+#if MMA
+#include "gemm/chunk_layout.cl"
 #else
-#define WIDTH 1
+#include "gemm/row_layout.cl"
 #endif
 
 #if K_MAJOR
-#define SLAB_ITEMS (GROUP / (TILE_K / 8))
-#define FIRST_K (id / SLAB_ITEMS * 8 + id % (8 / WIDTH) * WIDTH)
-#define FIRST_MN (id % SLAB_ITEMS / (8 / WIDTH))
-#define MN_STRIDE (SLAB_ITEMS / (8 / WIDTH))
-#define K_STRIDE TILE_K
-#define PADDING (TILE_MN > 4 ? 4 : 0)
 #define LOCATE_MN LOADER(_locate_slow)
 #define LOCATE_K LOADER(_locate_fast)
 #define FAST_FIRST(mn, k) k, mn
 #else
-#define MN_STRIDE MIN(TILE_MN, MAX(GROUP / TILE_K * WIDTH, 16))
-#define K_STRIDE (GROUP * WIDTH / MN_STRIDE)
-#define FIRST_K (id / (MN_STRIDE / WIDTH))
-#define FIRST_MN (id % (MN_STRIDE / WIDTH) * WIDTH)
-#define PADDING ((MN_STRIDE - TILE_MN) & 31)
 #define LOCATE_MN LOADER(_locate_fast)
 #define LOCATE_K LOADER(_locate_slow)
 #define FAST_FIRST(mn, k) mn, k
 #endif
 
-enum {
-    SIDE(PITCH) = TILE_MN + PADDING,
-    SIDE(OWN_MN) = TILE_MN / MN_STRIDE,
-    SIDE(OWN_K) = TILE_K / K_STRIDE,
-};
+#if TILE_MN % MN_STRIDE != 0 || DEPTH % K_STRIDE != 0
+#error "the group does not divide this tile"
+#endif
+
+enum { SIDE(OWN_MN) = TILE_MN / MN_STRIDE, SIDE(OWN_K) = DEPTH / K_STRIDE };
 
 typedef struct {
     LOADER(_cursor) mn[SIDE(OWN_MN)];
-#if WIDTH == 4
-    stored4 value[SIDE(OWN_K)][SIDE(OWN_MN)];
-#else
-    stored value[SIDE(OWN_K)][SIDE(OWN_MN)];
-#endif
+    CAT(Bits, WIDTH) value[SIDE(OWN_K)][FETCHES][SIDE(OWN_MN)];
 } SIDE(Stage);
 
-INLINE void SIDE(begin)(SIDE(Stage) *stage, const LOADER(_layout) *layout, int mn) {
+// For the tile from line `first` on, of `count` lines in all.
+INLINE void SIDE(begin)(SIDE(Stage) *stage, const LOADER(_layout) *layout, int first, int count) {
     const uint id = get_local_id(0);
-    EACH(i, SIDE(OWN_MN)) LOADER(_set)(&stage->mn[i], LOCATE_MN(layout, mn + FIRST_MN + i * MN_STRIDE));
-}
-
-INLINE void SIDE(fetch)(SIDE(Stage) *stage, const __global T *p, const LOADER(_layout) *layout, int k) {
-    const uint id = get_local_id(0);
-    EACH(j, SIDE(OWN_K)) {
-        const LOADER(_cursor) at = LOCATE_K(layout, k + FIRST_K + j * K_STRIDE);
-#if WIDTH == 4
-        EACH(i, SIDE(OWN_MN)) stage->value[j][i] = LOADER(_fetch4)(p, layout, FAST_FIRST(stage->mn[i], at));
-#else
-        EACH(i, SIDE(OWN_MN)) stage->value[j][i] = LOADER(_fetch)(p, layout, FAST_FIRST(stage->mn[i], at));
-#endif
+    EACH(i, SIDE(OWN_MN)) {
+        const int mn = MIN(first + (int)FIRST_MN + i * MN_STRIDE, count - (K_MAJOR ? 1 : WIDTH));
+        LOADER(_set)(&stage->mn[i], LOCATE_MN(layout, mn));
     }
 }
 
-INLINE void SIDE(store_local)(const SIDE(Stage) *stage, __local real *tile) {
+INLINE void SIDE(fetch_as)(SIDE(Stage) *stage, const __global T *p, const LOADER(_layout) *layout, int first,
+                           const bool is_ragged, int lowest, const bool is_aligned) {
+    const uint id = get_local_id(0);
+    EACH(j, SIDE(OWN_K)) EACH(f, FETCHES) {
+        const int k = first + (FIRST_K + j * K_STRIDE) * PACKED + f;
+        const LOADER(_cursor) at = LOCATE_K(layout, is_ragged ? MAX(k, lowest) : k);
+        EACH(i, SIDE(OWN_MN)) {
+            const bool has = (!is_ragged || k >= lowest) & LOADER(_has)(layout, FAST_FIRST(stage->mn[i], at));
+            const __global T *from = LOADER(_address)(p, layout, FAST_FIRST(stage->mn[i], at));
+            stage->value[j][f][i] = has ? CAT(fetch_, WIDTH)(from, is_aligned) : (CAT(Bits, WIDTH))(0);
+        }
+    }
+}
+
+// The step from k = `first` on. If the constant `is_ragged` is set, all below k = `lowest` counts as 0.
+INLINE void SIDE(fetch)(SIDE(Stage) *stage, const __global T *p, const LOADER(_layout) *layout, int first,
+                        const bool is_ragged, int lowest) {
+    if (IS_ALIGNED(p, WIDTH)) SIDE(fetch_as)(stage, p, layout, first, is_ragged, lowest, true);
+    else SIDE(fetch_as)(stage, p, layout, first, is_ragged, lowest, false);
+}
+
+INLINE void SIDE(store_local)(const SIDE(Stage) *stage, __local wordv *tile) {
     const uint id = get_local_id(0);
     EACH(j, SIDE(OWN_K)) EACH(i, SIDE(OWN_MN)) {
-        __local real *to = tile + (FIRST_K + j * K_STRIDE) * SIDE(PITCH) + FIRST_MN + i * MN_STRIDE;
-#if WIDTH == 1
-        *to = widen(stage->value[j][i]);
-#elif K_MAJOR
-        const realv four = widen4(stage->value[j][i]);
-        to[0] = four.x, to[SIDE(PITCH)] = four.y, to[2 * SIDE(PITCH)] = four.z, to[3 * SIDE(PITCH)] = four.w;
+        word words[MAX(RUN, 4)];
+#if PACKED == 1
+        CAT(widen_, WIDTH)(words, stage->value[j][0][i]);
+#elif FETCHES == 1
+        CAT(split_, WIDTH)(words, stage->value[j][0][i]);
 #else
-        *(__local realv *)to = widen4(stage->value[j][i]);
+        CAT(pair_, WIDTH)(words, stage->value[j][0][i], stage->value[j][1][i]);
 #endif
+        const uint k = FIRST_K + j * K_STRIDE, mn = FIRST_MN + i * MN_STRIDE;
+        if (RUN_IS_VECTOR) {
+            tile[SIDE(vector_at)(k, mn)] = (wordv)(words[0], words[1], words[2], words[3]);
+        } else EACH(w, RUN) {
+            ((__local word *)tile)[SIDE(word_at)(k, mn, w)] = words[w];
+        }
     }
 }
-
-#if TILE_MN % MN_STRIDE != 0 || TILE_K % K_STRIDE != 0
-#error "the group does not divide this tile"
-#endif
 
 #undef SIDE
 #undef LOADER
 #undef K_MAJOR
 #undef TILE_MN
 #undef WIDTH
-#undef SLAB_ITEMS
+#undef RUN
+#undef FETCHES
 #undef FIRST_K
 #undef FIRST_MN
 #undef MN_STRIDE
 #undef K_STRIDE
-#undef PADDING
+#undef RUN_IS_VECTOR
 #undef LOCATE_MN
 #undef LOCATE_K
 #undef FAST_FIRST

@@ -9,23 +9,15 @@ typedef struct {
 } strided_layout;
 
 #if GPU
-// A fast cursor is its index. A slow one is an offset from the lowest element, or -1 outside.
+// A fast cursor is its index, and a slow one an offset from the lowest element.
 INT_CURSORS(strided)
+#define strided_has(...) true
 
 INLINE int strided_locate_fast(const strided_layout *m, int index) { return index; }
+INLINE int strided_locate_slow(const strided_layout *m, int index) { return m->origin + index * m->ld; }
 
-INLINE int strided_locate_slow(const strided_layout *m, int index) {
-    return index < m->slow_extent ? m->origin + index * m->ld : -1;
-}
-
-INLINE stored strided_fetch(const __global T *p, const strided_layout *m, int fast, int slow) {
-    return slow >= 0 && fast < m->fast_extent ? FETCH(p - m->origin, slow + fast) : 0;
-}
-
-// Only for an extent that is a multiple of 4. A second path for the edge would make the compiler wait for
-// each load where the paths meet, instead of after the step's arithmetic.
-INLINE stored4 strided_fetch4(const __global T *p, const strided_layout *m, int fast, int slow) {
-    return slow >= 0 && fast < m->fast_extent ? FETCH4(p - m->origin, slow + fast) : (stored4)(0);
+INLINE const __global T *strided_address(const __global T *p, const strided_layout *m, int fast, int slow) {
+    return p - m->origin + (uint)(slow + fast);
 }
 #else
 // One row of the block, which starts at `from` and has its elements `step` apart.

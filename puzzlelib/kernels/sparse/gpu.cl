@@ -4,7 +4,6 @@
 
 #define EITHER(a, b) ((a) | (b))
 #define COLUMN_TILES CEIL_DIV(A_K_MAJOR ? FILTERS : CHANNELS, TILE_N)
-#define LOOKED_UP(list, count, width) ((gathered_layout){{width, count, GROUPS * (width)}, list})
 
 #if A_K_MAJOR
 // A tile has slots as rows and filters as columns. Its K is the channels of each tap that any of its
@@ -20,7 +19,7 @@ KERNEL convolve_rows(PART_PARAMETERS, TENSOR(T, weight), const Part p) {
     for (int i = id; i < p.taps * TILE_M; i += GROUP)
         if (i % TILE_M < slots && sources[i / TILE_M * p.count + slot + i % TILE_M] >= 0)
             mask |= 1u << i / TILE_M;
-    __local uint *shared = (__local uint *)tile_b;  // free until the loop below has passed a barrier
+    __local uint *shared = (__local uint *)tiles;  // free until the loop below has passed a barrier
     GROUP_ALL_REDUCE(uint, PLAIN, EITHER, mask, GROUP, 1, shared);
     const int written = mask || !p.adds ? p.count : 0;  // PoCL miscompiles a return between barriers
 
@@ -32,35 +31,35 @@ KERNEL convolve_rows(PART_PARAMETERS, TENSOR(T, weight), const Part p) {
 
     A_Stage stage_a, next_a;
     B_Stage stage_b;
-    gathered_layout features = LOOKED_UP(ROWS_OF(mask), p.count, CHANNELS);
-    A_begin(&next_a, &features, slot);
-    B_begin(&stage_b, &weights, filter);
-    realv sum[ITEM_M][VECTORS];
-    EACH_ROW(i) EACH_VECTOR(v) sum[i][v] = ZERO;
+    gathered_layout features = {ROWS_OF(mask), GROUPS * CHANNELS};
+    A_begin(&next_a, &features, slot, p.count);
+    B_begin(&stage_b, &weights, filter, FILTERS);
+    Accumulator accumulator;
+    clear(accumulator);
 
-    // Each round fetches one step and multiplies the one before.
+    // Each round fetches one step and multiplies the one before. A tap's first step may be ragged.
+    const int first_k = -(-CHANNELS & (TILE_K - 1));
     const int steps = COUNT_BITS(mask) * CEIL_DIV(CHANNELS, TILE_K);
-    for (int step = 0, k = 0, tap = 0; step <= steps; step++) {
-        const int buffer = step & 1;
-        if (step > 0) {
-            A_store_local(&stage_a, (__local real *)tile_a[buffer]);
-            B_store_local(&stage_b, (__local real *)tile_b[buffer]);
-        }
+    for (int step = 0, k = first_k, tap = 0; step <= steps; step++) {
+        const int buffer = step & 1 ? BUFFER_VECTORS : 0;
+        if (step > 0) STORE_STEP(&stage_a, &stage_b, buffer);
         barrier(CLK_LOCAL_MEM_FENCE);
         if (step < steps) {
-            if (k == 0) {
+            if (k == first_k) {
                 EACH(i, A_OWN_MN) stage_a.mn[i] = next_a.mn[i];
                 tap = tap_of(&p, LOWEST_BIT(mask));
                 mask &= mask - 1;
                 features.list = ROWS_OF(mask);
-                A_begin(&next_a, &features, slot);
+                A_begin(&next_a, &features, slot, p.count);
             }
-            A_fetch(&stage_a, x, &features, k);
-            B_fetch(&stage_b, weight + tap * inner, &weights, k);
-            k = k + TILE_K < CHANNELS ? k + TILE_K : 0;
+            A_fetch(&stage_a, x, &features, k, first_k < 0, 0);
+            B_fetch(&stage_b, weight + tap * inner, &weights, k, first_k < 0, 0);
+            k = k + TILE_K < CHANNELS ? k + TILE_K : first_k;
         }
-        if (step > 0) multiply_step(sum, tile_a[buffer], tile_b[buffer]);
+        if (step > 0) MULTIPLY_STEP(accumulator, buffer);
     }
+    realv sum[ITEM_M][VECTORS];
+    collect(sum, accumulator, tiles);
 
     const uint across = ACROSS, down = DOWN;
     EACH_ROW(i) {
@@ -93,15 +92,14 @@ KERNEL correlate_rows(TENSOR(T, dy), TENSOR(T, x), TENSOR(int, sources), TENSOR(
         pairs += step <= p.count - pairs && sources[pairs + step - 1] >= 0 ? step : 0;
     const int share = CEIL_DIV(pairs, p.splits * TILE_K) * TILE_K;
     const int begin = split * share, end = MIN(begin + share, pairs);
-    const gathered_layout gradients = LOOKED_UP(rows, end, FILTERS);
-    const gathered_layout features = LOOKED_UP(sources, end, CHANNELS);
+    const gathered_layout gradients = {rows, GROUPS * FILTERS}, features = {sources, GROUPS * CHANNELS};
 
     A_Stage stage_a;
     B_Stage stage_b;
-    A_begin(&stage_a, &gradients, filter);
-    B_begin(&stage_b, &features, channel);
+    A_begin(&stage_a, &gradients, filter, FILTERS);
+    B_begin(&stage_b, &features, channel, CHANNELS);
     realv sum[ITEM_M][VECTORS];
-    multiply_tile(sum, &stage_a, dy, &gradients, &stage_b, x, &features, begin, end, tile_a, tile_b);
+    multiply_tile(sum, &stage_a, dy, &gradients, &stage_b, x, &features, begin, end, tiles, exchange);
 
     const uint across = ACROSS, down = DOWN;
     EACH_ROW(i) EACH_VECTOR(v) {

@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 
 from ...opencl import FLOAT64, DType, Kernel, Target, Tensor, compute_dtype
-from ..gemm.gpu_schedule import Tile
+from ..gemm.gpu_schedule import fits
+from ..gemm.loaders import widest
+from ..gemm.tiles import Operands, Tile
 from ..launch import Launch, ceil_div, groups_to_fill, planned, round_up
 from ..launch.workspaces import sparse_partials
 from ..pointwise.elementwise import assign
@@ -12,7 +14,8 @@ from .layer import Layer, pack_part
 from .rulebook import Neighbors
 
 # Few rows, since a tile multiplies each tap that any of them has.
-_SMALL, _MIDDLE, _WIDE = Tile(32, 32, 4, 4, 8), Tile(64, 64, 4, 4, 16), Tile(64, 128, 4, 8, 8)
+_TILES = Tile(32, 32, 4, 4, 8), Tile(64, 64, 4, 4, 16), Tile(64, 128, 4, 8, 8)
+_MMA_TILES = Tile(32, 32, 4, 4, 32), Tile(64, 64, 4, 8, 32), Tile(64, 128, 8, 8, 32)
 _FILES = "gemm/bits.cl", "gemm/strided.cl", "gemm/gathered.cl", "gemm/tile.cl"
 _SHORTEST_SPLIT = 128  # rows; each split is a copy of the weight
 _LONGEST_CHAIN = 4096  # of float additions
@@ -36,8 +39,7 @@ def convolve(
     is_mirrored: bool,
     y: Tensor,
 ) -> None:
-    tile = _tile(layer.dtype, layer.filters)
-    kernel = _kernel(x.driver.runtime.target, layer, "convolve_rows", tile, y.dtype)
+    tile, kernel = _kernel(x.driver.runtime.target, layer, "convolve_rows", y.dtype)
     groups = ceil_div(y.shape[0], tile.m) * layer.groups * ceil_div(layer.filters, tile.n)
     adds = parts[0].sources.shape[0] == 1  # a part of one tap may leave rows out
     k = round_up(layer.channels, tile.k)  # of a tap
@@ -59,13 +61,13 @@ def convolve(
 
 def correlate(layer: Layer, dy: Tensor, x: Tensor, neighbors: Neighbors) -> Tensor:
     """The partial sums of the weight's gradient."""
-    target, tile = x.driver.runtime.target, _tile(layer.dtype, min(layer.filters, layer.channels, 64))
+    target = x.driver.runtime.target
+    tile, kernel = _kernel(target, layer, "correlate_rows", compute_dtype(x.dtype))
     tiles = layer.groups * layer.taps * ceil_div(layer.filters, tile.m) * ceil_div(layer.channels, tile.n)
     wanted = ceil_div(2 * groups_to_fill(target) * 256, tiles * tile.group)
     wanted = max(min(wanted, dy.shape[0] // _SHORTEST_SPLIT), ceil_div(dy.shape[0], _LONGEST_CHAIN))
     splits = max(2, min(wanted, sparse_partials(target) // layer.weights))
     pairs, partials = pairs_of(neighbors), x._new((splits, layer.weights), compute_dtype(x.dtype))
-    kernel = _kernel(target, layer, "correlate_rows", tile, partials.dtype)
     parameters = pack_part(
         kernel, count=dy.shape[0], taps=layer.taps, is_mirrored=neighbors.is_mirrored, splits=splits
     )
@@ -74,16 +76,21 @@ def correlate(layer: Layer, dy: Tensor, x: Tensor, neighbors: Neighbors) -> Tens
     return partials
 
 
-def _tile(dtype: DType, n: int) -> Tile:
-    return _SMALL if n <= 32 or dtype == FLOAT64 else _MIDDLE if n <= 64 else _WIDE
+def _tile(target: Target, operands: Operands, n: int) -> Tile:
+    tiles = _MMA_TILES if operands.is_mma else [tile._replace(k=tile.k * operands.packed) for tile in _TILES]
+    larger = (tile for tile in tiles[:0:-1] if tile.n < 2 * n and fits(target, operands, tile))
+    return tiles[0] if operands.dtype == FLOAT64 else next(larger, tiles[0])
 
 
 @planned
-def _kernel(target: Target, layer: Layer, function: str, tile: Tile, result: DType) -> Kernel:
+def _kernel(target: Target, layer: Layer, function: str, result: DType) -> tuple[Tile, Kernel]:
     for_weights = function == "correlate_rows"
     fast_a = layer.filters if for_weights else layer.channels
     fast_b = layer.filters if layer.is_transposed else layer.channels
-    return layer.kernel(
+    k_majors = not for_weights, not for_weights and not layer.is_transposed
+    operands = Operands.of(target, layer.dtype, (widest(fast_a), widest(fast_b)), k_majors)
+    tile = _tile(target, operands, min(layer.filters, layer.channels, 64) if for_weights else layer.filters)
+    kernel = layer.kernel(
         target,
         _FILES,
         function,
@@ -91,7 +98,9 @@ def _kernel(target: Target, layer: Layer, function: str, tile: Tile, result: DTy
         tile.group,
         A_LOADER="gathered",
         B_LOADER="gathered" if for_weights else "strided",
-        A_K_MAJOR=not for_weights,
-        B_K_MAJOR=not for_weights and not layer.is_transposed,
-        **tile.definitions(1 if fast_a % 4 else 4, 1 if fast_b % 4 else 4),
+        A_K_MAJOR=k_majors[0],
+        B_K_MAJOR=k_majors[1],
+        HAS_GAPS=not for_weights,
+        **tile.definitions(operands),
     )
+    return tile, kernel._replace(label=operands.label(kernel.label))

@@ -10,7 +10,7 @@ from puzzlelib.checks.dry_run import DryDriver, dry_run, gpu_target
 from puzzlelib.checks.record import Case, normal
 from puzzlelib.checks.tables import Overrides, overriding
 from puzzlelib.errors import ArgumentError
-from puzzlelib.kernels.gemm.gpu_schedule import TILES
+from puzzlelib.kernels.gemm.tiles import TILES
 from puzzlelib.opencl.dtypes import FLOAT32
 
 random = np.random.default_rng
