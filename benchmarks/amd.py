@@ -21,6 +21,7 @@ FAMILIES = {
     "gfx1201": "rdna",
 }
 
+_VECTOR = re.compile(r"v_|ds_|global_|flat_|(buffer|scratch)_(load|store)")
 _LOAD = re.compile(r"(?:global|flat)_load_(\w+)")
 _SCRATCH = re.compile(r"\s(buffer|scratch)_(load|store)|src_private_base|flat_scratch")
 _WAIT = re.compile(r"s_waitcnt .*vmcnt|s_wait_loadcnt")
@@ -94,13 +95,14 @@ def resources(source, chip):
             scratch if _SCRATCH.search(code) else 0,
             local,
             occupancy,
-            _fma_share(loop),
+            _fma_share(list(filter(_VECTOR.match, loop))),
             _stalls(loop),
             code.count("s_swappc"),
             min(occupancy * simds // -(-group // lanes), (64 << 10) // max(local, 1)),
             tuple(_load_bytes(load[1]) for load in map(_LOAD.match, loop) if load),
             sum(bool(_MMA.match(line)) for line in loop),
             loop,
+            _fma_share(loop),
         )
     return found
 

@@ -69,19 +69,21 @@ def resources(source, chip):
         resident_warps = min(most_warps, _REGISTERS // 4 // (32 * -(-registers // 8) * 8) * 4)
         groups = min(resident_warps // warps, most_local // (local + _RESERVED_LOCAL))
         loop = _main_loop(code)
+        share = _count("FFMA", loop) / max(1, len(loop))
         loads = [re.findall(r"\w+", line.split("LDG")[1].split()[0]) for line in loop if "LDG." in line]
         found[name] = Resources(
             registers,
             scratch,
             local,
             groups * warps // 4,
-            _count("FFMA", loop) / max(1, len(loop)),
+            share,
             0,
             len(re.findall(r"\bCALL\b(?!.*\$__internal)", code)),
             groups,
             tuple(next((_LOAD_BYTES[word] for word in words if word in _LOAD_BYTES), 4) for words in loads),
             _count("HMMA", loop),
             loop,
+            share,
         )
     return found
 

@@ -9,13 +9,13 @@ from puzzlelib import modules as nn
 from puzzlelib.checks.tables import Overrides, overriding
 from puzzlelib.errors import BuildError
 from puzzlelib.kernels.gemm import choice, core, gpu_schedule
-from puzzlelib.kernels.gemm.tiles import Tile
+from puzzlelib.kernels.gemm.tiles import TILES, Tile
 from puzzlelib.opencl import driver as driver_module
 from puzzlelib.tuner import search
 
 DEFAULT, WRONG, UNBUILDABLE, WINNER = (
     (16, 16, 1, 4, 16, 48),
-    *((*gpu_schedule.TILES[i], 48) for i in (-1, -2, -4)),
+    *((*TILES[i], 48) for i in (8, 7, 5)),
 )
 X = np.random.default_rng(0).standard_normal((9, 35), np.float32)
 

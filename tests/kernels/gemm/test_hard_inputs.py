@@ -32,7 +32,7 @@ def test_the_tile_does_not_change_the_bits(driver):
     with overriding(driver, table := Overrides()):
         kernels.matmul(a, b)
     results = []
-    for tile in TILES[-4], TILES[-3]:
+    for tile in TILES[5], TILES[6]:
         with overriding(driver, Overrides(dict.fromkeys(table.asked, (*tile, 48)))):
             results.append(kernels.matmul(a, b).get().tobytes())
     assert results[0] == results[1]
