@@ -1,7 +1,7 @@
 """Train neural networks on any OpenCL device. Importing the package opens no device."""
 
 from . import costs, data, errors, kernels, models, modules, optim
-from .autograd import Context, Function, backward
+from .autograd import Context, Function, autocast, backward
 from .checks import first_use as _first_use  # noqa: F401, as it fills driver.OPENING_CHECKS
 from .compiler import compile
 from .errors import PuzzleError
@@ -44,6 +44,7 @@ __all__ = [
     "Tensor",
     "Trainer",
     "arange",
+    "autocast",
     "backward",
     "bfloat16",
     "cat",

@@ -2,5 +2,6 @@
 
 from .engine import backward
 from .function import Context, Function
+from .precision import autocast
 
-__all__ = ["Context", "Function", "backward"]
+__all__ = ["Context", "Function", "autocast", "backward"]

@@ -88,8 +88,8 @@ class Pass:
 
     def _run_steps(self, seeds: Sequence[tuple[Edge, Tensor]], records: list[Record]) -> None:
         state = recording.state
-        before = state.enabled, state.layers, state.backward
-        state.enabled, state.backward = False, True
+        before = state.enabled, state.layers, state.backward, state.autocast
+        state.enabled, state.backward, state.autocast = False, True, None
         try:
             growing = {leaf.grad._storage for leaf in self._uses if leaf.grad is not None}
             for edge, gradient in [
@@ -100,7 +100,7 @@ class Pass:
                 state.layers = records[-1].layers
                 self._step(records.pop())
         finally:
-            state.enabled, state.layers, state.backward = before
+            state.enabled, state.layers, state.backward, state.autocast = before
 
     def gradient_at(self, probe: Record) -> Tensor:
         gradient, slot = self._arrived.get((probe, 0)), probe.outputs[0]
@@ -159,7 +159,7 @@ class Pass:
         if gradient is not None:
             # Never in place: a gradient may be on its way to several Tensors.
             earlier = self._arrived.get(edge)
-            self._arrived[edge] = gradient if earlier is None else elementwise("add", earlier, gradient)
+            self._arrived[edge] = gradient if earlier is None else _sum_for(edge, earlier, gradient)
         if isinstance(edge, Tensor):
             self._uses[edge] -= 1
             if self._uses[edge] == 0 and edge in self._arrived:
@@ -169,11 +169,13 @@ class Pass:
         with _accumulating:
             if leaf.grad is None:
                 if_work_fails(id(leaf), partial(setattr, leaf, "grad", None))
+                dtype = gradient.dtype if recording.state.narrow_gradients else leaf.dtype
                 # A hook may write into it while the pass still needs it elsewhere.
-                leaf.grad = convert(gradient) if leaf._hooks else self._own(gradient)
-            elif leaf.grad.dtype.itemsize < gradient.dtype.itemsize:  # left by mixed precision
+                is_copied = leaf._hooks or dtype != gradient.dtype
+                leaf.grad = convert(gradient, dtype) if is_copied else self._own(gradient)
+            elif leaf.grad.dtype.itemsize < leaf.dtype.itemsize:  # left by a Trainer in mixed precision
                 if_work_fails(id(leaf), partial(setattr, leaf, "grad", leaf.grad))
-                leaf.grad = elementwise("add", leaf.grad, gradient)
+                leaf.grad = _sum_for(leaf, leaf.grad, gradient)
             else:
                 with recording.bypassing(Transaction):  # a gradient is not worth a copy
                     elementwise("add", leaf.grad, gradient, out=leaf.grad)
@@ -187,6 +189,13 @@ class Pass:
             return convert(gradient)
         self._given_away.add(serial)
         return gradient
+
+
+def _sum_for(edge: Edge, a: Tensor, b: Tensor) -> Tensor:
+    """The gradients of a Parameter's 16-bit copy add up in the Parameter's own type."""
+    if isinstance(edge, Tensor) and a.dtype != edge.dtype:
+        return elementwise("add", a, b, out=a._new(dtype=edge.dtype))
+    return elementwise("add", a, b)
 
 
 def _or_zeros(gradient: Tensor | None, slot: Slot | None) -> Tensor | None:

@@ -52,8 +52,8 @@ def recorded_call(function: Any, *args: Any) -> Any:
     ):
         return result
     enabled, owners, launcher = state.enabled, args, function._without_context
-    if function._half_from is not None and state.autocast is not None:
-        args, owners = map(tuple, state.autocast.narrowed(args, function._half_from))
+    if state.autocast is not None:
+        args, owners = state.autocast.cast(function, args)
     if not enabled and launcher:
         result = launcher(*args + function.defaults[len(args) :])
         return _marked(result, owners) if state.layers else result
@@ -133,6 +133,7 @@ class Function:
     forward: ClassVar[Callable[..., Any]]
     backward: ClassVar[Callable[..., Any]]
     _half_from: ClassVar[int | None] = None  # the first argument that mixed precision converts
+    _widens: ClassVar[bool] = False  # whether mixed precision gives it float32
     _without_context: ClassVar[None] = None  # an Op's launcher, if that is all of an unrecorded call
 
     apply = classmethod(recorded_call)

@@ -150,7 +150,7 @@ def _train(options: argparse.Namespace, splits: data.Splits, folder: Path, resum
         )
     except OutOfMemoryError as error:
         smaller = f"--batch-size {max(options.batch_size // 4, 1)} --accumulate {4 * options.accumulate}"
-        raise OutOfMemoryError(f"{error}: try {smaller}, or --precision fp16") from error
+        raise OutOfMemoryError(f"{error}: try {smaller}, or --precision bf16") from error
     except NonFiniteError as error:
         raise NonFiniteError(str(error).replace("learning rate", "--lr")) from error
     except FileError as error:  # the checkpoint is three times the size of the weights

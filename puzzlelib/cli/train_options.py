@@ -74,7 +74,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="of the first epoch (default: 0.001; less with --pretrained)",
     )
     add("--seed", type=int, metavar="S", help="one seed gives the same weights (default: 0)")
-    add("--precision", choices=PRECISIONS, help="of activations and gradients (default: fp32)")
+    add("--precision", choices=tuple(PRECISIONS), help="of activations and gradients (default: fp32)")
 
     add = parser.add_argument_group("the run's folder").add_argument
     add("--out", type=Path, metavar="DIR", help="default: a new folder, runs/MODEL-1 and so on")

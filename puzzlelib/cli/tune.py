@@ -5,7 +5,9 @@ The winners go into the tuning table in the cache folder, and every later run on
 
 import argparse
 
+from ..autograd import autocast
 from ..opencl import zeros
+from ..training.trainer import PRECISIONS
 from ..tuner import tune
 from .catalog import MODELS
 from .common import announce_device, positive
@@ -22,6 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "--image", type=positive(int), nargs=3, metavar=("C", "H", "W"), help="default: 1 28 28, or 3 224 224"
     )
+    add("--precision", choices=tuple(PRECISIONS), default="fp32", help="as in train (default: %(default)s)")
 
 
 def run(options: argparse.Namespace) -> int:
@@ -30,6 +33,7 @@ def run(options: argparse.Namespace) -> int:
     image = tuple(options.image) if options.image else image
     example = zeros((options.batch_size or batch, *image))
     print(f"Tuning {options.model} on inputs of {example.shape} for up to {options.budget:g} s", flush=True)
-    report = tune(MODELS[options.model](classes, image), example, budget=options.budget)
+    with autocast(PRECISIONS[options.precision]):
+        report = tune(MODELS[options.model](classes, image), example, budget=options.budget)
     print(report)
     return int(not report.sound)

@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
+from ..autograd.precision import autocast_dtype
 from ..errors import DTypeError
 from ..opencl import Driver, Tensor
 from ..opencl.recording import state
@@ -102,9 +103,7 @@ class Replayer:
         With `is_sparse` its launches are those of an eager call, which it is unless it can be replayed.
         """
         members, runtime = state.interceptors.members, driver.runtime
-        is_nested = (
-            state.layers or state.autocast or members[1:] or (members and type(members[0]) is not Transaction)
-        )
+        is_nested = state.layers or members[1:] or (members and type(members[0]) is not Transaction)
         if modules is None or is_nested:
             return _traced(driver, function, arguments, is_sparse)
         given = modules.snapshot
@@ -116,7 +115,8 @@ class Replayer:
             return _traced(driver, function, arguments, is_sparse)
         has_other_threads = runtime.has_other_threads()  # which decides whether copies are lazy
         inputs, pattern = _inputs_of(modules, given)
-        setting = state.enabled, not members, is_sparse, driver, driver.backend, runtime.has_outside_work
+        mode = state.enabled, autocast_dtype(), not members, is_sparse
+        setting = *mode, driver, driver.backend, runtime.has_outside_work
         tuning = runtime.tuning, runtime.tuning.revision, has_other_threads
         family = self._families((modules.key, function.__code__, *setting, *tuning, pattern, *given.tokens))
         if given.lazy_numbers and (family.copies_first or has_other_threads):

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from ..autograd.nested import map_tensors
+from ..autograd.precision import autocast_dtype, widened
 from ..errors import ArgumentError, OutOfRangeError
 from ..kernels.launch import one_of
 from ..kernels.losses.arguments import REDUCTIONS
@@ -23,6 +25,12 @@ class Cost(Module):
 
     def __init__(self, *, reduction: str = "mean") -> None:
         self.reduction = one_of("reduction", reduction, self._reductions)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        """In mixed precision it computes in float32, to which its targets are then converted too."""
+        if autocast_dtype() is not None:
+            args, kwargs = map_tensors(widened, (args, kwargs))
+        return super().__call__(*args, **kwargs)
 
     def _register_weight(self, name: str, value: Values | None) -> None:
         """It is float32 unless it comes as a float64 Tensor, since not every device has those."""

@@ -31,7 +31,7 @@ class _Watcher(Interceptor):
         if not hasattr(function, "apply"):  # a kernel, whose launches show what it derives from the input
             return NotImplemented
         graph, tensors = self.graph, list(tensors_in(tuple(args)))
-        with recording.bypassing(self):
+        with recording.bypassing(self), recording.setting(autocast=None):  # a file has the weights' type
             result = function.apply(*args)
             if not any(map(graph.knows, tensors)):  # a constant
                 return result

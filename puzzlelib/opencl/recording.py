@@ -31,7 +31,9 @@ class _State(threading.local):
     probing: bool = True  # whether a module's call is kept for `module.backward`
     interceptors: Interceptors = NONE
     loss_scale: Any = None  # in the backward pass of mixed precision, as a Tensor
-    autocast: Any = None  # in mixed precision: see autograd/precision.py
+    autocast: Any = None  # in mixed precision, the Caster of autograd/precision.py
+    autocast_before: tuple[tuple["Block", Any], ...] = ()  # each open autocast
+    narrow_gradients: bool = False  # whether a Parameter may keep the gradient of its 16-bit copy as it is
     stand_ins: Mapping[Any, Any] = MappingProxyType(RUNNING_STAND_INS)  # see autograd/stand_ins.py
     cleanups: tuple[Any, ...] = ()  # see unwinding.py
 
@@ -46,7 +48,19 @@ def describe(layers: tuple[Layer, ...]) -> str:
     return layers[0]._describe(layers[-1]) if layers else ""
 
 
-class no_grad(ContextDecorator):
+class Block(ContextDecorator):
+    """A `with` block for users, which is a decorator too."""
+
+    def __call__(self, function: F) -> F:
+        if inspect.isgeneratorfunction(function):
+            name = type(self).__name__
+            raise DTypeError(
+                f"{name} cannot decorate a generator, which runs later: use `with {name}(...):` in it"
+            )
+        return super().__call__(function)
+
+
+class no_grad(Block):
     """Record nothing for a backward pass, inside a `with` block or a decorated function."""
 
     def __enter__(self) -> None:
@@ -57,13 +71,6 @@ class no_grad(ContextDecorator):
         # A generator's block may have been closed for it, after an error: see unwinding.py.
         if any(block is self for block, _ in state.enabled_before):
             state.enabled, state.enabled_before = state.enabled_before[-1][1], state.enabled_before[:-1]
-
-    def __call__(self, function: F) -> F:
-        if inspect.isgeneratorfunction(function):
-            raise DTypeError(
-                "no_grad cannot decorate a generator, which runs later: use `with no_grad():` in it"
-            )
-        return super().__call__(function)
 
 
 class setting(ContextDecorator):

@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 from .. import kernels
+from ..autograd.precision import CAST_FLOATS, autocast_dtype
 from ..errors import ArgumentError
 from ..kernels import mul_tensor_batch, sum_on_tensor_group
 from ..kernels.launch import expect_floats
@@ -43,8 +44,11 @@ def _(a: Any, b: Any, transpose_a: bool = False, transpose_b: bool = False) -> T
     a, b = as_operand(a), as_operand(b)
     if not (isinstance(a, Tensor) and isinstance(b, Tensor)) or 0 in (a.ndim, b.ndim):
         raise ArgumentError("@ needs a Tensor of one axis or more on each side")
-    dtype = result_dtype((a.dtype, b.dtype))
-    a, b = (x if x.dtype == dtype else x.astype(dtype) for x in (a, b))
+    if not (
+        autocast_dtype() is not None and a.dtype in CAST_FLOATS and b.dtype in CAST_FLOATS
+    ):  # or `apply` converts them
+        dtype = result_dtype((a.dtype, b.dtype))
+        a, b = (x if x.dtype == dtype else x.astype(dtype) for x in (a, b))
     a, b = a.swapaxes(-1, -2) if transpose_a else a, b.swapaxes(-1, -2) if transpose_b else b
     y: Tensor = matmul.apply(
         a.reshape(1, a.size) if a.ndim == 1 else a, b.reshape(b.size, 1) if b.ndim == 1 else b

@@ -42,6 +42,7 @@ class Op:
         forward: Callable[..., Any] | None = None,  # written by hand: see `operation`
         dtype_rule: Literal["promoted", "float", "bool", "int64"] = "float",
         half_from: int | None = None,  # the first argument that mixed precision converts
+        widens: bool | Callable[..., bool] = False,  # whether mixed precision gives it float32, or when
         onnx: str | None = None,  # the operator that is the same
         onnx_attributes: Sequence[str] = (),  # its names for the settings
         is_pointwise: bool = False,
@@ -58,7 +59,8 @@ class Op:
         self.is_pointwise, self.in_json = is_pointwise, in_json
         self.parameters = parameters_of(launcher) or dict.fromkeys(derivatives, Parameter.empty)
         self.parameters |= settings or {}
-        self.defaults, self._extras, self._half_from = tuple(self.parameters.values()), extras, half_from
+        self.defaults, self._extras = tuple(self.parameters.values()), extras
+        self._half_from, self._widens = half_from, widens
         self.call: Callable[..., Any] = self.apply
         self.forward: Callable[..., Any] = forward or self._forward
         self._without_context = None if forward or extras else launcher

@@ -11,9 +11,9 @@ from ..kernels.pointwise.elementwise import assign, elementwise
 from ..kernels.reducing import reductions
 from ..kernels.reducing.reductions import extreme, reduced_shape, truth
 from ..kernels.reducing.top_k import top_k
-from ..opencl import Array, Tensor, recording
+from ..opencl import Array, Tensor
 from ..opencl.dispatch_cache import cached
-from ..opencl.dtypes import FLOAT32, NARROW_FLOATS, compute_dtype
+from ..opencl.dtypes import compute_dtype
 from ..opencl.shapes import Axes, Shape, resolve_axes, resolve_axis
 from .operands import as_tensor
 from .record import Op
@@ -54,11 +54,13 @@ def _extreme_backward(dy: Tensor, x: Tensor, y: Tensor, axis: Axes) -> Tensor:
     return elementwise("extreme_backward", dy._view(count.shape), chosen, count, out=chosen)
 
 
-def _method(name: str, launcher: Callable[..., Tensor], derivative: Any, rule: str, onnx: Any) -> ReductionOp:
-    return ReductionOp(name, launcher, derivative, dtype_rule=rule, onnx=onnx, method=True)
+def _method(
+    name: str, launcher: Callable[..., Tensor], derivative: Any, rule: str, onnx: Any, **facts: Any
+) -> ReductionOp:
+    return ReductionOp(name, launcher, derivative, dtype_rule=rule, onnx=onnx, method=True, **facts)
 
 
-total = _method("sum", reductions.total, _sum_backward, "promoted", "ReduceSum")
+total = _method("sum", reductions.total, _sum_backward, "promoted", "ReduceSum", widens=True)
 mean = _method("mean", reductions.mean, _mean_backward, "float", "ReduceMean")
 amax = _method("max", partial(extreme, "maximum"), _extreme_backward, "promoted", "ReduceMax")
 amin = _method("min", partial(extreme, "minimum"), _extreme_backward, "promoted", "ReduceMin")
@@ -70,19 +72,22 @@ argmin = _method("argmin", cached(kernels.argmin), None, "int64", "ArgMin")
 
 @total.entry
 def _(x: Array, axis: Axes = None, keepdims: bool = False) -> Any:
-    """In mixed precision it is float32, since no loss scale would mend its overflow."""
-    x = as_tensor("x", x)
-    is_widened = recording.state.autocast is not None and x.dtype in NARROW_FLOATS
-    return total.apply(x.astype(FLOAT32) if is_widened else x, axis, keepdims)
+    return total.apply(as_tensor("x", x), axis, keepdims)
 
 
 softmax = Op(
-    "softmax", dispatch.softmax, {"x": dispatch.softmax_backward}, onnx="Softmax", onnx_attributes=["axis"]
+    "softmax",
+    dispatch.softmax,
+    {"x": dispatch.softmax_backward},
+    widens=True,
+    onnx="Softmax",
+    onnx_attributes=["axis"],
 )
 log_softmax = Op(
     "log_softmax",
     kernels.log_softmax,
     {"x": kernels.log_softmax_backward},
+    widens=True,
     onnx="LogSoftmax",
     onnx_attributes=["axis"],
 )

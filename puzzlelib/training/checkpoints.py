@@ -85,7 +85,7 @@ def restore(stepper: Stepper, state: State) -> None:
         step()
     for schedule, saved in zip(schedules, state["schedules"], strict=True):
         schedule.load_state_dict(saved)
-    stepper.scale = scale if stepper.passes.is_half else None
+    stepper.scale = scale if stepper.passes.scales_loss else None
     stepper.shared_updates = shared_updates
     continue_from(stream)
 

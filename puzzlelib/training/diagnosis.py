@@ -20,7 +20,7 @@ def _fault_in(value: Any, infinity_counts: bool = True) -> str | None:
     return None
 
 
-def explain(net: Module, loss: float, forward: Callable[[], object], is_half: bool) -> NonFiniteError:
+def explain(net: Module, loss: float, forward: Callable[[], object], is_mixed: bool) -> NonFiniteError:
     """`forward` runs the net once more on the batch, whose update has not been made."""
     findings: list[str] = []
 
@@ -35,7 +35,7 @@ def explain(net: Module, loss: float, forward: Callable[[], object], is_half: bo
         bad = [
             own for own, tensor in module._own_attributes(Tensor) if _fault_in(tensor, infinity_counts=False)
         ]
-        remedy = "Try a lower learning rate" + (", or fp32" if is_half else "")
+        remedy = "Try a lower learning rate" + (", or fp32" if is_mixed else "")
         if _fault_in(inputs) and name:
             findings.append(f"{fault} first appears in the operations before {layer}. {remedy}")
         elif bad and not bad[0].startswith("running_"):

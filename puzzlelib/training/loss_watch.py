@@ -60,8 +60,8 @@ class LossWatch:
     gate: Tensor  # for updates without a loss scale, and laid out as one
     streak: Tensor
 
-    def __init__(self, is_half: bool) -> None:
-        self._patience = _HALF_PATIENCE if is_half else 1
+    def __init__(self, scales_loss: bool) -> None:
+        self._patience = _HALF_PATIENCE if scales_loss else 1
         self.steps: deque[Unchecked] = deque()
         self._driver: Driver | None = None  # of the gate, while that is open
         self.latest_verdict: Reading | None = None

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from ..autograd.nested import map_tensors
-from ..autograd.precision import in_half
+from ..autograd.precision import casting_to, widened
 from ..compiler.replayer import Replayer
 from ..compiler.snapshot import USERS_CODE
 from ..costs import WeightedSum
@@ -12,7 +12,7 @@ from ..errors import DTypeError
 from ..modules import Module
 from ..modules.summary import driver_of, evaluating, turn_of
 from ..opencl import Driver, Tensor, no_grad
-from ..opencl.dtypes import FLOAT32, NARROW_FLOATS, DType, is_float, main_float
+from ..opencl.dtypes import FLOAT16, DType, is_float, main_float
 from ..opencl.recording import state
 from .advice import Advisor
 from .batches import Piece, as_arrays, as_tuple, is_sparse
@@ -30,9 +30,16 @@ class Outcome(NamedTuple):
 
 class Passes:
     def __init__(
-        self, net: Module, cost: Callable[..., Tensor], is_half: bool, compiles: bool, replay: bool | None
+        self,
+        net: Module,
+        cost: Callable[..., Tensor],
+        narrow: DType | None,
+        compiles: bool,
+        replay: bool | None,
     ) -> None:
-        self.net, self.cost, self.is_half, self._compiles = net, cost, is_half, compiles
+        self.net, self.cost, self._compiles = net, cost, compiles
+        self.is_mixed, self._narrow = narrow is not None, narrow
+        self.scales_loss = narrow == FLOAT16  # bfloat16 has float32's range
         self._replayer, self._advisor = Replayer(replay), Advisor()
 
     def placement(self) -> Placement:
@@ -41,6 +48,9 @@ class Passes:
 
     def run(self, function: Callable[..., Any], placement: Placement | None, x: Any, *arguments: Any) -> Any:
         """`function(placement, x, *arguments)`, which depends on nothing else but the net and the cost."""
+        if state.autocast is not None:  # the Trainer's own precision decides
+            with casting_to(None):
+                return self.run(function, placement, x, *arguments)
         if not self._compiles:
             return function(placement or self.placement(), x, *arguments)
         owners, replayer = (self.net, self.cost), self._replayer
@@ -56,10 +66,9 @@ class Passes:
 
     def call_net(self, placement: Placement, x: Any) -> Any:
         inputs = [upload(each, *placement, pixels=True) for each in as_tuple(x)]
-        if not self.is_half:
-            return self.net(*inputs)
-        with in_half():
-            return map_tensors(_widened, self.net(*inputs))
+        with casting_to(self._narrow):
+            output = self.net(*inputs)
+            return map_tensors(widened, output) if self.is_mixed else output
 
     def forward(self, placement: Placement, x: Any, targets: Any) -> Outcome:
         output = self.call_net(placement, x)
@@ -103,7 +112,3 @@ class Passes:
 
         with no_grad():
             return list(self.run(outputs, placement, *batches))
-
-
-def _widened(output: Tensor) -> Tensor:
-    return output.astype(FLOAT32) if output.dtype in NARROW_FLOATS else output

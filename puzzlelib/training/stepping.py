@@ -16,7 +16,7 @@ from ..kernels.updates.loss_scale import ALL_SKIPS, SCALE, LossScale
 from ..modules import Module
 from ..modules.summary import driver_of, turn_of
 from ..opencl import Driver, Tensor, full, no_grad
-from ..opencl.recording import bypassing, without_probes
+from ..opencl.recording import bypassing, setting, without_probes
 from ..opencl.runtime import note_writes
 from ..opencl.transaction import Transaction, on_rollback
 from ..opencl.unwinding import restoring
@@ -59,7 +59,11 @@ class Stepper:
         self.passes, self.optimizer, self.world, self._max_grad_norm = passes, optimizer, world, max_grad_norm
         self.scale: LossScale | None = None
         self.shared_updates = 0  # those made with other ranks
-        self.watch, self._backups, self._reduction = LossWatch(passes.is_half), Backups(), AllReduce(world)
+        self.watch, self._backups, self._reduction = (
+            LossWatch(passes.scales_loss),
+            Backups(),
+            AllReduce(world),
+        )
 
     @property
     def net(self) -> Module:
@@ -85,7 +89,7 @@ class Stepper:
         with turn_of(self.passes.net):
             if self.watch.steps and not meter:
                 self.check_losses()
-            if self.passes.is_half and self.scale is None:
+            if self.passes.scales_loss and self.scale is None:
                 self.scale = LossScale.first(driver_of(self.net))
             transaction, unchecked = self._backups.begin(), None
             if meter and placement:
@@ -115,7 +119,7 @@ class Stepper:
         def fail() -> NoReturn:
             with drawing_from(bad.judged.stream):
                 raise NonFiniteError(
-                    f"{bad.when}, {explain(self.net, bad.value, forward, self.passes.is_half)}"
+                    f"{bad.when}, {explain(self.net, bad.value, forward, self.passes.is_mixed)}"
                 )
 
         Transaction().run(fail)  # which takes back what that call does to the buffers
@@ -161,21 +165,32 @@ class Stepper:
     def _pass(self, piece: Piece, part: _Part | None, step: _Step) -> tuple[Tensor, list[Sent]]:
         """Forward and backward. Returns the loss of the batch so far, and the buckets that were sent."""
         meter, stream, watch = step.meter, upcoming_stream(), self.watch
+        # Our update kernels read gradients of 16 bits. Those of several pieces add up in float32.
+        is_narrow = (
+            self.passes.is_mixed and self.optimizer._ends_in_launches and (part is None or part.is_last)
+        )
 
         def both_passes(
-            placement: Placement, x: Any, targets: Any, samples: int, part: _Part | None, *_: Any
+            placement: Placement,
+            x: Any,
+            targets: Any,
+            samples: int,
+            part: _Part | None,
+            is_narrow: bool,
+            *_: Any,
         ) -> Any:
             with without_probes(), counting(self.cost, part and part.shares) as share:
                 outcome = self.passes.forward(placement, x, targets)
             doubts = self._measure(meter, outcome, samples, part is None) if meter else (None,)
             self.passes.forget_terms()
-            return *self._backward(outcome.loss, share, part), *doubts
+            with setting(narrow_gradients=is_narrow):
+                return *self._backward(outcome.loss, share, part), *doubts
 
         # It finds these by itself. As arguments, they may be other Tensors in a replay.
         written = meter and (meter.tensors, watch.gate, watch.streak), self.scale and self.scale.state
         x, targets = as_arrays(piece.inputs), as_arrays(piece.targets)
         loss, sent, _, *doubts = self.passes.run(
-            both_passes, step.placement, x, targets, piece.samples, part, *written
+            both_passes, step.placement, x, targets, piece.samples, part, is_narrow, *written
         )
         if meter:
             assert watch.latest_verdict and step.unchecked
@@ -216,9 +231,6 @@ class Stepper:
             return loss.detach(), []
         loss = (loss.detach() * share).reshape(())
         loss = loss if part.earlier_loss is None else part.earlier_loss + loss
-        for parameter in trained if scale and not part.is_last else ():  # half gradients add up in float32
-            if parameter.grad is not None and parameter.grad.dtype != parameter.dtype:
-                parameter.grad = parameter.grad.astype(parameter.dtype)
         return loss, self._reduction.send_the_rest(trained, sent, loss) if sends else []
 
     def _apply(self, driver: Driver, step: _Step) -> None:

@@ -17,7 +17,8 @@ from ..kernels.updates.loss_scale import FIRST_SCALE, SCALE
 from ..modules import Module
 from ..modules.arguments import count
 from ..modules.summary import turn_of
-from ..opencl import FLOAT64, Tensor
+from ..opencl import Tensor
+from ..opencl.dtypes import BFLOAT16, FLOAT16, FLOAT32, FLOAT64
 from ..opencl.unwinding import restoring
 from ..optim import KFAC
 from ..optim.optimizer import Optimizer
@@ -29,7 +30,7 @@ from .passes import Passes
 from .prediction import predict
 from .stepping import Stepper
 
-PRECISIONS = "fp32", "fp16"
+PRECISIONS = {"fp32": FLOAT32, "fp16": FLOAT16, "bf16": BFLOAT16}
 
 
 class Trainer:
@@ -44,8 +45,9 @@ class Trainer:
 
     With `max_grad_norm`, the gradients are scaled down to that norm before each update.
 
-    With precision="fp16", activations and gradients are half, while the weights stay float32. The loss is
-    scaled dynamically, and a step whose gradients overflow is skipped.
+    With precision="bf16" or "fp16", the net runs under `puzzlelib.autocast`: activations and gradients have
+    16 bits, while the weights stay float32. In half, the loss is scaled dynamically, and a step whose
+    gradients overflow is skipped. bfloat16 needs neither.
 
     Under mpiexec, all ranks start from rank 0's weights and random state, and each takes its share of every
     batch. `history` has the epochs of the latest `fit`.
@@ -73,10 +75,12 @@ class Trainer:
             raise ArgumentError(
                 "the optimizer holds none of this net's parameters, so nothing would be trained"
             )
-        is_half = one_of("precision", precision, PRECISIONS) == "fp16"
-        if is_half and any(parameter.dtype == FLOAT64 for parameter in net.parameters()):
+        narrow = (
+            None if one_of("precision", precision, tuple(PRECISIONS)) == "fp32" else PRECISIONS[precision]
+        )
+        if narrow is not None and any(parameter.dtype == FLOAT64 for parameter in net.parameters()):
             raise DTypeError(
-                "precision='fp16' needs float32 weights, and this net has float64: use net.float()"
+                f"precision={precision!r} needs float32 weights, and this net has float64: use net.float()"
             )
         if checked_replay(replay) and not compile:
             raise ArgumentError("replay=True needs compile=True")
@@ -91,7 +95,7 @@ class Trainer:
             for module, state in zip(modules, states, strict=True):
                 module.load_state_dict(state)
             continue_from(stream)
-        self._stepper = Stepper(Passes(net, cost, is_half, compile, replay), optimizer, world, max_grad_norm)
+        self._stepper = Stepper(Passes(net, cost, narrow, compile, replay), optimizer, world, max_grad_norm)
         self.history: list[Epoch] = []
 
     @property
@@ -110,7 +114,9 @@ class Trainer:
     def loss_scale(self) -> float:
         """What the next step multiplies its loss by, and with that each `grad`. It waits for the device."""
         scale = self._stepper.scale
-        return float(scale.field(SCALE)) if scale else FIRST_SCALE if self._stepper.passes.is_half else 1.0
+        return (
+            float(scale.field(SCALE)) if scale else FIRST_SCALE if self._stepper.passes.scales_loss else 1.0
+        )
 
     @property
     def skipped_steps(self) -> int:

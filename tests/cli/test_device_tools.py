@@ -77,6 +77,13 @@ def test_bench_prints_peaks_and_shares_and_passes_over_what_does_not_fit(small_d
     assert re.search(r"^relu +does not fit in memory", output, re.M)
 
 
+@pytest.mark.full
+def test_tune_takes_a_precision(small_driver, tmp_path):
+    assert main(["tune", "--model", "mlp", "--image", "1", "4", "4", "--precision", "bf16"]) == 0
+    (choices,) = json.loads((tmp_path / "tuning.json").read_text())["devices"].values()
+    assert choices and all("bfloat16" in key for key in choices)
+
+
 def test_tune_stores_a_table_for_the_model(small_driver, tmp_path, capsys):
     assert main(["tune", "--batch-size", "2", "--image", "1", "4", "4", "--budget", "1e6"]) == 0
     (choices,) = json.loads((tmp_path / "tuning.json").read_text())["devices"].values()

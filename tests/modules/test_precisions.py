@@ -10,7 +10,6 @@ import puzzlelib as pz
 from puzzlelib import costs, optim
 from puzzlelib import modules as nn
 from puzzlelib.autograd.nested import tensors_in
-from puzzlelib.autograd.precision import in_half
 from tests.autograd.oracle import assert_close, leaf, normal
 from tests.compiler.twins import Net
 
@@ -73,6 +72,8 @@ LAYERS = {
     "Split": alone(lambda: nn.Split(1, (1, 3))),
     "Replicate": alone(lambda: nn.Replicate(2)),
 }
+FAMILIES = "Conv2d", "DeformConv2d", "Embedding", "LSTM", "MultiheadAttention"
+WIDE = "Embedding", "LogSoftmax", "Softmax", "Softplus", "SpatialTf"  # whose results autocast keeps float32
 CONTAINERS = "Module ModuleList Parameter Sequential Parallel Graph TransformerEncoderLayer"
 SPARSE = "ConvAlgo PointToVoxel ToDense sparse_add"  # tests/sparse has these, with the layers of that name
 
@@ -131,6 +132,32 @@ def test_layer(any_driver, name):
             assert_close(actual, wanted, 5e-3)
 
 
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param(name, marks=pytest.mark.full if name in FAMILIES else pytest.mark.sweep)
+        for name in LAYERS
+    ],
+)
+def test_layer_under_autocast(any_driver, name):
+    def both(net, dtype):
+        pz.manual_seed(1)
+        x = leaf(X_IN_BFLOAT16.astype(np.float32))
+        with pz.autocast(dtype):
+            outputs = list(tensors_in(net(x @ pz.to_device(np.eye(6, dtype=np.float32)))))
+        assert {each.dtype for each in outputs} == {np.dtype(np.float32 if name in WIDE else dtype)}
+        pz.backward(outputs, [pz.to_device(normal(*each.shape).astype(pz.bfloat16)) for each in outputs])
+        gradients = [each.grad for each in (x, *net.parameters()) if each.grad is not None]
+        assert {each.dtype for each in gradients} == {np.dtype(np.float32)}
+        return [each.get().astype(np.float32) for each in (*outputs, *gradients)]
+
+    net = LAYERS[name]()._convert(np.dtype(pz.bfloat16)).float()
+    expected = both(copy.deepcopy(net), np.float32)
+    for twin in copy.deepcopy(net), pz.compile(net):
+        for actual, wanted in zip(both(twin, pz.bfloat16), expected, strict=True):
+            assert_close(actual, wanted, 4e-2)
+
+
 def both_passes(net, dtype):
     """The outputs, and the gradients of the input and the parameters."""
     pz.manual_seed(1)
@@ -176,15 +203,6 @@ def test_cost_in_bfloat16(any_driver, name):
     net = Net(lambda net, x: net.cost(*COSTS[name](x[:, 0, 0])), cost=getattr(costs, name)())
     for actual, wanted in zip(both_passes(net, pz.bfloat16), both_passes(net, np.float32), strict=True):
         assert_close(actual, wanted, 4e-2)
-
-
-def test_mixed_precision_takes_its_narrow_type_as_a_value(any_driver):
-    layer, x = nn.Linear(6, 5), pz.to_device(X)
-    with in_half(np.dtype(pz.bfloat16)):
-        y = layer(x)
-        total = y.sum()
-    assert (y.dtype, total.dtype) == (pz.bfloat16, np.float32)
-    assert_close(y.astype(np.float32), layer(x), 4e-2)
 
 
 def test_conversions_keep_parameters_and_leave_norms_and_integers(any_driver):

@@ -10,7 +10,6 @@ import pytest
 
 import puzzlelib as pz
 from puzzlelib import costs, optim
-from puzzlelib.autograd.precision import in_half
 from puzzlelib.onnx.parsing import ParsedGraph
 from puzzlelib.onnx.reading import read_model
 from puzzlelib.onnx.step import Precision
@@ -141,7 +140,9 @@ def test_what_fits_half_does_not_overflow(tmp_path, name):
     results = {
         "a half graph": forward_and_backward(imported(tmp_path, body, "float16"), x, size),
         "half()": forward_and_backward(imported(tmp_path, body, "float").half(), x, size),
-        "mixed": forward_and_backward(imported(tmp_path, body, "float"), x.astype(np.float32), size, in_half),
+        "mixed": forward_and_backward(
+            imported(tmp_path, body, "float"), x.astype(np.float32), size, lambda: pz.autocast(np.float16)
+        ),
     }
     assert results["a half graph"][0].dtype == results["half()"][0].dtype == np.float16
     for how, pair in results.items():

@@ -120,6 +120,7 @@ def test_it_learns_alike_compiled_uncompiled_and_in_half(any_driver):
     half = trainer_of(precision="fp16")
     losses = train(half, 10)
     assert_close(losses[half.skipped_steps :][:8], expected, 1e-2)
+    assert_close(train(trainer_of(precision="bf16"), 8), expected, 3e-2)
 
 
 def test_a_copy_goes_on_alike_and_discarded_passes_leave_no_trace(any_driver):

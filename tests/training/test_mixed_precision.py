@@ -1,4 +1,4 @@
-"""Loss scaling, and the Trainer in half."""
+"""Loss scaling, and the Trainer in half and in bfloat16."""
 
 import numpy as np
 import pytest
@@ -6,7 +6,7 @@ import pytest
 import puzzlelib as pz
 from puzzlelib import costs, optim
 from puzzlelib import modules as nn
-from puzzlelib.errors import ArgumentError, DTypeError
+from puzzlelib.errors import ArgumentError, DTypeError, NonFiniteError
 from puzzlelib.kernels.updates import loss_scale
 from puzzlelib.opencl.runtime import Runtime
 from tests.autograd.oracle import assert_close, assert_same, normal
@@ -24,10 +24,10 @@ class Plain(optim.Optimizer):
                 parameter -= self.param_groups[0]["lr"] * parameter.grad
 
 
-def trainer_of(make=lambda p: optim.SGD(p, 0.1, 0.9), precision="fp16"):
+def trainer_of(make=lambda p: optim.SGD(p, 0.1, 0.9), precision="fp16", **options):
     pz.manual_seed(0)
     net = nn.Sequential(nn.Linear(6, 8, bias=False), nn.BatchNorm1d(8), nn.Tanh(), nn.Linear(8, 3))
-    return pz.Trainer(net, costs.CrossEntropyLoss(), make(net.parameters()), precision=precision)
+    return pz.Trainer(net, costs.CrossEntropyLoss(), make(net.parameters()), precision=precision, **options)
 
 
 OPTIMIZERS = {
@@ -116,9 +116,46 @@ def test_training_goes_on_in_float_and_in_double(any_driver):
     assert pz.Trainer(half.net.double(), half.cost, half.optimizer).step(X, LABELS).dtype == np.float64
 
 
+@pytest.mark.parametrize(
+    ("make", "options", "accumulate", "gradient"),
+    [
+        (OPTIMIZERS["sgd"], {}, 1, pz.bfloat16),
+        (OPTIMIZERS["a user's"], {}, 1, np.float32),
+        pytest.param(OPTIMIZERS["adam"], {"max_grad_norm": 0.1}, 1, pz.bfloat16, marks=pytest.mark.full),
+        pytest.param(OPTIMIZERS["sgd"], {"compile": False}, 2, np.float32, marks=pytest.mark.full),
+        pytest.param(OPTIMIZERS["sgd"], {"max_grad_norm": 0.1}, 2, np.float32, marks=pytest.mark.full),
+    ],
+)
+def test_bfloat16_learns_as_float32_does_without_a_scale(any_driver, make, options, accumulate, gradient):
+    narrow, single = (trainer_of(make, precision, **options) for precision in ("bf16", "fp32"))
+    for trainer in narrow, single:
+        trainer.fit(
+            (X, LABELS),
+            epochs=4,
+            batch_size=16 // accumulate,
+            accumulate=accumulate,
+            shuffle=False,
+            progress=False,
+        )
+    assert (narrow.loss_scale, narrow.skipped_steps, narrow.net[0].weight.grad.dtype) == (1, 0, gradient)
+    assert_close(*([each.train_loss for each in own.history] for own in (narrow, single)), 5e-3)
+    assert_close(narrow.evaluate((X, LABELS)).loss, single.evaluate((X, LABELS)).loss, 5e-3)
+    assert narrow.predict(X).dtype == np.float32
+    assert 0 < abs(narrow.predict(X) - single.predict(X)).max() < 0.03
+
+
+def test_bfloat16_has_the_range_of_float32_and_stops_at_the_first_bad_loss(any_driver):
+    trainer = trainer_of(precision="bf16")
+    assert np.isfinite(float(trainer.step(X * 1e6, LABELS)))
+    before = trainer.net[0].weight.get()
+    with pytest.raises(NonFiniteError, match="the net's input holds infinity"):
+        trainer.fit((X * np.inf, LABELS), progress=False)
+    assert_same(trainer.net[0].weight, before)
+
+
 def test_bad_arguments(any_driver):
-    with pytest.raises(ArgumentError, match="'fp32', 'fp16', got 'bf16'"):
-        trainer_of(precision="bf16")
+    with pytest.raises(ArgumentError, match="'fp32', 'fp16', 'bf16', got 'fp8'"):
+        trainer_of(precision="fp8")
     net = nn.Linear(2, 2).double()
     with pytest.raises(DTypeError, match=r"net\.float\(\)"):
         pz.Trainer(net, costs.MSELoss(), optim.SGD(net.parameters()), precision="fp16")

@@ -99,6 +99,21 @@ def test_ranks_replay_with_the_same_bits(tmp_path):
     passes_on_ranks(tmp_path, "replay_alike()")
 
 
+def learn_alike_in_bfloat16():
+    reduction._BUCKET_BYTES, reduction._overlaps, losses = 64, lambda tensor: True, []
+    for precision in "fp32", "bf16":
+        trainer = plain_trainer(precision=precision, max_grad_norm=1)
+        losses.append([float(trainer.step(*DATA)) for _ in range(5)])
+        assert_all_have_the_same_weights(trainer)
+    assert losses[0] != losses[1]
+    assert_close(losses[1], losses[0], 5e-3)
+
+
+@pytest.mark.full
+def test_ranks_in_bfloat16(tmp_path):
+    passes_on_ranks(tmp_path, "learn_alike_in_bfloat16()")
+
+
 def overflow_on_one_rank():
     trainer, x = plain_trainer(precision="fp16"), DATA[0].copy()
     before, x[-2] = outcome(trainer)[0], np.inf

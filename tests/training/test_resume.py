@@ -25,7 +25,9 @@ def signal_at(step, number):
     return lambda: next(steps) == step and os.kill(os.getpid(), number)
 
 
-@pytest.mark.parametrize("precision", ["fp32", pytest.param("fp16", marks=pytest.mark.full)])
+@pytest.mark.parametrize(
+    "precision", ["fp32", *(pytest.param(each, marks=pytest.mark.full) for each in ("fp16", "bf16"))]
+)
 def test_a_run_that_is_stopped_again_and_again_has_the_same_bits(driver, path, precision):
     whole, fit = stateful(precision=precision)
     fit()
@@ -41,6 +43,16 @@ def test_a_run_that_is_stopped_again_and_again_has_the_same_bits(driver, path, p
 
 
 @pytest.mark.full
+@pytest.mark.full
+@pytest.mark.parametrize("precisions", [("fp16", "bf16"), ("bf16", "fp16")])
+def test_a_run_goes_on_in_another_precision(any_driver, path, precisions):
+    stateful(precision=precisions[0])[1](epochs=2, checkpoint=path)
+    trainer, fit = stateful(precision=precisions[1])
+    history = fit(epochs=3, resume=path)
+    assert (trainer.loss_scale == 1) == (precisions[1] == "bf16")
+    assert history[-1].val_loss == pytest.approx(stateful()[1](epochs=3)[-1].val_loss, rel=0.02)
+
+
 def test_the_loss_scale_is_kept(any_driver, path):
     first, fit = stateful(precision="fp16")
     first.step(DATA[0] * 1e9, DATA[1])

@@ -13,5 +13,4 @@ embedding = Op(
     "embedding",
     lambda weight, indices, padding_idx=None: embed(weight, indices),
     {"weight": _backward, "indices": None},
-    half_from=0,
 )

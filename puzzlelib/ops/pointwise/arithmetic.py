@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ...autograd.precision import widened
 from ...errors import ArgumentError, DTypeError
 from ...kernels.pointwise.elementwise import elementwise
 from ...opencl.dispatch_cache import cached
@@ -28,11 +29,15 @@ def _launch(function: str, *args: Any) -> Tensor:
     return elementwise(function, *operands, out=out)
 
 
-def _arithmetic(name: str, onnx: str, function: str = "", **derivatives: Any) -> Pointwise:
+def _arithmetic(
+    name: str, onnx: str, function: str = "", widens: Any = False, **derivatives: Any
+) -> Pointwise:
     """`function` is the one in elementwise.cl, if that has another name."""
     launcher = cached(partial(_launch, function or name), any_numbers=True)
     rule = "float" if name == "divide" else "promoted"
-    return Pointwise(name, launcher, derivatives, settings={"dtype": None}, dtype_rule=rule, onnx=onnx)
+    return Pointwise(
+        name, launcher, derivatives, settings={"dtype": None}, dtype_rule=rule, widens=widens, onnx=onnx
+    )
 
 
 def _same(dy: Tensor) -> Tensor:
@@ -54,12 +59,14 @@ multiply = _arithmetic(
 divide = _arithmetic(
     "divide",
     "Div",
+    widens=lambda a, *_: not isinstance(a, Tensor),  # a reciprocal
     a=lambda dy, b: elementwise("divide", dy, b),
     b=lambda dy, a, b: elementwise("divisor_backward", dy, a, b),
 )
 power = _arithmetic(
     "power",
     "Pow",
+    widens=True,
     a=lambda dy, a, b: elementwise("base_backward", dy, a, b),
     b=lambda dy, a, b: elementwise("exponent_backward", dy, a, b),
 )
@@ -80,6 +87,7 @@ absolute = Pointwise(
 def _(a: Any, b: Any, dtype: Any = None) -> Any:
     """A square is a product: exact, and many times faster than pow."""
     if isinstance(a, Tensor) and is_float(a.dtype) and isinstance(b, (int, float)) and b == 2:
+        a = widened(a)
         return multiply(a, a, dtype)
     if _is_bool(b) and _is_bool(a):
         a = a.astype(INT8) if isinstance(a, Tensor) else np.int8(a)  # NumPy has no power of bools

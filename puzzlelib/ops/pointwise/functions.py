@@ -27,10 +27,10 @@ def _function(name: str, reads: str, **facts: Any) -> Pointwise:
     return Pointwise(name, partial(float_function, name), {"x": derivative}, **facts)
 
 
-exp = _function("exp", "y", onnx="Exp", method=True)
-log = _function("log", "x", onnx="Log", method=True)
+exp = _function("exp", "y", widens=True, onnx="Exp", method=True)
+log = _function("log", "x", widens=True, onnx="Log", method=True)
 sqrt = _function("sqrt", "y", onnx="Sqrt", method=True)
-rsqrt = _function("rsqrt", "y", method=True)
+rsqrt = _function("rsqrt", "y", widens=True, method=True)
 sin = _function("sin", "x", onnx="Sin", method=True)
 cos = _function("cos", "x", onnx="Cos", method=True)
 tanh = _function("tanh", "y", onnx="Tanh", method=True)
@@ -40,7 +40,7 @@ elu = _function("elu", "x", settings={"alpha": 1.0}, onnx="Elu", onnx_attributes
 leaky_relu = _function(
     "leaky_relu", "x", settings={"negative_slope": 0.01}, onnx="LeakyRelu", onnx_attributes=["alpha"]
 )
-softplus = _function("softplus", "x", settings={"beta": 1.0, "threshold": 20.0})
+softplus = _function("softplus", "x", widens=True, settings={"beta": 1.0, "threshold": 20.0})
 hardtanh = _function("hardtanh", "y", settings={"min_val": -1.0, "max_val": 1.0})
 relu = Pointwise("relu", kernels.relu, {"x": kernels.relu_backward}, onnx="Relu")
 prelu = Op(
@@ -61,7 +61,11 @@ def _(x: Tensor, min_val: float = -1.0, max_val: float = 1.0) -> Any:
 
 def _built_in(name: str, derivative: Callable[..., Tensor], function: str | None = None) -> None:
     """One of OpenCL's that no layer has."""
-    Pointwise(name, partial(float_function, function or name), {"x": derivative}, onnx=name.title())
+    launcher, widens = (
+        partial(float_function, function or name),
+        name in ("acos", "asin", "cosh", "sinh", "tan"),
+    )
+    Pointwise(name, launcher, {"x": derivative}, widens=widens, onnx=name.title())
 
 
 def _zeros(dy: Tensor) -> Tensor:

@@ -45,6 +45,7 @@ def test_compiled_and_in_half_it_learns_alike(any_driver):
     assert expected[-1] < expected[0] / 2
     assert_close(losses(compile=True), expected)
     assert_close(losses(precision="fp16"), expected, 3e-3)
+    assert_close(losses(precision="bf16"), expected, 2e-2)
     assert trainer_of().predict(cloud(9, channels=8)).shape == (18, 3)
 
 
