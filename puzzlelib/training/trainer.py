@@ -18,7 +18,7 @@ from ..modules import Module
 from ..modules.arguments import count
 from ..modules.summary import turn_of
 from ..opencl import Tensor
-from ..opencl.dtypes import BFLOAT16, FLOAT16, FLOAT32, FLOAT64
+from ..opencl.dtypes import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, DType
 from ..opencl.unwinding import restoring
 from ..optim import KFAC
 from ..optim.optimizer import Optimizer
@@ -30,7 +30,7 @@ from .passes import Passes
 from .prediction import predict
 from .stepping import Stepper
 
-PRECISIONS = {"fp32": FLOAT32, "fp16": FLOAT16, "bf16": BFLOAT16}
+PRECISIONS: dict[str, DType] = {"fp32": FLOAT32, "fp16": FLOAT16, "bf16": BFLOAT16}
 
 
 class Trainer:
