@@ -25,7 +25,7 @@ _VECTOR = re.compile(r"v_|ds_|global_|flat_|(buffer|scratch)_(load|store)")
 _LOAD = re.compile(r"(?:global|flat)_load_(\w+)")
 _SCRATCH = re.compile(r"\s(buffer|scratch)_(load|store)|src_private_base|flat_scratch")
 _WAIT = re.compile(r"s_waitcnt .*vmcnt|s_wait_loadcnt")
-_FMA = re.compile(r"\bv_(?:dual_|pk_)?(?:fmac?|mac|mad|dot2c?|dot2acc)_f32")
+_FMA = re.compile(r"\bv_(?:dual_|pk_)?(?:fmac?|fma_mix|mac|mad|dot2c?|dot2acc)_f32")
 _MMA = re.compile(r"v_(wmma|mfma)_")
 _LOAD_BYTES = {"x4|b128": 16, "x3|b96": 12, "x2|b64": 8, "byte|8$": 1, "short|16": 2, "": 4}
 

@@ -31,6 +31,8 @@ class Cause(Enum):
 EXCESS = {
     "adaptive_max_pool_backward": (1.5, Cause.BROADCAST),
     "add_vec_to_mat": (1.49, Cause.BROADCAST),
+    "few_rows": (1.24, Cause.BROADCAST),
+    "matrix_vector": (1.24, Cause.BROADCAST),
     "one_hot": (2.03, Cause.BROADCAST),
     "outer_batch": (1.9, Cause.BROADCAST),
     "sparse_avg_pool": (1.6, Cause.BROADCAST),

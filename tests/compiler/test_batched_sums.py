@@ -36,7 +36,7 @@ def test_more_sums_than_a_launch_has_slots(driver):
 
 @on_gpu
 def test_split_k_has_the_same_bits_either_way(driver):
-    net, x = nn.Linear(4, 4, bias=False), normal(MOST_ROWS + 5, 4)
+    net, x = nn.Linear(12, 12, bias=False), normal(MOST_ROWS + 5, 12)
     with pz.profile() as profile:
         actual, expected = results(pz.compile(net), x), results(net, x)
     assert sums_in(each.kernel for each in profile.launches) == ["column_sums", "matmul (split-K)"]

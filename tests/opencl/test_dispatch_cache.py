@@ -214,7 +214,7 @@ def test_a_tensor_of_another_driver_is_still_refused(any_driver):
 @pytest.mark.parametrize("driver", ["gpu"], indirect=True)
 def test_products_are_counted_and_take_their_own_tile_in_time(driver, monkeypatch):
     forget_tiles(driver)
-    large, small, weight, kernels = pz.empty((2048, 64)), pz.empty((3, 64)), pz.empty((64, 64)), []
+    large, small, weight, kernels = pz.empty((2048, 64)), pz.empty((9, 64)), pz.empty((64, 64)), []
     monkeypatch.setattr(driver.runtime, "dispatch_cache", {})
     monkeypatch.setattr(driver.runtime.programs, "kernel", lambda kernel: None)
     monkeypatch.setattr(driver.runtime, "enqueue", lambda built, kernel, *_: kernels.append(kernel))
@@ -225,7 +225,7 @@ def test_products_are_counted_and_take_their_own_tile_in_time(driver, monkeypatc
     flops = driver.runtime.flops
     for _ in range(PATIENCE + 4):
         small @ weight
-    assert driver.runtime.flops - flops == (PATIENCE + 4) * 2 * 3 * 64 * 64
+    assert driver.runtime.flops - flops == (PATIENCE + 4) * 2 * 9 * 64 * 64
     assert kernels[0] == kernels[PATIENCE - 1] != kernels[-1]
 
 

@@ -192,6 +192,7 @@ def small(name):
 
 SLICED = {
     "gemm": ("matmul", Case(normal(70, 300), normal(300, 150))),
+    "few_rows": ("few_rows", Case(normal(1, 40), normal(600, 40), transpose_b=True)),
     "direct_forward": ("direct", CHECKS["direct"].samples[0]),
     "direct_weights": small("direct_backward_weights"),
     "depthwise": ("conv_tallies", CHECKS["conv_tallies"].samples[2]),

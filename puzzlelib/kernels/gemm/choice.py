@@ -10,7 +10,7 @@ from ...opencl.recording import state
 from ...opencl.symbols import decided, evaluated, is_symbolic, item, lifted, settled, value_of
 from ...opencl.tuning import Choice, Tunable, TuningTable
 from ..launch import planned
-from . import cpu_schedule, gpu_schedule
+from . import cpu_schedule, few_rows, gpu_schedule
 from .product import Product, Sizes
 from .tiles import operands_of
 
@@ -22,12 +22,13 @@ def choose(driver: Driver, dtype: DType, product: Product) -> Choice:
     target, table = driver.runtime.target, driver.runtime.tuning
     if state.interceptors.members and is_symbolic(product):
         tuned = decided(_tuned, table, target, dtype, product) if table.choices else None
-        choice, product = tuned or _symbolic_default(target, dtype, product), evaluated(product)
+        given = tuned or few_rows.symbolic_default(target, dtype, product)
+        choice, product = given or _symbolic_default(target, dtype, product), evaluated(product)
     else:
         problem = _tunable(target, dtype, product)
         tuned = table.get(problem)
         choice = tuned or problem.candidates[0]
-    if not target.is_gpu:
+    if not target.is_gpu or few_rows.is_choice(choice):
         return choice
     family = product.label, product.family, _operands(target, dtype, product)
     work = product.batch * product.m * product.n * max(product.k, 1)
@@ -41,7 +42,8 @@ def _tunable(target: Target, dtype: DType, product: Product) -> Tunable:
     label = operands.label(product.label) if target.is_gpu else product.label
     key = f"{target.schedule} {label} {dtype} {sizes} {product.a.key} {product.b.key}"
     candidates = _candidates(target, operands, *product[:4])
-    return Tunable(key, candidates, partial(schedule.is_valid, target, operands))
+    tiled = Tunable(key, candidates, partial(schedule.is_valid, target, operands))
+    return few_rows.added_to(tiled, target, dtype, product)
 
 
 def _operands(target: Target, dtype: DType, product: Product) -> Any:

@@ -9,7 +9,7 @@ from ...opencl.tuning import Choice
 from ..cores.column_sums import vectors_in_group
 from ..launch import Launch, ceil_div, group_size, pack, planned, round_up, vec_size_for
 from ..launch.primitive import perform
-from . import cpu_schedule
+from . import cpu_schedule, few_rows
 from .choice import choose
 from .epilogue import PLAIN, Epilogue, EpilogueConfig
 from .launches import ProductLaunch
@@ -78,7 +78,10 @@ def _plan(
 ) -> _GemmLaunches:
     a, b, vec_size = product.a, product.b, vec_size_for(target, dtype, on_gpu=4)
     label = product.label
-    if target.is_gpu:
+    if few_rows.is_choice(choice):
+        product, cut, definitions, work = few_rows.schedule(target, dtype, product, choice)
+        a, b, group, row_multiple, scratch = product.a, product.b, target.max_group, 1, None
+    elif target.is_gpu:
         tile, operands = Tile(*choice[:-1]), operands_of(target, dtype, a, b)
         cut, definitions = Partition(tile.m, tile.n, choice[-1]), tile.definitions(operands)
         group, row_multiple, scratch = tile.group, 1, None
@@ -146,10 +149,11 @@ def _kernel(target: Target, dtype: DType, product: Product, config: EpilogueConf
         target.schedule,
         "split_k",
     ]
+    is_few = a.name == few_rows.NAME
     return config.kernel(
         target,
-        [f"gemm/{name}.cl" for name in files],
-        "gemm",
+        [f"gemm/{name}.cl" for name in ((a.name, "split_k") if is_few else files)],
+        a.name if is_few else "gemm",
         dtype,
         vec_size=vec_size_for(target, dtype, on_gpu=4),
         READS_AHEAD=False,

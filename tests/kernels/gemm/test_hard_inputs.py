@@ -44,10 +44,10 @@ def test_a_small_batch_that_keeps_coming_gets_its_own_tile():
         return next(each.kernel for each in reversed(driver.launches) if each.kernel.function == "gemm")
 
     driver = DryDriver(gpu_target("rdna"))
-    epochs = {run(driver, rows) for _ in range(100) for rows in (512, 1)}
-    serving = [run(driver, 1) for _ in range(100)]
+    epochs = {run(driver, rows) for _ in range(100) for rows in (512, 9)}
+    serving = [run(driver, 9) for _ in range(100)]
     assert len(epochs) == 1
-    assert serving[-1] == run(DryDriver(gpu_target("rdna")), 1) != serving[0]
+    assert serving[-1] == run(DryDriver(gpu_target("rdna")), 9) != serving[0]
 
 
 def test_the_workspace_for_splits_stays_small_beside_a_large_result():

@@ -7,6 +7,7 @@ import numpy as np
 
 from .... import kernels
 from ....errors import DTypeError
+from ....opencl import Tensor
 from ...record import Array, Bad, Case, Check, Host, given, integers, normal
 
 
@@ -30,6 +31,11 @@ def _matmul(
 def _flops(a: Array, b: Array, transpose_b: bool = False, **others: Any) -> int:
     stack = math.prod(np.broadcast_shapes(a.shape[:-2], b.shape[:-2]))
     return 2 * stack * math.prod(a.shape[-2:]) * b.shape[-2 if transpose_b else -1]
+
+
+def _run_few_rows(a: Tensor, b: Tensor, aligned: bool = False, **options: Any) -> Tensor:
+    """Only copies of a check's arguments can be read in pieces of 16 bytes."""
+    return kernels.matmul(*((a.copy(), b.copy()) if aligned else (a, b)), **options)
 
 
 # Its halves sum to +5 and -3: a ReLU or a bias applied to each split would not give 2.25.
@@ -80,5 +86,18 @@ CHECKS = [
             Case(normal(1, 0), normal(0, 3)),
         ],
         scaled=lambda n: Case(normal(1, 128 * n), normal(128 * n, 128 * n), transpose_b=True),
+    ),
+    Check(
+        "few_rows",
+        _run_few_rows,
+        lambda a, b, aligned=False, **options: _matmul(a, b, **options),
+        samples=[
+            Case(
+                normal(2, 3, 136), normal(2, 37, 136), True, transpose_b=True, beta=-2, out=normal(2, 3, 37)
+            ),
+            Case(normal(7, 75), normal(75, 72), True, bias=normal(72), residual=normal(7, 72), relu=True),
+            Case(normal(61, 72), normal(72, 2), alpha=0.5, bias=normal(2)),
+        ],
+        scaled=lambda n: Case(normal(1, 128 * n), normal(128 * n, 128 * n)),
     ),
 ]
