@@ -199,6 +199,7 @@ SLICED = {
     "depthwise_backward_data": small("depthwise_backward_data"),
     "depthwise_backward_weights": small("depthwise_backward_weights"),
     "attention_forward": ("attention", attention._case((2, 2), 70, 67, 3, 5)),
+    "attention_decode": ("attention", attention._case((2, 2), 1, 67, 3, 5)),
     "attention_backward": ("attention_backward", attention._with_dy(attention._case((2, 2), 70, 67, 3, 5))),
     "steps_forward": ("rnn_steps", layer_case(False, "lstm", 2, 3, 9, 20)),
     "steps_backward": ("rnn_steps_backward", layer_case(True, "lstm", 2, 3, 9, 20)),

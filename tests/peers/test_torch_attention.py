@@ -121,3 +121,38 @@ def test_a_vision_transformer(driver, torch):
         )
 
     compare(torch, ours, peer, normal(BATCH, 3, 12, 12))
+
+
+@pytest.mark.parametrize(
+    ("queries", "key_heads", "causal"),
+    [
+        (1, 2, None),
+        (3, 1, "upper_left"),
+        (3, 1, "lower_right"),
+        (QUERIES, 3, None),
+        (QUERIES, 2, "lower_right"),
+    ],
+)
+def test_grouped_queries_and_a_cache(driver, torch, queries, key_heads, causal):
+    from torch.nn.attention import bias
+
+    class Attend(pz.Function):
+        @staticmethod
+        def forward(ctx, *operands):
+            offset = KEYS - queries if causal == "lower_right" else 0
+            y, saved = pz.kernels.attention(
+                *operands, is_causal=bool(causal), causal_offset=offset, enable_gqa=True
+            )
+            ctx.arguments = *operands, y, saved
+            return y
+
+        @staticmethod
+        def backward(ctx, dy):
+            return pz.kernels.attention_backward(dy, *ctx.arguments)
+
+    def peer(*operands):
+        mask = getattr(bias, f"causal_{causal}")(queries, KEYS) if causal else None
+        return torch.nn.functional.scaled_dot_product_attention(*operands, mask, enable_gqa=True)
+
+    shared = (normal(BATCH, key_heads, KEYS, 12, seed=seed) for seed in (1, 2))
+    compare(torch, Attend.apply, peer, normal(BATCH, 6, queries, 12), *shared)

@@ -2,7 +2,6 @@
 // own scratch memory. All products share a microkernel: MICRO_ROWS numbers times a strip of two vectors.
 
 #include "include/square.cl"
-#include "cores/workers.cl"
 
 #define VECTORS (BLOCK / VEC_SIZE)
 #define STRIP 2
@@ -27,8 +26,7 @@ INLINE Worker start_worker(__global real *scratch, const Problem *problem, Task 
     return worker;
 }
 
-#define WORKSPACE TENSOR(real, scratch), const int share, TENSOR(int, ticket),
-#define EACH_TASK(index) for (int index; (index = next_task(ticket + ticket_offset, problem.tasks)) >= 0;)
+#define DECLARE_SHARED
 #define BEGIN_WORK(worker) \
     Worker worker = start_worker(scratch + scratch_offset + get_global_id(0) * share, &problem, task)
 #define BEGIN_BLOCK(worker, row)

@@ -1,15 +1,7 @@
 // Flash attention (after Dao, Fu, Ermon, Rudra and Ré, 2022), whose memory is linear in the lengths. These
-// kernels serve both schedules, in the terms of task.cl.
-//
-// `statistics` is [2][query]: the maximum of a row of scores, and 1 / the sum of exp(score − maximum). They
-// stand for the usual logsumexp, in which a mask of −1e9 on a whole row would round the sum away. Both are 0
-// for a query that sees no key. The backward pass recomputes the scores, with the same order of additions.
+// kernels serve every schedule, in the terms of task.cl. The backward pass recomputes the scores, with the same
+// order of additions.
 
-#include "include/decay.cl"
-
-#define LOWEST (-CAT(MAX_, real))
-#define MAX_float FLT_MAX
-#define MAX_double DBL_MAX
 #define IN_QUAD(i, quad) UNROLL for (int done = 0, i = quad; done < 4; done++, i++)
 #define EACH_ROW(i, count) EACH_QUAD(quad, count) IN_QUAD(i, quad)
 
@@ -19,8 +11,6 @@ typedef struct {
     real scale;                 // 1 once it has been applied
 } Masking;
 
-#define STRIDE(axis) (m ? problem->mask[1].axis : problem->mask[0].axis)
-
 // Adds the masks to vector v of the tile of the inner rows from `first` on.
 INLINE Masking apply_masks(const Problem *problem, Task task, Array tile, int v, int first, int count,
                            real scale, const __global real *mask, const __global real *padding) {
@@ -29,20 +19,19 @@ INLINE Masking apply_masks(const Problem *problem, Task task, Array tile, int v,
     NO_UNROLL for (int m = 0; m < 2; m += 1 + UNSEEN_ZERO) {
         const __global real *at = m ? padding : mask;
         if (!at || !valid) continue;
-        at += task.batch * STRIDE(batch) + task.head * STRIDE(head) + first * STRIDE(inner) +
-            outer * STRIDE(outer);
+        at += mask_offset(problem, m, task, first, outer);
         EACH_ROW(i, count) {
-            const __global real *row = at + MIN(INNER(i), count - 1) * STRIDE(inner);
+            const __global real *row = at + MIN(INNER(i), count - 1) * MASK_STRIDE(m, inner);
             tile[AT(i, v)] =
-                tile[AT(i, v)] * scale + (STRIDE(outer) ? LOAD(real, row, 1, valid) : (realv)(*row));
+                tile[AT(i, v)] * scale + (MASK_STRIDE(m, outer) ? LOAD(real, row, 1, valid) : (realv)(*row));
         }
         scale = 1;
     }
     const realintv place = CONVERT(realint, outer + COMPONENT), last = (realintv)(task.end - 1);
     Masking masking = {(realintv)(0), last, scale};
     if (task.keys_outer) masking.latest = is_in(valid) ? last : (realintv)(-1);
-    if (problem->causal && task.keys_outer) masking.earliest = place;
-    if (problem->causal && !task.keys_outer) masking.latest = MIN(place, last);
+    if (problem->causal && task.keys_outer) masking.earliest = place - problem->causal_offset;
+    if (problem->causal && !task.keys_outer) masking.latest = MIN(place + problem->causal_offset, last);
     return masking;
 }
 
@@ -74,20 +63,15 @@ INLINE realv after_dropout(intv kept, int i, realv value) {
     return CONVERT(realint, kept & (1 << i)) != 0 ? value : ZERO;
 }
 
-// `keep_scale` is 1 / (1 − the probability of dropout).
-#define INPUTS                                                                                     \
-    TENSOR(T, query), TENSOR(T, key), TENSOR(T, value), TENSOR(real, mask), TENSOR(real, padding), \
-        TENSOR(real, statistics), const real scale, const real keep_scale
-#define SEEK_INPUTS SEEK(query), SEEK(key), SEEK(value), SEEK(mask), SEEK(padding), SEEK(statistics)
-#define ROWS(p, strides, first, count, columns)                                                        \
-    ((Rows){p + row_offset(problem.strides, task, task.inner_split, first), problem.strides.row, count, \
-            problem.columns})
-#define ALL(rows) (problem.batch * problem.heads.value * problem.rows)
-#define OUTER_ROWS(p, strides, columns) ROWS(p, strides, task.first, task.count, columns)
-#define INNER_ROWS(p, columns) ROWS(p, p, first, count, columns)
+#define OUTER_ROWS(KIND, p, columns) KIND##_ROWS(p, task.first, task.count, columns)
+#define INNER_ROWS(KIND, p, columns) KIND##_ROWS(p, first, count, columns)
+#define RESULT_ROWS(p, index, head, part, columns) ROWS(p, out[index], head, part, task.first, task.count, columns)
 #define EACH_INNER_BLOCK(first, count) \
     int first = task.start;            \
     NO_UNROLL for (int count; (count = MIN(BLOCK, task.end - first)) > 0; first += BLOCK)
+#define EACH_INNER_BLOCK_OF_EACH_HEAD(first, count) \
+    int first = task.start;                         \
+    NO_UNROLL for (int count; (count = MIN(BLOCK, task.end - first)) > 0; first = advance(&problem, &task, first + BLOCK))
 #define APPLY_MASKS(v) apply_masks(&problem, task, weights, v, first, count, scale, mask, padding)
 #define SCORE(i, v) score_of(masking, first + INNER(i), weights[AT(i, v)])
 #define KEPT(quad, v) kept_bits(&problem, task, OUTER(v), first + INNER(quad))
@@ -96,11 +80,12 @@ INLINE realv after_dropout(intv kept, int i, realv value) {
 // maximum so far, with a correction of what was accumulated whenever that rises.
 KERNEL attention_forward(INPUTS, TENSOR(T, y), WORKSPACE const Problem problem) {
     SEEK_INPUTS, SEEK(y);
+    DECLARE_SHARED;
     EACH_TASK(index) {
         Task task = find_task(&problem, index, false);
         move_to_block(&problem, &task, problem.outer_splits.value - 1 - task.outer_split);
         BEGIN_WORK(worker);
-        const Outer queries = load_outer(&worker, OUTER_ROWS(query, query, head_dim));
+        const Outer queries = load_outer(&worker, OUTER_ROWS(QUERY, query, head_dim));
         TILE(weights);
         ACCUMULATOR(output, problem.value_dim);
         realv row_max[VECTORS], row_sum[VECTORS];
@@ -108,7 +93,7 @@ KERNEL attention_forward(INPUTS, TENSOR(T, y), WORKSPACE const Problem problem) 
 
         EACH_INNER_BLOCK(first, count) {
             BEGIN_BLOCK(worker, first);
-            multiply(&worker, weights, queries, INNER_ROWS(key, head_dim));
+            multiply(&worker, weights, queries, INNER_ROWS(KEY, key, head_dim));
             EACH_VECTOR(v) {
                 const Masking masking = APPLY_MASKS(v);
                 realv new_max = row_max[v], added = ZERO;
@@ -129,39 +114,40 @@ KERNEL attention_forward(INPUTS, TENSOR(T, y), WORKSPACE const Problem problem) 
                 row_max[v] = new_max, row_sum[v] = row_sum[v] * correction + added;
                 if (first > task.start) rescale(output, problem.value_dim, v, correction);
             }
-            accumulate(&worker, output, weights, INNER_ROWS(value, value_dim));
+            accumulate(&worker, output, weights, INNER_ROWS(KEY, value, value_dim));
         }
 
         __global real *row =
-            statistics + 2 * task.inner_split * ALL(queries) + task.flat_head * problem.queries;
+            statistics + 2 * task.inner_split * ALL_QUERIES + task.flat_head * problem.queries;
         EACH_VECTOR(v) {
             const realv sum = sum_over_inner(&worker, row_sum[v]), inverse = sum == ZERO ? ZERO : ONE / sum;
             const uint valid = IS_LEADER && task.column == 0 ? prefix_mask(task.count - OUTER(v)) : 0;
             STORE(real, row + task.first + OUTER(v), 1, valid, sum == ZERO ? ZERO : row_max[v]);
-            STORE(real, row + ALL(queries) + task.first + OUTER(v), 1, valid, inverse);
+            STORE(real, row + ALL_QUERIES + task.first + OUTER(v), 1, valid, inverse);
             rescale(output, problem.value_dim, v, inverse * keep_scale);
         }
-        store_accumulator(&worker, OUTER_ROWS(y, out[0], value_dim), output);
+        store_accumulator(&worker, RESULT_ROWS(y, 0, task.head, task.inner_split, value_dim), output);
     }
 }
 
 // A task has every `outer_splits`th key block, and sums its own part of dquery over them, so it needs no
 // atomics. `delta` is dy · y for each query, which equals the sum of its weights times their gradients.
 // If they are given, `dscores` gets [query][key] for each head, and `dpadding` their sums over the queries,
-// as [inner split][key]. In the tiles that a causal mask leaves out, dquery and dscores are not written.
+// as [part][batch][key head][key]. In the tiles that a causal mask leaves out, dquery and dscores are not written.
 KERNEL attention_backward(INPUTS, TENSOR(T, dy), TENSOR(real, delta), TENSOR(real, dquery), TENSOR(T, dkey),
                           TENSOR(T, dvalue), TENSOR(real, dscores), TENSOR(real, dpadding),
                           WORKSPACE const Problem problem) {
     SEEK_INPUTS, SEEK(dy), SEEK(delta), SEEK(dquery), SEEK(dkey), SEEK(dvalue), SEEK(dscores), SEEK(dpadding);
+    DECLARE_SHARED;
     EACH_TASK(index) {
         Task task = find_task(&problem, index, true);
-        const int head = task.flat_head * problem.queries;
+        const int part = task.head_split * problem.inner_splits.value + task.inner_split;
         NO_UNROLL for (int block = problem.first_block + task.outer_split;;) {
             move_to_block(&problem, &task, block);
             BEGIN_WORK(worker);
-            const Rows key_rows = OUTER_ROWS(key, key, head_dim);
-            const Outer keys = load_outer(&worker, OUTER_ROWS(key, key, head_dim));
-            const Outer values = load_outer(&worker, OUTER_ROWS(value, value, value_dim));
+            const Rows key_rows = OUTER_ROWS(KEY, key, head_dim);
+            const Outer keys = load_outer(&worker, OUTER_ROWS(KEY, key, head_dim));
+            const Outer values = load_outer(&worker, OUTER_ROWS(KEY, value, value_dim));
             TILE(weights);
             TILE(gradients);
             ACCUMULATOR(dkeys, problem.head_dim);
@@ -169,10 +155,11 @@ KERNEL attention_backward(INPUTS, TENSOR(T, dy), TENSOR(real, delta), TENSOR(rea
             realv key_sum[VECTORS];
             EACH_VECTOR(v) key_sum[v] = ZERO;
 
-            EACH_INNER_BLOCK(first, count) {
+            EACH_INNER_BLOCK_OF_EACH_HEAD(first, count) {
+                const int head = task.flat_head * problem.queries;
                 BEGIN_BLOCK(worker, first);
-                multiply(&worker, weights, keys, INNER_ROWS(query, head_dim));
-                multiply(&worker, gradients, values, INNER_ROWS(dy, value_dim));
+                multiply(&worker, weights, keys, INNER_ROWS(QUERY, query, head_dim));
+                multiply(&worker, gradients, values, INNER_ROWS(QUERY, dy, value_dim));
                 EACH_VECTOR(v) {
                     const Masking masking = APPLY_MASKS(v);
                     realv added = ZERO;
@@ -180,7 +167,7 @@ KERNEL attention_backward(INPUTS, TENSOR(T, dy), TENSOR(real, delta), TENSOR(rea
                         const intv kept = KEPT(quad, v);
                         IN_QUAD(i, quad) {
                             const int row = head + first + MIN(INNER(i), count - 1);
-                            const real inverse_sum = statistics[ALL(queries) + row];
+                            const real inverse_sum = statistics[ALL_QUERIES + row];
                             const realv weight = decay(SCORE(i, v) - statistics[row]) * inverse_sum;
                             const realv dweight = after_dropout(kept, i - quad, gradients[AT(i, v)]);
                             added += gradients[AT(i, v)] = weight * (keep_scale * dweight - delta[row]);
@@ -196,14 +183,15 @@ KERNEL attention_backward(INPUTS, TENSOR(T, dy), TENSOR(real, delta), TENSOR(rea
                                   gradients[AT(i, v)]);
                     }
                 }
-                accumulate(&worker, dvalues, weights, INNER_ROWS(dy, value_dim));
-                accumulate(&worker, dkeys, gradients, INNER_ROWS(query, head_dim));
-                add_to_inner(&worker, dquery + row_offset(problem.out[0], task, task.outer_split, first),
+                accumulate(&worker, dvalues, weights, INNER_ROWS(QUERY, dy, value_dim));
+                accumulate(&worker, dkeys, gradients, INNER_ROWS(QUERY, query, head_dim));
+                add_to_inner(&worker, dquery + row_offset(problem.out[0], task, task.head, task.outer_split, first),
                              problem.out[0].row, count, block != task.outer_split, scale, gradients,
                              key_rows);
             }
 
-            const int row = task.inner_split * ALL(keys) + task.flat_head * problem.keys + task.first;
+            const int all_heads = problem.batch * problem.key_heads.value;
+            const int row = (part * all_heads + task.batch * problem.key_heads.value + task.key_head) * problem.keys + task.first;
             EACH_VECTOR(v) {
                 const realv sum = sum_over_inner(&worker, key_sum[v]);
                 if (dpadding && IS_LEADER && task.column == 0)
@@ -211,55 +199,9 @@ KERNEL attention_backward(INPUTS, TENSOR(T, dy), TENSOR(real, delta), TENSOR(rea
                 rescale(dkeys, problem.head_dim, v, (realv)(scale));
                 rescale(dvalues, problem.value_dim, v, (realv)(keep_scale));
             }
-            store_accumulator(&worker, OUTER_ROWS(dkey, out[1], head_dim), dkeys);
-            store_accumulator(&worker, OUTER_ROWS(dvalue, out[2], value_dim), dvalues);
+            store_accumulator(&worker, RESULT_ROWS(dkey, 1, task.key_head, part, head_dim), dkeys);
+            store_accumulator(&worker, RESULT_ROWS(dvalue, 2, task.key_head, part, value_dim), dvalues);
             if ((block += problem.outer_splits.value) >= problem.end_block) break;
-        }
-    }
-}
-
-typedef struct {
-    int parts, all_rows, columns;
-    int stagger;                 // part p has only the rows from p * stagger on
-    Divisor slots, rows, heads;  // `slots` work-items share a row
-    Strides out;
-} Merge;
-
-// Adds the partial results of a split, [part][row][column], which are in `stored_parts` or in `real_parts`.
-// Those of the forward pass come with their statistics, and count by their portion of the softmax's sum.
-KERNEL attention_merge(TENSOR(T, stored_parts), TENSOR(real, real_parts), TENSOR(real, part_statistics),
-                       TENSOR(T, out), TENSOR(real, statistics), const Merge merge) {
-    SEEK(stored_parts), SEEK(real_parts), SEEK(part_statistics), SEEK(out), SEEK(statistics);
-    int rest = get_global_id(0);
-    const int slot = divmod(&rest, merge.slots), row = rest, stride = merge.slots.value * VEC_SIZE;
-    if (row >= merge.all_rows) return;
-    const int row_in_head = divmod(&rest, merge.rows);
-    out += row_in_head * merge.out.row;
-    out += divmod(&rest, merge.heads) * merge.out.head;
-    out += rest * merge.out.batch;
-
-    NO_UNROLL for (int column = slot * VEC_SIZE; column < merge.columns; column += stride) {
-        const uint valid = prefix_mask(merge.columns - column);
-        realv sum = ZERO, row_max = (realv)(LOWEST), row_sum = ZERO;
-        NO_UNROLL for (int part = 0; part < merge.parts && part * merge.stagger <= row_in_head; part++) {
-            realv correction = ONE, weight = ONE;
-            if (statistics) {
-                const __global real *own = part_statistics + 2 * part * merge.all_rows + row;
-                if (own[merge.all_rows] == 0) continue;
-                const realv new_max = MAX(row_max, (realv)(*own));
-                correction = decay(row_max - new_max), weight = decay(*own - new_max) / own[merge.all_rows];
-                row_max = new_max, row_sum = row_sum * correction + weight;
-            }
-            const int at = (part * merge.all_rows + row) * merge.columns + column;
-            const realv partial =
-                real_parts ? LOAD(real, real_parts + at, 1, valid) : LOAD(T, stored_parts + at, 1, valid);
-            sum = sum * correction + weight * partial;
-        }
-        const realv inverse = row_sum == ZERO ? ZERO : ONE / row_sum;
-        STORE(T, out + column, 1, valid, statistics ? sum * inverse : sum);
-        if (statistics && column == 0) {
-            statistics[row] = row_sum.x == 0 ? 0 : row_max.x;
-            statistics[merge.all_rows + row] = inverse.x;
         }
     }
 }

@@ -30,10 +30,7 @@ typedef struct {
     int column, first;
 } Worker;
 
-#define WORKSPACE
-#define EACH_TASK(index)                                \
-    __local realv shared[TILE_VECTORS + PANEL_VECTORS]; \
-    const int index = GROUP_ID;
+#define DECLARE_SHARED __local realv shared[TILE_VECTORS + PANEL_VECTORS]
 #define BEGIN_WORK(worker) Worker worker = {shared, task.column, 0}
 #define BEGIN_BLOCK(worker, row) worker.first = row
 

@@ -1,6 +1,7 @@
 """Attention's two passes: their arguments, and the launches of flash.py that make them up."""
 
 import math
+import numbers
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -8,6 +9,7 @@ from ...errors import ArgumentError, DTypeError
 from ...opencl import DType, Tensor, compute_dtype
 from ...opencl.lazy_copies import view_of
 from ...opencl.shapes import Shape, contiguous_strides, pad_shape
+from ...opencl.symbols import least
 from ...opencl.views import Array, View, tensor_of
 from ..cores.reduce import Reduction
 from ..launch import expect_floats, expect_shape, expect_tensor, unrecorded
@@ -16,8 +18,9 @@ from ..movement.axes import transpose
 from ..pointwise.elementwise import convert
 from ..pointwise.random import Stream, check_probability, next_stream
 from ..reducing.reductions import total
-from .flash import Operands, Settings, Sizes, launch, merge, parts_of, tiling_for
+from .flash import Operands, Settings, launch, merge, parts_of
 from .masks import additive, expect_mask
+from .tiling import Pass, Sizes, forward_pass, tiling_for
 
 
 class Saved(NamedTuple):
@@ -38,6 +41,8 @@ def attention(
     dropout_p: float = 0.0,
     is_causal: bool = False,
     scale: float | None = None,
+    enable_gqa: bool = False,
+    causal_offset: int = 0,
 ) -> tuple[Tensor, Saved]:
     """y = dropout(softmax(scale · query @ keyᵀ + masks)) @ value, and what `attention_backward` needs.
 
@@ -45,13 +50,18 @@ def attention(
     heads, keys, any size). `scale` is 1 / sqrt(head_dim) by default. Memory is linear in the queries and the
     keys. A transposed or sliced operand is read in place if its last axis is contiguous.
 
+    With `enable_gqa`, key and value may have fewer heads, each of which serves a run of the query's.
+
     `attn_mask` broadcasts to (batch, heads, queries, keys), and `key_padding_mask` is (batch, keys). A float
     mask is added to the scores, and True hides a key, as in MultiheadAttention. `is_causal` also hides
-    from query i the keys after i. A query that sees no key gives zeros.
+    from query i the keys after i + `causal_offset`. With a cache, that is the number of keys before the first
+    query's own. A query that sees no key gives zeros.
     """
-    shape = _result_shape(query, key, value)
+    shape = _result_shape(query, key, value, enable_gqa)
     operands, y = (_in_place(query), _in_place(key), _in_place(value)), view_of(tensor_of(query)._new(shape))
-    return y.tensor, attend(operands, y, (attn_mask, key_padding_mask), dropout_p, is_causal, scale)
+    return y.tensor, attend(
+        operands, y, (attn_mask, key_padding_mask), dropout_p, is_causal, scale, causal_offset
+    )
 
 
 @unrecorded
@@ -59,7 +69,7 @@ def attention_backward(
     dy: Tensor, query: Tensor, key: Tensor, value: Tensor, y: Tensor, saved: Saved
 ) -> tuple[Tensor, Tensor, Tensor]:
     """The gradients of `attention` for query, key and value, given both its results."""
-    shape = _result_shape(query, key, value)
+    shape = _result_shape(query, key, value, enable_gqa=True)
     expect_floats(dy=tensor_of(dy), y=tensor_of(y), query=tensor_of(query))
     expect_shape("dy", dy, shape)
     expect_shape("y", y, shape)
@@ -85,20 +95,35 @@ def _in_place(x: Array) -> View:
     return View(dense, x.shape, contiguous_strides(x.shape))
 
 
-def _result_shape(query: Tensor, key: Tensor, value: Tensor) -> Shape:
+def _result_shape(query: Tensor, key: Tensor, value: Tensor, enable_gqa: bool) -> Shape:
     expect_floats(query=tensor_of(query), key=tensor_of(key), value=tensor_of(value))
     for name, x in {"query": query, "key": key, "value": value}.items():
         expect_tensor(name, tensor_of(x))
         if len(x.shape) != 4 or x.shape[3] == 0:
             raise ArgumentError(f"{name} must be (batch, heads, length, head_dim > 0), got shape {x.shape}")
-    expect_shape("key", key, (*query.shape[:2], key.shape[2], query.shape[3]))
+    heads, key_heads = query.shape[1], key.shape[1]
+    if heads != key_heads and not enable_gqa:
+        raise ArgumentError(
+            f"query has {heads} heads and key has {key_heads}: to share them, pass enable_gqa=True"
+        )
+    if heads != key_heads and (not 0 < key_heads < heads or heads % key_heads):
+        raise ArgumentError(f"the {heads} heads of query must be a multiple of the {key_heads} of key")
+    expect_shape("key", key, (query.shape[0], *key.shape[1:3], query.shape[3]))
     expect_shape("value", value, (*key.shape[:3], value.shape[3]))
     return (*query.shape[:3], value.shape[3])
 
 
 def _sizes_of(operands: Operands) -> Sizes:
-    (batch, heads, queries, head_dim), (_, _, keys, value_dim) = operands[0].shape, operands[2].shape
-    return Sizes(batch, heads, queries, keys, head_dim, value_dim)
+    (batch, heads, queries, head_dim), (_, key_heads, keys, value_dim) = operands[0].shape, operands[2].shape
+    return Sizes(batch, heads, queries, keys, head_dim, value_dim, key_heads)
+
+
+def _checked_offset(is_causal: bool, offset: int, sizes: Sizes) -> int | None:
+    if not isinstance(offset, numbers.Integral) or offset < 0:
+        raise ArgumentError(f"causal_offset must be an integer of at least 0, got {offset!r}")
+    if not is_causal and offset:
+        raise ArgumentError(f"causal_offset={offset} needs is_causal=True")
+    return least(offset if isinstance(offset, int) else int(offset), sizes.keys) if is_causal else None
 
 
 def _checked_masks(mask: Tensor | None, padding: Tensor | None, sizes: Sizes) -> tuple[Tensor | None, ...]:
@@ -124,11 +149,11 @@ def _arranged(settings: Settings, real: DType, *, keys_outer: bool) -> list[View
         if mask is None:
             arranged.append(None)
             continue
-        numbers = additive(mask, real)
+        added = additive(mask, real)
         if not keys_outer:
             swapped = (*mask.shape[:2], *mask.shape[:1:-1])
-            numbers = numbers._view(swapped) if 1 in mask.shape[2:] else transpose(numbers, (0, 1, 3, 2))
-        arranged.append(View(numbers, numbers.shape, layout_of(numbers).strides_in(numbers.shape)))
+            added = added._view(swapped) if 1 in mask.shape[2:] else transpose(added, (0, 1, 3, 2))
+        arranged.append(View(added, added.shape, layout_of(added).strides_in(added.shape)))
     return arranged
 
 
@@ -139,6 +164,7 @@ def attend(
     dropout_p: float,
     is_causal: bool,
     scale: float | None = None,
+    causal_offset: int = 0,
 ) -> Saved:
     """`attention` on Views whose last axis is contiguous, so that heads stay where a projection put them."""
     check_probability(dropout_p)
@@ -146,15 +172,16 @@ def attend(
     settings = Settings(
         sizes,
         _checked_masks(*masks, sizes),
-        bool(is_causal),
+        _checked_offset(is_causal, causal_offset, sizes),
         1 / math.sqrt(sizes.head_dim) if scale is None else scale,
         dropout_p,
         next_stream() if dropout_p else Stream(0, 0),
     )
-    tiling = tiling_for(y.tensor.driver.runtime.target, y.tensor.dtype, sizes, False)
+    tiling = tiling_for(y.tensor.driver.runtime.target, y.tensor.dtype, sizes, forward_pass(sizes, dropout_p))
     statistics, parts = y.tensor._new((2, *sizes[:3]), real), parts_of(y, tiling.inner_splits, y.tensor.dtype)
     part_statistics = statistics if parts is y else statistics._new((tiling.inner_splits, *statistics.shape))
-    launch(tiling, settings, operands, _arranged(settings, real, keys_outer=False), part_statistics, [parts])
+    arranged = _arranged(settings, real, keys_outer=tiling.kind is Pass.DECODE)  # whose vectors hold keys
+    launch(tiling, settings, operands, arranged, part_statistics, [parts])
     merge(tiling, parts, y, part_statistics, statistics)
     return Saved(statistics, settings)
 
@@ -175,16 +202,19 @@ def attend_backward(
     sizes, real, dtype = settings.sizes, statistics.dtype, y.tensor.dtype
     delta = statistics._new(sizes[:3])
     Reduction("reducing/softmax.cl", "products")((dy, y), (3,), delta, dtype=real)
-    tiling = tiling_for(statistics.driver.runtime.target, dtype, sizes, True)
+    tiling = tiling_for(statistics.driver.runtime.target, dtype, sizes, Pass.BACKWARD)
     parts = [parts_of(gradients[0], tiling.outer_splits, real)]
-    parts += [parts_of(each, tiling.inner_splits, dtype) for each in gradients[1:]]
+    key_parts = tiling.head_splits * tiling.inner_splits
+    parts += [parts_of(each, key_parts, dtype) for each in gradients[1:]]
     dscores = statistics._new(sizes[:4]) if masks_wanted[0] else None
-    dpadding = statistics._new((tiling.inner_splits, *sizes[:2], sizes.keys)) if masks_wanted[1] else None
-    if dscores is not None and settings.causal:
+    dpadding = (
+        statistics._new((key_parts, sizes.batch, sizes.key_heads, sizes.keys)) if masks_wanted[1] else None
+    )
+    if dscores is not None and settings.causal_offset is not None:
         dscores.fill(0)
     masks = _arranged(settings, real, keys_outer=True)
     launch(tiling, settings, (*operands, dy), masks, statistics, parts, delta, (dscores, dpadding))
-    merge(tiling, parts[0], gradients[0], staggered=settings.causal)  # no query sees a later key block
+    merge(tiling, parts[0], gradients[0], causal_offset=settings.causal_offset)
     merge(tiling, parts[1], gradients[1])
     merge(tiling, parts[2], gradients[2])
     return dscores, None if dpadding is None else total(dpadding, (0, 2))

@@ -1,10 +1,10 @@
-// What the two schedules of flash attention, gpu.cl and cpu.cl, have in common. flash.cl has the kernels.
+// What the kernels of attention and their schedules, gpu.cl and cpu.cl, have in common.
 //
 // Scores are computed in tiles of a query block by a key block, of BLOCK rows each. The outer block stays,
 // while the inner loop goes through the blocks of the other kind. Queries are outer in the forward pass, and
 // keys in the backward pass. Outer rows lie along the components of vectors, so no sum crosses components.
 // A schedule provides
-//   BEGIN_WORK(worker), EACH_TASK(index)   the frame of a kernel, which has WORKSPACE among its parameters
+//   BEGIN_WORK(worker)               the start of an outer block
 //   BEGIN_BLOCK(worker, row)         the start of the inner block from `row` on
 //   TILE(name)                       an [inner][outer] array, indexed by AT(i, v)
 //   ACCUMULATOR(name, columns)       a [column][outer] array of zeros
@@ -16,6 +16,30 @@
 //   add_to_inner                     a matrix of inner rows = (or +=) scale · tile · outer rows
 //   rescale, store_accumulator
 //   max_over_inner, sum_over_inner   across the work-items that share outer rows, of which one IS_LEADER
+
+#include "include/decay.cl"
+
+// The frame of a kernel, which has WORKSPACE among its parameters. On a CPU, a worker for each core draws tasks.
+#if GPU
+#define WORKSPACE
+#define EACH_TASK(index) const int index = GROUP_ID;
+#else
+#define WORKSPACE TENSOR(real, scratch), const int share, TENSOR(int, ticket),
+#define EACH_TASK(index) for (int index; (index = next_task(ticket + ticket_offset, problem.tasks)) >= 0;)
+#endif
+
+// `statistics` is [2][query]: the maximum of a row of scores, and 1 / the sum of exp(score − maximum). They
+// stand for the usual logsumexp, in which a mask of −1e9 on a whole row would round the sum away. Both are 0
+// for a query that sees no key. `keep_scale` is 1 / (1 − the probability of dropout).
+#define INPUTS                                                                                     \
+    TENSOR(T, query), TENSOR(T, key), TENSOR(T, value), TENSOR(real, mask), TENSOR(real, padding), \
+        TENSOR(real, statistics), const real scale, const real keep_scale
+#define SEEK_INPUTS SEEK(query), SEEK(key), SEEK(value), SEEK(mask), SEEK(padding), SEEK(statistics)
+#define ALL_QUERIES (problem.batch * problem.heads * problem.queries)
+
+#define LOWEST (-CAT(MAX_, real))
+#define MAX_float FLT_MAX
+#define MAX_double DBL_MAX
 
 // In elements, and of any sign. The head dimension is contiguous.
 typedef struct {
@@ -33,9 +57,11 @@ typedef struct {
 } WeightDropout;
 
 typedef struct {
-    int batch, queries, keys, head_dim, value_dim, causal, tasks;
-    int split_length;  // the inner rows of one task
-    Divisor heads, column_tiles, inner_splits, outer_splits;
+    int batch, heads, queries, keys, head_dim, value_dim, tasks;
+    int causal, causal_offset;  // query i sees the keys up to i + causal_offset
+    int split_length;           // the inner rows of one task
+    int task_heads;             // the query heads of one task. Those of a key head take `head_splits` tasks
+    Divisor key_heads, head_splits, column_tiles, inner_splits, outer_splits;
     Strides query, key, value, dy, out[3];
     MaskStrides mask[2];
     int first_block, end_block;  // the key blocks of this launch of the backward pass
@@ -44,7 +70,9 @@ typedef struct {
 } Problem;
 
 typedef struct {
-    int batch, head, flat_head;
+    int batch, key_head, head_split;
+    int head, flat_head;  // of the queries, within the sample and among all
+    int heads_left;       // after this one
     int outer_split;  // the outer blocks of a head are dealt out round-robin
     int inner_split;  // as in split-K: a stretch of the inner rows
     int column;       // of the results. A GPU accumulates WIDTH of them, and a wider head takes several tasks
@@ -59,9 +87,12 @@ INLINE Task find_task(const Problem *problem, int index, bool keys_outer) {
     task.column = divmod(&index, problem->column_tiles) * WIDTH;
     task.inner_split = divmod(&index, problem->inner_splits);
     task.outer_split = divmod(&index, problem->outer_splits);
-    task.flat_head = index;
-    task.head = divmod(&index, problem->heads);
+    task.flat_head = index * problem->task_heads;
+    task.head_split = divmod(&index, problem->head_splits);
+    task.key_head = divmod(&index, problem->key_heads);
     task.batch = index;
+    task.head = task.flat_head - task.batch * problem->heads;
+    task.heads_left = problem->task_heads - 1;
     return task;
 }
 
@@ -73,16 +104,40 @@ INLINE void move_to_block(const Problem *problem, Task *task, int block) {
     task->count = MIN(BLOCK, outer_rows - task->first);
     task->start = task->inner_split * problem->split_length;
     task->end = task->start + MIN(problem->split_length, inner_rows - task->start);
-    if (problem->causal && task->keys_outer) task->start = MAX(task->start, task->first);
-    if (problem->causal && !task->keys_outer) task->end = MIN(task->end, task->first + task->count);
+    if (problem->causal && task->keys_outer)
+        task->start = MAX(task->start, (task->first - problem->causal_offset) & -BLOCK);
+    if (problem->causal && !task->keys_outer)
+        task->end = MIN(task->end, task->first + task->count + problem->causal_offset);
 }
 
-// Up to BLOCK rows of one head.
+// The inner row that follows: `next`, or the start in the task's next head. After the last, it has its first again.
+INLINE int advance(const Problem *problem, Task *task, int next) {
+    if (next < task->end) return next;
+    const bool is_last = task->heads_left == 0;
+    const int step = is_last ? 1 - problem->task_heads : 1;
+    task->head += step, task->flat_head += step, task->heads_left -= step;
+    return is_last ? next : task->start;
+}
+
+// Rows of one head.
 typedef struct {
     __global T *at;
     int pitch, count, columns;
 } Rows;
 
-INLINE int row_offset(Strides strides, Task task, int part, int row) {
-    return part * strides.part + task.batch * strides.batch + task.head * strides.head + row * strides.row;
+INLINE int row_offset(Strides strides, Task task, int head, int part, int row) {
+    return part * strides.part + task.batch * strides.batch + head * strides.head + row * strides.row;
+}
+
+#define ROWS(p, strides, head, part, first, count, columns) \
+    ((Rows){p + row_offset(problem.strides, task, head, part, first), problem.strides.row, count, problem.columns})
+#define QUERY_ROWS(p, first, count, columns) ROWS(p, p, task.head, 0, first, count, columns)
+#define KEY_ROWS(p, first, count, columns) ROWS(p, p, task.key_head, 0, first, count, columns)
+
+// Of the attention mask if m is 0, and else of the padding mask.
+#define MASK_STRIDE(m, axis) (m ? problem->mask[1].axis : problem->mask[0].axis)
+
+INLINE int mask_offset(const Problem *problem, int m, Task task, int inner, int outer) {
+    const int head = task.batch * MASK_STRIDE(m, batch) + task.head * MASK_STRIDE(m, head);
+    return head + inner * MASK_STRIDE(m, inner) + outer * MASK_STRIDE(m, outer);
 }
