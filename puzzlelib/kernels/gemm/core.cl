@@ -28,11 +28,20 @@ typedef struct {
     int a_start, b_start;  // of this batch's matrices
 } Task;
 
-// Neighbouring tasks share their part of B, usually the larger operand.
+#define BAND 8u  // tiles along M
+
+// Neighbouring tasks share their part of B. A GPU runs hundreds at once, so there they go through the tiles in
+// bands, and find both operands in the cache.
 INLINE Task find_task(const Problem *problem, int index) {
     Task task = {0};
-    task.row = divmod(&index, problem->tiles_m) * problem->tile_m;
-    task.column = divmod(&index, problem->tiles_n) * problem->tile_n;
+    uint down = divmod(&index, problem->tiles_m), across = divmod(&index, problem->tiles_n);
+    if (GPU) {
+        const uint tile = across * problem->tiles_m.value + down;
+        const uint top = quotient(tile / BAND, problem->tiles_n) * BAND;
+        const uint height = MIN(BAND, problem->tiles_m.value - top), rest = tile - top * problem->tiles_n.value;
+        across = rest / height, down = top + (rest - across * height);
+    }
+    task.row = down * problem->tile_m, task.column = across * problem->tile_n;
     task.split = divmod(&index, problem->splits);
     task.batch = index;
     task.k = task.split * problem->k_per_split;

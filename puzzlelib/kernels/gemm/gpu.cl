@@ -37,8 +37,9 @@ INLINE void store_vector(const Epilogue *epilogue, const Problem *problem, const
     }
 }
 
-// One register more would leave GCN a single wavefront on each SIMD, whichever compiler the user has.
-#if defined(__AMDGCN__) && REAL_BYTES == 4 && !MMA && ITEM_M * ITEM_N <= 64
+// One register more would leave GCN a single wavefront on each SIMD, whichever compiler the user has. Tiles
+// with longer steps or more sums are for chips with more registers.
+#if defined(__AMDGCN__) && REAL_BYTES == 4 && !MMA && ITEM_M * ITEM_N * DEPTH <= 512
 __attribute__((amdgpu_num_vgpr(128)))
 #endif
 KERNEL gemm(TENSOR(T, a), TENSOR(T, b), EPILOGUE_PARAMETERS, const Product product) {

@@ -11,6 +11,7 @@ from .tiles import Operands, Tile, tiles_of
 _SPLIT_MULTIPLE = 16
 _SHORTEST_SPLIT = 64
 _LONGEST_SPLIT = 16_384  # a longer chain of float additions loses too much
+_SHARE_OF_LOCAL = 32 << 10  # half of what AMD's compute units have
 _SPLITS_PER_TILE = 3  # that are worth the tuner's time
 
 # What the parts of a task cost, in multiply-adds.
@@ -21,9 +22,8 @@ _LAUNCH_COST = 1_600_000  # for one core: 7 µs of a fast one, and 15 of a slow 
 
 
 def fits(target: Target, operands: Operands, tile: Tile) -> bool:
-    registers = tile.sums * compute_dtype(operands.dtype).itemsize // 4
     has_room = tile.group <= target.max_group and tile.local_bytes(operands) <= target.local_bytes
-    return has_room and registers <= (128 if tile.item_m > 8 else 64)
+    return has_room and _registers(operands, tile) <= (128 if tile.item_m > 8 else 64)
 
 
 def is_valid(target: Target, operands: Operands, choice: Choice) -> bool:
@@ -33,8 +33,17 @@ def is_valid(target: Target, operands: Operands, choice: Choice) -> bool:
 
 
 def suits(target: Target, operands: Operands, tile: Tile) -> bool:
-    """Whether it can be a default on this family of GPUs. The tuner tries the others too."""
-    return tile.sums * compute_dtype(operands.dtype).itemsize // 4 <= target.family.item_outputs
+    """Whether it leaves room for a second group on this family of GPUs, and so can be a default."""
+    family, most = target.family, target.family.item_outputs
+    if not operands.is_mma or operands.widths == (8, 8):  # narrow fetches of halves take the spare registers
+        most *= 256 // family.full_group
+    is_full_size = tile.group == family.full_group and tile.local_bytes(operands) <= _SHARE_OF_LOCAL
+    return _registers(operands, tile) <= most and (is_full_size or tile.sums < 64)
+
+
+def _registers(operands: Operands, tile: Tile) -> int:
+    """For the sums."""
+    return tile.sums * compute_dtype(operands.dtype).itemsize // 4
 
 
 def candidates(target: Target, operands: Operands, product: Sizes) -> list[Choice]:
@@ -70,8 +79,10 @@ def _time(target: Target, operands: Operands, product: Sizes, tile: Tile, k_per_
     arithmetic = (area + local_reads) * (_MMA_COST if operands.is_mma else 1 / operands.packed)
     staging = _STAGING_COST * (tile.m + tile.n) / operands.packed
     task = (arithmetic + staging) * k_per_split + _OUTPUT_COST * area
-    # Without enough work-items to hide latency, a core takes as long as it would with them.
-    rounds = max(ceil_div(tiles * splits, target.compute_units), target.family.resident_items / tile.group)
+    # Without enough work-items to hide latency, a core takes as long as it would with them. Those with many
+    # sums, or with many loads in flight, hide as much as a group of 256 does.
+    hiding = 256 if tile.sums >= 64 or (operands.is_mma and tile.group >= 128) else tile.group
+    rounds = max(ceil_div(tiles * splits, target.compute_units), target.family.resident_items / hiding)
     if splits == 1:
         return rounds * task
     partial_bytes = 2 * 4 * product.batch * product.m * product.n * splits  # written, then read

@@ -49,8 +49,8 @@ INLINE void SIDE(begin)(SIDE(Stage) *stage, const LOADER(_layout) *layout, int f
     }
 }
 
-INLINE void SIDE(fetch_as)(SIDE(Stage) *stage, const __global T *p, const LOADER(_layout) *layout, int first,
-                           const bool is_ragged, int lowest, const bool is_aligned) {
+INLINE void SIDE(fetch)(SIDE(Stage) *stage, const __global T *p, const LOADER(_layout) *layout, int first,
+                        const bool is_ragged, int lowest, const bool is_aligned) {
     const uint id = get_local_id(0);
     EACH(j, SIDE(OWN_K)) EACH(f, FETCHES) {
         const int k = first + (FIRST_K + j * K_STRIDE) * PACKED + f;
@@ -61,13 +61,6 @@ INLINE void SIDE(fetch_as)(SIDE(Stage) *stage, const __global T *p, const LOADER
             stage->value[j][f][i] = has ? CAT(fetch_, WIDTH)(from, is_aligned) : (CAT(Bits, WIDTH))(0);
         }
     }
-}
-
-// The step from k = `first` on. If the constant `is_ragged` is set, all below k = `lowest` counts as 0.
-INLINE void SIDE(fetch)(SIDE(Stage) *stage, const __global T *p, const LOADER(_layout) *layout, int first,
-                        const bool is_ragged, int lowest) {
-    if (IS_ALIGNED(p, WIDTH)) SIDE(fetch_as)(stage, p, layout, first, is_ragged, lowest, true);
-    else SIDE(fetch_as)(stage, p, layout, first, is_ragged, lowest, false);
 }
 
 INLINE void SIDE(store_local)(const SIDE(Stage) *stage, __local wordv *tile) {

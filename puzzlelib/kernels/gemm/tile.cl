@@ -52,26 +52,36 @@
 #define MULTIPLY_STEP(accumulator, buffer) \
     multiply_step(accumulator, tiles + (buffer), tiles + (buffer) + A_VECTORS, exchange)
 
+// What a step is fetched from.
+#define SOURCES                                                                  \
+    A_Stage *stage_a, const __global T *a, const CAT(A_LOADER, _layout) *layout_a, \
+    B_Stage *stage_b, const __global T *b, const CAT(B_LOADER, _layout) *layout_b
+
+// From k = `first` on. If it `is_ragged`, a constant, all below k = `lowest` counts as 0.
+INLINE void fetch_step(SOURCES, int first, const bool is_ragged, int lowest) {
+#define FETCH_OPERANDS(are_wide, is_aligned)                                                       \
+    if ((A_WIDTH > 1) == are_wide) A_fetch(stage_a, a, layout_a, first, is_ragged, lowest, is_aligned); \
+    if ((B_WIDTH > 1) == are_wide) B_fetch(stage_b, b, layout_b, first, is_ragged, lowest, is_aligned)
+    if (IS_ALIGNED(a, A_WIDTH) & IS_ALIGNED(b, B_WIDTH)) {
+        FETCH_OPERANDS(true, true);
+    } else {
+        FETCH_OPERANDS(true, false);
+    }
+    FETCH_OPERANDS(false, true);
+}
+
 // The sums over k from `begin` to `end`, for stages that have begun. The steps end at `end`, so only the first
 // can be ragged, and that is fetched before the loop.
-INLINE void multiply_tile(realv sum[ITEM_M][VECTORS], A_Stage *stage_a, const __global T *a,
-                          const CAT(A_LOADER, _layout) *layout_a, B_Stage *stage_b, const __global T *b,
-                          const CAT(B_LOADER, _layout) *layout_b, int begin, int end, __local wordv *tiles,
+INLINE void multiply_tile(realv sum[ITEM_M][VECTORS], SOURCES, int begin, int end, __local wordv *tiles,
                           __local uint *exchange) {
     int k = begin - ((begin - end) & (TILE_K - 1));
-    if (begin < end) {
-        A_fetch(stage_a, a, layout_a, k, true, begin);
-        B_fetch(stage_b, b, layout_b, k, true, begin);
-    }
+    if (begin < end) fetch_step(stage_a, a, layout_a, stage_b, b, layout_b, k, true, begin);
     Accumulator accumulator;
     clear(accumulator);
     NO_UNROLL for (int buffer = 0; k < end; buffer ^= BUFFER_VECTORS) {
         STORE_STEP(stage_a, stage_b, buffer);
         barrier(CLK_LOCAL_MEM_FENCE);
-        if ((k += TILE_K) < end) {
-            A_fetch(stage_a, a, layout_a, k, false, begin);
-            B_fetch(stage_b, b, layout_b, k, false, begin);
-        }
+        if ((k += TILE_K) < end) fetch_step(stage_a, a, layout_a, stage_b, b, layout_b, k, false, begin);
         MULTIPLY_STEP(accumulator, buffer);
     }
     collect(sum, accumulator, tiles);

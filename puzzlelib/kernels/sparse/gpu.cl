@@ -52,8 +52,7 @@ KERNEL convolve_rows(PART_PARAMETERS, TENSOR(T, weight), const Part p) {
                 features.list = ROWS_OF(mask);
                 A_begin(&next_a, &features, slot, p.count);
             }
-            A_fetch(&stage_a, x, &features, k, first_k < 0, 0);
-            B_fetch(&stage_b, weight + tap * inner, &weights, k, first_k < 0, 0);
+            fetch_step(&stage_a, x, &features, &stage_b, weight + tap * inner, &weights, k, first_k < 0, 0);
             k = k + TILE_K < CHANNELS ? k + TILE_K : first_k;
         }
         if (step > 0) MULTIPLY_STEP(accumulator, buffer);
