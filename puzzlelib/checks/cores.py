@@ -7,7 +7,7 @@ import re
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,9 +16,10 @@ from ..kernels.cores.expression import Call, Expression
 from ..kernels.cores.map import Elementwise
 from ..kernels.cores.multi_tensor import POINTERS
 from ..kernels.pointwise.random import Stream, _draw
-from ..opencl import FLOAT32, Driver, Kernel, Tensor, recording, zeros
+from ..opencl import FLOAT32, Driver, DType, Kernel, Tensor, recording, zeros
+from ..opencl.dtypes import NARROW_FLOATS
 from ..opencl.intercept import Enqueue, Interceptor
-from ..opencl.target import Shuffles, offered_shuffles
+from ..opencl.target import matrix_of, offered_shuffles
 from ..opencl.tuning import TuningTable
 from .dry_run import DryDriver, dry_run
 from .record import Case, Check, Host, given, integers, normal
@@ -33,7 +34,13 @@ from .unchecked import UncheckedDriver
 from .verdicts import Verdict
 from .verify import Mismatch, verify
 
-_CoreCase: TypeAlias = tuple[str, Check, Case]  # with the name of its core
+
+class _CoreCase(NamedTuple):
+    core: str
+    check: Check
+    case: Case
+    dtype: DType = FLOAT32
+
 
 _RECORDS = {
     check.name: check
@@ -80,7 +87,7 @@ def _cases() -> list[_CoreCase]:
     strided = conv.Layer((2, 9, 11, 13), (19, 9, 3, 3), stride=2, padding=1)
     # Only the last of a launch's buffers has overflowed.
     gradients = *[normal(5)] * (POINTERS - 1), given([1, 2, np.inf])
-    return [
+    cases = [
         ("map", Check("map", _map, _map_reference, (), None), Case(given(values), normal(151))),
         ("reduction", _RECORDS["sum"], Case(integers(20_011, low=1), 0)),
         ("reduction", _RECORDS["sum"], Case(integers(1201, 19, low=1), 0)),
@@ -90,6 +97,18 @@ def _cases() -> list[_CoreCase]:
         ("direct convolution", _RECORDS["direct_backward_weights"], first_layer.backward_weights()),
         ("multi-tensor", _RECORDS["update_many"], _RECORDS["update_many"].samples[-1]),
         ("multi-tensor", _RECORDS["loss_scale"], Case(given([4, 0, 7, 1, 2]), *gradients)),
+    ]
+    return [_CoreCase(*each) for each in cases]
+
+
+def _matrix_cases(family: str) -> list[_CoreCase]:
+    """Both types, each operand in both orientations, and several fragments in each direction."""
+    half, bfloat16 = NARROW_FLOATS
+    linear = Case(normal(77, 88), normal(69, 88), transpose_b=True, bias=normal(69))
+    gradient = Case(normal(75, 72), normal(75, 88), transpose_a=True)
+    return [
+        _CoreCase("matrix", _RECORDS["matmul"], linear, half),
+        _CoreCase("matrix", _RECORDS["matmul"], gradient, half if family == "dot2" else bfloat16),
     ]
 
 
@@ -106,7 +125,7 @@ def check_cores(like: Driver, announce: Callable[[str], object], try_shuffles: b
     """Run the cases on the device and the schedule of `like`: with shuffles, and if that fails, without."""
     cases = _cases()
     verdict = check_with_shuffles(like, announce, cases) if try_shuffles else None
-    return verdict or _run(like, announce, cases, "none")
+    return verdict or _run(like, announce, cases)
 
 
 def check_with_shuffles(
@@ -116,33 +135,54 @@ def check_with_shuffles(
     target, shuffles = like.runtime.target, offered_shuffles(like.device)
     if target.is_gpu and shuffles != "none":
         probes = [
-            ("shuffle", _RECORDS["collectives"], case) for case in collectives.segment_cases(target.max_group)
+            _CoreCase("shuffle", _RECORDS["collectives"], case)
+            for case in collectives.segment_cases(target.max_group)
         ]
         with suppress(DeviceError):
-            if (verdict := _run(like, announce, [*probes, *cases], shuffles)).state == "passed":
+            if (verdict := _run(like, announce, [*probes, *cases], shuffles=shuffles)).state == "passed":
                 return verdict._replace(shuffles=True)
     return None
 
 
+def check_matrix(like: Driver, announce: Callable[[str], object]) -> Verdict:
+    """The device's own matrix instruction. A compiler that refuses it fails too."""
+    paths = {
+        "shuffles": like.runtime.target.shuffles,
+        "matrix": matrix_of(like.device),
+        "matrix_stand_in": False,
+    }
+    try:
+        return _run(like, announce, _matrix_cases(matrix_of(like.device)), **paths)
+    except DeviceError as error:
+        return matrix_failure(str(error).splitlines()[0].rstrip(":"))
+
+
+def matrix_failure(detail: str) -> Verdict:
+    """For a check that did not get to compare results."""
+    return Verdict("failed", detail, {"kernels/include/matrix_native.cl", *_files_behind([])})
+
+
 def _run(
-    like: Driver, announce: Callable[[str], object], cases: Sequence[_CoreCase], shuffles: Shuffles
+    like: Driver, announce: Callable[[str], object], cases: Sequence[_CoreCase], **paths: Any
 ) -> Verdict:
-    """Up to the first case that is wrong."""
+    """Up to the first case that is wrong. `paths` are the fields of the Target that turn fast paths on."""
     # A queue, a pool and programs of its own, so that the user's Driver shows no trace of the check
     scratch = UncheckedDriver(
         like.device, schedule=like.schedule, memory_limit=np.inf, debug=True, backend="opencl"
     )
-    scratch.runtime.target = scratch.runtime.target._replace(shuffles=shuffles)
+    scratch.runtime.target = scratch.runtime.target._replace(**paths)
     scratch.runtime.tuning, launched = TuningTable(None), _Launched()
     try:
         with _as_new(recording.state):
             _build_ahead(scratch, announce, cases)
         with _as_new(recording.state), recording.intercepting(launched), np.errstate(all="ignore"):
-            for core, check, case in cases:
+            for core, check, case, dtype in cases:
                 announce(f"the {core} kernels")
                 earlier = len(launched.kernels)
                 try:
-                    verify(check, case, FLOAT32, scratch)
+                    verify(check, case, dtype, scratch)
+                    if check.flops and scratch.runtime.target.is_gpu:
+                        verify(check, case, dtype, scratch, aligned=True)
                 except Mismatch as error:
                     labels = " or ".join(dict.fromkeys(each.label for each in launched.kernels[earlier:]))
                     detail = f"in the {core} kernel {labels}, {error}"
@@ -155,8 +195,8 @@ def _run(
 def _build_ahead(scratch: Driver, announce: Callable[[str], object], cases: Sequence[_CoreCase]) -> None:
     """The cases' programs, side by side. One that fails does so again in its turn."""
     cores: dict[Kernel, str] = {}
-    for core, check, case in cases:
-        for launch in dry_run(check, case, FLOAT32, scratch.runtime.target):
+    for core, check, case, dtype in cases:
+        for launch in dry_run(check, case, dtype, scratch.runtime.target):
             cores.setdefault(launch.kernel, core)
     # Most nets start with these two, which would be built one after the other. No random number is used up.
     planner = DryDriver(scratch.runtime.target)

@@ -7,11 +7,13 @@ from typing import NamedTuple
 
 from ..errors import ArgumentError, PuzzleError
 from ..kernels.gemm.tiles import Tile
+from ..kernels.launch import matrix_for
 from ..kernels.pointwise.random import keeping_streams
 from ..miopen.library import Declined
 from ..opencl import FLOAT32, Driver, DType
+from ..opencl.dtypes import FLOAT16
 from . import all_checks
-from .first_use import use_shuffles
+from .first_use import follow_matrix_verdict, offers_matrix, use_shuffles
 from .miopen import miopen_checks
 from .record import Case, Check
 from .tables import overriding
@@ -30,12 +32,14 @@ class Outcome(NamedTuple):
 
 
 def open_driver() -> Driver:
-    """One that no verdict refuses. It has shuffles if they work, as users' Drivers do."""
-    from .cores import check_with_shuffles  # every command imports this module
+    """One that no verdict refuses. It has the fast paths that work, as users' Drivers do."""
+    from .cores import check_matrix, check_with_shuffles  # every command imports this module
 
     driver = UncheckedDriver(debug=True)
     if check_with_shuffles(driver, lambda name: None):
         use_shuffles(driver)
+    if offers_matrix(driver):
+        follow_matrix_verdict(driver, check_matrix(driver, lambda name: None))
     return driver
 
 
@@ -48,13 +52,19 @@ def select_checks(names: Sequence[str]) -> list[Check]:
 
 
 def plan(driver: Driver, names: Sequence[str], thorough: bool) -> Iterator[Callable[[], Outcome]]:
-    """Each check in its first dtype and, on the GPU schedule, each tile. `thorough` adds the other dtypes."""
+    """Each check in its first dtype and, on the GPU schedule, each tile. `thorough` adds the other dtypes.
+
+    Where half has a matrix instruction, what multiplies runs in half too.
+    """
+    target = driver.runtime.target
+    fast: list[DType] = [FLOAT16] if matrix_for(target, FLOAT16) else []
     for check in select_checks(names):
-        for dtype in dtypes_on(driver, check)[: None if thorough else 1]:
-            yield partial(run_check, driver, check, dtype)
-    if driver.runtime.target.is_gpu and not names:
-        for tile in tiles_for(driver.runtime.target, FLOAT32):
-            yield partial(run_tile, driver, tile, FLOAT32)
+        for place, dtype in enumerate(dtypes_on(driver, check)):
+            if thorough or place == 0 or (check.flops and dtype in fast):
+                yield partial(run_check, driver, check, dtype)
+    for dtype in [FLOAT32, *fast] if target.is_gpu and not names else []:
+        for tile in tiles_for(target, dtype):
+            yield partial(run_tile, driver, tile, dtype)
 
 
 def plan_miopen(driver: Driver, names: Sequence[str]) -> Iterator[Callable[[], Outcome]]:

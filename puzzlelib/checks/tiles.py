@@ -16,13 +16,13 @@ _K_PER_SPLIT = 80  # three steps or more of any tile, so that a local buffer is 
 
 
 class OneTile(TuningTable):
-    """Makes products of every convolution, and gives every product the same tile."""
+    """Makes products of every convolution, and gives every product the same tile, or with None its own."""
 
-    def __init__(self, tile: Tile, k_per_split: int = _K_PER_SPLIT) -> None:
+    def __init__(self, tile: Tile | None, k_per_split: int = _K_PER_SPLIT) -> None:
         super().__init__(None)
-        self._choice = (*tile, k_per_split)
+        self._choice = None if tile is None else (*tile, k_per_split)
 
-    def get(self, problem: Tunable) -> Choice:
+    def get(self, problem: Tunable) -> Choice | None:
         return (ALGORITHMS.index(implicit),) if problem.key.endswith(KEY_ENDING) else self._choice
 
 

@@ -31,10 +31,16 @@ def path_for(driver: Driver) -> Path:
     """Installations that share a cache keep their verdicts apart."""
     device, platform = driver.device, driver.device.platform
     key = device.name, device.version, device.driver_version, platform.name, platform.version
-    # The verdict decides on shuffles, and some drivers report another size of memory at each start.
-    target = driver.runtime.target._replace(shuffles="none", memory_bytes=0, memory_limit=0)
+    # Verdicts decide on the fast paths, and some drivers report another size of memory at each start.
+    plain = driver.runtime.target._replace(shuffles="none", matrix="none", matrix_stand_in=False)
+    target = plain._replace(memory_bytes=0, memory_limit=0)
     digest = hashlib.sha256(repr((key, target, _PACKAGE)).encode()).hexdigest()
     return folder() / f"{digest[:32]}.json"
+
+
+def matrix_path(path: Path) -> Path:
+    """Of the verdict on the matrix instructions, beside that on the cores."""
+    return path.with_suffix(".matrix.json")
 
 
 def read(path: Path) -> Verdict | None:

@@ -71,6 +71,7 @@ def _drop_contradicted_verdict(outcome: Trial) -> bool:
     if not (outcome.verdict_name and (outcome.computes or outcome.wrong)):
         return False
     path = verdicts.folder() / outcome.verdict_name
+    verdicts.forget(verdicts.matrix_path(path))  # which the next run then finds anew
     cached = verdicts.read(path)
     return bool(
         cached and cached.state == ("passed" if outcome.wrong else "failed") and verdicts.forget(path)

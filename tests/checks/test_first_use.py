@@ -22,6 +22,7 @@ from puzzlelib.errors import BuildError, DeviceError, OutOfMemoryError
 from puzzlelib.files import holding
 from puzzlelib.kernels.pointwise.random import upcoming_stream
 from puzzlelib.opencl import recording
+from puzzlelib.opencl import target as target_module
 from puzzlelib.opencl.intercept import Interceptor
 from puzzlelib.opencl.programs import Programs
 from tests.checks.planting import WRONG_MAP, plant, planting
@@ -154,6 +155,66 @@ def test_shuffles_are_not_tried_after_a_crash(offer):
     verdicts.write(verdicts.path_for(UncheckedDriver()), verdicts.Verdict("running", "the shuffle kernels"))
     with pytest.warns(UserWarning, match="ended while it checked the shuffle kernels"):
         assert pz.Driver().runtime.target.shuffles == "none"
+
+
+@pytest.fixture
+def rdna4(monkeypatch):
+    """Makes the device offer that instruction. Gives a function that opens a Driver and tells its path."""
+    for module in cores, first_use, target_module:
+        monkeypatch.setattr(module, "matrix_of", lambda device: "rdna4")
+    monkeypatch.setenv("PUZZLELIB_SCHEDULE", "gpu")
+    first = cores._matrix_cases("rdna4")[:1]
+    monkeypatch.setattr(cores, "_cases", list)
+    monkeypatch.setattr(cores, "_matrix_cases", lambda family: first)
+
+    def path(wanted="auto", trusted=""):
+        monkeypatch.setenv("PUZZLELIB_MATRIX", wanted)
+        monkeypatch.setenv("PUZZLELIB_TRUST_DRIVER", trusted)
+        target = pz.Driver().runtime.target
+        return target.matrix + "?" * target.matrix_stand_in
+
+    return path
+
+
+WORKING_MATRIX = "#ifdef MATRIX_STAND_IN", "#if 1"
+
+
+def test_matrix_instructions_are_used_once_they_have_passed(rdna4, monkeypatch):
+    plant(*WORKING_MATRIX, monkeypatch.setattr)
+    assert [rdna4("off"), rdna4("cdna"), rdna4(trusted="1"), rdna4("rdna4", "1")] == [
+        "none",
+        "cdna?",
+        "none",
+        "rdna4",
+    ]
+    assert cached() == ["passed"]
+    assert (rdna4(), selftest.open_driver().runtime.target.matrix) == ("rdna4", "rdna4")
+    monkeypatch.setattr(Programs, "_obtain", lambda *_: pytest.fail("it built something"))
+    assert [rdna4(), rdna4("rdna4"), rdna4(trusted="1"), rdna4("off")] == ["rdna4", "rdna4", "rdna4", "none"]
+
+
+def test_matrix_instructions_that_do_not_build_are_left_out(rdna4):
+    for wanted in "auto", "rdna4":
+        with pytest.warns(UserWarning, match="rdna4 matrix instructions failed.*matmul_mma did not build"):
+            assert rdna4(wanted) == "none"
+    assert sorted(cached()) == ["failed", "passed"]
+
+
+@pytest.mark.full
+def test_matrix_instructions_with_other_lanes_are_left_out(rdna4, monkeypatch):
+    plant(*WORKING_MATRIX, monkeypatch.setattr)
+    plant("exchange + SUM_ROW(i) * 8", "exchange + (2 * i + LANE / 16) * 8", monkeypatch.setattr)
+    with pytest.warns(UserWarning, match="in the matrix kernel matmul_mma"):
+        assert rdna4() == "none"
+
+
+def test_matrix_instructions_are_not_tried_after_a_crash(rdna4, monkeypatch):
+    path = verdicts.matrix_path(verdicts.path_for(UncheckedDriver()))
+    verdicts.write(path, verdicts.Verdict("running", "the matrix kernels"))
+    monkeypatch.setattr(cores, "check_matrix", lambda *_: pytest.fail("they were tried"))
+    for _ in range(2):
+        with pytest.warns(UserWarning, match="a process ended while it checked the matrix kernels"):
+            assert rdna4() == "none"
 
 
 def test_threads_and_later_drivers_share_one_check(checks):
@@ -292,6 +353,7 @@ def test_doctor_finds_a_wrong_kernel_whatever_is_cached(checks, monkeypatch, cap
 
 def test_doctor_frees_a_mended_driver(checks, capsys):
     fail_once()
+    verdicts.write(verdicts.matrix_path(verdicts.path_for(UncheckedDriver())), cores.matrix_failure("wrong"))
     assert main(["doctor"]) == 0 and "verdict is dropped" in capsys.readouterr().out
     pz.Driver()
     assert cached() == ["passed"]

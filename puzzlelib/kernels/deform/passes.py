@@ -15,7 +15,7 @@ from ..launch.workspaces import Span
 from ..pointwise.elementwise import assign, convert
 from ..reducing.reductions import total
 from ..spatial.windows import Sizes, hashable
-from .chunks import Chunk, Deformation
+from .chunks import Chunk, Deformation, sample_dtype
 
 
 @unrecorded
@@ -93,7 +93,7 @@ def modulated_deform_conv2d_backward(
     expect_shape("dy", dy, how.conv.output_shape)
     if len(wanted) != 5:
         raise ArgumentError(f"wanted has an entry for each of x, offset, mask, weight and bias, got {wanted}")
-    p, real = how.conv, compute_dtype(x.dtype)
+    p, real, narrow = how.conv, compute_dtype(x.dtype), sample_dtype(x)
     dx, doffset, dmask = (
         each._new() if each is not None and wish else None
         for each, wish in zip((x, offset, mask), wanted, strict=False)
@@ -107,13 +107,11 @@ def modulated_deform_conv2d_backward(
     def go_back(images: Span, positions: Span, image: Tensor, dimage: Tensor | None) -> Tensor | None:
         """`dimage` with this chunk's share. The first chunk makes it."""
         chunk = Chunk(how, images, positions, offset, mask)
-        gradient = convert(_part(how, dy, images, positions), real)._view(
+        gradient = convert(_part(how, dy, images, positions), narrow)._view(
             (p.groups, p.filters, chunk.shape[1])
         )
         if dfilters is not None:
-            matmul(
-                gradient, chunk.samples(image), beta=float(images.first + positions.first > 0), out=dfilters
-            )
+            _add_product(dfilters, gradient, chunk.samples(image), images.first + positions.first == 0)
         if filters is None:
             return None
         dsamples = matmul(gradient, filters, transpose_a=True)
@@ -125,7 +123,7 @@ def modulated_deform_conv2d_backward(
         return scatter_sum(rows, chunk.rows, image.size // how.width, chunk.weights, onto=dimage)
 
     for images, runs in how.cut(x) if any(wanted[:4]) else ():
-        image, dimage = convert(_channels_last(how, x, images), real), None
+        image, dimage = convert(_channels_last(how, x, images), narrow), None
         for positions in runs:
             dimage = go_back(images, positions, image, dimage)
         if dx is not None and dimage is not None:
@@ -139,6 +137,13 @@ def modulated_deform_conv2d_backward(
     # In two stages, whose shorter chains of additions round less.
     dbias = total(total(dy, (2, 3), dtype=real), 0, dtype=x.dtype) if wanted[4] else None
     return dx, doffset, dmask, dweight, dbias
+
+
+def _add_product(sums: Tensor, a: Tensor, b: Tensor, is_first: bool) -> None:
+    if a.dtype == sums.dtype:
+        matmul(a, b, beta=float(not is_first), out=sums)
+    else:  # in the operands' type, small shares would be lost beside a large sum
+        Map("pointwise/elementwise.cl", "add")((matmul(a, b), 0 if is_first else sums), sums)
 
 
 def _checked(
@@ -173,8 +178,8 @@ def _checked(
 
 def _taps_first(how: Deformation, weight: Tensor) -> Tensor:
     """(groups, filters, taps · channels)."""
-    p, real = how.conv, compute_dtype(weight.dtype)
-    return convert(_swapped(weight, p.channels, how.taps), real)._view(
+    p = how.conv
+    return convert(_swapped(weight, p.channels, how.taps), sample_dtype(weight))._view(
         (p.groups, p.filters, how.taps * p.channels)
     )
 

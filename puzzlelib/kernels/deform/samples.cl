@@ -7,9 +7,9 @@
     for (int column = (member) * VEC_SIZE; column < WIDTH; column += MEMBERS * VEC_SIZE)
 #define MASK_AT(column) (WIDTH % VEC_SIZE ? prefix_mask(WIDTH - (column)) : FULL_MASK)
 #define CORNER(row, column) \
-    ((row) < 0 ? ZERO : LOAD(real, image + (row) * WIDTH + (column), 1, MASK_AT(column)))
+    ((row) < 0 ? ZERO : LOAD(T, image + (row) * WIDTH + (column), 1, MASK_AT(column)))
 
-KERNEL blend_corners(TENSOR(real, image), TENSOR(int, rows), TENSOR(real, weights), TENSOR(real, samples),
+KERNEL blend_corners(TENSOR(T, image), TENSOR(int, rows), TENSOR(real, weights), TENSOR(T, samples),
                      const int count) {
     SEEK(image), SEEK(rows), SEEK(weights), SEEK(samples);
     EACH_TASK(task, count * MEMBERS) {
@@ -21,13 +21,13 @@ KERNEL blend_corners(TENSOR(real, image), TENSOR(int, rows), TENSOR(real, weight
         EACH_OWN_VECTOR(column, task % MEMBERS) {
             realv sum = ZERO;
             EACH(corner, 4) sum += weight[corner] * CORNER(row[corner], column);
-            STORE(real, samples + sample * WIDTH + column, 1, MASK_AT(column), sum);
+            STORE(T, samples + sample * WIDTH + column, 1, MASK_AT(column), sum);
         }
     }
 }
 
 // The product of each sample's gradient with each of its corners.
-KERNEL weigh_corners(TENSOR(real, image), TENSOR(int, rows), TENSOR(real, dsamples), TENSOR(real, dots),
+KERNEL weigh_corners(TENSOR(T, image), TENSOR(int, rows), TENSOR(T, dsamples), TENSOR(real, dots),
                      const int count) {
     typedef CAT(real, 4) Corners;
     __local Corners shared[GROUP];
@@ -40,7 +40,7 @@ KERNEL weigh_corners(TENSOR(real, image), TENSOR(int, rows), TENSOR(real, dsampl
             int row[4];
             EACH(corner, 4) row[corner] = rows[4 * sample + corner];
             EACH_OWN_VECTOR(column, member) {
-                const realv gradient = LOAD(real, dsamples + sample * WIDTH + column, 1, MASK_AT(column));
+                const realv gradient = LOAD(T, dsamples + sample * WIDTH + column, 1, MASK_AT(column));
                 EACH(corner, 4) sum[corner] += gradient * CORNER(row[corner], column);
             }
         }
