@@ -22,7 +22,8 @@ from puzzlelib.checks.tables import overriding
 from puzzlelib.checks.tiles import OneTile
 from puzzlelib.checks.verify import host_arguments
 from puzzlelib.kernels.gemm.choice import forget_tiles
-from puzzlelib.kernels.gemm.tiles import TILES
+from puzzlelib.kernels.gemm.tiles import TILES, tiles_of
+from puzzlelib.kernels.launch import matrix_for
 from puzzlelib.opencl.dtypes import FLOAT32
 
 _ELEMENT_BYTES = {"c": 1, "h": 1, "Dh": 2, "t": 2, "f": 4, "i": 4, "j": 4, "d": 8, "l": 8, "m": 8}
@@ -117,6 +118,11 @@ def use_stand_in_shuffles(lanes):
     runtime.target = runtime.target._replace(shuffles="stand_in", sub_group=lanes)
 
 
+def use_stand_in_matrix(family):
+    runtime = exact_driver("gpu").runtime
+    runtime.target = runtime.target._replace(matrix=family, matrix_stand_in=True)
+
+
 def run_first_sample(name, dtype):
     check = all_checks()[name]
     forget_tiles(exact_driver("gpu"))
@@ -125,7 +131,8 @@ def run_first_sample(name, dtype):
 
 
 def run_tile(index, dtype="float32"):
-    _require(selftest.run_tile(exact_driver("gpu"), TILES[index], np.dtype(dtype)))
+    driver, dtype = exact_driver("gpu"), np.dtype(dtype)
+    _require(selftest.run_tile(driver, tiles_of(matrix_for(driver.runtime.target, dtype))[index], dtype))
 
 
 def run_case(check, case):

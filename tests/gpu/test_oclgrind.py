@@ -7,6 +7,7 @@ from benchmarks import traffic
 from benchmarks.simulation import Reported, global_bytes, largest_tile_intensity, simulate
 from puzzlelib.checks import all_checks
 from puzzlelib.kernels.gemm.tiles import TILES
+from puzzlelib.opencl.target import MATRICES
 
 pytestmark = pytest.mark.full
 
@@ -68,9 +69,23 @@ def test_no_report_from_any_product_in_half():
     assert simulate("\n".join(calls), "--data-races").count("cases passed") == len(calls)
 
 
-@pytest.mark.parametrize("index", range(len(TILES)), ids=[f"{tile.m}x{tile.n}" for tile in TILES])
+@pytest.mark.parametrize(
+    "index",
+    [
+        pytest.param(i, marks=[pytest.mark.sweep] * (i in (1, 2, 9, 12)), id=str(tile))
+        for i, tile in enumerate(TILES)
+    ],
+)
 def test_no_report_from_any_tile(index):
-    assert "cases passed" in simulate(f"run_tile({index})", "--data-races")
+    assert "cases passed" in simulate(f"run_tile({index})", "--data-races", "--local-mem-size", "65536")
+
+
+@pytest.mark.parametrize("family", MATRICES)
+def test_no_report_from_a_matrix_instruction(family):
+    calls = "run_tile(-1, 'float16')", "run_first_sample('sparse_conv', 'float16')"
+    assert (
+        simulate("\n".join([f"use_stand_in_matrix({family!r})", *calls]), "--data-races").count("passed") == 2
+    )
 
 
 @pytest.mark.parametrize(
@@ -83,13 +98,19 @@ def test_the_cpu_schedule_stays_in_bounds_without_masked_instructions(name):
 @pytest.mark.parametrize(
     ("old", "new", "call", "report"),
     [
-        ("buffer ^= 1", "buffer ^= 0", "run_tile(6)", "data race"),
-        ("buffer ^= 1", "buffer = 1", "run_tile(7)", "data race"),
-        ("buffer ^= 1", "buffer ^= !T_IS_NARROW", "run_tile(6, 'float16')", "data race"),
+        ("buffer ^= BUFFER_VECTORS", "buffer ^= 0", "run_tile(6)", "data race"),
+        ("buffer ^= BUFFER_VECTORS", "buffer = BUFFER_VECTORS", "run_tile(7)", "data race"),
+        (
+            "buffer ^= BUFFER_VECTORS",
+            "buffer ^= BUFFER_VECTORS * !T_IS_NARROW",
+            "run_tile(6, 'float16')",
+            "data race",
+        ),
+        ("% (width * sizeof(stored)) == 0", "!= 1", "run_tile(5)", "address is not aligned"),
         ("barrier(CLK_LOCAL_MEM_FENCE);", ";", "run_check('sum', 'float32')", "data race"),
         ("mask = prefix_mask(left);", "mask = FULL_MASK;", "run_check('relu', 'float32')", "Invalid write"),
     ],
-    ids=["one buffer", "buffer used again", "one buffer in half", "no barrier", "overrun"],
+    ids=["one buffer", "buffer used again", "one buffer in half", "misaligned", "no barrier", "overrun"],
 )
 def test_a_planted_fault_fails_the_run(old, new, call, report):
     with pytest.raises(Reported, match=report):
