@@ -11,6 +11,7 @@ import spconv.pytorch as spconv
 import torch
 
 import puzzlelib as pz
+from benchmarks.gpu_workloads import scanned_cloud
 from benchmarks.speed import announce, keep_freed_memory, nothing, report
 from benchmarks.timing import medians
 from puzzlelib import modules as nn
@@ -22,13 +23,6 @@ def random_cloud(count, shape):
     samples = [random_voxels(count, (1, *shape), seed) for seed in (0, 1)]
     samples[1][:, 0] = 1
     return np.concatenate(samples), shape, 2
-
-
-def scanned_cloud(path):
-    points = np.load(path)["pc"][:, :3]
-    corners = [*points.min(0), *points.max(0) + 0.1]
-    voxelizer = nn.PointToVoxel([0.1] * 3, corners, 3, len(points), 1)
-    return np.pad(voxelizer(points)[1].get(), [(0, 0), (1, 0)]), voxelizer.grid_size, 1
 
 
 class Workload:
