@@ -95,7 +95,9 @@ def main(arguments=None):
     options = parse(arguments)
     with (
         tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder,
-        contextlib.closing(Session(options.budget, Path(folder, "row.pickle"))) as session,
+        contextlib.closing(
+            Session(options.budget, Path(folder, "row.pickle"), 0.05 if options.tiny else 4)
+        ) as session,
     ):
         try:
             return int(not run(session, options))

@@ -34,7 +34,9 @@ def variants_of(row):
 
 
 class Session:
-    def __init__(self, budget, file):
+    def __init__(self, budget, file, longest_timing):
+        """No contestant is timed for more than `longest_timing` seconds, however large the budget is."""
+        self._longest_timing = longest_timing
         self._start, self._budget, self._file = time.monotonic(), budget, file
         self._end = self._start + budget
         self._ours, self._peer = Worker("benchmarks.gpu.ours"), Worker("benchmarks.gpu.peer")
@@ -92,7 +94,7 @@ class Session:
         now, figures, variants = time.monotonic(), Figures(), variants_of(row) if self._device else []
         share = (self._end - now) * row.share / (row.share + later_shares)
         deadline = min(self._end, now + max(_OVERDRAFT * share, _LEAST_SECONDS))
-        seconds = _SAMPLING * share / (2 + len(variants))
+        seconds = min(self._longest_timing, _SAMPLING * share / (2 + len(variants)))
         try:
             vars(figures).update(
                 self._ours.ask(deadline, "measure", row, variants and self._file, 2 * seconds)

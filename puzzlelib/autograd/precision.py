@@ -64,8 +64,11 @@ def _caster_to(dtype: DType | None) -> "Caster | None":
 
 def widened(value: Any) -> Any:
     """In mixed precision, a Tensor of 16 bits becomes float32."""
-    is_narrow = state.autocast is not None and isinstance(value, Tensor) and value.dtype in NARROW_FLOATS
-    return value.astype(FLOAT32) if is_narrow else value
+    return at_least_float32(value) if state.autocast is not None and isinstance(value, Tensor) else value
+
+
+def at_least_float32(x: Tensor) -> Tensor:
+    return x.astype(FLOAT32) if x.dtype in NARROW_FLOATS else x
 
 
 def scaled_backward(loss: Tensor, scale: Tensor) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from ..autograd.nested import map_tensors
-from ..autograd.precision import casting_to, widened
+from ..autograd.precision import at_least_float32, casting_to
 from ..compiler.replayer import Replayer
 from ..compiler.snapshot import USERS_CODE
 from ..costs import WeightedSum
@@ -12,7 +12,7 @@ from ..errors import DTypeError
 from ..modules import Module
 from ..modules.summary import driver_of, evaluating, turn_of
 from ..opencl import Driver, Tensor, no_grad
-from ..opencl.dtypes import FLOAT16, DType, is_float, main_float
+from ..opencl.dtypes import FLOAT16, FLOAT32, DType, is_float, main_float
 from ..opencl.recording import state
 from .advice import Advisor
 from .batches import Piece, as_arrays, as_tuple, is_sparse
@@ -68,10 +68,12 @@ class Passes:
         inputs = [upload(each, *placement, pixels=True) for each in as_tuple(x)]
         with casting_to(self._narrow):
             output = self.net(*inputs)
-            return map_tensors(widened, output) if self.is_mixed else output
+            return map_tensors(at_least_float32, output) if self.is_mixed else output
 
     def forward(self, placement: Placement, x: Any, targets: Any) -> Outcome:
         output = self.call_net(placement, x)
+        if placement[1] == FLOAT32:  # the net may have an autocast of its own
+            output = map_tensors(at_least_float32, output)
         targets = self._targets(as_tuple(targets), placement)
         loss = self.cost(output, *targets)
         if not isinstance(loss, Tensor) or loss.size != 1:

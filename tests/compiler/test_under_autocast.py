@@ -57,3 +57,9 @@ def test_a_trainer_has_its_own_precision_and_its_net_may_turn_that_off(any_drive
         assert set(seen[::2]) == {np.dtype(np.float32)}
         assert set(seen[1::2]) == {np.dtype(expected)}
         assert len(replays) > before
+
+
+def test_a_trainers_cost_is_float32_behind_a_forward_with_its_own_autocast(any_driver):
+    net = Net(pz.autocast(pz.bfloat16)(lambda net, x: net.layer(x)), layer=nn.Linear(6, 8))
+    trainer = pz.Trainer(net, costs.MSELoss(), optim.SGD(net.parameters()))
+    assert trainer.step(X, np.ones((16, 8))).dtype == net.layer.weight.grad.dtype == np.float32
