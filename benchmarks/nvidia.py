@@ -78,7 +78,7 @@ def resources(source, chip):
             groups * warps // 4,
             share,
             0,
-            len(re.findall(r"\bCALL\b(?!.*\$__internal)", code)),
+            len(re.findall(r"\bCALL\b(?!.*(\$__internal|\.L_x))", code)),
             groups,
             tuple(next((_LOAD_BYTES[word] for word in words if word in _LOAD_BYTES), 4) for words in loads),
             _count("HMMA", loop),

@@ -13,7 +13,7 @@ class Family(NamedTuple):
     fmas_per_byte: int  # multiply-adds in the time of one byte of memory traffic
     least_gflops: int = 75  # of a core of its slowest chips, at their peak in float32
     cache_per_core: int = 0  # bytes of a large last level, which drivers do not report
-    full_group: int = 256  # work-items with 64 sums or more, of which two groups fit a core's registers
+    full_groups: tuple[int, ...] = (256,)  # the sizes of groups with 64 sums a work-item; twice that for 128
 
 
 # Mesa gives most chips their code names, and AMD's runtime their numbers.
@@ -28,9 +28,10 @@ FAMILIES = (
     # An RDNA core is a work-group processor, which AMD's runtime counts. Mesa, which has the chip in
     # brackets, counts the two compute units of each.
     _RDNA._replace(pattern=rf"\(.*(gfx1\d\d\w|navi|{_RDNA_APUS})", units_per_core=2),
-    _RDNA,
+    _RDNA._replace(full_groups=(128, 256)),  # AMD's compiler has room for what rocBLAS does there: 16×8 sums
     Family("gcn", r"\bamd\b|advanced micro devices|radeon", 1, 512, 64, 12),
-    Family("nvidia", r"nvidia", 1, 512, 64, 16, 150, full_group=128),
+    # Groups of 256 would often take over 128 registers there, and each would be alone on its core.
+    Family("nvidia", r"nvidia", 1, 512, 64, 16, 150, full_groups=(128,)),
     # Intel counts its vector engines, of which eight or more share a group, and has few registers a lane.
     Family("intel", r"intel", 8, 512, 32, 12),
     Family("apple", r"apple", 1, 768, 32, 16),

@@ -290,6 +290,8 @@ def test_pocl_with_narrow_vectors(system):
         (ROCM, "PUZZLELIB_SCHEDULE", "fast", "neither gpu nor cpu"),
         (ROCM, "PUZZLELIB_SCHEDULE", "gpu", None),
         (POCL, "PUZZLELIB_SCHEDULE", "", None),
+        (ROCM, "PUZZLELIB_MATRIX", "on", "is none of auto, off, nvidia"),
+        (ROCM, "PUZZLELIB_MATRIX", "off", None),
         (POCL, "PUZZLELIB_DEBUG", "1", "slow"),
         (POCL, "PUZZLELIB_DEBUG", "false", "Every value but 0"),
         (POCL, "PUZZLELIB_DEBUG", "0", None),

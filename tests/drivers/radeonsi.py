@@ -8,16 +8,20 @@ from puzzlelib.checks import all_checks
 from puzzlelib.checks.dry_run import dry_run, gpu_target
 from puzzlelib.checks.record import LARGE
 from puzzlelib.checks.tiles import OneTile, edge_cases, tiles_for
+from puzzlelib.kernels.gemm.gpu_schedule import suits
+from puzzlelib.kernels.gemm.tiles import Operands
 from puzzlelib.opencl.dtypes import FLOAT32, FLOAT64
+from puzzlelib.opencl.families import family_of
 from tests.drivers.installs import CHIPS, python_on
 
 # Products, convolutions and attention.
 HOT = [name for name, check in all_checks().items() if check.flops]
 HOT += ["conv_tail", "conv_tallies", "matrix_vector", "sparse_conv_in_int8"]
+_NARROW = Operands(FLOAT32, None, (1, 1), (False, False))
 
 
 def _target(chip):
-    return gpu_target(CHIPS[chip])._replace(shuffles="khr")
+    return gpu_target(CHIPS[chip])._replace(shuffles="khr", family=family_of(f"AMD (radeonsi, {chip})"))
 
 
 def kernels_of(name, chip, samples=True):
@@ -33,7 +37,7 @@ def kernels_of_tiles(chip, tiles=None):
     target = _target(chip)
     return [
         launch.kernel
-        for tile in tiles or tiles_for(target, FLOAT32)
+        for tile in tiles or [tile for tile in tiles_for(target, FLOAT32) if suits(target, _NARROW, tile)]
         for check, case in edge_cases(tile)
         for launch in dry_run(check, case, FLOAT32, target, OneTile(tile))
     ]

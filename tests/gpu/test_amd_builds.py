@@ -29,7 +29,7 @@ def assert_lean(launches, chip, dtype, is_default=True):
         assert (needs.scratch, needs.calls) == (0, 0), (kernel.label, dtype, needs)
         assert needs.local <= (32 if is_default else 64) << 10, (kernel.label, dtype, needs)
         if kernel.function == "gemm" and dtype == FLOAT32 and is_default:
-            assert needs.vgprs <= 128, (kernel.label, needs)
+            assert needs.groups >= 2, (kernel.label, needs)
 
 
 @pytest.mark.parametrize(

@@ -52,7 +52,7 @@ def defaults(chip, name, dtype):
 def test_float32_spends_its_steps_on_arithmetic(chip, name):
     assert_lean(needs := needs_of(name, chip))
     assert needs.fma_share >= 0.8, needs
-    assert needs.overall_share >= (0.72 if name in NARROW and chip in amd.FAMILIES else 0.8), needs
+    assert needs.overall_share >= (0.73 if name in NARROW and chip in amd.FAMILIES else 0.8), needs
 
 
 @pytest.mark.parametrize("name", [name for name in PRODUCTS if name != "odd sizes"])

@@ -8,6 +8,7 @@ from ...checks.first_use import OVERRIDE
 from ...errors import ArgumentError
 from ...opencl.devices import installation_hint
 from ...opencl.pool import format_bytes, parse_limit
+from ...opencl.target import MATRICES
 from .facts import Facts, Finding, note
 from .gpu_rules import missing_gpus
 
@@ -192,6 +193,14 @@ def _settings(facts: Facts) -> Iterator[Finding]:
             f"{device.kind}, which is many times slower.",
             "`unset PUZZLELIB_SCHEDULE`",
         )
+
+    matrix = environ.get("PUZZLELIB_MATRIX", "").strip().lower()
+    if matrix not in ("", "auto", "off", *MATRICES):
+        choices = ", ".join(("auto", "off", *MATRICES))
+        yield Finding(f"PUZZLELIB_MATRIX={matrix} is none of {choices}.", "`unset PUZZLELIB_MATRIX`")
+    elif matrix not in ("", "auto"):
+        effect = "leaves matrix cores unused" if matrix == "off" else "is imitated, slowly, on other GPUs"
+        yield note(f"PUZZLELIB_MATRIX={matrix} {effect}.", "`unset PUZZLELIB_MATRIX`")
 
     try:
         if limit := parse_limit(environ.get("PUZZLELIB_MEMORY_LIMIT", "").strip() or "none"):

@@ -35,10 +35,18 @@ def is_valid(target: Target, operands: Operands, choice: Choice) -> bool:
 def suits(target: Target, operands: Operands, tile: Tile) -> bool:
     """Whether it leaves room for a second group on this family of GPUs, and so can be a default."""
     family, most = target.family, target.family.item_outputs
-    if not operands.is_mma or operands.widths == (8, 8):  # narrow fetches of halves take the spare registers
-        most *= 256 // family.full_group
-    is_full_size = tile.group == family.full_group and tile.local_bytes(operands) <= _SHARE_OF_LOCAL
-    return _registers(operands, tile) <= most and (is_full_size or tile.sums < 64)
+    own_bytes = tile.local_bytes(operands) - (
+        operands.matrix.local_bytes(tile.group) if operands.matrix else 0
+    )
+    if tile.sums >= 64:
+        if tile.group not in family.full_groups or own_bytes > _SHARE_OF_LOCAL:
+            return False
+        if not operands.matrix or operands.widths == (
+            8,
+            8,
+        ):  # narrow fetches of halves take the spare registers
+            most *= 256 // tile.group
+    return _registers(operands, tile) <= most
 
 
 def _registers(operands: Operands, tile: Tile) -> int:

@@ -107,7 +107,7 @@ TILES = (
     Tile(64, 128, 8, 8, 16),
     Tile(128, 64, 8, 8, 16),
 )
-DOT2_TILES = tuple(tile._replace(k=2 * tile.k) for tile in TILES[:7])
+DOT2_TILES = tuple(tile._replace(k=2 * tile.k) for tile in (TILES[10], *TILES[:7]))
 MMA_TILES = (
     Tile(128, 128, 16, 8, 32),
     Tile(128, 128, 8, 8, 32),
