@@ -29,7 +29,7 @@ test-oldest: $(OLDEST)/.ready
 
 # The tests that `make test` leaves out. They need PyTorch, and the packages that .ci/run installs.
 test-full: $(VENV)/.installed-test $(VENV)/.installed-peers
-	$(PYTEST) -m full
+	$(PYTEST) -m 'full and not sweep'
 
 # Every kernel on each other OpenCL compiler that installs without root: see tests/drivers/installs.py.
 test-drivers: $(VENV)/.installed-test

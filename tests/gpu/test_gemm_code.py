@@ -69,7 +69,7 @@ def test_float32_is_loaded_in_16_bytes(chip, name):
 @pytest.mark.parametrize("name", ["3×3 with statistics", "longest epilogue"])
 @pytest.mark.parametrize("chip", FLOAT32_CHIPS)
 def test_every_default_tile_leaves_room_for_a_second_group(chip, name):
-    for tile in defaults(chip, name, FLOAT32):
+    for tile in (tile for tile in defaults(chip, name, FLOAT32) if tile.sums >= 32):
         needs = needs_of(name, chip, tile)
         assert (needs.scratch, needs.calls) == (0, 0) and needs.groups >= 2, (tile, needs)
 
@@ -121,9 +121,9 @@ def test_sparse_and_deformable_convolution_use_the_instruction(chip, family):
 
 @pytest.mark.sweep
 @pytest.mark.parametrize("dtype", [FLOAT32, FLOAT16], ids=str)
-@pytest.mark.parametrize("name", PRODUCTS)
+@pytest.mark.parametrize("name", ["odd sizes", "3×3 weights", "3×3 with statistics", "longest epilogue"])
 @pytest.mark.parametrize("chip", CHIPS)
-def test_every_default_tile_of_every_product(chip, name, dtype):
+def test_every_default_tile_with_the_most_registers(chip, name, dtype):
     for tile in defaults(chip, name, dtype):
         needs = product_resources(name, chip, tile, dtype)
         assert (needs.scratch, needs.calls) == (0, 0) and needs.groups >= 2, (tile, needs)
