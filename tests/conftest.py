@@ -13,6 +13,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import puzzlelib as pz
+from puzzlelib.checks import all_checks
 from puzzlelib.cli.diagnosis import trial
 from puzzlelib.opencl import builders
 from puzzlelib.opencl import driver as driver_module
@@ -62,6 +63,18 @@ def as_default(driver, monkeypatch):
     monkeypatch.setattr(driver_module, "_default", driver)
     pz.manual_seed(0)
     return driver
+
+
+def pytest_collection_modifyitems(items):
+    """A record of kernels that only the GPU schedule has would check those of other records on the CPU's."""
+
+    def repeats_others(item):
+        given = item.callspec.params if hasattr(item, "callspec") else {}
+        name = getattr(given.get("check"), "name", given.get("name"))
+        return given.get("driver") == "cpu" and name in gpu_only
+
+    gpu_only = [name for name, check in all_checks().items() if check.gpu_only]
+    items[:] = [item for item in items if not repeats_others(item)]
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -129,6 +129,8 @@ class Check:
     reads: Reads = Reads.ONCE
     # The launches, by label, that the large case cannot spread over a whole GPU, each with the reason.
     narrow: Mapping[str, str] = field(default_factory=dict)
+    # Only the GPU schedule has its kernels. On the other, `run` takes those of other records.
+    gpu_only: bool = False
 
     @classmethod
     def of(cls, kernel: Callable[..., Any], *fields: Any, **named: Any) -> "Check":

@@ -58,9 +58,9 @@ def plan(driver: Driver, names: Sequence[str], thorough: bool) -> Iterator[Calla
     """
     target = driver.runtime.target
     fast: list[DType] = [FLOAT16] if matrix_for(target, FLOAT16) else []
-    for check in select_checks(names):
+    for check in (each for each in select_checks(names) if target.is_gpu or names or not each.gpu_only):
         for place, dtype in enumerate(dtypes_on(driver, check)):
-            if thorough or place == 0 or (check.flops and dtype in fast):
+            if thorough or place == 0 or ((check.flops or check.gpu_only) and dtype in fast):
                 yield partial(run_check, driver, check, dtype)
     for dtype in [FLOAT32, *fast] if target.is_gpu and not names else []:
         for tile in tiles_for(target, dtype):

@@ -10,6 +10,7 @@ from ..opencl.intercept import Enqueue
 from ..opencl.storage import Storage
 from ..opencl.trace import Ref, Step
 from .batched_sums import batch_sums, column_sum_of, may_wait
+from .layout import lay_out
 from .net_graph import NetGraph, Preparation
 from .rules import rewrite
 
@@ -54,7 +55,7 @@ def lower(driver: Driver, traced: Traced) -> LaunchList:
             yield from launches_of(Node(*part, node.position), keeps_sums)
 
     target, nodes = driver.runtime.target, list[Node]()
-    for node in graph.nodes():
+    for node in lay_out(graph, target):
         placed = Node(node.primitive, node.reads, node.writes, origins[node.position])
         nodes += launches_of(placed, keeps_sums=target.is_gpu and node.position in graph.in_backward)
     launches = [each for node in batch_sums(nodes, liveness, target) for each in launches_of(node)]

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from ..kernels.fusion.graph import OUTSIDE, Graph, Limits, Liveness
 from ..kernels.launch.layouts import USUAL_AXES
 from ..opencl.tensor import Tensor
-from ..opencl.trace import Step
+from ..opencl.trace import Ref, Step
 
 # More would not fit in a kernel's arguments or a GPU's registers, or take long to build.
 _LIMITS = Limits(calls=32, numbers=16, axes=USUAL_AXES, integers=False)
@@ -25,6 +25,11 @@ class NetGraph(Graph):
         super().__init__(steps, liveness, _LIMITS)
         self.inference = inference
         self.preparations: list[Preparation] = []
+
+    def can_prepare_from(self, ref: Ref) -> bool:
+        """Preparations read only what the call is given, and not each other's results."""
+        is_prepared = any(ref.slot in each.slots for each in self.preparations)
+        return self.inference and self.is_constant(ref) and not is_prepared
 
     def prepare(
         self, function: Callable[..., Sequence[Tensor]], reads: tuple[Any, ...], count: int

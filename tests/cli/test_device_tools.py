@@ -60,7 +60,8 @@ def test_the_json_report_is_all_that_is_printed(broken_relu, capsys):
 
 def test_a_whole_selftest_has_every_check_and_on_the_gpu_schedule_every_tile(driver):
     steps = list(selftest.plan(driver, [], thorough=False))
-    assert len(steps) == len(all_checks()) + len(TILES) * (driver.schedule == "gpu")
+    checks = [check for check in all_checks().values() if driver.schedule == "gpu" or not check.gpu_only]
+    assert len(steps) == len(checks) + len(TILES) * (driver.schedule == "gpu")
 
 
 @pytest.mark.parametrize("command", ["selftest", "bench"])

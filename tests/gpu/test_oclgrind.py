@@ -88,6 +88,12 @@ def test_no_report_from_a_matrix_instruction(family):
     )
 
 
+@pytest.mark.parametrize("family", ["nvidia", "dot2"])
+def test_no_report_from_channels_last_products_on_a_matrix_path(family):
+    code = f"use_stand_in_matrix({family!r})\nrun_first_sample('nhwc_conv', 'float16')"
+    assert "cases passed" in simulate(code, "--data-races")
+
+
 @pytest.mark.parametrize(
     "name", ["conv", "conv_backward_data", "conv_backward_weights", "max_pool_backward", "add"]
 )

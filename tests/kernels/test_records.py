@@ -22,7 +22,7 @@ from puzzlelib.opencl.dtypes import BFLOAT16, FLOAT16, FLOAT32, FLOAT64
 from tests.kernels.variations import verify_other_draws
 
 CHECKS = all_checks()
-AT_FIRST_USE = [(check, case) for _, check, case in cores._cases()]
+AT_FIRST_USE = [(check, case) for _, check, case, *_ in cores._cases()]
 KERNELS = Path(kernels.__file__).parent
 CPU_TARGET = gpu_target("other")._replace(schedule="cpu")
 LOSE_NO_GRADIENT = {

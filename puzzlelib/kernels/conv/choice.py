@@ -15,7 +15,7 @@ from .problem import Pass, Problem
 class Algorithm(Protocol):
     def applies(self, p: Problem, dtype: DType, which: Pass) -> bool: ...
 
-    def cost(self, target: Target, p: Problem, which: Pass) -> float:
+    def cost(self, target: Target, p: Problem, dtype: DType, which: Pass) -> float:
         """Its time, in multiply-adds of the whole device."""
 
     def forward(self, p: Problem, x: Tensor, weight: Tensor, y: Tensor, epilogue: Epilogue) -> None: ...
@@ -32,6 +32,8 @@ _USUAL_BATCH = 32
 
 
 def algorithm_for(p: Problem, which: Pass, like: Tensor) -> Algorithm:
+    if any(p.channels_last):  # which no other algorithm knows
+        return depthwise if depthwise.applies(p, like.dtype, which) else implicit
     question = like.driver.runtime.tuning, like.driver.runtime.target, like.dtype, p, which
     is_plain = not state.interceptors.members  # which spares an eager call the search for Symbols
     return ALGORITHMS[_choose(*question) if is_plain else decided(_choose, *question)]
@@ -47,7 +49,9 @@ def _choose(table: TuningTable, target: Target, dtype: DType, p: Problem, which:
 def _tunable(target: Target, dtype: DType, p: Problem, which: Pass) -> Tunable:
     usual = p if p.images == 1 else p._replace(images=_USUAL_BATCH)
     numbers = [number for number, each in enumerate(ALGORITHMS) if each.applies(p, dtype, which)]
-    candidates = [(n,) for n in sorted(numbers, key=lambda n: ALGORITHMS[n].cost(target, usual, which))]
+    candidates = [
+        (n,) for n in sorted(numbers, key=lambda n: ALGORITHMS[n].cost(target, usual, dtype, which))
+    ]
     axes = " ".join(f"{a.size}/{a.taps}/{a.stride}/{a.dilation}/{a.before}+{a.after}" for a in p.axes)
     key = f"{target.schedule} {which} {dtype} {'x'.join(map(str, p[:4]))} {axes}{KEY_ENDING}"
     return Tunable(key, candidates, candidates.__contains__)

@@ -27,7 +27,9 @@ class Convolution(NamedTuple):
         algorithm_for(self.problem, "conv", x).forward(self.problem, x, weight, y, epilogue)
 
 
-class _Gradient(NamedTuple):
+class ConvolutionGradient(NamedTuple):
+    """The Primitive that reads (dy, weight) and writes dx, or reads (dy, x) and writes dweight."""
+
     problem: Problem
     which: Pass
 
@@ -71,7 +73,7 @@ def conv_backward_data(
     """The gradient of `conv` with respect to an `x` of `input_shape`."""
     problem = check_backward_data(dy, weight, input_shape, (stride, padding, dilation), groups)
     dx = dy._new(as_shape(input_shape))
-    perform(_Gradient(problem, "conv_backward_data"), (dy, weight), (dx,))
+    perform(ConvolutionGradient(problem, "conv_backward_data"), (dy, weight), (dx,))
     return dx
 
 
@@ -89,7 +91,7 @@ def conv_backward_weights(
     """The gradient of `conv` with respect to a weight of `weight_shape`."""
     problem = check_backward_weights(dy, x, weight_shape, (stride, padding, dilation), groups)
     dweight = dy._new(as_shape(weight_shape))
-    perform(_Gradient(problem, "conv_backward_weights"), (dy, x), (dweight,))
+    perform(ConvolutionGradient(problem, "conv_backward_weights"), (dy, x), (dweight,))
     return dweight
 
 

@@ -4,7 +4,7 @@ import math
 from typing import Literal, NamedTuple, TypeAlias
 
 from ...errors import ArgumentError
-from ...opencl import Shape, Target
+from ...opencl import Shape, Target, Tensor
 from ..launch import planned
 from ..spatial.windows import Axis, Padding, Sizes, slide, spatial_rank
 
@@ -19,6 +19,9 @@ class Problem(NamedTuple):
     channels: int  # of one group, as are the filters
     filters: int
     axes: tuple[Axis, ...]
+    # Whether x and dx, and whether y and dy, lie in memory with their channels last. Their shapes stay as
+    # they are. Only a compiled plan sets it, on the GPU schedule: see also weight_order.py.
+    channels_last: tuple[bool, bool] = (False, False)
 
     @property
     def kernel(self) -> Shape:
@@ -26,7 +29,7 @@ class Problem(NamedTuple):
 
     @property
     def family(self) -> tuple[int, ...]:
-        return self.groups, self.channels, self.filters, *self.kernel
+        return self.groups, self.channels, self.filters, *self.kernel, *self.channels_last
 
     @property
     def is_pointwise(self) -> bool:
@@ -60,6 +63,11 @@ def problem_of(x: Shape, weight: Shape, geometry: tuple[Sizes, Padding, Sizes], 
         raise ArgumentError(f"expected {weight[1] * groups} input channels, got {x[1]} in shape {x}")
     axes = slide(x[2:], weight[2:], *geometry)
     return Problem(x[0], groups, weight[1], weight[0] // groups, axes)
+
+
+def as_rows(images: Tensor) -> Tensor:
+    """Channels-last images as the matrix that they are in memory."""
+    return images._view((images.shape[0] * math.prod(images.shape[2:]), images.shape[1]))
 
 
 def memory_cost(target: Target, p: Problem) -> float:

@@ -3,6 +3,8 @@
 //   APPLY                  the statement that sets the outputs' values from the inputs' and from NUMBER(i)
 //   RUN                    the consecutive slots, or tiles, of one work-item, which are many on a CPU
 //   TRANSPOSED             a bit for each input whose elements are closer along axis 1 than along the row
+//   FIXED                  on a GPU, a bit for each input that is to stay in registers along axis 1
+//   WHOLE_VECTORS          with those, whether rows need no mask, behind which each load would wait
 // On a GPU, RUN is 1, so that neighbours touch neighbours. The view may there have fewer slots than cover a
 // row: each work-item then strides along it, and finds its place and its broadcast inputs only once.
 // An output may be one of the inputs, since a slot is read before it is written.
@@ -25,7 +27,47 @@ typedef struct {
 #define PUT_OUTPUT(i, type, kind) STORE(type, p##i, STEP(i, kind), mask, value##i);
 #define ADVANCE(i, type, kind) p##i += advance * STEP(i, kind);
 
-#if !TRANSPOSED
+#if FIXED
+// Rows of channels have many operands that are the same in each row, and would be most of the loads. So the
+// view has fewer rows than there are, and each work-item strides down its column.
+
+typedef struct {
+    StridedView view;
+    int rows;
+} Columns;
+
+#define GET_FIXED(i, type, kind) realv value##i = FIXED >> i & 1 ? LOAD_INPUT(i, type, kind) : ZERO;
+#define BELOW(i, type, kind) LOAD_OPERAND(type, p##i + below * view.stride[1].of[i], kind, STEP(i, kind), mask)
+#define GET_TWO(i, type, kind)                                    \
+    if (!(FIXED >> i & 1)) value##i = LOAD_INPUT(i, type, kind); \
+    const realv next##i = FIXED >> i & 1 ? value##i : BELOW(i, type, kind);
+#define TAKE_NEXT(i, type, kind) value##i = next##i;
+#define DESCEND(i, type, kind) p##i += advance * view.stride[1].of[i];
+#define view columns.view  // as the macros above call it
+
+// Two rows are loaded at once, since the fixed operands leave room for fewer work-items.
+KERNEL map(INPUTS(PARAMETER) OUTPUTS(PARAMETER) const Numbers numbers, const Columns columns) {
+    const int slot = get_global_id(0), advance = view.extent[1].value;
+    if (slot >= view.slots) return;
+    int offset[OPERANDS] = {0}, outer = quotient(slot, view.extent[0]);
+    const int column = locate(&view, slot, offset);
+    const uint mask = WHOLE_VECTORS ? FULL_MASK : prefix_mask(view.row_length - column * VEC_SIZE);
+    INPUTS(PLACE) OUTPUTS(PLACE) INPUTS(GET_FIXED)
+    NO_UNROLL for (int left = columns.rows - divmod(&outer, view.extent[1]); left > 0; left -= 2 * advance) {
+        const int below = left > advance ? advance : 0;
+        INPUTS(GET_TWO)
+        EACH(row, 2) {
+            OUTPUTS(DECLARE_OUTPUT)
+            APPLY;
+            if (row == 0 || below) {
+                OUTPUTS(PUT_OUTPUT)
+            }
+            INPUTS(TAKE_NEXT) INPUTS(DESCEND) OUTPUTS(DESCEND)
+        }
+    }
+}
+
+#elif !TRANSPOSED
 KERNEL map(INPUTS(PARAMETER) OUTPUTS(PARAMETER) const Numbers numbers, const StridedView view) {
     int slot = get_global_id(0) * RUN;
     const int end = MIN(slot + RUN, view.slots);

@@ -37,7 +37,8 @@ from ..launch.primitive import Packed, joined, pack_number, perform
 from .expression import Expression, one_call
 
 _CPU_RUN = 256  # vectors of one work-item
-_MOST_STEPS = 8  # of a GPU's work-item along a row
+_MOST_STEPS = 8  # of a GPU's work-item along a row, or down a column
+_FEWEST_FIXED = 3  # vectors that stay in registers down a column. Fewer do not pay for another program
 _STRIP_WIDTH = 8  # in tiles: 128 bytes of float32 on a GPU
 _ARRAYS = Tensor, View
 _READY = Tensor, View, bytes, Dynamic
@@ -98,6 +99,7 @@ def _plan(
     axes = merge_axes(shape, [layout.strides_in(shape) for layout in (*inputs, *outputs)])
     axes, transposed = _with_columns_second(axes, len(inputs))
     run = ceil_div(run, vec_size) if transposed else run
+    fixed = _fixed_along_columns(axes, len(inputs)) if target.is_gpu and not transposed else []
     kernel = make_kernel(
         target,
         (*expression.sources("expression"), "cores/map.cl"),
@@ -107,6 +109,8 @@ def _plan(
         label="+".join(expression.functions) or "copy",
         RUN=run,
         TRANSPOSED=sum(1 << index for index in transposed),
+        FIXED=sum(1 << index for index in fixed),
+        WHOLE_VECTORS=bool(fixed) and axes[0].size % vec_size == 0,
         DENSE_COLUMNS=all(axes[1].strides[index] == 1 for index in transposed),
         READS_AHEAD=not transposed,
         MAX_AXES=capacity_for(axes),
@@ -118,6 +122,8 @@ def _plan(
     )
     if transposed:
         return _in_tiles(kernel, axes, vec_size, run)
+    if fixed:
+        return _down_columns(target, kernel, axes, vec_size)
     view = strided_view(axes, vec_size, _steps(target, axes, vec_size) if target.is_gpu else 1)
     return Launch(kernel, ceil_div(view.slots, run * kernel.group_size), pack(kernel, "StridedView", view))
 
@@ -146,9 +152,28 @@ def _in_tiles(kernel: Kernel, axes: list[Axis], vec_size: int, run: int) -> Laun
     return Launch(kernel, ceil_div(tiles, run * kernel.group_size), tiling)
 
 
+def _fixed_along_columns(axes: list[Axis], inputs: int) -> list[int]:
+    """The inputs that are the same in each row, if enough of them vary along it."""
+    fixed = [index for index in range(inputs) if len(axes) > 1 and not axes[1].strides[index]]
+    return fixed if sum(axes[0].strides[index] != 0 for index in fixed) >= _FEWEST_FIXED else []
+
+
+def _down_columns(target: Target, kernel: Kernel, axes: list[Axis], vec_size: int) -> Launch:
+    row, column, *others = axes
+    steps = 2 * greatest(1, least(_MOST_STEPS, _spare_steps(target, axes, vec_size)) // 2)
+    view = strided_view([row, column._replace(size=ceil_div(column.size, steps)), *others], vec_size)
+    columns = pack(kernel, "Columns", view=view, rows=column.size)
+    return Launch(kernel, ceil_div(view.slots, kernel.group_size), columns)
+
+
+def _spare_steps(target: Target, axes: list[Axis], vec_size: int) -> int:
+    """The vectors for each work-item of a full GPU."""
+    return math.prod(axis.size for axis in axes) // (vec_size * target.max_group * groups_to_fill(target))
+
+
 def _steps(target: Target, axes: list[Axis], vec_size: int) -> int:
     """As many as leave the accesses coalesced and the GPU full. One dense row has nothing to save."""
     if len(axes) == 1 and 0 not in axes[0].strides:
         return 1
-    spare = math.prod(axis.size for axis in axes) // (vec_size * target.max_group * groups_to_fill(target))
+    spare = _spare_steps(target, axes, vec_size)
     return greatest(1, least(_MOST_STEPS, axes[0].size // (vec_size * COALESCED_SLOTS), spare))

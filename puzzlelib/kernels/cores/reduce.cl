@@ -63,6 +63,7 @@ INLINE void find_place(Place *place, const Reduction *r, int splits, int own) {
     EACH(i, OPERANDS) place->origin[i] = 0;
     const int column = locate(&r->kept, place->active ? place->result : 0, place->origin);
     place->mask = COLUMNWISE ? prefix_mask(r->kept.row_length - column * VEC_SIZE) : 1;
+    if (WHOLE_VECTORS) place->mask = FULL_MASK;
 }
 
 // Leaves the state of all members with the first.

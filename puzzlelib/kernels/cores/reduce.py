@@ -40,6 +40,7 @@ from .map import Elementwise
 
 _FEWEST_STEPS = {"gpu": 4, "cpu": 256}  # for one work-item; fewer do not pay for a second kernel
 _LONGEST_RUN = 64  # results of one work-item on a CPU
+_MERGING_NEIGHBOURS = 2  # a sector of the cache: with few columns, the splits are many and groups few
 _MOST_STEPS = 2048  # a longer chain of float additions loses too much
 
 
@@ -126,6 +127,7 @@ def _plan(
     columnwise = innermost is not None and order[innermost] in kept
     last_step = (kept_axes if columnwise else reduced_axes)[0].strides[-1]
     vec_size = vec_size_for(target, real, on_gpu=4)
+    unreduced = _unreduced(inputs, axes) if columnwise and operation.terms else 0
     kernel = make_kernel(
         target,
         ("include/state.cl", *_sources(operation, operands), "cores/reduce.cl"),
@@ -142,7 +144,9 @@ def _plan(
         LONGEST_RUN=1 if target.is_gpu else _LONGEST_RUN,
         COLUMNWISE=columnwise,
         READS_AHEAD=not columnwise,
-        UNREDUCED=_unreduced(inputs, axes) if columnwise and operation.terms and not target.is_gpu else 0,
+        UNREDUCED=unreduced,
+        # Behind a mask, each load waits for the one before. Such columns are channels, so their number stays.
+        WHOLE_VECTORS=target.is_gpu and unreduced > 0 and kept_axes[0].size % vec_size == 0,
         POSITIONS=operation.positions,
         LAST_KIND="STRIDED" if last_step > 1 else 1,
         OPERANDS=len(inputs) + len(stored) + 1,
@@ -165,12 +169,12 @@ def _split_work(
     results, steps = kept.slots, reduced.slots
     group, wanted_groups, fewest = kernel.group_size, groups_to_fill(target), _FEWEST_STEPS[target.schedule]
 
-    def members_for(count: int) -> int:
+    def members_for(count: int, neighbours: int = COALESCED_SLOTS) -> int:
         """As many as `count` steps keep busy, but down a column only as many as fill the device."""
         members = power_of_two(ceil_div(count, fewest))
         if not columnwise:
             return least(group, greatest(members, least(power_of_two(count), COALESCED_SLOTS)))
-        most = greatest(1, group // least(power_of_two(results), COALESCED_SLOTS))
+        most = greatest(1, group // least(power_of_two(results), neighbours))
         return least(members, most, power_of_two(ceil_div(wanted_groups * group, greatest(results, 1))))
 
     members, run = members_for(steps), _run(target, results, steps, columnwise)
@@ -184,7 +188,7 @@ def _split_work(
         sizes = {"member_bits": members.bit_length() - 1, "splits": splits, "split_slots": split_slots}
         return pack(kernel, "Reduction", kept=kept, reduced=reduced, run=run, **sizes)
 
-    merger, mergers = kernel._replace(function="merge_splits"), members_for(splits)
+    merger, mergers = kernel._replace(function="merge_splits"), members_for(splits, _MERGING_NEIGHBOURS)
     return _Passes(
         Launch(kernel, groups * splits, parameters(members)),
         Launch(merger, ceil_div(results * mergers, group * run), parameters(mergers)),
@@ -208,7 +212,7 @@ def _transposed(operands: Sequence[Layout | None], shape: Shape, order: list[int
 
 
 def _unreduced(inputs: tuple[Layout, ...], axes: tuple[int, ...]) -> int:
-    """A bit for each input that is broadcast along all reduced axes, which a CPU then keeps in a register."""
+    """A bit for each input that is broadcast along all reduced axes, which then stays in registers."""
     shape = inputs[0].shape
     moves = [any(layout.strides_in(shape)[axis] for axis in axes) for layout in inputs]
     return sum(1 << index for index, own in enumerate(moves) if moves[0] and not own)

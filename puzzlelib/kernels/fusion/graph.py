@@ -12,6 +12,7 @@ from ...opencl.shapes import Shape
 from ...opencl.trace import Ref, Step
 from ..cores.map import Elementwise
 from ..cores.map_reduce import MapReduce
+from ..launch.layouts import Layout
 
 
 class Liveness(NamedTuple):
@@ -58,9 +59,14 @@ def size_of(ref: Ref) -> int:
     return math.prod(ref.shape)
 
 
+def strides_in(ref: Ref, shape: Shape) -> tuple[int, ...]:
+    """Once it is broadcast to `shape`."""
+    return Layout(ref.dtype, ref.shape, ref.strides).strides_in(shape)
+
+
 def shape_of(node: Node) -> Shape:
     """Of the elements that an element-wise node or a reduction goes over."""
-    return next(refs(node.reads if isinstance(node.primitive, MapReduce) else node.writes)).shape
+    return next(refs(node.reads if node.primitive.reductions else node.writes)).shape
 
 
 def is_call(node: Node, function: str) -> bool:

@@ -3,7 +3,7 @@
 import itertools
 import math
 import operator
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from ...opencl.shapes import Shape, contiguous_strides
@@ -12,7 +12,7 @@ from ..cores.expression import Builder, Value
 from ..cores.map import Elementwise
 from ..cores.map_reduce import MOST_REDUCERS, MapReduce
 from ..launch.layouts import MOST_ARRAYS, Layout, merge_axes
-from .graph import Graph, Limits, Node, is_joinable, refs, shape_of, size_of
+from .graph import Graph, Limits, Node, is_joinable, refs, shape_of, size_of, strides_in
 from .rounding import as_stored
 
 _INLINED = -1  # the slot of a value on its way from a copy of its source to one reader
@@ -46,7 +46,7 @@ def inline(limits: Limits, source: Node, reader: Node, read: Ref) -> Node | None
     """`reader`, which computes `read` as `source` does, also where it is broadcast. It may not fit."""
     shape = shape_of(reader)
     cuts = set(itertools.accumulate(reversed(shape), operator.mul))
-    for size, step, pitch in zip(shape, _strides_in(read, shape), contiguous_strides(shape), strict=True):
+    for size, step, pitch in zip(shape, strides_in(read, shape), contiguous_strides(shape), strict=True):
         within = [cut for cut in _cuts(source) if step < cut < step * size]
         if any(cut % step for cut in within):
             return None
@@ -55,7 +55,7 @@ def inline(limits: Limits, source: Node, reader: Node, read: Ref) -> Node | None
         return None
 
     value = _restrided(read, shape, finer)._replace(slot=_INLINED)
-    own, steps = shape_of(source), _strides_in(value, finer)
+    own, steps = shape_of(source), strides_in(value, finer)
     reads = (_restrided(each, own, finer, steps) if isinstance(each, Ref) else each for each in source.reads)
     expression, real = source.primitive
     output = expression.outputs[[each.slot for each in source.writes].index(read.slot)]
@@ -64,13 +64,33 @@ def inline(limits: Limits, source: Node, reader: Node, read: Ref) -> Node | None
     return _joined(limits, copy, Node(reader.primitive, renamed, reader.writes, 0), reader.position, kept=())
 
 
+def split_axes(node: Node, parts: Iterable[tuple[int, int]]) -> Node | None:
+    """The same map or reduction in a finer shape, in which each of its arrays has its own strides.
+
+    `parts` has pairs of an axis and a number of its positions, after which a new axis must begin.
+    """
+    own, count = shape_of(node), node.primitive.reductions
+    pitches = contiguous_strides(own)
+    cuts = {*itertools.accumulate(reversed(own), operator.mul), *(pitches[axis] * at for axis, at in parts)}
+    if (shape := _shape_between(cuts)) is None:
+        return None
+    reads, stored = (
+        tuple(_restrided(each, own, shape) if isinstance(each, Ref) else each for each in items)
+        for items in (node.reads, node.writes[count:])
+    )
+    primitive = node.primitive
+    if count:
+        primitive = primitive._replace(axes=_axes_in(primitive.axes, own, shape))
+    return Node(primitive, reads, (*node.writes[:count], *stored), node.position)
+
+
 def before_broadcast(ref: Ref) -> Ref:
     """With size 1 in the place of each stride of 0."""
     if ref.strides is None:
         return ref
     shape = tuple(size if step else 1 for size, step in zip(ref.shape, ref.strides, strict=True))
     compact = ref._replace(shape=shape, strides=None)
-    return compact if _strides_in(compact, shape) == _strides_in(ref, shape) else ref
+    return compact if strides_in(compact, shape) == strides_in(ref, shape) else ref
 
 
 def _joined(limits: Limits, first: Node, second: Node, position: int, kept: Sequence[Ref]) -> Node | None:
@@ -128,14 +148,10 @@ def _races(arrays: Sequence[Ref], stored: dict[Ref, Value], totals: Sequence[Ref
     return in_another_order or any(slots.count(ref.slot) > 1 for ref in totals)
 
 
-def _strides_in(ref: Ref, shape: Shape) -> tuple[int, ...]:
-    return Layout(ref.dtype, ref.shape, ref.strides).strides_in(shape)
-
-
 def _cuts(node: Node) -> set[int]:
     """The numbers of elements after which some array's stride changes, or whether the axis is reduced."""
     shape, count = shape_of(node), node.primitive.reductions
-    strides = [_strides_in(ref, shape) for ref in refs((*node.reads, *node.writes[count:]))]
+    strides = [strides_in(ref, shape) for ref in refs((*node.reads, *node.writes[count:]))]
     if count:
         kept = tuple(1 if axis in node.primitive.axes else size for axis, size in enumerate(shape))
         strides.append(Layout(node.primitive.real, kept, None).strides_in(shape))
@@ -170,7 +186,7 @@ def _restrided(ref: Ref, old: Shape, new: Shape, steps: Sequence[int] | None = N
     """
     if new == (1,):
         return ref._replace(shape=new, strides=None)
-    strides, pitches = _strides_in(ref, old), contiguous_strides(old)
+    strides, pitches = strides_in(ref, old), contiguous_strides(old)
 
     def offset(index: int) -> int:
         return sum(

@@ -59,19 +59,26 @@ INLINE __global realv *partial_at(__global real *partials, const Problem *proble
            task.column / VEC_SIZE;
 }
 
-// Where results go. A column is a number of COLUMN_DIGITS + 1 digits, such as (image, y, x), each with a
-// stride. Offsets must grow with the column.
+// Where results go. A column is a number of DIGITS + 1 digits, such as (image, y, x), each with a stride.
+// Offsets must grow with the column. With CHANNELS_LAST the digits are a row's, and columns are contiguous.
 typedef struct {
     int batch_stride, row_stride, bias_stride;
     Divisor extents[3];
     int strides[4];
 } Destination;
 
-INLINE int column_offset(const Destination *d, int column) {
+INLINE int offset_of_digits(const Destination *d, int number) {
     int offset = 0;
-    EACH(i, COLUMN_DIGITS) offset += divmod(&column, d->extents[i]) * d->strides[i];
-    return offset + column * d->strides[COLUMN_DIGITS];
+    EACH(i, DIGITS) offset += divmod(&number, d->extents[i]) * d->strides[i];
+    return offset + number * d->strides[DIGITS];
 }
+
+INLINE int column_offset(const Destination *d, int column) {
+    return CHANNELS_LAST ? column : offset_of_digits(d, column);
+}
+
+// In steps of `row_stride`.
+INLINE int row_place(const Destination *d, int row) { return CHANNELS_LAST ? offset_of_digits(d, row) : row; }
 
 INLINE bool is_contiguous(const Destination *d, const Problem *problem, int column) {
     return column + VEC_SIZE <= problem->n &&
@@ -90,7 +97,9 @@ typedef struct {
     ((Epilogue){OUTPUT_FROM((batch) * destination.batch_stride), \
                 bias + bias_offset + (batch) * destination.bias_stride, alpha, beta, destination.row_stride})
 
-// A row is a channel, of a product whose alpha is 1 and whose beta is 0.
+// A row is a channel, or with CHANNELS_LAST a column, of a product whose alpha is 1 and whose beta is 0.
+#define COLUMN_STATS_AT(problem, part, batch, column) \
+    (stats + stats_offset + (part) * (problem)->channels + (batch) * (problem)->n + (column))
 #define PUT_ROW_STATS(problem, part, batch, row, own)                                               \
     put_stats(stats + stats_offset + (part) * (problem)->channels + (batch) * (problem)->m + (row), \
               (problem)->stats_field, own)
@@ -105,7 +114,7 @@ INLINE realv column_bias(const Epilogue *e, int column, uint mask) {
 // read. `offset` is that of component 0's column. The caller loads the bias, ahead of its stores: behind
 // one, a load would have to wait.
 INLINE void emit(const Epilogue *e, realv sum, realv bias, int row, int offset, int step, uint mask) {
-    offset += row * e->row_stride;
+    offset += CHANNELS_LAST ? row : row * e->row_stride;
     realv value = e->alpha * sum;
     if (ROW_BIAS || COLUMN_BIAS) value += bias;
     if (ACCUMULATE) value += e->beta * LOAD(T, e->output.out + offset, step, mask);

@@ -17,6 +17,8 @@ from .product import Partition, Product
 from .tiles import Tile, operands_of
 
 _STORE_ONLY = Epilogue()
+_BUILDS_ON = {"general": "strided", "im2row": "im2col"}  # loaders
+_STATS_ROWS = 4  # of channels-last results, that the second pass of split-K makes one part of the statistics
 
 
 def gemm(
@@ -97,10 +99,15 @@ def _plan(
     )
 
     tiles_m, tiles_n = ceil_div(product.m, cut.tile_m), ceil_div(product.n, cut.tile_n)
-    splits, channels = greatest(1, ceil_div(product.k, cut.k_per_split)), product.batch * product.m
+    splits = greatest(1, ceil_div(product.k, cut.k_per_split))
     tasks = product.batch * tiles_m * tiles_n * splits
     partial_rows, vectors = round_up(product.m, row_multiple), ceil_div(product.n, vec_size)
-    split_vectors, parts = product.batch * partial_rows * vectors, tiles_n if splits == 1 else vectors
+    split_vectors = product.batch * partial_rows * vectors
+    bands = ceil_div(product.m, _split_k_rows(product, config))
+    if product.destination.channels_last:
+        channels, parts = product.batch * product.n, tiles_m if splits == 1 else bands
+    else:
+        channels, parts = product.batch * product.m, tiles_n if splits == 1 else vectors
     problem = pack(
         kernel,
         "Problem",
@@ -124,9 +131,9 @@ def _plan(
     if splits == 1:
         return _GemmLaunches(multiply, None, 0, product.flops)
 
-    count = channels * vectors
+    count = product.batch * bands * vectors
     slots = lifted(vectors_in_group, target, count, splits)
-    sizes = {"vectors": vectors, "count": count, "slot_bits": slots.bit_length() - 1}
+    sizes = {"vectors": vectors, "bands": bands, "count": count, "slot_bits": slots.bit_length() - 1}
     reduce = Launch(
         Kernel(kernel.source, "reduce_split_k", group_size(target), f"{product.label} (split-K)"),
         ceil_div(count, slots),
@@ -138,12 +145,16 @@ def _plan(
     return _GemmLaunches(multiply, reduce, splits * split_vectors * vec_size, product.flops, shape)
 
 
+def _split_k_rows(product: Product, config: EpilogueConfig) -> int:
+    return _STATS_ROWS if config.has_stats and product.destination.channels_last else 1
+
+
 def _kernel(target: Target, dtype: DType, product: Product, config: EpilogueConfig, **more: Any) -> Kernel:
     a, b = product.a, product.b
-    loaders = {a.name, b.name, *["strided"] * ("general" in (a.name, b.name))}
+    loaders = {a.name, b.name, *(_BUILDS_ON[each.name] for each in (a, b) if each.name in _BUILDS_ON)}
     files = [
         "bits" if target.is_gpu else "runs",
-        *sorted(loaders, reverse=True),  # general.cl builds on strided.cl
+        *sorted(loaders, key=lambda name: (name in _BUILDS_ON, name)),
         "core",
         *["one_row"] * (not target.is_gpu and loaders == {"strided"}),
         target.schedule,
@@ -166,6 +177,8 @@ def _kernel(target: Target, dtype: DType, product: Product, config: EpilogueConf
         SPLIT_K_GROUP=group_size(target),
         RANK=max(a.rank, b.rank),
         BATCH_AXES=len(a.batch_strides),
-        COLUMN_DIGITS=len(product.destination.extents),
+        DIGITS=len(product.destination.extents),
+        CHANNELS_LAST=product.destination.channels_last,
+        SPLIT_K_ROWS=_split_k_rows(product, config),
         **more,
     )

@@ -56,8 +56,8 @@ INLINE void write_tile(const Epilogue *epilogue, const Destination *d, Task task
     const int step = COLUMN_STEP;  // d->strides[0], as a constant
     NO_UNROLL for (int v = 0; v * VEC_SIZE < columns; v++) {
         intv column = task.column + v * VEC_SIZE + COMPONENT, offsets = 0;
-        EACH(i, COLUMN_DIGITS) offsets += divmod_vector(&column, d->extents[i]) * d->strides[i];
-        offsets += column * d->strides[COLUMN_DIGITS];
+        EACH(i, DIGITS) offsets += divmod_vector(&column, d->extents[i]) * d->strides[i];
+        offsets += column * d->strides[DIGITS];
         count = find_runs(runs, count, v, offsets, step, prefix_mask(columns - v * VEC_SIZE));
     }
     // Where a row is one stretch of memory, its full vectors need neither the runs nor masks.

@@ -89,3 +89,51 @@ INLINE void put_group_stats(__global real *at, int field, RunningStats running, 
     const Stats all = reduce_stats(running, GROUP, shared);
     if (get_local_id(0) == 0) put_stats(at, field, all);
 }
+
+// Where a vector's components are channels, each has its own.
+typedef struct {
+    realv pivot, sum, squares;
+    int count;
+} ColumnStats;
+
+#define NO_COLUMN_STATS ((ColumnStats){ZERO, ZERO, ZERO, 0})
+
+INLINE void add_to_column_stats(ColumnStats *own, realv value) {
+    value = AS_STORED(value);
+    if (own->count++ == 0) own->pivot = value;
+    const realv difference = value - own->pivot;
+    own->sum += difference;
+    own->squares += difference * difference;
+}
+
+// The group's work-items, all of which must call it, are rows of `across` vectors. It stores the sums of the
+// first `columns` columns, `step` apart.
+INLINE void put_column_sums(__global real *at, int step, realv own, int columns, const int across,
+                            __local realv *shared) {
+    barrier(CLK_LOCAL_MEM_FENCE);  // an earlier call may still be reading
+    shared[get_local_id(0)] = own;
+    barrier(CLK_LOCAL_MEM_FENCE);
+    for (int column = get_local_id(0); column < MIN(columns, across * VEC_SIZE); column += GROUP) {
+        const __local real *terms = (const __local real *)shared + column;
+        real sum = 0;
+        _Pragma("unroll 8") for (int i = 0; i < GROUP; i += across) sum += terms[i * VEC_SIZE];
+        at[column * step] = sum;
+    }
+}
+
+// The same for statistics, of `count` results in each column. The first row must have some, if any has.
+INLINE void put_column_stats(__global real *at, int field, ColumnStats own, int count, int columns,
+                             const int across, __local realv *shared) {
+    const int id = get_local_id(0);
+    barrier(CLK_LOCAL_MEM_FENCE);
+    if (id < across) {
+        const uint mask = prefix_mask(columns - id * VEC_SIZE);
+        shared[id] = own.pivot;
+        STORE(real, at + id * VEC_SIZE, 1, mask, own.pivot);
+        STORE(real, at + id * VEC_SIZE + 3 * field, 1, mask, (realv)(count));
+    }
+    barrier(CLK_LOCAL_MEM_FENCE);
+    const realv shift = own.count > 0 ? own.pivot - shared[id % across] : ZERO, moved = (real)own.count * shift;
+    put_column_sums(at + field, 1, own.sum + moved, columns, across, shared);
+    put_column_sums(at + 2 * field, 1, own.squares + shift * (2 * own.sum + moved), columns, across, shared);
+}

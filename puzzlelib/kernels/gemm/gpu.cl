@@ -3,6 +3,7 @@
 #include "gemm/tile.cl"
 
 #define EACH_ROW_INSIDE(i) EACH_ROW(i) if (ROW_OF(i) < rows)
+#define PLACE_OF(i) row_place(destination, task.row + ROW_OF(i))
 
 // Selected, since indexing registers would spill them.
 INLINE realv component(realv four, int j) {
@@ -26,14 +27,14 @@ INLINE void store_vector(const Epilogue *epilogue, const Problem *problem, const
     if (is_contiguous(destination, problem, column)) {
         const int offset = column_offset(destination, column);
         EACH_ROW_INSIDE(i)
-            emit(epilogue, sum[i][v], row_biases[i] + biases, task.row + ROW_OF(i), offset, 1, FULL_MASK);
+            emit(epilogue, sum[i][v], row_biases[i] + biases, PLACE_OF(i), offset, 1, FULL_MASK);
         return;
     }
     NO_UNROLL for (int j = 0; j < MIN(count, 4); j++) {
         const int offset = column_offset(destination, column + j);
         EACH_ROW_INSIDE(i)
-            emit(epilogue, component(sum[i][v], j), row_biases[i] + component(biases, j),
-                 task.row + ROW_OF(i), offset, 1, 1);
+            emit(epilogue, component(sum[i][v], j), row_biases[i] + component(biases, j), PLACE_OF(i),
+                 offset, 1, 1);
     }
 }
 
@@ -63,7 +64,17 @@ KERNEL gemm(TENSOR(T, a), TENSOR(T, b), EPILOGUE_PARAMETERS, const Product produ
     const Epilogue epilogue = EPILOGUE_OF(task.batch);
     real row_biases[ITEM_M];
     EACH_ROW(i) row_biases[i] = row_bias(&epilogue, task.row + MIN((int)ROW_OF(i), rows - 1));
-#if CHANNEL_STATS
+#if CHANNEL_STATS && CHANNELS_LAST
+    EACH_VECTOR(v) {
+        const int first = task.column + v * ITEMS_ACROSS * 4, column = first + across * 4;
+        const realv biases = column_bias(&epilogue, column, prefix_mask(problem->n - column));
+        ColumnStats own = NO_COLUMN_STATS;
+        EACH_ROW_INSIDE(i) add_to_column_stats(&own, sum[i][v] + biases);
+        put_column_stats(COLUMN_STATS_AT(problem, task.row / TILE_M, task.batch, first), problem->stats_field,
+                         own, MIN(rows, TILE_M), problem->splits.value == 1 ? problem->n - first : 0,
+                         ITEMS_ACROSS, (__local realv *)tiles);
+    }
+#elif CHANNEL_STATS
     __local Stats *shared = (__local Stats *)tiles;
     barrier(CLK_LOCAL_MEM_FENCE);
     EACH_ROW(i) {

@@ -102,3 +102,15 @@ def im2col(images: int, groups: int, channels: int, axes: Sequence[Im2colAxis], 
         pitch=tuple(reversed(pitches)),
     )
     return Loader("im2col", k_major, layout, (group,), rank=len(axes), step=axes[-1].stride)
+
+
+def im2row(images: int, groups: int, channels: int, axes: Sequence[Im2colAxis], *, k_major: bool) -> Loader:
+    """The same of an (images, *sizes, groups, channels) tensor, on a GPU."""
+    image_stride, *pitches, _ = contiguous_strides((images, *(axis.size for axis in axes), groups * channels))
+    layout = _fields(
+        image_stride=image_stride,
+        channels=channels,
+        axis=tuple(reversed(axes)),
+        pitch=tuple(reversed(pitches)),
+    )
+    return Loader("im2row", k_major, layout, (channels,), widest(channels), len(axes), axes[-1].stride)

@@ -14,6 +14,8 @@ class Destination(NamedTuple):
     strides: tuple[int, ...] = (1,)
     bias_stride: int = 0  # between batches
     bias_by_row: bool = False  # else by column
+    # On a GPU: the digits are a row's instead, and columns are channels that lie side by side.
+    channels_last: bool = False
 
 
 class Sizes(NamedTuple):
@@ -42,7 +44,18 @@ class Product(NamedTuple):
     @property
     def is_dense(self) -> bool:
         """Whether its results lie in order, without gaps."""
-        return self.destination[:4] == (self.m * self.n, self.n, (), (1,))
+        return not self.destination.channels_last and self.destination[:4] == (
+            self.m * self.n,
+            self.n,
+            (),
+            (1,),
+        )
+
+    @property
+    def with_channels_last(self) -> "Product":
+        """Its transpose, whose rows are the destination's columns: B then comes first."""
+        destination = self.destination._replace(row_stride=1, bias_by_row=False, channels_last=True)
+        return self._replace(m=self.n, n=self.m, a=self.b, b=self.a, destination=destination)
 
     @property
     def flops(self) -> int:

@@ -18,10 +18,16 @@ class Moments(NamedTuple):
 
     axes: tuple[int, ...]
 
-    def run(self, reads: Sequence[Tensor], writes: Sequence[Tensor]) -> None:
+    @property
+    def reductions(self) -> int:
+        """As for MapReduce."""
+        return 2
+
+    def run(self, reads: Sequence[Array], writes: Sequence[Tensor]) -> None:
         (x,), count = in_place_of_copies(reads, writes), math.prod(reads[0].shape[axis] for axis in self.axes)
         inputs = x, first_values(x, self.axes)
-        Reduction(_FILE, "moments", slots=3)(inputs, self.axes, *writes, dtype=reads[0].dtype, number=count)
+        dtype = tensor_of(x).dtype
+        Reduction(_FILE, "moments", slots=3)(inputs, self.axes, *writes, dtype=dtype, number=count)
 
 
 def first_values(x: Array, axes: tuple[int, ...]) -> View:

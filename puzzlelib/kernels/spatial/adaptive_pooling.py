@@ -1,12 +1,16 @@
 """Average and max pooling of (batch, channels, *sizes) Tensors to a given size."""
 
 import math
+from collections.abc import Sequence
+from typing import NamedTuple
 
 from ...errors import ArgumentError
 from ...opencl.dtypes import INT32
 from ...opencl.shapes import Shape, ShapeLike, as_shape
 from ...opencl.tensor import MAX_ELEMENTS, Tensor
+from ..cores.map_reduce import add_up
 from ..launch import expect_floats, expect_shape, unrecorded
+from ..launch.primitive import perform
 from ..movement.gather import adds_in_rows, scatter_rows
 from ..pointwise.elementwise import elementwise
 from ..reducing.reductions import mean
@@ -30,8 +34,24 @@ def adaptive_avg_pool(x: Tensor, output_size: Sizes) -> Tensor:
         # Equal windows are a plain reduction, which is at its best when they are large, whatever their shape.
         return mean(x._view(blocks), tuple(range(3, len(blocks), 2)))
     y = x._new(shape)
-    _pool("adaptive_avg_pool", _MEAN, x, y)
+    if math.prod(shape[2:]) == 1:
+        perform(GlobalAverage(), (x,), (y,))
+    else:
+        _pool("adaptive_avg_pool", _MEAN, x, y)
     return y
+
+
+class GlobalAverage(NamedTuple):
+    """The Primitive that reads x and writes the mean of each plane."""
+
+    channels_last: bool = False  # how x lies in memory
+
+    def run(self, reads: Sequence[Tensor], writes: Sequence[Tensor]) -> None:
+        (x,), (y,) = reads, writes
+        if self.channels_last:
+            add_up(x._view((x.shape[0], math.prod(x.shape[2:]), x.shape[1])), (1,), y, x.dtype, "mean")
+        else:
+            _pool("adaptive_avg_pool", _MEAN, x, y)
 
 
 @unrecorded

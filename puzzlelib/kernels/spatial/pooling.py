@@ -1,6 +1,7 @@
 """Max and average pooling of (batch, channels, *sizes) Tensors in 1 to 3 dimensions, by PyTorch's rules."""
 
 import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from ...errors import ArgumentError, DTypeError
@@ -21,6 +22,7 @@ from ..launch import (
     unrecorded,
     vec_size_for,
 )
+from ..launch.primitive import perform
 from .windows import Axis, Sizes, hashable, per_axis, slide, spatial_rank, xyz
 
 Window: TypeAlias = tuple[Sizes, Sizes | None, Sizes, Sizes]  # kernel size, stride, padding and dilation
@@ -59,9 +61,10 @@ def max_pool_for_backward(x: Tensor, *arguments: Any) -> tuple[Tensor, Tensor]:
 
 def _max_pool(x: Tensor, window: Any, ceil_mode: bool, choice: DType) -> tuple[Tensor, Tensor]:
     expect_floats(x=x)
-    plan = _plan_for(x, x.shape, window, ceil_mode, choice=choice)
-    y, indices = x._new(plan.shape), x._new(plan.shape, choice)
-    plan.forward(x, y, indices, writes=(y, indices))
+    pool = Pool(hashable(window), ceil_mode)
+    shape = pool.output_shape(x.shape)
+    y, indices = x._new(shape), x._new(shape, choice)
+    perform(pool, (x,), (y, indices))
     return y, indices
 
 
@@ -82,10 +85,10 @@ def max_pool_backward(
     if not (dy.dtype in NARROW_FLOATS and getattr(indices, "dtype", None) == UINT8):
         expect_indices(indices, "max_pool")
     dx = dy._new(as_shape(input_shape))
-    plan = _plan_for(dy, dx.shape, (kernel_size, stride, padding, dilation), ceil_mode, choice=indices.dtype)
-    expect_shape("dy", dy, plan.shape)
-    expect_shape("indices", indices, plan.shape)
-    plan.backward(dy, indices, dx, writes=(dx,))
+    pool = Pool(hashable((kernel_size, stride, padding, dilation)), ceil_mode, is_backward=True)
+    expect_shape("dy", dy, pool.output_shape(dx.shape))
+    expect_shape("indices", indices, dy.shape)
+    perform(pool, (dy, indices), (dx,))
     return dx
 
 
@@ -102,10 +105,10 @@ def avg_pool(
 ) -> Tensor:
     """Each window's mean."""
     expect_floats(x=x)
-    average = _Average(count_include_pad, divisor_override)
-    plan = _plan_for(x, x.shape, (kernel_size, stride, padding, 1), ceil_mode, average)
-    y = x._new(plan.shape)
-    plan.forward(x, y, None, writes=(y,))
+    average = Average(count_include_pad, divisor_override)
+    pool = Pool(hashable((kernel_size, stride, padding, 1)), ceil_mode, average)
+    y = x._new(pool.output_shape(x.shape))
+    perform(pool, (x,), (y, None))
     return y
 
 
@@ -123,10 +126,10 @@ def avg_pool_backward(
 ) -> Tensor:
     """The gradient of `avg_pool`."""
     expect_floats(dy=dy)
-    dx, average = dy._new(as_shape(input_shape)), _Average(count_include_pad, divisor_override)
-    plan = _plan_for(dy, dx.shape, (kernel_size, stride, padding, 1), ceil_mode, average)
-    expect_shape("dy", dy, plan.shape)
-    plan.backward(dy, None, dx, writes=(dx,))
+    dx, average = dy._new(as_shape(input_shape)), Average(count_include_pad, divisor_override)
+    pool = Pool(hashable((kernel_size, stride, padding, 1)), ceil_mode, average, is_backward=True)
+    expect_shape("dy", dy, pool.output_shape(dx.shape))
+    perform(pool, (dy, None), (dx,))
     return dx
 
 
@@ -136,26 +139,29 @@ def expect_indices(indices: Tensor, forward: str) -> None:
         raise DTypeError(f"indices must be int32, as {forward} returns them, got {indices.dtype}")
 
 
-class _Average(NamedTuple):
+class Average(NamedTuple):
     count_include_pad: bool
     divisor_override: int | None
 
 
-class _Passes(NamedTuple):
-    shape: Shape
-    forward: Launch
-    backward: Launch
+class Pool(NamedTuple):
+    """The Primitive that reads x and writes (y, indices), or that reads (dy, indices) and writes dx."""
 
+    window: Window
+    ceil_mode: bool
+    average: Average | None = None  # which has no indices
+    is_backward: bool = False
+    channels_last: bool = False  # how all of them lie in memory. Their shapes are the same either way
 
-def _plan_for(
-    like: Tensor,
-    shape: Shape,
-    window: Window,
-    ceil_mode: bool,
-    average: _Average | None = None,
-    choice: DType = INT32,
-) -> _Passes:
-    return _plan(like.driver.runtime.target, like.dtype, shape, hashable(window), ceil_mode, average, choice)
+    def output_shape(self, shape: Shape) -> Shape:
+        if self.average and self.average.divisor_override == 0:
+            raise ArgumentError("divisor_override must not be 0")
+        return shape[:2] + tuple(axis.outputs for axis in pooling_axes(shape, self.window, self.ceil_mode))
+
+    def run(self, reads: Sequence[Any], writes: Sequence[Any]) -> None:
+        x, indices = (writes[0], reads[1]) if self.is_backward else (reads[0], writes[1])
+        launch = _plan(x.driver.runtime.target, x.dtype, x.shape, self, getattr(indices, "dtype", INT32))
+        launch(*reads, *writes, writes=tuple(each for each in writes if each is not None))
 
 
 def pooling_axes(shape: Shape, window: Window, ceil_mode: bool) -> tuple[Axis, ...]:
@@ -170,19 +176,8 @@ def pooling_axes(shape: Shape, window: Window, ceil_mode: bool) -> tuple[Axis, .
 
 
 @planned
-def _plan(
-    target: Target,
-    dtype: DType,
-    shape: Shape,
-    window: Window,
-    ceil_mode: bool,
-    average: _Average | None,
-    choice: DType,
-) -> _Passes:
-    axes = pooling_axes(shape, window, ceil_mode)
-    if average and average.divisor_override == 0:
-        raise ArgumentError("divisor_override must not be 0")
-
+def _plan(target: Target, dtype: DType, shape: Shape, pool: Pool, choice: DType) -> Launch:
+    axes, average = pooling_axes(shape, pool.window, pool.ceil_mode), pool.average
     outputs = tuple(axis.outputs for axis in axes)
     x, y, z = xyz(axes)
     padded = average is not None and average.count_include_pad
@@ -194,27 +189,34 @@ def _plan(
     constants: dict[str, Any] = {
         f"WINDOW_{i}": f"{a.taps}, {a.stride}, {a.dilation}, {_cell(a)}" for i, a in enumerate((x, y, z))
     }
-    planes, vec_size = shape[0] * shape[1], vec_size_for(target, dtype, on_gpu=1)
-    constants |= {"PLANES": _PLANES, "MAXIMUM": not average, "CHOICE": C_NAMES[choice]}
-    sizes = {"planes": planes, "pixels": math.prod(shape[2:]), "positions": math.prod(outputs)}
-    divisor = (average and average.divisor_override) or 0
+    planes, channels = shape[0] * shape[1], shape[1]
+    vec_size = vec_size_for(target, dtype, on_gpu=4 if pool.channels_last else 1)
+    constants |= {"MAXIMUM": not average, "CHOICE": C_NAMES[choice]}
+    if pool.channels_last:
+        file, layers = "spatial/pooling_channels_last.cl", shape[0]
+        constants["WHOLE_VECTORS"] = channels % vec_size == 0
+        grid = ceil_div(channels, vec_size), *(a.size if pool.is_backward else a.outputs for a in (x, y, z))
+    else:
+        file, layers = "spatial/pooling.cl", ceil_div(planes, _PLANES)
+        constants["PLANES"] = _PLANES
+        grid = _planar_grid(x, y, z, vec_size, pool.is_backward)
 
-    def launch(function: str, grid: tuple[int, ...]) -> Launch:
-        files, label = ("spatial/pooling.cl",), f"{'avg' if average else 'max'}_{function}"
-        kernel = make_kernel(target, files, function, dtype, vec_size=vec_size, label=label, **constants)
-        items = math.prod(grid) * ceil_div(planes, _PLANES)
-        pooling = pack(kernel, "Pooling", axis=extents, items=items, divisor=divisor, extent=grid, **sizes)
-        return Launch(kernel, groups_for(target, items), pooling)
-
-    rows = ceil_div(y.before + y.size, _cell(y))
-    return _Passes(
-        shape[:2] + outputs,
-        launch("pool", (1, ceil_div(x.outputs, vec_size), y.outputs, z.outputs)),
-        launch(
-            "pool_backward",
-            (x.stride // _cell(x), ceil_div(x.before + x.size, x.stride * vec_size), rows, z.size),
-        ),
+    function = "pool_backward" if pool.is_backward else "pool"
+    label = f"{'avg' if average else 'max'}_{function}"
+    kernel = make_kernel(target, (file,), function, dtype, vec_size=vec_size, label=label, **constants)
+    items, divisor = math.prod(grid) * layers, (average and average.divisor_override) or 0
+    sizes = {"planes": planes, "channels": channels, "pixels": math.prod(shape[2:]), "items": items}
+    pooling = pack(
+        kernel, "Pooling", axis=extents, positions=math.prod(outputs), divisor=divisor, extent=grid, **sizes
     )
+    return Launch(kernel, groups_for(target, items), pooling)
+
+
+def _planar_grid(x: Axis, y: Axis, z: Axis, vec_size: int, is_backward: bool) -> Shape:
+    if not is_backward:
+        return 1, ceil_div(x.outputs, vec_size), y.outputs, z.outputs
+    vectors, rows = ceil_div(x.before + x.size, x.stride * vec_size), ceil_div(y.before + y.size, _cell(y))
+    return x.stride // _cell(x), vectors, rows, z.size
 
 
 def _cell(axis: Axis) -> int:

@@ -10,7 +10,7 @@ from puzzlelib.checks import all_checks
 from puzzlelib.checks.dry_run import DryDriver, dry_run, gpu_target
 from puzzlelib.checks.records.conv.passes import Layer
 from puzzlelib.checks.tables import Overrides
-from puzzlelib.opencl.dtypes import FLOAT32
+from puzzlelib.opencl.dtypes import FLOAT16, FLOAT32
 
 
 def test_padding_is_zero_even_beside_nan(driver):
@@ -40,6 +40,18 @@ def test_a_pointwise_convolution_is_a_plain_product_under_its_released_key(name,
     launches = dry_run(check, getattr(layer, name)(), FLOAT32, gpu_target("rdna"), table)
     assert launches and not any("im2col_layout" in launch.kernel.source for launch in launches)
     assert key in table.asked
+
+
+@pytest.mark.parametrize("family", ["nvidia", "rdna", "cdna"])
+@pytest.mark.parametrize("name", ["forward", "backward_data", "backward_weights"])
+def test_a_matrix_instruction_beats_the_algorithms_in_float32(family, name):
+    target = gpu_target(family)._replace(matrix=family.replace("rdna", "rdna3"))
+    check = all_checks()[f"conv_{name}".removesuffix("_forward")]
+    wide = [Layer((32, count, 56, 56), (count, count, 3, 3), padding=1) for count in (64, 512)]
+    for layer in *wide, Layer((32, 3, 224, 224), (64, 3, 7, 7), 2, 3), Layer((32, 3, 32, 32), (16, 3, 3, 3)):
+        launches = dry_run(check, getattr(layer, name)(), FLOAT16, target)
+        assert any("mma" in launch.kernel.label for launch in launches), layer
+    assert "winograd" in dry_run(check, getattr(wide[1], name)(), FLOAT32, target)[0].kernel.label
 
 
 @pytest.mark.parametrize("schedule", ["cpu", "gpu"])

@@ -23,31 +23,31 @@ from .passes import Layer
 _convolve = PASSES[0].reference
 
 # leaky_relu(sum + side, slope)
-_EPILOGUE_OP = Expression(
+EPILOGUE_OP = Expression(
     3,
     (Call("pointwise/elementwise.cl", "add", (0, 1)), Call("pointwise/functions.cl", "leaky_relu", (3, 2))),
     (4,),
 )
-_SLOPE = 0.25
+SLOPE = 0.25
 
 
-def _problem(x: Shape, weight: Shape, geometry: Sequence[Any]) -> Problem:
+def problem_for(x: Shape, weight: Shape, geometry: Sequence[Any]) -> Problem:
     return problem_of(x, weight, hashable(tuple(geometry[:3])), geometry[3])
 
 
 def _forward(algorithm: Algorithm, x: Tensor, weight: Tensor, bias: Tensor, *geometry: Any) -> Tensor:
-    problem = _problem(x.shape, weight.shape, geometry)
+    problem = problem_for(x.shape, weight.shape, geometry)
     algorithm.forward(problem, x, weight, y := x._new(problem.output_shape), Epilogue(bias))
     return y
 
 
 def _backward_data(algorithm: Algorithm, dy: Tensor, weight: Tensor, shape: Shape, *geometry: Any) -> Tensor:
-    algorithm.backward_data(_problem(shape, weight.shape, geometry), dy, weight, dx := dy._new(shape))
+    algorithm.backward_data(problem_for(shape, weight.shape, geometry), dy, weight, dx := dy._new(shape))
     return dx
 
 
 def _backward_weights(algorithm: Algorithm, dy: Tensor, x: Tensor, shape: Shape, *geometry: Any) -> Tensor:
-    algorithm.backward_weights(_problem(x.shape, shape, geometry), dy, x, dweight := dy._new(shape))
+    algorithm.backward_weights(problem_for(x.shape, shape, geometry), dy, x, dweight := dy._new(shape))
     return dweight
 
 
@@ -104,18 +104,18 @@ def _with_epilogue_op(
     name: str, side: Tensor, x: Tensor, weight: Tensor, bias: Tensor, *geometry: Any
 ) -> Any:
     y, plain = side._new(), side._new()
-    epilogue = Epilogue(bias, _EPILOGUE_OP, side, [pack_number(_SLOPE, FLOAT32)], plain)
-    _ALGORITHMS[name].forward(_problem(x.shape, weight.shape, geometry), x, weight, y, epilogue)
+    epilogue = Epilogue(bias, EPILOGUE_OP, side, [pack_number(SLOPE, FLOAT32)], plain)
+    _ALGORITHMS[name].forward(problem_for(x.shape, weight.shape, geometry), x, weight, y, epilogue)
     return y, plain
 
 
 def _with_epilogue_op_reference(name: str, side: Host, *arguments: Any) -> tuple[Host, Host]:
     plain = _convolve(*arguments)
-    return np.maximum(plain + side, _SLOPE * (plain + side)), plain
+    return np.maximum(plain + side, SLOPE * (plain + side)), plain
 
 
 def _with_stats(name: str, x: Tensor, weight: Tensor, bias: Tensor, *geometry: Any) -> Any:
-    problem = _problem(x.shape, weight.shape, geometry)
+    problem = problem_for(x.shape, weight.shape, geometry)
     y, moments = x._new(problem.output_shape), (bias._new(), bias._new())
     _ALGORITHMS[name].forward(problem, x, weight, y, Epilogue(bias, moments=moments))
     return y, *moments

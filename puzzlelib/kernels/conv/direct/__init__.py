@@ -32,7 +32,7 @@ def applies(p: Problem, dtype: DType, which: Pass) -> bool:
     return few and compact and len(p.axes) == 2 and is_float32 and which != "conv_backward_data"
 
 
-def cost(target: Target, p: Problem, which: Pass) -> float:
+def cost(target: Target, p: Problem, dtype: DType, which: Pass) -> float:
     if target.is_gpu:  # no tile to stage, but more loads for each product
         filters = round_up(p.filters, 16) * (2.2 if which == "conv" else 3.5)
     else:

@@ -18,7 +18,7 @@ def applies(p: Problem, dtype: DType, which: Pass) -> bool:
     return fits and windows == [(3, 1, 1)] * 2 and compute_dtype(dtype) == FLOAT32
 
 
-def cost(target: Target, p: Problem, which: Pass) -> float:
+def cost(target: Target, p: Problem, dtype: DType, which: Pass) -> float:
     return float(_schedule(target).cost(target, geometry_of(p, which == "conv_backward_data")))
 
 
