@@ -21,11 +21,11 @@ def first_results(call, optimizer, on_host):
     raise FloatingPointError("every step was skipped")
 
 
-def relative_error(results, expected):
-    """The largest, in the Euclidean norm. NaN stays NaN."""
+def relative_errors(results, expected):
+    """Of each, in the Euclidean norm."""
     errors = []
     for ours, theirs in zip(results, expected, strict=True):
         if ours.shape != theirs.shape:
             raise ValueError(f"a result has shape {ours.shape}, and PyTorch's {theirs.shape}")
         errors.append(np.sqrt(np.square(ours - theirs).sum(dtype=float) / np.square(theirs).sum(dtype=float)))
-    return float(np.max(errors))
+    return np.array(errors)

@@ -12,7 +12,7 @@ from torch import nn
 
 from benchmarks import timing, torch_models
 from benchmarks.gpu.cards import Card
-from benchmarks.gpu.comparing import first_results, relative_error
+from benchmarks.gpu.comparing import first_results, relative_errors
 from benchmarks.gpu.workers import Unavailable
 
 _DTYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
@@ -149,13 +149,13 @@ def warm_up(row, variant, device):
 
 
 def measure(row, variant, device, file, seconds):
-    """Its time, and the largest relative error of our results, which `file` holds with their inputs."""
+    """Its time, and the relative errors of our results, which `file` holds with their inputs."""
     with Path(file).open("rb") as stream:
         state, inputs, ours = pickle.load(stream)
     setup = Setup(row, variant, device, state, inputs)
     call, optimizer = getattr(setup, row.kind)(*row.sizes)
-    error = relative_error(ours, first_results(call, optimizer, lambda x: x.detach().float().cpu().numpy()))
-    return timing.in_a_stream(call, setup.wait, seconds), error
+    errors = relative_errors(ours, first_results(call, optimizer, lambda x: x.detach().float().cpu().numpy()))
+    return timing.in_a_stream(call, setup.wait, seconds), errors
 
 
 def tidy():

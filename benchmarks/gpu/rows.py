@@ -4,6 +4,11 @@ from typing import NamedTuple
 
 _PHOTO, _SMALL_PHOTO = (3, 224, 224), (3, 64, 64)
 
+_TOLERANCES = {"fp32": 1e-4, "fp16": 4e-3, "bf16": 3e-2}  # TF32 would not pass for float32
+_STEP_TOLERANCES = {"fp32": (1e-4, 3e-3, 3e-3), "fp16": 1e-2, "bf16": 5e-2}
+# Fifty untrained batch norms amplify rounding: PyTorch's own second loss can be 1e-2 off that in float64.
+_DEEP_STEP_TOLERANCES = {"fp32": (1e-4, 3e-3, 5e-2), "fp16": (1e-2, 0.15, 0.15), "bf16": (3e-2, 0.5, 0.15)}
+
 
 class Row(NamedTuple):
     kind: str  # a function of gpu_workloads.py, and its namesake in peer.py
@@ -20,10 +25,13 @@ class Row(NamedTuple):
 
     @property
     def tolerance(self):
-        """Of a result's relative error. A deep net amplifies rounding, and dcn's gradient has jumps."""
-        if self.kind in ("classifier", "recurrent", "encoder", "dcn"):
-            return 1e-2 if self.precision == "fp32" else 0.2
-        return {"fp32": 1e-4, "fp16": 4e-3, "bf16": 3e-2}[self.precision]
+        """Of the relative errors: one for all results, or one for each of a step's."""
+        if self.kind == "dcn":  # a rounded point may fall into the next cell, where its gradient is another
+            return 1e-2
+        if self.kind == "classifier" and self.sizes[0] in ("resnet50", "mobilenet_v2"):
+            return _DEEP_STEP_TOLERANCES[self.precision]
+        is_step = self.kind in ("classifier", "recurrent", "encoder")
+        return (_STEP_TOLERANCES if is_step else _TOLERANCES)[self.precision]
 
 
 def _photos(kind, model, batch, target, precision="fp32", share=4):

@@ -6,13 +6,11 @@ import threading
 import time
 from typing import NamedTuple
 
-import numpy as np
-
 from benchmarks.gpu.cards import same_card
 from benchmarks.gpu.table import Figures
 from benchmarks.gpu.workers import Failed, Worker
 
-_BUILDING = 0.55  # of the budget, at most
+_BUILDING, _LAST_SEARCH = 0.55, 0.08  # of the budget, at most
 _OVERDRAFT, _LEAST_SECONDS = 3, 25  # a row is stopped at so many times its share, but no sooner than this
 _SAMPLING = 0.4  # of a row's share. The rest is for making nets, and for their first calls
 
@@ -67,14 +65,13 @@ class Session:
     def build(self, rows):
         """Meanwhile the card is free for PyTorch's own search. What is left is built when it is needed."""
         deadline, is_built = self._start + _BUILDING * self._budget, threading.Event()
-        latest = min(self._end, deadline + _LEAST_SECONDS)
 
         def warm_up():
             for row in (each for each in rows if each.has_layouts and self._device):
                 for variant in variants_of(row):
                     if not is_built.is_set():
                         with contextlib.suppress(Failed):
-                            self._peer.ask(latest, "warm_up", row, variant, self._device)
+                            self._peer.ask(self._end, "warm_up", row, variant, self._device)
 
         print("(Building kernels. Later runs find them in the cache.)", file=sys.stderr, flush=True)
         thread = threading.Thread(target=warm_up, daemon=True)
@@ -86,7 +83,10 @@ class Session:
             outcome = f"building stopped ({failure})"
         finally:
             is_built.set()
-        if thread.ident:
+        if thread.is_alive():
+            thread.join(_LAST_SEARCH * self._budget)
+        if thread.is_alive():  # MIOpen keeps on disk what it has found so far
+            self._peer.stop()
             thread.join()
         return f"{outcome} after {self.seconds:.0f} s"
 
@@ -106,7 +106,7 @@ class Session:
                 figures.notes.append(f"no time for {variant}")  # on which no target depends
                 continue
             try:
-                peer, error = self._peer.ask(
+                peer, errors = self._peer.ask(
                     deadline, "measure", row, variant, self._device, self._file, seconds
                 )
             except Failed as failure:
@@ -115,5 +115,5 @@ class Session:
             column = "fast" if variant.is_fast else "strict"
             setattr(figures, column, min(peer, getattr(figures, column) or peer))
             if variant.is_fast == variants[0].is_fast:  # TF32 is no reference
-                figures.error = float(np.maximum(error, figures.error or 0))
+                figures.errors.append(errors)
         return figures

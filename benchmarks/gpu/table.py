@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 
+import numpy as np
+
 _COLUMNS = "Ours", "Device", "Host", "Launches", "Strict", "Ratio", "Fast", "Ratio", "Error", "Target"
 _NAME_WIDTH, _WIDTH = 21, 7
 
@@ -21,14 +23,14 @@ class Figures:
     launches: int | None = None
     strict: float | None = None
     fast: float | None = None
-    error: float | None = None
+    errors: list = field(default_factory=list)  # of each result, beside each of PyTorch's layouts
     notes: list[str] = field(default_factory=list)
 
     def ratio(self, peer):
         return None if peer is None else peer / self.ours
 
     def differs(self, row):
-        return self.error is not None and not self.error <= row.tolerance
+        return not all(np.all(each <= row.tolerance) for each in self.errors)
 
     def meets_target(self, row):
         """None where that is not known."""
@@ -56,7 +58,7 @@ def line(name, row, figures):
     cells = [ms(figures.ours), ms(figures.device), ms(figures.host), shown(figures.launches, "d")]
     for peer in figures.strict, figures.fast:
         cells += ms(peer), shown(figures.ratio(peer), ".2f")
-    cells += shown(figures.error, ".0e"), shown(row.target, ".2f")
+    cells += shown(np.max(figures.errors) if figures.errors else None, ".0e"), shown(row.target, ".2f")
     verdict = {True: ["met"], False: ["missed"], None: ["RESULTS DIFFER"] * figures.differs(row)}
     notes = dict.fromkeys([*verdict[figures.meets_target(row)], *figures.notes])
     return _line(name, cells, "; ".join(notes).replace("|", "/"))

@@ -11,7 +11,7 @@ import pytest
 from benchmarks.gpu import table
 from benchmarks.gpu.__main__ import main
 from benchmarks.gpu.cards import Card, same_card
-from benchmarks.gpu.comparing import relative_error
+from benchmarks.gpu.comparing import relative_errors
 from benchmarks.gpu.rows import ROWS
 from benchmarks.gpu.workers import Failed, Worker
 
@@ -65,7 +65,7 @@ def test_beside_pytorch(run, names):
         if name == "subm" or "torchvision is not installed" in cells["verdict"]:
             assert name in ("subm", "dcn") and not cells.keys() & {"strict", "fast"}
             continue
-        assert cells["error"] <= row.tolerance
+        assert cells["error"] <= np.max(row.tolerance)
         assert ("strict" in cells) == (row.precision == "fp32")
         assert cells["over fast"] == pytest.approx(cells["fast"] / cells["ours"], rel=0.02, abs=0.01)
         assert cells["verdict"] in (("met", "missed") if row.target else ("",))
@@ -113,7 +113,7 @@ def test_results_that_differ_meet_no_target():
         ([right[0] * 1.001, right[1]], "RESULTS DIFFER"),
         ([right[0], right[1] * math.nan], "RESULTS DIFFER"),
     ):
-        figures = table.Figures(ours=1, strict=0.9, fast=0.1, error=relative_error(results, right))
+        figures = table.Figures(ours=1, strict=0.9, fast=0.1, errors=[relative_errors(results, right)])
         assert cells_of(table.line("gemm", row, figures))[1]["verdict"] == verdict
 
 
