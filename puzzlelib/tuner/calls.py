@@ -27,6 +27,7 @@ from ..opencl.recording import intercepting
 from ..opencl.tuning import Choice, Tunable
 from ..opencl.views import View, tensor_of
 from ..training.feeding import upload
+from .channels_last import with_channels_last
 
 _MADE_OF_PRODUCTS = "modulated_deform_conv2d", "modulated_deform_conv2d_backward"  # which are observed too
 _STRIDED_OPERANDS = {"matmul": 2, "mul_tensor_batch": 2, "mul_tensor_on_vec_group": 1}  # the first arguments
@@ -60,7 +61,9 @@ class _Observer(Interceptor):
             assert check.flops
             case = case.map(lambda x: normal(*x.shape), Tensor)
             case = case.map(Scene.of, Rulebook)
-            self.calls.append(Call(check, case, tensor_of(first).dtype, case.into(check.flops), []))
+            dtype, flops = tensor_of(first).dtype, case.into(check.flops)
+            in_plans = with_channels_last(check, case, tensor_of(first).driver.runtime.target, dtype)
+            self.calls += [Call(*each, dtype, flops, []) for each in (in_plans, (check, case)) if each]
         return NotImplemented
 
 

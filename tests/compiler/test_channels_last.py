@@ -12,10 +12,14 @@ from benchmarks.gpu_workloads import classifier, noise
 from benchmarks.launches import LARGE_GPU, posing_as
 from puzzlelib import costs, models, optim
 from puzzlelib import modules as nn
+from puzzlelib.checks.tables import Overrides, overriding
+from puzzlelib.checks.verify import verify
 from puzzlelib.compiler import layout, lazily, lowering
 from puzzlelib.compiler.layout import layers
 from puzzlelib.compiler.layout.layers import convolution_of
+from puzzlelib.kernels.conv import problem
 from puzzlelib.opencl.dry_run import DryRun
+from puzzlelib.tuner.calls import observe
 from tests.autograd.oracle import normal
 from tests.compiler.twins import Net, assert_same_results, scrambled
 
@@ -35,8 +39,8 @@ def plans(monkeypatch):
         nodes = layout.lay_out(graph, target)
         convolutions = list(filter(None, map(convolution_of, nodes)))
         passes = {which: [] for _, which in convolutions}
-        for problem, which in convolutions:
-            passes[which].append(problem.channels_last)
+        for p, which in convolutions:
+            passes[which].append(p.channels_last)
         found.extend([passes] if passes else [])
         return nodes
 
@@ -47,7 +51,8 @@ def plans(monkeypatch):
 @pytest.fixture
 def in_float32(monkeypatch, driver):
     """The rule takes any type, so that results can be held to float32's rounding."""
-    monkeypatch.setattr(layers, "matrix_for", lambda target, dtype: True)
+    for module in layers, problem:
+        monkeypatch.setattr(module, "matrix_for", lambda target, dtype: True)
     monkeypatch.setattr(driver.runtime, "memo", {})
 
 
@@ -238,6 +243,28 @@ def test_saved_images_of_a_loop_of_ones_own_stay_as_they_are(plans):
 @pytest.mark.parametrize("target", [LARGE_GPU, MATRIX_GPU._replace(schedule="cpu")], ids=["plain", "cpu"])
 def test_without_a_matrix_path_nothing_changes(plans, target):
     assert set(planned_layouts(residual_net, (3, 3, 13, 10), plans, target)) == {NEITHER}
+
+
+def test_the_tuner_finds_the_products_of_a_step():
+    with posing_as(MATRIX_GPU) as driver, driver.runtime.intercepting(DryRun()):
+        net, x = residual_net(), noise(4, 3, 13, 10)
+        with pz.autocast(np.float16):
+            found = {each.key for call in observe(net, (x,), False)[0] for each in call.problems}
+        trainer = pz.Trainer(net, lambda y, _: y.sum(), optim.SGD(net.parameters(), 0.1), precision="fp16")
+        with overriding(driver, table := Overrides()):
+            trainer.step(x, x)
+    assert any("im2row" in key for key in table.asked) and set(table.asked) <= found
+
+
+@pytest.mark.full
+@on_gpu
+def test_the_tuner_knows_their_results(driver, in_float32):
+    net = nn.Sequential(nn.Conv2d(3, 8, 1), nn.Conv2d(8, 24, (2, 3), padding=1))
+    calls = observe(net, (normal(3, 3, 7, 9),), False)[0]
+    own = [call for call in calls if any("im2row" in each.key for each in call.problems)]
+    assert len({call.check.name for call in own}) == 3
+    for call in own:
+        verify(call.check, call.case, call.dtype, driver)
 
 
 def labels_of(make_call, target):

@@ -1,5 +1,6 @@
 """The primitives that have kernels for both layouts of an image: convolutions and pooling."""
 
+import itertools
 from typing import Any, NamedTuple
 
 from ...kernels.conv.depthwise import channels_last as depthwise
@@ -13,8 +14,6 @@ from ...kernels.spatial.pooling import Pool
 from ...opencl import Target
 from ...opencl.trace import Ref
 from ..rules.channel_statistics import ConvolutionAndUpdate
-
-_FETCH = 8  # the 16-bit channels in 16 bytes
 
 
 class Port(NamedTuple):
@@ -56,7 +55,7 @@ def ports_of(node: Node, target: Target) -> list[Port]:
         Port(x, (True, False), which != "conv_backward_data" or y_last),
         Port(y, (False, True), which != "conv" or x_last),
     ]
-    return [port for port, count in zip(ports, p[2:4], strict=True) if count % _FETCH == 0 and p.flops]
+    return list(itertools.compress(ports, p.gains_from_channels_last(target, out.dtype)))
 
 
 def with_channels_last(node: Node, port: Port) -> Node:

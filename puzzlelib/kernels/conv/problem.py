@@ -4,11 +4,12 @@ import math
 from typing import Literal, NamedTuple, TypeAlias
 
 from ...errors import ArgumentError
-from ...opencl import Shape, Target, Tensor
-from ..launch import planned
+from ...opencl import DType, Shape, Target, Tensor
+from ..launch import matrix_for, planned
 from ..spatial.windows import Axis, Padding, Sizes, slide, spatial_rank
 
 _CPU_FMAS_PER_BYTE = 6
+_FETCH = 8  # the 16-bit channels in 16 bytes
 
 Pass: TypeAlias = Literal["conv", "conv_backward_data", "conv_backward_weights"]
 
@@ -51,6 +52,12 @@ class Problem(NamedTuple):
     @property
     def flops(self) -> int:
         return 2 * math.prod(self.output_shape) * self.channels * math.prod(self.kernel)
+
+    def gains_from_channels_last(self, target: Target, dtype: DType) -> tuple[bool, bool]:
+        """For x and for y: whether a matrix path could then fetch it 16 bytes at a time."""
+        if matrix_for(target, dtype) is None or not self.flops:
+            return False, False
+        return self.channels % _FETCH == 0, self.filters % _FETCH == 0
 
 
 @planned
