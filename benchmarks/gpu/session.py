@@ -93,7 +93,8 @@ class Session:
     def measure(self, row, later_shares):
         now, figures, variants = time.monotonic(), Figures(), variants_of(row) if self._device else []
         share = (self._end - now) * row.share / (row.share + later_shares)
-        deadline = min(self._end, now + max(_OVERDRAFT * share, _LEAST_SECONDS))
+        halfway = (now + share + self._end) / 2  # so that later rows keep half of their time
+        deadline = min(halfway, now + max(_OVERDRAFT * share, _LEAST_SECONDS))
         seconds = min(self._longest_timing, _SAMPLING * share / (2 + len(variants)))
         try:
             vars(figures).update(
