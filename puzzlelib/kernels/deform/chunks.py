@@ -70,11 +70,12 @@ class Chunk:
         return samples
 
     def move_points(
-        self, image: Tensor, dsamples: Tensor, doffset: Tensor | None, dmask: Tensor | None
+        self, image: Tensor, dsamples: Tensor, doffset: Tensor | None, dmask: Tensor | None, blends: bool
     ) -> None:
-        """Fill this chunk's part of the two gradients."""
+        """Fill this chunk's part of the two gradients. If it `blends`, `dsamples` then holds the samples."""
         dots, results = self.weights._new(), (self._own(doffset), self._own(dmask))
-        self._on_rows("weigh_corners", image.dtype)(image, self.rows, dsamples, dots, writes=(dots,))
+        weights, writes = (self.weights, (dots, dsamples)) if blends else (None, (dots,))
+        self._on_rows("weigh_corners", image.dtype)(image, self.rows, weights, dsamples, dots, writes=writes)
         launch = self._on_points("move_points", self.shape[1] * self._how.offset_groups * self._how.taps)
         launch(*self._points, dots, *results, writes=tuple(each for each in results if each is not None))
 

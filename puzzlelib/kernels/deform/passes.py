@@ -110,17 +110,21 @@ def modulated_deform_conv2d_backward(
         gradient = convert(_part(how, dy, images, positions), narrow)._view(
             (p.groups, p.filters, chunk.shape[1])
         )
+        samples = None
+        if filters is not None:
+            dsamples = matmul(gradient, filters, transpose_a=True)
+            if dx is not None:
+                rows = dsamples._view((dsamples.size // how.width, how.width))
+                dimage = scatter_sum(rows, chunk.rows, image.size // how.width, chunk.weights, onto=dimage)
+                del rows
+            if moves:
+                chunk.move_points(image, dsamples, doffset, dmask, blends=dfilters is not None)
+                samples = dsamples
+            del dsamples  # or the samples would come on top of them
         if dfilters is not None:
-            _add_product(dfilters, gradient, chunk.samples(image), images.first + positions.first == 0)
-        if filters is None:
-            return None
-        dsamples = matmul(gradient, filters, transpose_a=True)
-        if moves:
-            chunk.move_points(image, dsamples, doffset, dmask)
-        if dx is None:
-            return None
-        rows = dsamples._view((dsamples.size // how.width, how.width))
-        return scatter_sum(rows, chunk.rows, image.size // how.width, chunk.weights, onto=dimage)
+            samples = chunk.samples(image) if samples is None else samples
+            _add_product(dfilters, gradient, samples, is_first=images.first + positions.first == 0)
+        return dimage
 
     for images, runs in how.cut(x) if any(wanted[:4]) else ():
         image, dimage = convert(_channels_last(how, x, images), narrow), None

@@ -26,9 +26,10 @@ KERNEL blend_corners(TENSOR(T, image), TENSOR(int, rows), TENSOR(real, weights),
     }
 }
 
-// The product of each sample's gradient with each of its corners.
-KERNEL weigh_corners(TENSOR(T, image), TENSOR(int, rows), TENSOR(T, dsamples), TENSOR(real, dots),
-                     const int count) {
+// The product of each sample's gradient with each of its corners. With `weights`, the corners that it has
+// read anyway are also blended, and the samples replace their gradients.
+KERNEL weigh_corners(TENSOR(T, image), TENSOR(int, rows), TENSOR(real, weights), TENSOR(T, dsamples),
+                     TENSOR(real, dots), const int count) {
     typedef CAT(real, 4) Corners;
     __local Corners shared[GROUP];
     SEEK(image), SEEK(rows), SEEK(dsamples), SEEK(dots);
@@ -38,10 +39,18 @@ KERNEL weigh_corners(TENSOR(T, image), TENSOR(int, rows), TENSOR(T, dsamples), T
         EACH(corner, 4) sum[corner] = ZERO;
         if (sample < count) {
             int row[4];
+            real weight[4];
             EACH(corner, 4) row[corner] = rows[4 * sample + corner];
+            EACH(corner, 4) weight[corner] = weights ? weights[weights_offset + 4 * sample + corner] : 0;
             EACH_OWN_VECTOR(column, member) {
-                const realv gradient = LOAD(T, dsamples + sample * WIDTH + column, 1, MASK_AT(column));
-                EACH(corner, 4) sum[corner] += gradient * CORNER(row[corner], column);
+                __global T *own = dsamples + sample * WIDTH + column;
+                const realv gradient = LOAD(T, own, 1, MASK_AT(column));
+                realv blend = ZERO;
+                EACH(corner, 4) {
+                    const realv pixel = CORNER(row[corner], column);
+                    sum[corner] += gradient * pixel, blend += weight[corner] * pixel;
+                }
+                if (weights) STORE(T, own, 1, MASK_AT(column), blend);
             }
         }
         Corners dot = (Corners)(horizontal_sum(sum[0]), horizontal_sum(sum[1]), horizontal_sum(sum[2]),
