@@ -43,15 +43,13 @@ def maker_of(chip):
 
 
 def _with_longest_epilogue(target, dtype, table):
-    """It accumulates, adds a bias, reads a second Tensor, takes GELU's derivative and stores two results."""
+    """It adds a bias, reads a second Tensor, takes GELU's derivative and stores two results."""
     driver, builder, size = DryDriver(target, table), Builder(), 4096
     value = builder.call("pointwise/functions.cl", "gelu_backward", *map(builder.operand, ("sum", "side")))
     a, b, out, side, plain = (empty((size, size), dtype, driver=driver) for _ in range(5))
     epilogue = Epilogue(empty(size, dtype, driver=driver), builder.finish([value])[0], side, plain=plain)
     loaders = dense(size, size, k_last=True), dense(size, size, k_last=False)
-    gemm(
-        Product(1, size, size, size, *loaders, Destination(0, size), "matmul", ()), a, b, out, epilogue, 2, 1
-    )
+    gemm(Product(1, size, size, size, *loaders, Destination(0, size), "matmul", ()), a, b, out, epilogue, 2)
     return driver.launches
 
 

@@ -9,11 +9,20 @@ INLINE real widen(stored bits) { return CAT(WIDEN_, T)(bits); }
 INLINE realv widen4(stored4 bits) {
     return (realv)(widen(bits.x), widen(bits.y), widen(bits.z), widen(bits.w));
 }
+
+INLINE stored4 narrow4_half(realv v) {
+    stored4 bits;
+    vstore_half4(v, 0, (half *)&bits);
+    return bits;
+}
+#define narrow4_bf16(v) convert_ushort4(bf16_bits(v) >> 16)
+#define narrow4 CAT(narrow4_, T)
 #else
 typedef T stored;
 typedef CAT(T, 4) stored4;
 #define widen(bits) (bits)
 #define widen4(bits) CONVERT(real, bits)
+#define narrow4(v) (v)
 #endif
 
 #define FETCH(p, offset) ((const __global stored *)(p))[(uint)(offset)]

@@ -110,13 +110,19 @@ INLINE realv column_bias(const Epilogue *e, int column, uint mask) {
     return COLUMN_BIAS ? LOAD(T, e->bias + column, 1, mask) : ZERO;
 }
 
+INLINE int offset_of_row(const Epilogue *e, int place) { return CHANNELS_LAST ? place : place * e->row_stride; }
+
+INLINE realv with_bias(const Epilogue *e, realv sum, realv bias) {
+    const realv scaled = e->alpha * sum;
+    return ROW_BIAS || COLUMN_BIAS ? scaled + bias : scaled;
+}
+
 // alpha * sum + bias + beta * out, each part only if it is compiled in. So with beta 0 the output is not
 // read. `offset` is that of component 0's column. The caller loads the bias, ahead of its stores: behind
 // one, a load would have to wait.
 INLINE void emit(const Epilogue *e, realv sum, realv bias, int row, int offset, int step, uint mask) {
-    offset += CHANNELS_LAST ? row : row * e->row_stride;
-    realv value = e->alpha * sum;
-    if (ROW_BIAS || COLUMN_BIAS) value += bias;
+    offset += offset_of_row(e, row);
+    realv value = with_bias(e, sum, bias);
     if (ACCUMULATE) value += e->beta * LOAD(T, e->output.out + offset, step, mask);
     put(&e->output, value, offset, step, mask);
 }

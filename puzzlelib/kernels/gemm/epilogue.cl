@@ -23,10 +23,12 @@ typedef struct {
               numbers})
 #define NUMBER(i) ((realv)(output->numbers.at[i]))
 
+INLINE realv result_of(const Output *output, realv value, realv side) { return EPILOGUE_OP; }
+
 INLINE void put(const Output *output, realv value, int offset, int step, uint mask) {
     const realv side = HAS_SIDE ? LOAD(T, output->side + offset, step, mask) : ZERO;
     if (KEEPS_PLAIN) STORE(T, output->plain + offset, step, mask, value);
-    STORE(T, output->out + offset, step, mask, EPILOGUE_OP);
+    STORE(T, output->out + offset, step, mask, result_of(output, value, side));
 }
 
 // Channel statistics sum some results of one channel, and their squares, relative to the first of them. That

@@ -2,12 +2,31 @@
 
 #include "gemm/tile.cl"
 
+// One register more would leave GCN a single wavefront on each SIMD, whichever compiler the user has. Tiles
+// with longer steps or more sums are for chips with more registers.
+#if defined(__AMDGCN__) && REAL_BYTES == 4 && !MMA && ITEM_M * ITEM_N * DEPTH <= 512
+#define HAS_128_REGISTERS 1
+#else
+#define HAS_128_REGISTERS 0
+#endif
+
+// The rows whose epilogue loads together.
+#define AT_ONCE (ITEM_M == 1 || !(HAS_SIDE || ACCUMULATE) ? 1 : HAS_128_REGISTERS || ACCUMULATE ? 2 : 4)
 #define EACH_ROW_INSIDE(i) EACH_ROW(i) if (ROW_OF(i) < rows)
 #define PLACE_OF(i) row_place(destination, task.row + ROW_OF(i))
 
 // Selected, since indexing registers would spill them.
 INLINE realv component(realv four, int j) {
     return (realv)(j < 2 ? (j == 0 ? four.x : four.y) : (j == 2 ? four.z : four.w));
+}
+
+// Whether every row has an aligned vector at this column's offset.
+INLINE bool is_aligned(const Output *output, const Destination *d, int offset) {
+    int strides = CHANNELS_LAST ? 0 : d->row_stride;
+    EACH(i, CHANNELS_LAST * (DIGITS + 1)) strides |= d->strides[i];
+    const __global T *out = output->out + offset;
+    return IS_ALIGNED(out, 4) & IS_ALIGNED(out + strides, 4) & IS_ALIGNED(HAS_SIDE ? output->side + offset : out, 4) &
+           IS_ALIGNED(KEEPS_PLAIN ? output->plain + offset : out, 4);
 }
 
 // Vector v of each of this work-item's rows. It has one or two.
@@ -24,10 +43,25 @@ INLINE void store_vector(const Epilogue *epilogue, const Problem *problem, const
         return;
     }
     const realv biases = column_bias(epilogue, column, prefix_mask(count));
-    if (is_contiguous(destination, problem, column)) {
-        const int offset = column_offset(destination, column);
-        EACH_ROW_INSIDE(i)
-            emit(epilogue, sum[i][v], row_biases[i] + biases, PLACE_OF(i), offset, 1, FULL_MASK);
+    const Output *output = &epilogue->output;
+    const int first = column_offset(destination, column);
+    if (is_contiguous(destination, problem, column) && is_aligned(output, destination, first)) {
+        // Some rows load all that they need before any of them stores, and so wait for memory only once.
+        EACH(part, ITEM_M / AT_ONCE) if (ROW_OF(part * AT_ONCE) < rows) {
+            int offsets[AT_ONCE];
+            realv values[AT_ONCE], sides[AT_ONCE];
+            EACH(j, AT_ONCE) {
+                const int i = part * AT_ONCE + j;  // past the edge, it reads the first of these rows again
+                offsets[j] = j == 0 || ROW_OF(i) < rows ? first + offset_of_row(epilogue, PLACE_OF(i)) : offsets[0];
+                values[j] = with_bias(epilogue, sum[i][v], row_biases[i] + biases);
+                if (ACCUMULATE) values[j] += epilogue->beta * LOAD_FOUR(output->out + offsets[j]);
+                sides[j] = HAS_SIDE ? LOAD_FOUR(output->side + offsets[j]) : ZERO;
+            }
+            EACH(j, AT_ONCE) if (ROW_OF(part * AT_ONCE + j) < rows) {
+                if (KEEPS_PLAIN) STORE_FOUR(output->plain + offsets[j], values[j]);
+                STORE_FOUR(output->out + offsets[j], result_of(output, values[j], sides[j]));
+            }
+        }
         return;
     }
     NO_UNROLL for (int j = 0; j < MIN(count, 4); j++) {
@@ -38,9 +72,7 @@ INLINE void store_vector(const Epilogue *epilogue, const Problem *problem, const
     }
 }
 
-// One register more would leave GCN a single wavefront on each SIMD, whichever compiler the user has. Tiles
-// with longer steps or more sums are for chips with more registers.
-#if defined(__AMDGCN__) && REAL_BYTES == 4 && !MMA && ITEM_M * ITEM_N * DEPTH <= 512
+#if HAS_128_REGISTERS
 __attribute__((amdgpu_num_vgpr(128)))
 #endif
 KERNEL gemm(TENSOR(T, a), TENSOR(T, b), EPILOGUE_PARAMETERS, const Product product) {

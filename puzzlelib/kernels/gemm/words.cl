@@ -1,13 +1,17 @@
-// GPU: fetches of 1, 4 or 8 elements, and the words that they become on their way to local memory.
+// GPU: accesses of 1, 4 or 8 elements, and the words that fetches become on their way to local memory.
 
 // NVIDIA's compiler makes a load of each element unless a pointer promises alignment, and a Tensor may start
 // anywhere. A loader's width divides its strides, so one test of its start serves all fetches.
 #if defined(__AMDGCN__) || defined(RUSTICL)
 #define IS_ALIGNED(p, width) true
 #define FETCH_VECTOR(width, p) CAT(vload, width)(0, (const __global stored *)(p))
+#define LOAD_FOUR(p) LOAD(T, p, 1, FULL_MASK)
+#define STORE_FOUR(p, v) STORE(T, p, 1, FULL_MASK, v)
 #else
 #define IS_ALIGNED(p, width) (width == 1 || (size_t)(p) % (width * sizeof(stored)) == 0)
 #define FETCH_VECTOR(width, p) (*(const __global CAT(Bits, width) *)(p))
+#define LOAD_FOUR(p) widen4(*(const __global stored4 *)(p))
+#define STORE_FOUR(p, v) (*(__global stored4 *)(p) = narrow4(v))
 #endif
 #define FOUR_FROM(p, i) FETCH(p, i), FETCH(p, i + 1), FETCH(p, i + 2), FETCH(p, i + 3)
 
