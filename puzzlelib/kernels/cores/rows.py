@@ -1,6 +1,9 @@
-"""The plan of a kernel on rows.cl, which caches each short row in the registers of some work-items."""
+"""The plans of kernels on rows.cl, which caches each short row in the registers of some work-items."""
 
-from ...opencl import DType, Target
+from typing import Any
+
+from ...opencl import DType, Kernel, Target
+from ...opencl.symbols import greatest, least
 from ..launch import (
     COALESCED_SLOTS,
     Launch,
@@ -17,6 +20,9 @@ from ..launch import (
 _GPU_VEC_SIZE, _GPU_CACHED = 4, 4  # a backward pass holds five such arrays, in 80 registers
 _CPU_LONGEST = 4096
 _MOST_ITERATIONS = 256  # bounds the chains of additions over rows
+_MOST_GROUPS = 4096  # one launch of a reduction can add up a number from each
+_MOST_CHUNKS = 512  # bounds the chains of additions along a row
+_ITERATIONS_OF_A_LAUNCH = 2  # that take no longer
 
 
 def longest_row(target: Target) -> int:
@@ -42,7 +48,48 @@ def plan_rows(
 
     segments = min(count, max(items >> bits, ceil_div(count, _MOST_ITERATIONS)))
     segments = round_up(segments, period if target.is_gpu else 1)
-    cached, iterations = ceil_div(vectors, 1 << bits), ceil_div(count, segments or 1)
+    return _launch(kernel, count, length, segments, bits, ceil_div(vectors, 1 << bits))
+
+
+def suits_chunks(target: Target, count: int, length: int) -> bool:
+    """A row has one group at most there, so long rows must be many."""
+    if not target.is_gpu or count == 0 or length == 0:
+        return False
+    return length <= longest_row(target) * (_MOST_CHUNKS if count >= target.compute_units else 2)
+
+
+@planned
+def plan_chunks(
+    target: Target,
+    file: str,
+    function: str,
+    dtype: DType,
+    count: int,
+    length: int,
+    *,
+    keeps_rows: bool,
+    **definitions: Any,
+) -> Launch:
+    """For a kernel on row_chunks.cl. If it `keeps_rows`, a row is one chunk wherever it can be.
+
+    Otherwise a few rows go to a single group, which can then sum over them.
+    """
+    kernel = make_kernel(
+        target, (file,), function, dtype, vec_size=_GPU_VEC_SIZE, MAX_CACHED=_GPU_CACHED, **definitions
+    )
+    group, vectors = kernel.group_size, ceil_div(length, _GPU_VEC_SIZE)
+    # With two chunks, half as many work-items repeat what is done once for a row.
+    holding = ceil_div(vectors, _GPU_CACHED * (1 if keeps_rows else 2))
+    bits = (least(greatest(holding, least(vectors, COALESCED_SLOTS)), group) - 1).bit_length()
+    groups = least(ceil_div(count << bits, group), _MOST_GROUPS)
+    if not keeps_rows and groups <= _ITERATIONS_OF_A_LAUNCH and length <= longest_row(target):
+        groups = 1
+    segments = least(count, greatest(groups * group >> bits, ceil_div(count, _MOST_ITERATIONS)))
+    return _launch(kernel, count, length, segments, bits, least(ceil_div(vectors, 1 << bits), _GPU_CACHED))
+
+
+def _launch(kernel: Kernel, count: int, length: int, segments: int, bits: int, cached: int) -> Launch:
+    iterations = ceil_div(count, segments or 1)
     sizes = {"count": count, "length": length, "segments": segments, "segment_bits": bits}
     parameters = pack(kernel, "Rows", cached=cached, iterations=iterations, **sizes)
-    return Launch(kernel, ceil_div(segments << bits, group), parameters)
+    return Launch(kernel, ceil_div(segments << bits, kernel.group_size), parameters)

@@ -11,6 +11,7 @@ from ...opencl.dtypes import C_NAMES, INT64, DType, compute_dtype, is_float
 from ...opencl.faults import FAULTS
 from ..cores.map import Map
 from ..cores.reduce import Reduction
+from ..cores.rows import suits_chunks
 from ..launch import (
     Launch,
     ceil_div,
@@ -27,6 +28,7 @@ from ..pointwise.elementwise import convert
 from ..pointwise.functions import float_function
 from ..reducing.reductions import reduced_shape
 from ..reducing.softmax import exp_sum
+from . import cross_entropy_rows
 from .arguments import as_weight, check_reduction, expect_classes, expect_scores
 
 _CLASSES = "losses/cross_entropy_classes.cl"
@@ -53,6 +55,7 @@ class Saved(NamedTuple):
     class_weight: Tensor | None
     smoothing: float
     soft_target: Tensor | None = None  # weighted, and broadcast to the scores
+    by_rows: cross_entropy_rows.Statistics | None = None  # if that kernel ran
 
 
 def check_smoothing(label_smoothing: float) -> None:
@@ -81,6 +84,11 @@ def cross_entropy(
     if numbers is None and ignore_index >= 0:
         raise ArgumentError(f"ignore_index={ignore_index} needs class numbers, and the labels are floats")
     weight = _class_weight(weight, scores)
+    if math.prod(scores.shape[2:]) == 1 and suits_chunks(scores.driver.runtime.target, *scores.shape[:2]):
+        settings = ignore_index, reduction, label_smoothing
+        loss, count, found = cross_entropy_rows.forward(scores, labels, weight, *settings)
+        kept = _Sums(found.row_max), found.weight, found.softmax_factor, found.target_factor, count
+        return loss, Saved(*kept, loss.shape, weight, label_smoothing, by_rows=found)
     target = _soft_target(scores, labels if numbers is None else None, weight, label_smoothing)
     if target is None:
         sums = _Sums(*exp_sum(scores, 1))
@@ -96,7 +104,12 @@ def cross_entropy(
 def cross_entropy_backward(dloss: Tensor, scores: Tensor, labels: Tensor, saved: Saved) -> Tensor:
     """The gradient of `cross_entropy` with respect to the scores."""
     numbers = _class_numbers(scores, labels)
-    scale, dscores = _scale(dloss, scores, saved), scores._new()
+    scale = _scale(dloss, scores, saved)
+    if saved.by_rows:
+        expect_shape("the saved weight", saved.class_weight, _per_class(scores))
+        settings = saved.class_weight, saved.smoothing, saved.divisor
+        return cross_entropy_rows.backward(dloss, scores, labels, *settings, saved.by_rows)
+    dscores = scores._new()
     assert saved.sums.row_max is not None and saved.softmax_factor is not None
     operands = scores, saved.sums.row_max, saved.softmax_factor, *scale
     if saved.soft_target is None or saved.target_factor is None:
@@ -111,9 +124,12 @@ def cross_entropy_backward(dloss: Tensor, scores: Tensor, labels: Tensor, saved:
 def probabilities_backward(dloss: Tensor, scores: Tensor, saved: Saved) -> Tensor:
     """The gradient of `cross_entropy` with respect to labels that are probabilities."""
     row_max, sums = saved.sums[:2]
-    assert row_max is not None and sums is not None
+    log_sum = (
+        saved.by_rows.log_sum if saved.by_rows else None if sums is None else float_function("log", sums)
+    )
+    assert row_max is not None and log_sum is not None
     weight, gradient = 1 if saved.class_weight is None else saved.class_weight, scores._new()
-    operands = scores, row_max, float_function("log", sums), *_scale(dloss, scores, saved), weight
+    operands = scores, row_max, log_sum, *_scale(dloss, scores, saved), weight
     Map(_CLASSES, "probability_backward")((*operands, 1 - saved.smoothing), gradient)
     return gradient
 

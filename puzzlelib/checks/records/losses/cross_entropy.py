@@ -84,13 +84,13 @@ def _with_gradient(case: Case) -> Case:
     return Case(dloss, *case.args, **case.kwargs)
 
 
-_LOOK_UP = "it touches one score of each sample"
 _LABELLED = [
     classified(37, 10),
     classified(3, 1031, reduction="sum"),
     classified(5, 4, ignore_index=2, weight=wide(uniform(4))),
     classified(2, 5, 3, 7, ignore_index=0, reduction="none"),
     classified(0, 3, reduction="sum"),
+    classified(67, 36, ignore_index=1, reduction="none"),
 ]
 _HARD = [*_LABELLED, Case(EXTREME, given([1, 1, 2], INT64))]
 _MIXED = _with_probabilities((19, 7), weight=wide(uniform(7)), label_smoothing=0.2)
@@ -99,6 +99,7 @@ _SOFT = [
     classified(2, 1031, label_smoothing=1.0, weight=wide(uniform(1031)), reduction="sum"),
     _with_probabilities((2, 5, 3, 7), reduction="none"),
     _MIXED,
+    classified(2, 5, 3, label_smoothing=0.3, weight=wide(uniform(5)), ignore_index=1),
     Case(EXTREME, given([[0.5, 0, 0.5], [0.25, 0.75, 0], [0, 0, 1]])),
 ]
 
@@ -126,7 +127,6 @@ CHECKS = [
         _loss,
         samples=_HARD,
         scaled=_large,
-        narrow={"cross_entropy": _LOOK_UP},
         bad=[
             Bad(Case(normal(2, 3), normal(2)), "integer", DTypeError),
             Bad(Case(normal(2, 3), integers(3, dtype=np.int64)), "must have shape (2,)"),
@@ -140,7 +140,6 @@ CHECKS = [
         _backward,
         samples=list(map(_with_gradient, _HARD)),
         scaled=lambda n: _with_gradient(_large(n)),
-        narrow={"cross_entropy": _LOOK_UP, "mark_labels": _LOOK_UP},
         bad=[Bad(Case(normal(2), *classified(2, 3).args), "dloss must have shape ()")],
         reads=Reads.TWICE,  # with the forward pass
     ),
@@ -150,7 +149,6 @@ CHECKS = [
         _loss,
         samples=_SOFT,
         scaled=_large_soft,
-        narrow={"cross_entropy": _LOOK_UP},
         bad=[
             Bad(classified(2, 3, label_smoothing=1.5), "between 0 and 1"),
             Bad(_with_probabilities((2, 3), ignore_index=1), "needs class numbers"),
@@ -162,7 +160,6 @@ CHECKS = [
         _backward,
         samples=list(map(_with_gradient, _SOFT)),
         scaled=lambda n: _with_gradient(_large_soft(n)),
-        narrow={"cross_entropy": _LOOK_UP},
         dtypes=(FLOAT32, *NARROW_FLOATS),
         reads=Reads.TWICE,
     ),
@@ -172,7 +169,6 @@ CHECKS = [
         _probabilities_backward,
         samples=[_with_gradient(_MIXED)],
         scaled=lambda n: _with_gradient(_large_soft(n)),
-        narrow={"cross_entropy": _LOOK_UP},
         dtypes=(FLOAT32,),
         reads=Reads.LARGEST_TWICE,
     ),

@@ -6,7 +6,7 @@ import numpy as np
 
 from .... import kernels
 from ....opencl.shapes import Shape
-from ...record import Bad, Case, Check, Host, Reads, given, normal, uniform
+from ...record import Bad, Case, Check, Host, given, normal, uniform
 
 
 def log_softmax(x: Host, axis: int) -> Any:
@@ -25,7 +25,6 @@ def _forward(kernel: Any, reference: Any) -> Check:
         samples=[*(Case(normal(*shape, std=3), axis) for shape, axis in _SOFTMAX), Case(EXTREME)],
         scaled=lambda n: Case(normal(4 * n * n, 1000)),
         bad=[Bad(Case(normal(2, 3), 2), "axis 2", IndexError)],
-        reads=Reads.TWICE,  # x is read for the sums, and again to divide by them
     )
 
 
@@ -40,7 +39,6 @@ CHECKS = [
         ],
         scaled=lambda n: Case(normal(4 * n * n, 1000), uniform(4 * n * n, 1000, low=0, high=0.002)),
         bad=[Bad(Case(normal(2, 3), normal(3, 2)), "dy must have shape")],
-        reads=Reads.TWICE,
     ),
     _forward(kernels.log_softmax, lambda x, axis=-1: log_softmax(x, axis)),
     Check.of(
@@ -49,6 +47,5 @@ CHECKS = [
         samples=[Case(normal(*shape), normal(*shape, mean=-5), axis) for shape, axis in _SOFTMAX],
         scaled=lambda n: Case(normal(4 * n * n, 1000), normal(4 * n * n, 1000, mean=-7)),
         bad=[Bad(Case(normal(2, 3), normal(3, 2)), "dy must have shape")],
-        reads=Reads.LARGEST_TWICE,
     ),
 ]
