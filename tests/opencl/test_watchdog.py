@@ -203,6 +203,8 @@ SLICED = {
     "attention_backward": ("attention_backward", attention._with_dy(attention._case((2, 2), 70, 67, 3, 5))),
     "steps_forward": ("rnn_steps", layer_case(False, "lstm", 2, 3, 9, 20)),
     "steps_backward": ("rnn_steps_backward", layer_case(True, "lstm", 2, 3, 9, 20)),
+    "step_forward": ("rnn_steps", layer_case(False, "lstm", 2, 1, 40, 20)),
+    "step_backward": ("rnn_steps_backward", layer_case(True, "lstm", 2, 1, 40, 20)),
     "convolve_rows": small("sparse_conv"),
     "correlate_rows": small("sparse_conv_backward_weights"),
     "factor_block": small("cholesky"),

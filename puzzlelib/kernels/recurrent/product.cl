@@ -2,41 +2,10 @@
 // TILE_UNITS hidden units (N). K is the hidden size.
 //
 // It is too small for the GEMM core, which on a CPU would pack the same weights at every step, and on a GPU
-// would need launches of its own. So the weights are packed once for all steps, and a tile's sums stay in the
-// group that goes on to compute its cells.
-//
-// A panel is [hidden + 1][TILE_UNITS], the bias last, with zeros for units that do not exist.
-// Panels lie as [matrix][tile][gate].
+// would need launches of its own. So the weights are packed once for all steps (panels.cl), and a tile's sums
+// stay in the group that goes on to compute its cells.
 
-#define TILE_VECTORS (TILE_UNITS / VEC_SIZE)
 #define EACH_ROW(i) UNROLL for (int i = 0; i < TILE_ROWS; i++)
-
-typedef struct {
-    int hidden, unit_stride, k_stride, count;
-    Divisor runs, gates, tiles;
-} Packing;
-
-#define MATRIX(i) TENSOR(T, weight##i), TENSOR(T, bias##i)
-#define SEEK_MATRIX(i) SEEK(weight##i), SEEK(bias##i)
-#define OF_MATRIX(name) (matrix == 0 ? name##0 : matrix == 1 ? name##1 : matrix == 2 ? name##2 : name##3)
-
-// A work-item moves one vector of units, for PACK_RUN values of k.
-KERNEL pack_panels(MATRIX(0), MATRIX(1), MATRIX(2), MATRIX(3), TENSOR(real, panels), const Packing packing) {
-    SEEK_MATRIX(0), SEEK_MATRIX(1), SEEK_MATRIX(2), SEEK_MATRIX(3), SEEK(panels);
-    if ((int)get_global_id(0) >= packing.count) return;
-    const int hidden = packing.hidden, vector = get_global_id(0) % TILE_VECTORS;
-    int panel = get_global_id(0) / TILE_VECTORS;
-    const int first = divmod(&panel, packing.runs) * PACK_RUN;
-    __global realv *to = (__global realv *)panels + panel * (hidden + 1) * TILE_VECTORS + vector;
-    const int gate = divmod(&panel, packing.gates);
-    const int unit = divmod(&panel, packing.tiles) * TILE_UNITS + vector * VEC_SIZE, matrix = panel;
-    const __global T *weight = OF_MATRIX(weight), *bias = OF_MATRIX(bias);
-    const uint mask = prefix_mask(hidden - unit);
-    weight += gate * hidden * hidden + unit * packing.unit_stride;
-    NO_UNROLL for (int k = first; k < MIN(first + PACK_RUN, hidden); k++)
-        to[k * TILE_VECTORS] = LOAD(T, weight + k * packing.k_stride, packing.unit_stride, mask);
-    if (first == 0) to[hidden * TILE_VECTORS] = bias ? LOAD(T, bias + gate * hidden + unit, 1, mask) : ZERO;
-}
 
 // Without rows a product is its bias, and without panels it is left out. A step has two: that of its own
 // state, and in a wavefront that of the neighbouring layer. A tile's parts are the gates of one, and then
@@ -56,56 +25,74 @@ INLINE int row_offset(Rows rows, int row, int gate) {
 }
 
 #if GPU
-// A step has few results, so the group also splits K. A part has `k_splits` interleaved splits, of SLOTS
-// neighbours with four units each. They stage their partial tiles in local memory, from where each work-item
-// picks the terms of its own cell: one barrier, and a GRU's splits need not be a power of two.
+// A step has few results, so the group also splits K: a part has `k_splits` interleaved splits. They stage
+// their partial tiles in local memory, from where each work-item picks the terms of its own cell: one
+// barrier, and a GRU's splits need not be a power of two. product_items.cl or product_mma.cl multiplies.
+//
+// A step mostly waits for memory, and a compiler does not move loads across the test of a loop. So each
+// iteration there asks for as much as the registers hold, before it uses any.
 
-typedef CAT(real, 4) real4;
-#define SLOTS (TILE_UNITS / 4)
-#define K_RUN 4                    // values of k that a work-item loads before it waits
-#define ROW_PITCH (GROUP + SLOTS)  // puts neighbouring rows in different banks
-#define DECLARE_TILE(name) __local real4 name[TILE_ROWS * ROW_PITCH]
 #define SYNCHRONIZE(fences) barrier(fences)
-typedef __local real4 *Tile;
 
-INLINE void multiply(Tile tile, Product own, Product other, Rows rows, int gates, int hidden,
-                     Divisor k_splits) {
-    const int id = get_local_id(0);
-    int part = id / SLOTS;
-    const int split = divmod(&part, k_splits), gate = part < gates ? part : part - gates;
+// Between those loads and their use. AMD's compiler would save registers by asking for a few at a time.
+#define ALL_REQUESTED() (void)0
+#if defined(__AMDGCN__) && defined(__has_builtin)
+#if __has_builtin(__builtin_amdgcn_sched_barrier)
+#undef ALL_REQUESTED
+#define ALL_REQUESTED() __builtin_amdgcn_sched_barrier(0)
+#endif
+#endif
+
+// What a part multiplies. `rows` is NULL if that is nothing, and so is `panels` if it has no bias either.
+INLINE Product part_of(Product own, Product other, int part, int gates, int hidden, Rows rows) {
+    const int gate = part < gates ? part : part - gates;
     const __global T *left = part < gates ? own.rows : other.rows;
     const __global real *panels = part < gates ? own.panels : other.panels;
-    if (gate >= gates || !panels) return;
-    const int end = left ? hidden : 0;
-    const __global real4 *panel = (const __global real4 *)panels + gate * (hidden + 1) * SLOTS + id % SLOTS;
-    const real4 bias = split == 0 ? panel[hidden * SLOTS] : (real4)(0);
-    real4 sum[TILE_ROWS];
-    EACH_ROW(i) sum[i] = bias;
-    // A step mostly waits for memory, and a compiler does not move loads across the test of a loop.
-    const int whole = end / K_RUN * K_RUN;
-    NO_UNROLL for (int k = split * K_RUN; k < whole; k += k_splits.value * K_RUN) {
-        real4 weights[K_RUN];
-        real values[TILE_ROWS][K_RUN];
-        EACH(j, K_RUN) weights[j] = (panel + k * SLOTS)[j * SLOTS];
-        EACH_ROW(i) EACH(j, K_RUN) values[i][j] = GET(left + row_offset(rows, i, gate) + k + j);
-        EACH_ROW(i) EACH(j, K_RUN) sum[i] += values[i][j] * weights[j];
-    }
-    NO_UNROLL for (int k = whole + split; k < end; k += k_splits.value) {
-        const real4 weights = panel[k * SLOTS];
-        EACH_ROW(i) sum[i] += GET(left + row_offset(rows, i, gate) + k) * weights;
-    }
-    EACH_ROW(i) tile[i * ROW_PITCH + id] = sum[i];
+    const bool exists = gate < gates && panels;
+    return (Product){exists && left ? left + gate * rows.gate_stride : 0,
+                     exists ? panels + gate * PANEL_ROWS(hidden) * TILE_UNITS : 0};
 }
 
-INLINE real tile_sum(Tile tile, int part, int row, int unit, Divisor k_splits) {
-    const __local real *terms =
-        (const __local real *)(tile + row * ROW_PITCH + part * k_splits.value * SLOTS) + unit;
+// The most elements, up to 8, to which every row is aligned.
+INLINE int alignment_of(const __global T *rows, int hidden) {
+    const int bits = (int)((size_t)rows / (T_IS_NARROW ? 2 : REAL_BYTES)) | hidden | 8;
+    return bits & -bits;
+}
+
+#if NARROW_PANELS
+// The 8 elements from k on, and zeros past the row's end. `width` is a constant that the row is aligned to.
+INLINE uint4 load_chunk(const __global T *row, int k, int hidden, const int width) {
+    if (width == 8) return k < hidden ? *(const __global uint4 *)(row + k) : 0;
+    const int left = hidden - k;
+    const __global uint *words = (const __global uint *)(row + k);
+#define WORD(i) (2 * i < left ? words[i] : 0)
+    if (width == 2) return (uint4)(WORD(0), WORD(1), WORD(2), WORD(3));
+    const __global ushort *bits = (const __global ushort *)(row + k);
+#define BITS(i) (i < left ? (uint)bits[i] : 0)
+    return (uint4)(BITS(0), BITS(2), BITS(4), BITS(6)) | (uint4)(BITS(1), BITS(3), BITS(5), BITS(7)) << 16;
+}
+
+// Rows of single elements take twice the registers, so kernels load less of those at once.
+#define WITH_WIDTH(alignment, statement)  \
+    if (alignment == 8) {                 \
+        const int width = 8;              \
+        statement;                        \
+    } else if (alignment > 1) {           \
+        const int width = 2;              \
+        statement;                        \
+    } else {                              \
+        const int width = 1;              \
+        statement;                        \
+    }
+#endif
+
+INLINE real sum_of_splits(const __local real *terms, const int pitch, Divisor k_splits) {
     real sum = 0;
     int split = 0;
     // Unrolled by hand: PoCL 7.1 crashes on the undefined value that "unroll 4" leaves here.
     NO_UNROLL for (; split + 4 <= k_splits.value; split += 4)
-        EACH(i, 4) sum += terms[(split + i) * TILE_UNITS];
-    NO_UNROLL for (; split < k_splits.value; split++) sum += terms[split * TILE_UNITS];
+        EACH(i, 4) sum += terms[(split + i) * pitch];
+    NO_UNROLL for (; split < k_splits.value; split++) sum += terms[split * pitch];
     return sum;
 }
 

@@ -17,6 +17,7 @@ from ...opencl.watchdog import most_group_work, work_of
 from ..gemm.matmul import matmul
 from ..launch import Launch, ceil_div, group_size, make_kernel, pack, planned, round_up, vec_size_for
 from ..launch.grids import evenly
+from ..launch.matrix import Matrix, matrix_for
 from ..launch.primitive import pack_number
 from ..launch.workspaces import wavefront_bytes
 from ..pointwise.elementwise import assign
@@ -27,7 +28,8 @@ States: TypeAlias = tuple[Tensor | None, Tensor | None]  # h and c, or their gra
 GATES = {"tanh": 1, "relu": 1, "gru": 3, "lstm": 4}
 
 _CELLS = {mode: number for number, mode in enumerate(GATES)}
-_FILES = "pointwise/functions.cl", "recurrent/cells.cl", "recurrent/product.cl", "recurrent/steps.cl"
+_FILES = "pointwise/functions.cl", "recurrent/cells.cl", "recurrent/panels.cl", "recurrent/product.cl"
+_NARROW_K = 32  # panels of 16-bit weights have a multiple: that of two matrix instructions
 _MOST_STEPS = 256  # of one launch, which must not look like a hang to a display's watchdog
 _CELL_ACCESSES = 4  # loads and stores for each gate, with those of the states
 _GROUP_BYTES = 1024  # over the size of a real: the largest group whose sums take half of local memory
@@ -37,6 +39,7 @@ _LAUNCH_BYTES = 128 << 10  # what each core of a GPU can fetch from memory in th
 # What the parts of a step cost, in multiply-adds of one core.
 _LAUNCH_COST = 600_000
 _WEIGHT_COST = 4  # fetching one, for all the samples of a task
+_MMA_SPEEDUP, _DOT2_SPEEDUP = 4, 2  # the first is bound by fetching the weights
 _TILE_WAIT = 100_000  # on a GPU, for memory and for a tile's two barriers
 
 
@@ -84,8 +87,9 @@ def layers_at_once(
     sizes, gates = _Sizes(1, directions, steps, batch, hidden), GATES[mode]
     if not target.is_gpu or directions > 1 or _k_splits(target, dtype, 2 * gates) == 0:
         return 1
-    multiplies, persistent = _choose(target, _tile(target, dtype), sizes, gates)
-    panel_bytes = gates * hidden * hidden * compute_dtype(dtype).itemsize
+    tile = _tile(target, dtype)
+    multiplies, persistent = _choose(target, tile, sizes, gates)
+    panel_bytes = gates * hidden * tile.weight_rows(hidden) * compute_dtype(dtype).itemsize
     if persistent or not multiplies or panel_bytes > target.compute_units * _LAUNCH_BYTES:
         return 1
     room = min(wavefront_bytes(target), (2**31 - 1) * dtype.itemsize)
@@ -191,7 +195,8 @@ def _pack_panels(weights: Weights[Any], layers: int, forward: bool) -> Tensor:
     biases = [*weights.bias_hh, *weights.bias_ih[1:layers]] if forward else [None] * len(matrices)
     like, (width, hidden) = matrices[0], matrices[0].shape
     target = like.driver.runtime.target
-    size = width // hidden * round_up(hidden, _tile(target, like.dtype).units) * (hidden + 1)
+    tile = _tile(target, like.dtype)
+    size = width // hidden * round_up(hidden, tile.units) * (tile.weight_rows(hidden) + 1)
     panels: Tensor = like._new((len(matrices), size), compute_dtype(like.dtype))
     for first in range(0, len(matrices), _PACKED_AT_ONCE):
         end = min(first + _PACKED_AT_ONCE, len(matrices))
@@ -207,11 +212,29 @@ class _Tile(NamedTuple):
     units: int
     vec_size: int
     pack_run: int
+    matrix: Matrix | None = None  # with one, the weights stay 16 bits wide
+
+    def packed_k(self, hidden: int) -> int:
+        return round_up(hidden, _NARROW_K) if self.matrix else hidden
+
+    def weight_rows(self, hidden: int) -> int:
+        """The reals of a panel for each unit, without its bias."""
+        return self.packed_k(hidden) // (2 if self.matrix else 1)
+
+    @property
+    def speedup(self) -> int:
+        return 1 if self.matrix is None else _MMA_SPEEDUP if self.matrix.is_mma else _DOT2_SPEEDUP
+
+
+def _group(target: Target, dtype: DType) -> int:
+    return min(group_size(target), _GROUP_BYTES // compute_dtype(dtype).itemsize)
 
 
 def _tile(target: Target, dtype: DType) -> _Tile:
     if target.is_gpu:
-        return _Tile(4, 16, 1, 4)
+        matrix, units = matrix_for(target, dtype), 16
+        rows = min(16 if matrix and matrix.is_mma else 4, _group(target, dtype) // units)  # a cell for each
+        return _Tile(rows, units, 1, 8 if matrix else 4, matrix)
     vec_size = vec_size_for(target, dtype, on_gpu=1)
     return _Tile(8 if target.vector_bytes == 64 else 4, 2 * vec_size, vec_size, 64)  # half of the registers
 
@@ -219,21 +242,26 @@ def _tile(target: Target, dtype: DType) -> _Tile:
 @planned
 def _kernel(target: Target, dtype: DType, function: str) -> Kernel:
     """All are in one program, whatever the cell and the sizes."""
-    tile = _tile(target, dtype)
-    group = min(group_size(target), _GROUP_BYTES // compute_dtype(dtype).itemsize)
+    tile, group = _tile(target, dtype), _group(target, dtype)
+    product = ["recurrent/product_items.cl"] * target.is_gpu
+    if tile.matrix:
+        product = ["recurrent/product_mma.cl"] if tile.matrix.is_mma else ["include/dot2.cl", *product]
+    files = *_FILES, *product, "recurrent/steps.cl"
     definitions = {"TILE_ROWS": tile.rows, "TILE_UNITS": tile.units, "PACK_RUN": tile.pack_run}
     definitions |= {f"{mode.upper()}_CELL": number for mode, number in _CELLS.items()}
     definitions |= {"MAX_GATES": max(GATES.values()), "READS_AHEAD": False}
+    definitions |= {"NARROW_PANELS": tile.matrix is not None, "NARROW_K": _NARROW_K}
     return make_kernel(
-        target, _FILES, function, dtype, vec_size=tile.vec_size, group=group, label=None, **definitions
+        target, files, function, dtype, vec_size=tile.vec_size, group=group, label=None, **definitions
     )
 
 
 def _k_splits(target: Target, dtype: DType, tile_parts: int) -> int:
-    """On a GPU, where a work-item has four units."""
-    return (
-        _kernel(target, dtype, "steps_forward").group_size // (_tile(target, dtype).units // 4) // tile_parts
-    )
+    """On a GPU. A split takes a sub-group with matrix instructions, else a work-item for each four units."""
+    tile, group = _tile(target, dtype), _group(target, dtype)
+    if tile.matrix and tile.matrix.is_mma:
+        return max(1, group // tile.matrix.lanes // tile_parts)
+    return group // (tile.units // 4) // tile_parts
 
 
 @planned
@@ -241,7 +269,8 @@ def _packing(
     target: Target, dtype: DType, matrices: int, width: int, hidden: int, transposed: bool
 ) -> Launch:
     tile, kernel, gates = _tile(target, dtype), _kernel(target, dtype, "pack_panels"), width // hidden
-    digits = {"runs": ceil_div(hidden, tile.pack_run), "gates": gates, "tiles": ceil_div(hidden, tile.units)}
+    runs = ceil_div(tile.packed_k(hidden), tile.pack_run)
+    digits = {"runs": runs, "gates": gates, "tiles": ceil_div(hidden, tile.units)}
     count = matrices * math.prod(digits.values()) * tile.units // tile.vec_size
     strides = {"unit_stride": hidden if transposed else 1, "k_stride": 1 if transposed else hidden}
     packing = pack(kernel, "Packing", hidden=hidden, count=count, **digits, **strides)
@@ -270,14 +299,14 @@ def _choose(target: Target, tile: _Tile, sizes: _Sizes, gates: int) -> tuple[boo
     cores, weights = target.compute_units, gates * sizes.hidden**2
     # One step does not repay packing. On a GPU, a large product repays the launches of the faster core.
     if sizes.steps == 1 or (
-        target.is_gpu and sizes.directions * sizes.batch * weights > cores * _LAUNCH_COST
+        target.is_gpu and sizes.directions * sizes.batch * weights > cores * _LAUNCH_COST * tile.speedup
     ):
         return False, False
     resident = target.family.resident_items // 256  # groups of a core, which wait at the same time
 
     def cost(persistent: bool) -> int:
         rows, tiles, tasks = _cut(target, tile, sizes, persistent)
-        of_tile = (rows + _WEIGHT_COST) * tile.units * gates * sizes.hidden
+        of_tile = (rows + _WEIGHT_COST) * tile.units * gates * sizes.hidden // tile.speedup
         waits = ceil_div(tasks, cores * resident) * _TILE_WAIT if target.is_gpu else 0
         return tiles * (ceil_div(tasks, cores) * of_tile + waits)
 
@@ -323,4 +352,8 @@ def _stepping(
         tile_tasks=tiles // task_tiles,
         k_splits=_k_splits(target, dtype, products * gates) if target.is_gpu else 1,
     )
+    if target.is_gpu and not persistent:
+        kernel = kernel._replace(function=function.replace("steps", "step"))
+    if tile.matrix and multiplies:
+        kernel = kernel._replace(label=tile.matrix.label(function))
     return _Stepping(Launch(kernel, tasks, chains, work * min(steps, sizes.steps + 1)), steps, multiplies)
