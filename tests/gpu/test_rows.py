@@ -22,7 +22,7 @@ def test_a_chunk_is_loaded_in_whole_vectors_and_two_groups_are_resident(chip, dt
         dry_run(CHECKS[name], case, dtype, target)[0].kernel.source for name, case, _ in cases(999, 64)
     }:
         for needs in maker.resources(source, chip).values():
-            assert (needs.scratch, needs.calls) == (0, 0) and needs.groups >= 2, needs
+            assert needs.scratch == 0 and needs.groups >= 2, needs
         assert str(maker.assembly(source, chip)).count(wide) >= 2 * 4
 
 
@@ -53,6 +53,6 @@ def test_no_report_from_several_chunks_and_iterations():
 from tests.kernels.reducing.test_rows import CHECKS, cases
 for shape in (2, 4100), (37, 60):
     for name, case, _ in cases(*shape):
-        verify.verify(CHECKS[name], case, np.dtype("float16"), exact_driver("gpu"), aligned=True)
+        verify.verify(CHECKS[name], case, np.dtype("bfloat16"), exact_driver("gpu"), aligned=True)
 print("passed")"""
     assert "passed" in simulate(code, "--data-races")

@@ -1,6 +1,6 @@
 """The launchers of cross_entropy_rows.cl."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -89,6 +89,6 @@ def _launch(function: str, scores: Tensor, labels: Tensor, is_soft: bool) -> Lau
 
 @planned
 def _plan(target: Target, function: str, dtype: DType, labels: DType, shape: Shape, is_soft: bool) -> Launch:
-    kinds = {"LABEL": C_NAMES[labels], "PROBABILITIES": is_float(labels), "SOFT": is_soft}
+    kinds: dict[str, Any] = {"LABEL": C_NAMES[labels], "PROBABILITIES": is_float(labels), "SOFT": is_soft}
     label, file = function.replace("_rows", ""), "losses/cross_entropy_rows.cl"
     return plan_chunks(target, file, function, dtype, *shape, keeps_rows=False, label=label, **kinds)

@@ -55,7 +55,7 @@ INLINE void multiply(Tile tile, Product own, Product other, Rows rows, int gates
     const int alignment = MIN(alignment_of(own.rows, hidden), alignment_of(other.rows, hidden));
     const int at_once = alignment > 1 ? STEPS : 1;
     int first_job = 0;
-    NO_UNROLL do {
+    do {
         const int job = first_job + WAVE;
         int number = job;
         const int split = divmod(&number, k_splits);
@@ -69,7 +69,7 @@ INLINE void multiply(Tile tile, Product own, Product other, Rows rows, int gates
 
         Sums sums = 0;
         int first = 0;
-        NO_UNROLL do {
+        do {
             uint4 a[STEPS][CHUNKS], b[STEPS][CHUNKS];
 #define STEP(j) (first + (j) * k_splits.value + split)
 #define CHUNK(j, c) (4 * STEP(j) + (int)CHUNK_OF(c))

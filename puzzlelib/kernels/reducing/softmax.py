@@ -1,6 +1,7 @@
 """Softmax along any axis."""
 
 import math
+from typing import Any
 
 from ...opencl import Tensor, compute_dtype
 from ...opencl.dispatch_cache import cached
@@ -35,7 +36,7 @@ def _by_rows(label: str, axis: int, *inputs: Tensor) -> Tensor | None:
     if any(each._storage.lazy_copy for each in inputs):
         return None
     function = "softmax_rows" if len(inputs) == 1 else "softmax_rows_backward"
-    options = {"keeps_rows": True, "label": label, "LOGARITHM": label.startswith("log")}
+    options: dict[str, Any] = {"keeps_rows": True, "label": label, "LOGARITHM": label.startswith("log")}
     launch, y = plan_chunks(target, _ROWS_FILE, function, x.dtype, count, length, **options), x._new()
     launch(*inputs, y, writes=(y,))
     return y

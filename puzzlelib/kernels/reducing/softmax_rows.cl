@@ -11,20 +11,19 @@ KERNEL softmax_rows(TENSOR(T, x), TENSOR(T, y), const Rows rows) {
     NO_UNROLL for (int iteration = 0; iteration < rows.iterations; iteration++) {
         const Row row = find_row(&rows, s, iteration);
         realv value[MAX_CACHED], power[MAX_CACHED];
-        EACH_SLOT(rows, j) power[j] = ZERO;
+        EACH_SLOT(rows, j) value[j] = power[j] = ZERO;
         real own_peak = NO_PEAK, sum = 0;
-        int chunk = 0;
-        NO_UNROLL do {
+        NO_UNROLL for (int chunk = 0; chunk <= last; chunk++) {
             load_chunk(value, x, find_chunk(row, s, chunk), s, -INFINITY);
             add_powers(&own_peak, &sum, power, value, &rows);
-        } while (chunk++ < last);
+        }
         const real peak = highest_peak(own_peak, s, shared[0]), lowered = exp(own_peak - peak);
         sum *= lowered;
         GROUP_SUM(real, sum, 1 << s.bits, 1, shared[1]);
 
         const real log_sum = log(sum);
         real factor = lowered / sum;
-        NO_UNROLL for (chunk = last; chunk >= 0; chunk--) {
+        NO_UNROLL for (int chunk = last; chunk >= 0; chunk--) {
             const Chunk part = find_chunk(row, s, chunk);
             if (chunk < last) {
                 load_chunk(value, x, part, s, 0);
@@ -45,17 +44,17 @@ KERNEL softmax_rows_backward(TENSOR(T, dy), TENSOR(T, y), TENSOR(T, dx), const R
     NO_UNROLL for (int iteration = 0; iteration < rows.iterations; iteration++) {
         const Row row = find_row(&rows, s, iteration);
         realv gradient[MAX_CACHED], value[MAX_CACHED], sums = ZERO;
-        int chunk = 0;
-        NO_UNROLL do {
+        EACH_SLOT(rows, j) gradient[j] = value[j] = ZERO;
+        NO_UNROLL for (int chunk = 0; chunk <= last; chunk++) {
             const Chunk part = find_chunk(row, s, chunk);
             load_chunk(gradient, dy, part, s, 0);
             load_chunk(value, y, (Chunk){0, part.offset, LOGARITHM && chunk < last ? 0 : part.left}, s, 0);
             EACH_SLOT(rows, j) sums += LOGARITHM ? gradient[j] : gradient[j] * value[j];
-        } while (chunk++ < last);
+        }
         real sum = horizontal_sum(sums);
         GROUP_SUM(real, sum, 1 << s.bits, 1, shared[iteration & 1]);
 
-        NO_UNROLL for (chunk = last; chunk >= 0; chunk--) {
+        NO_UNROLL for (int chunk = last; chunk >= 0; chunk--) {
             const Chunk part = find_chunk(row, s, chunk);
             if (chunk < last) load_chunk(gradient, dy, part, s, 0), load_chunk(value, y, part, s, 0);
             EACH_CACHED(rows, j) {

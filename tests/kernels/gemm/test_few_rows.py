@@ -83,7 +83,11 @@ def test_any_members_and_splits(driver, index):
 
 @pytest.mark.full
 @on_the_gpu_schedule
-@pytest.mark.parametrize("dtype", [FLOAT32, FLOAT16, BFLOAT16], ids=str)
+@pytest.mark.parametrize(
+    "dtype",
+    [FLOAT16, *(pytest.param(each, marks=pytest.mark.sweep) for each in (FLOAT32, BFLOAT16))],
+    ids=str,
+)
 @pytest.mark.parametrize("few", [1, *(pytest.param(few, marks=pytest.mark.sweep) for few in (2, 3, 8))])
 def test_every_orientation_with_whole_and_ragged_pieces(driver, few, dtype):
     for transposed, (lines, k) in itertools.product(["", "a", "b", "ab"], [(72, 264), (37, 264), (72, 131)]):

@@ -56,8 +56,9 @@ def test_each_family(matrix_driver, monkeypatch, backward, persistent):
     verify_rows_of_any_alignment(matrix_driver, FLOAT16, backward)
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("matrix_driver", ["rdna4"], indirect=True)
-@pytest.mark.parametrize("backward", [False, pytest.param(True, marks=pytest.mark.full)])
+@pytest.mark.parametrize("backward", [False, True])
 def test_persistent_groups_in_bfloat16(matrix_driver, monkeypatch, backward):
     run_steps_this_way(monkeypatch.setattr, True)
     verify(CHECKS[backward], layer_case(backward, "gru", 2, 3, 19, 40), BFLOAT16, matrix_driver, aligned=True)

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import puzzlelib as pz
+from puzzlelib import costs
 from puzzlelib import modules as nn
 from puzzlelib.checks import all_checks
 from puzzlelib.checks.dry_run import dry_run, gpu_target
@@ -50,7 +51,9 @@ def test_a_small_batch_sums_its_losses_in_the_same_launch():
 
 @on_the_gpu_schedule
 @pytest.mark.parametrize(
-    "dtype", [FLOAT32, *(pytest.param(each, marks=pytest.mark.full) for each in (FLOAT16, BFLOAT16))], ids=str
+    "dtype",
+    [FLOAT32, pytest.param(FLOAT16, marks=pytest.mark.full), pytest.param(BFLOAT16, marks=pytest.mark.sweep)],
+    ids=str,
 )
 @pytest.mark.parametrize("shape", [(300, 10), (21, 1000), (3, 4096), (3, 4097), (2, 8000)], ids=str)
 def test_whole_and_ragged_chunks(driver, shape, dtype):
@@ -104,3 +107,19 @@ def test_a_growing_row_replays(driver):
             x = pz.to_device(np.random.default_rng(length).random((3, length), "f"))
             assert net(x).get().tobytes() == pz.kernels.softmax(x).get().tobytes()
     assert len(traced) <= 4
+
+
+@pytest.mark.parametrize("driver", ["plain gpu"], indirect=True)
+def test_a_growing_batch_replays_with_one_group_and_with_several(driver):
+    class Scoring(costs.CrossEntropyLoss):
+        def forward(self, x, labels):
+            traced.append(1)
+            return super().forward(x, labels)
+
+    traced, cost = [], pz.compile(Scoring(), replay=True)
+    with pz.no_grad():
+        for batch in range(20, 60):
+            x = pz.to_device(np.random.default_rng(batch).random((batch, 300), "f"))
+            labels = pz.to_device(np.arange(batch))
+            assert cost(x, labels).get() == pz.kernels.cross_entropy(x, labels)[0].get()
+    assert len(traced) <= 10
