@@ -167,7 +167,11 @@ CHECKS = [
         "probabilities_backward",
         _run_probabilities_backward,
         _probabilities_backward,
-        samples=[_with_gradient(_MIXED)],
+        samples=[
+            _with_gradient(_MIXED),
+            _with_gradient(_with_probabilities((2, 5, 3, 7), reduction="none")),
+            _with_gradient(_with_probabilities((0, 7), reduction="sum")),
+        ],
         scaled=lambda n: _with_gradient(_large_soft(n)),
         dtypes=(FLOAT32,),
         reads=Reads.LARGEST_TWICE,
