@@ -109,6 +109,14 @@ def assert_right(net, x, tolerance=5e-5):
     assert_same_results(both_passes(net, x, planned=True), expected, tolerance, floor)
 
 
+@on_gpu
+@pytest.mark.parametrize("shape", [(5001, 21), pytest.param((2999, 36), marks=pytest.mark.full)])
+def test_work_items_of_a_batch_norm_go_down_long_columns(driver, shape):
+    x, weight, bias = normal(*shape), normal(shape[1], seed=1), normal(shape[1], seed=2)
+    y = pz.kernels.batch_norm(pz.to_device(x), None, None, *map(pz.to_device, (weight, bias)), True, eps=0)[0]
+    assert_same_results({"y": y.get()}, {"y": (x - x.mean(0)) / x.std(0) * weight + bias})
+
+
 def kept(net, x):
     net.seen = x
     return relu(x)

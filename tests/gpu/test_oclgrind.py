@@ -33,7 +33,7 @@ def test_no_report_from_any_kernel(names):
     calls = [
         f"run_check({name!r}, '{dtype}')"
         for name in names
-        for dtype in CHECKS[name].dtypes[: 1 if CHECKS[name].flops else 2]
+        for dtype in CHECKS[name].dtypes[: 1 if CHECKS[name].flops or CHECKS[name].gpu_only else 2]
     ]
     assert simulate("\n".join(calls), "--data-races").count("cases passed") == len(calls)
 

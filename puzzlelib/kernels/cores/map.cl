@@ -37,8 +37,9 @@ typedef struct {
 } Columns;
 
 #define GET_FIXED(i, type, kind) realv value##i = FIXED >> i & 1 ? LOAD_INPUT(i, type, kind) : ZERO;
-#define BELOW(i, type, kind) LOAD_OPERAND(type, p##i + below * view.stride[1].of[i], kind, STEP(i, kind), mask)
-#define GET_TWO(i, type, kind)                                    \
+#define BELOW(i, type, kind) \
+    LOAD_OPERAND(type, p##i + below * view.stride[1].of[i], kind, STEP(i, kind), mask)
+#define GET_TWO(i, type, kind)                                   \
     if (!(FIXED >> i & 1)) value##i = LOAD_INPUT(i, type, kind); \
     const realv next##i = FIXED >> i & 1 ? value##i : BELOW(i, type, kind);
 #define TAKE_NEXT(i, type, kind) value##i = next##i;

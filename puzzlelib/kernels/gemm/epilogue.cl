@@ -135,7 +135,8 @@ INLINE void put_column_stats(__global real *at, int field, ColumnStats own, int 
         STORE(real, at + id * VEC_SIZE + 3 * field, 1, mask, (realv)(count));
     }
     barrier(CLK_LOCAL_MEM_FENCE);
-    const realv shift = own.count > 0 ? own.pivot - shared[id % across] : ZERO, moved = (real)own.count * shift;
+    const realv shift = own.count > 0 ? own.pivot - shared[id % across] : ZERO;
+    const realv moved = (real)own.count * shift;
     put_column_sums(at + field, 1, own.sum + moved, columns, across, shared);
     put_column_sums(at + 2 * field, 1, own.squares + shift * (2 * own.sum + moved), columns, across, shared);
 }

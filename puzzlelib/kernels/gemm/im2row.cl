@@ -1,5 +1,5 @@
-// GPU: the windows of a channels-last image. It is im2col.cl turned round: fast is (tap, channel), and slow is
-// (image, output position). So a fetch is of neighbouring channels, which pass the border's test together.
+// GPU: the windows of a channels-last image. It is im2col.cl turned round: fast is (tap, channel), and slow
+// is (image, output position). So a fetch is of neighbouring channels, which pass the border's test together.
 
 typedef struct {
     int image_stride;

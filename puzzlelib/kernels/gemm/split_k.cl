@@ -19,8 +19,10 @@ INLINE void emit_vector(const Epilogue *epilogue, const Destination *destination
     real sums[VEC_SIZE], shifts[VEC_SIZE];
     VSTORE(sum, sums);
     VSTORE(shift, shifts);
-    EACH_COMPONENT(i) if (column + i < problem->n)
-        emit(epilogue, (realv)(sums[i]), (realv)(shifts[i]), row, column_offset(destination, column + i), 1, 1);
+    EACH_COMPONENT(i) if (column + i < problem->n) {
+        const int offset = column_offset(destination, column + i);
+        emit(epilogue, (realv)(sums[i]), (realv)(shifts[i]), row, offset, 1, 1);
+    }
 }
 
 KERNEL_OF(SPLIT_K_GROUP) reduce_split_k(EPILOGUE_PARAMETERS, const SplitK s) {
@@ -36,35 +38,45 @@ KERNEL_OF(SPLIT_K_GROUP) reduce_split_k(EPILOGUE_PARAMETERS, const SplitK s) {
     const int rows = SPLIT_K_ROWS == 1 ? 1 : MIN(SPLIT_K_ROWS, s.problem.m - at.row);
 
     SEEK(partials);
-    realv sum[SPLIT_K_ROWS];
-    EACH(i, SPLIT_K_ROWS) sum[i] = ZERO;
+    realv sums[SPLIT_K_ROWS];
+    EACH(i, SPLIT_K_ROWS) sums[i] = ZERO;
     if (active) {
         const __global realv *partial = partial_at(partials, &s.problem, at);
         _Pragma("unroll 4") for (int split = member; split < s.problem.splits.value; split += members)
-            EACH(i, SPLIT_K_ROWS)
-                sum[i] += partial[split * s.problem.split_vectors + MIN(i, rows - 1) * s.problem.partial_vectors];
+            EACH(i, SPLIT_K_ROWS) {
+                const int row = MIN(i, rows - 1);
+                sums[i] += partial[split * s.problem.split_vectors + row * s.problem.partial_vectors];
+            }
     }
-    __local realv shared[SPLIT_K_GROUP];
-    EACH(i, SPLIT_K_ROWS) {
-        if (i > 0) release_shared(members, 1 << slot_bits);
-        GROUP_SUM(realv, sum[i], members, 1 << slot_bits, shared);
-    }
-    if (!active || member != 0) return;
 
+    __local realv shared[SPLIT_K_GROUP];
     const Epilogue epilogue = EPILOGUE_OF(at.batch);
     const uint mask = prefix_mask(s.problem.n - at.column);
-    const realv shift = row_bias(&epilogue, at.row) + column_bias(&epilogue, at.column, mask);
-    if (CHANNEL_STATS && CHANNELS_LAST) {
-        ColumnStats own = NO_COLUMN_STATS;
-        EACH(i, SPLIT_K_ROWS) if (i < rows) add_to_column_stats(&own, sum[i] + shift);
-        __global real *to = COLUMN_STATS_AT(&s.problem, at.row / SPLIT_K_ROWS, at.batch, at.column);
-        const realv fields[] = {own.pivot, own.sum, own.squares, (realv)(own.count)};
-        EACH(f, 4) STORE(real, to + f * s.problem.stats_field, 1, mask, fields[f]);
-    } else if (CHANNEL_STATS) {
-        RunningStats running = NO_STATS;
-        add_to_stats(&running, sum[0] + shift, mask);
-        PUT_ROW_STATS(&s.problem, at.column / VEC_SIZE, at.batch, at.row, stats_of(running));
+    ColumnStats own = NO_COLUMN_STATS;
+    for (int i = 0; i < SPLIT_K_ROWS; i++) {
+        realv sum = sums[0];  // they move up, since indexing registers would spill them
+        EACH(j, SPLIT_K_ROWS - 1) sums[j] = sums[j + 1];
+        if (SPLIT_K_ROWS > 1) release_shared(members, 1 << slot_bits);
+        GROUP_SUM(realv, sum, members, 1 << slot_bits, shared);
+        if (active && member == 0 && i < rows) {
+            const realv shift = row_bias(&epilogue, at.row + i) + column_bias(&epilogue, at.column, mask);
+            if (CHANNEL_STATS && CHANNELS_LAST) {
+                add_to_column_stats(&own, sum + shift);
+            } else if (CHANNEL_STATS) {
+                RunningStats running = NO_STATS;
+                add_to_stats(&running, sum + shift, mask);
+                PUT_ROW_STATS(&s.problem, at.column / VEC_SIZE, at.batch, at.row, stats_of(running));
+            }
+            const int place = row_place(&destination, at.row + i);
+            emit_vector(&epilogue, &destination, &s.problem, sum, shift, place, at.column);
+        }
     }
-    EACH(i, SPLIT_K_ROWS) if (i < rows)
-        emit_vector(&epilogue, &destination, &s.problem, sum[i], shift, row_place(&destination, at.row + i), at.column);
+    if (CHANNEL_STATS && CHANNELS_LAST && own.count > 0) {
+        __global real *to = COLUMN_STATS_AT(&s.problem, at.row / SPLIT_K_ROWS, at.batch, at.column);
+        const int field = s.problem.stats_field;
+        STORE(real, to, 1, mask, own.pivot);
+        STORE(real, to + field, 1, mask, own.sum);
+        STORE(real, to + 2 * field, 1, mask, own.squares);
+        STORE(real, to + 3 * field, 1, mask, (realv)(own.count));
+    }
 }

@@ -20,9 +20,9 @@ typedef struct {
 // index the jobs instead, and for that copy them to memory.
 INLINE int pick(bool is_new, int new_value, int old_value) { return is_new ? new_value : old_value; }
 #define TAKE(field, i) field = pick(jobs.at[i].first_group <= group, jobs.at[i].field, field)
-#define TAKE_JOB(i)                                                                     \
-    if (i == 0 || jobs.at[i].first_group <= group)                                      \
-        x = x##i, x_offset = x##i##_offset, out = out##i, out_offset = out##i##_offset; \
+#define TAKE_JOB(i)                                                                            \
+    if (i == 0 || jobs.at[i].first_group <= group)                                             \
+        x = x##i, x_offset = x##i##_offset, out = out##i, out_offset = out##i##_offset;        \
     TAKE(first_group, i), TAKE(rows, i), TAKE(columns, i), TAKE(width_bits, i), TAKE(wide, i);
 
 #if GPU
@@ -30,13 +30,13 @@ INLINE int pick(bool is_new, int new_value, int old_value) { return is_new ? new
 #else
 #define ROUNDS_LOOP NO_UNROLL for
 #endif
-#define EACH_OWN(i) \
+#define EACH_OWN(i)                                                                                   \
     ROUNDS_LOOP (int done = 0, i = get_local_id(0); done < 1 << TILE_BITS; done += GROUP, i += GROUP)
 // Past an edge it repeats the last element, so that no load stands in a branch and waits for the one before.
-#define READ_TILE(type)                                                                           \
-    EACH_OWN(i) {                                                                                 \
-        const int row = i >> width_bits, column = i & (width - 1);                                \
-        const int at = MIN(top + row, rows - 1) * columns + MIN(left + column, columns - 1);      \
+#define READ_TILE(type)                                                                          \
+    EACH_OWN(i) {                                                                                \
+        const int row = i >> width_bits, column = i & (width - 1);                               \
+        const int at = MIN(top + row, rows - 1) * columns + MIN(left + column, columns - 1);     \
         tile[row * pitch + column] = LOAD(type, (const __global type *)x + x_offset + at, 1, 1); \
     }
 

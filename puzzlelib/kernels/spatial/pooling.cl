@@ -1,6 +1,6 @@
-// Max (MAXIMUM) and average pooling, with components along the innermost axis. A work-item does the same place
-// in PLANES planes, which share its index arithmetic. They lie far apart, so that each goes through memory in
-// order, and the last may be done twice.
+// Max (MAXIMUM) and average pooling, with components along the innermost axis. A work-item does the same
+// place in PLANES planes, which share its index arithmetic. They lie far apart, so that each goes through
+// memory in order, and the last may be done twice.
 
 #include "spatial/pooling_window.cl"
 

@@ -35,7 +35,8 @@ INLINE void pool_item(const __global T *x, __global T *y, __global CHOICE *chose
                 const realv value = LOAD(T, x + AT(p.pixels, pixel), 1, item.mask);
 #if MAXIMUM
                 // NaN wins. So does the first value, so that a window of -inf has a valid position.
-                const realintv wins = -(realint)is_inside & ((value > result) | (value != value) | (best < 0));
+                const realintv wins =
+                    -(realint)is_inside & ((value > result) | (value != value) | (best < 0));
                 const int within = IN_WINDOW(tz * az.dilation, ty * ay.dilation, tx * ax.dilation);
                 result = wins ? value : result;
                 best = wins ? (realintv)(IS_BYTE ? within : pixel) : best;

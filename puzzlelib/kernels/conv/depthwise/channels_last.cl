@@ -27,16 +27,16 @@ typedef struct {
 #define IS_BELOW(value, limit) ((uint)(value) < (uint)(limit))
 
 // `split` also has the digits of the group's number that lie above the block's.
-#define FIND_SHARE                                                                       \
-    const Axis ax = {p.x.size, p.x.outputs, p.x.before, WINDOW_X};                       \
-    const Axis ay = {p.y.size, p.y.outputs, p.y.before, WINDOW_Y};                       \
-    int split = GROUP_ID;                                                                \
-    const int first_channel = divmod(&split, p.blocks) * ACROSS * VEC_SIZE;              \
-    const int channel = first_channel + get_local_id(0) % ACROSS * VEC_SIZE;             \
+#define FIND_SHARE                                                           \
+    const Axis ax = {p.x.size, p.x.outputs, p.x.before, WINDOW_X};           \
+    const Axis ay = {p.y.size, p.y.outputs, p.y.before, WINDOW_Y};           \
+    int split = GROUP_ID;                                                    \
+    const int first_channel = divmod(&split, p.blocks) * ACROSS * VEC_SIZE;  \
+    const int channel = first_channel + get_local_id(0) % ACROSS * VEC_SIZE; \
     const bool is_active = channel < p.channels
 
-#define EACH_TILE(index)                                                                                   \
-    NO_UNROLL for (int index = split * p.split_tiles + get_local_id(0) / ACROSS,                           \
+#define EACH_TILE(index)                                                                             \
+    NO_UNROLL for (int index = split * p.split_tiles + get_local_id(0) / ACROSS,                     \
                        end = is_active ? MIN((split + 1) * p.split_tiles, p.tiles) : 0; index < end; \
                    index += MEMBERS)
 
@@ -53,8 +53,8 @@ INLINE Tile find_tile(const Depthwise *p, int index) {
 }
 
 // Zeros outside the image. It loads from the start then, so that the load stands in no branch.
-INLINE realv pixel_at(const __global T *images, int channels, int channel, int image, int y, int height, int x,
-                      int width) {
+INLINE realv pixel_at(const __global T *images, int channels, int channel, int image, int y, int height,
+                      int x, int width) {
     const bool is_inside = IS_BELOW(y, height) & IS_BELOW(x, width);
     const uint offset = ((uint)image * height + y) * (width * channels) + ((uint)x * channels + channel);
     const realv value = LOAD(T, images + (is_inside ? offset : 0), 1, FULL_MASK);
@@ -65,9 +65,10 @@ INLINE realv pixel_at(const __global T *images, int channels, int channel, int i
 #define DY_AT(row, column) pixel_at(dy, p.channels, channel, tile.image, row, ay.outputs, column, ax.outputs)
 // A column of the window at a time: all of it would fill the registers with loads.
 #define EACH_COLUMN(tx) NO_UNROLL for (int tx = 0; tx < ax.taps; tx += 1 + UNSEEN_ZERO)
-#define LOAD_TAPS(tx)   \
-    realv tap[TAPS_Y]; \
-    EACH(ty, TAPS_Y) tap[ty] = LOAD(T, weight + (uint)((ty * ax.taps + tx) * p.channels + channel), 1, FULL_MASK)
+#define LOAD_TAPS(tx)                                                                                \
+    realv tap[TAPS_Y];                                                                               \
+    EACH(ty, TAPS_Y)                                                                                 \
+        tap[ty] = LOAD(T, weight + (uint)((ty * ax.taps + tx) * p.channels + channel), 1, FULL_MASK)
 
 KERNEL depthwise(TENSOR(T, x), TENSOR(T, weight), OUTPUT_PARAMETERS, const Depthwise p) {
     const bool has_bias = bias;
@@ -85,7 +86,8 @@ KERNEL depthwise(TENSOR(T, x), TENSOR(T, weight), OUTPUT_PARAMETERS, const Depth
             LOAD_TAPS(tx);
             EACH(j, (ROWS - 1) * ay.stride + SPAN(ay, TAPS_Y)) {
                 const realv value = X_AT(top + j, left + tx * ax.dilation);
-                EACH_ROW(r) EACH(ty, TAPS_Y) if (j == r * ay.stride + ty * ay.dilation) sum[r] += value * tap[ty];
+                EACH_ROW(r) EACH(ty, TAPS_Y)
+                    if (j == r * ay.stride + ty * ay.dilation) sum[r] += value * tap[ty];
             }
         }
         EACH_ROW(r) if (tile.y + r < ay.outputs) {
@@ -122,7 +124,8 @@ KERNEL depthwise_backward_data(TENSOR(T, dy), TENSOR(T, weight), TENSOR(T, dx), 
                 LOAD_TAPS(tx);
                 UNROLL for (int j = -highest; j < ROWS / ay.stride; j++) {
                     const realv value = DY_AT(last + j, column - tx * ax.dilation / ax.stride);
-                    EACH_ROW(r) EACH(ty, TAPS_Y) if (r == j * ay.stride + ty * ay.dilation) sum[r] += value * tap[ty];
+                    EACH_ROW(r) EACH(ty, TAPS_Y)
+                        if (r == j * ay.stride + ty * ay.dilation) sum[r] += value * tap[ty];
                 }
             }
             const int left = column * ax.stride + phase - ax.before;
@@ -158,6 +161,10 @@ KERNEL depthwise_backward_weights(TENSOR(T, dy), TENSOR(T, x), TENSOR(real, part
     __local realv shared[GROUP];
     const int taps = TAPS_Y * ax.taps;
     __global real *out = partials + (split * p.channels + first_channel) * taps + tx;
-    EACH(b, TAPS_Y) EACH(a, BLOCK_X)
-        put_column_sums(out + b * ax.taps + a, taps, sum[b][a], p.channels - first_channel, ACROSS, shared);
+    NO_UNROLL for (int tap = 0; tap < TAPS_Y * BLOCK_X; tap++) {
+        realv own = ZERO;  // selected, since indexing registers would spill them
+        EACH(b, TAPS_Y) EACH(a, BLOCK_X) own = tap == b * BLOCK_X + a ? sum[b][a] : own;
+        const int place = tap / BLOCK_X * ax.taps + tap % BLOCK_X;
+        put_column_sums(out + place, taps, own, p.channels - first_channel, ACROSS, shared);
+    }
 }
