@@ -23,6 +23,7 @@ from ..opencl.target import matrix_of, offered_shuffles
 from ..opencl.tuning import TuningTable
 from .dry_run import DryDriver, dry_run
 from .record import Case, Check, Host, given, integers, normal
+from .records.attention import passes as attention
 from .records.conv import algorithms as conv_algorithms
 from .records.conv import passes as conv
 from .records.gemm import matmul
@@ -44,7 +45,7 @@ class _CoreCase(NamedTuple):
 
 _RECORDS = {
     check.name: check
-    for module in (collectives, conv, conv_algorithms, loss_scale, matmul, reductions, updates)
+    for module in (attention, collectives, conv, conv_algorithms, loss_scale, matmul, reductions, updates)
     for check in module.CHECKS
 }
 
@@ -109,6 +110,8 @@ def _matrix_cases(family: str) -> list[_CoreCase]:
     return [
         _CoreCase("matrix", _RECORDS["matmul"], linear, half),
         _CoreCase("matrix", _RECORDS["matmul"], gradient, half if family == "dot2" else bfloat16),
+        *[_CoreCase("matrix", _RECORDS["attention_backward"], attention.MATRIX_CASE, half)]
+        * (family != "dot2"),
     ]
 
 

@@ -10,6 +10,7 @@
 
 typedef struct {
     __global realv *packed, *product, *unused;
+    intv *kept;   // by dropout: [inner row / 4][vector], with a bit for each row
     int vectors;  // that the task's outer rows occupy, rounded up to a multiple of STRIP
 } Worker;
 
@@ -19,29 +20,58 @@ INLINE __global realv *take(Worker *worker, int rows) {
     return taken;
 }
 
-INLINE Worker start_worker(__global real *scratch, const Problem *problem, Task task) {
-    Worker worker = {0, 0, (__global realv *)scratch, ROUND_UP(CEIL_DIV(task.count, VEC_SIZE), STRIP)};
+INLINE Worker start_worker(__global real *scratch, intv *kept, const Problem *problem, Task task) {
+    Worker worker = {0, 0, (__global realv *)scratch, kept, ROUND_UP(CEIL_DIV(task.count, VEC_SIZE), STRIP)};
     worker.packed = take(&worker, MAX(problem->head_dim, problem->value_dim));
     worker.product = take(&worker, problem->head_dim);
     return worker;
 }
 
-#define DECLARE_SHARED
-#define BEGIN_WORK(worker) \
-    Worker worker = start_worker(scratch + scratch_offset + get_global_id(0) * share, &problem, task)
-#define BEGIN_BLOCK(worker, row)
+#define DECLARE_SHARED(keys_outer) intv kept[BLOCK / 4 * VECTORS]
+#define BEGIN_WORK                                                                                    \
+    Worker own = start_worker(scratch + scratch_offset + get_global_id(0) * share, kept, &problem, task), \
+           *worker = &own
 
 typedef __global realv *Array;
-#define TILE(name) const Array name = take(&worker, BLOCK)
-#define ACCUMULATOR(name, columns) const Array name = take_zeros(&worker, columns)
+#define TILE(name) const Array name = take(worker, BLOCK)
+#define ACCUMULATOR(name, columns) const Array name = take_zeros(worker, columns)
 #define AT(i, v) ((i) * VECTORS + (v))
-#define EACH_VECTOR(v) NO_UNROLL for (int v = 0; v < worker.vectors; v++)
-#define EACH_QUAD(i, count) NO_UNROLL for (int i = 0; i < (count); i += 4)
+#define EACH_VECTOR(v) NO_UNROLL for (int v = 0; v < worker->vectors; v++)
+#define EACH_ROW(i, count) \
+    NO_UNROLL for (int top = 0; top < (count); top += 4) UNROLL for (int done = 0, i = top; done < 4; done++, i++)
 #define OUTER(v) ((v) * VEC_SIZE)
-#define INNER(i) (i)
+#define FIRST_INNER 0
+#define INNER_DISTANCE(i) (i)
 #define IS_LEADER true
 #define max_over_inner(worker, value) (value)
 #define sum_over_inner(worker, value) (value)
+#define GREATER MAX
+#define weight_of decay
+#define SETTLE(value) (void)0
+
+typedef Rows Inner;
+#define expect_inner(worker, which, rows) (void)0
+#define inner_rows(worker, which, rows) (rows)
+#define EXPECT_STATISTIC(which, from, count) (void)(from)
+#define STATISTIC(which, from, i, count) (from)[MIN(i, (count) - 1)]
+
+#define IS_KEPT(i, v) (worker->kept[AT((i) / 4, v)] & 1 << (i) % 4)
+
+// Of four inner rows from `inner` on.
+INLINE intv kept_bits(const Problem *problem, Task task, int inner, int outer) {
+    if (!task.keys_outer) return draw_quad(problem, task, (intv)(inner / 4), outer + COMPONENT);
+    // Each four components draw one query each for their four keys.
+    const intv bits = draw_quad(problem, task, (outer + COMPONENT) >> 2, inner + (COMPONENT & 3));
+    intv transposed = (intv)(0);
+    UNROLL for (int i = 0; i < 4; i++)
+        transposed |= (shuffle(bits, REINTERPRET(uint, (COMPONENT & -4) + i)) >> (COMPONENT & 3) & 1) << i;
+    return transposed;
+}
+
+INLINE void begin_block(Worker *worker, const Problem *problem, Task task, int first, int count) {
+    if (problem->dropout.threshold) NO_UNROLL for (int top = 0; top < count; top += 4)
+        EACH_VECTOR(v) worker->kept[AT(top / 4, v)] = kept_bits(problem, task, first + top, task.first + OUTER(v));
+}
 
 INLINE Array take_zeros(Worker *worker, int rows) {
     const Array taken = take(worker, rows);
@@ -67,6 +97,7 @@ INLINE int pack_rows(const Worker *worker, Rows rows, int padded) {
 }
 
 typedef Array Outer;  // [column][outer]
+#define LOAD_OUTER(name, rows) const Outer name = load_outer(worker, rows)
 
 INLINE Outer load_outer(Worker *worker, Rows rows) {
     const Outer outer = take(worker, rows.columns);

@@ -6,21 +6,25 @@
 // finishes the scores of a segment and a row, and keeps their online softmax. Segments meet only at the end.
 
 #if GPU
-#include "attention/pieces.cl"
 #define SLOTS (WIDTH / PIECE)
 #define AWAIT_GROUP barrier(CLK_LOCAL_MEM_FENCE)
 #define SHARED __local
-#define EACH_RESULT_VECTOR(v) EACH(v, VECTORS)
+#define VECTOR_IN(registers, v) (v ? registers[VECTORS - 1] : registers[0])
 // The pieces of the next keys and values are on their way while these are multiplied.
 #define HOLD(name) Piece name##_held[VEC_SIZE]
-#define FETCH_AHEAD(name, first) \
-    fetch_pieces(name##_held, VEC_SIZE, name, first + segment * VEC_SIZE, 1, slot * PIECE)
-#define VECTOR_OF(name, j, v) widened(name##_held[j], v)
+#define FETCH_AHEAD(name, first)                         \
+    EITHER_WIDTH(are_aligned(name), EACH(j, VEC_SIZE)    \
+        name##_held[j] = fetch_piece(name, first + segment * VEC_SIZE + j, slot * PIECE, is_wide))
+#if PACKED == 2
+#define VECTOR_OF(name, j, v) widen4(as_ushort4(v ? name##_held[j].hi : name##_held[j].lo))
+#else
+#define VECTOR_OF(name, j, v) name##_held[j]
+#endif
 #else
 #define SLOTS 1
 #define AWAIT_GROUP
 #define SHARED
-#define EACH_RESULT_VECTOR(v) NO_UNROLL for (int v = 0; v < VECTORS; v++)
+#define VECTOR_IN(array, v) array[v]
 #define HOLD(name)
 #define FETCH_AHEAD(name, first)
 #define VECTOR_OF(name, j, v) \
@@ -30,7 +34,7 @@
 
 #define SEGMENTS (GROUP / SLOTS)
 #define VECTORS (WIDTH / SLOTS / VEC_SIZE)  // of a row, for each work-item
-#define STEP (SEGMENTS * VEC_SIZE)
+#define STRETCH (SEGMENTS * VEC_SIZE)
 #define SOFTMAXES (BLOCK * SEGMENTS)
 #define PARTIAL(softmax, slot) partial[(softmax) * (SLOTS + GPU) + (slot)]  // padded against bank conflicts
 #define FIRST_COLUMN(slot, v) (((slot) * VECTORS + (v)) * VEC_SIZE)
@@ -96,7 +100,7 @@ KERNEL attention_decode(INPUTS, TENSOR(T, y), WORKSPACE const Problem problem) {
         EACH(r, BLOCK) EACH(v, VECTORS) sums[r][v] = ZERO;
         AWAIT_GROUP;
 
-        NO_UNROLL for (int first = 0; first < count; first += STEP) {
+        NO_UNROLL for (int first = 0; first < count; first += STRETCH) {
             EACH(r, BLOCK) {
                 real products[VEC_SIZE];
                 EACH_COMPONENT(j) {
@@ -106,7 +110,7 @@ KERNEL attention_decode(INPUTS, TENSOR(T, y), WORKSPACE const Problem problem) {
                 }
                 PARTIAL(r * SEGMENTS + segment, slot) = VLOAD(products);
             }
-            FETCH_AHEAD(keys, first + STEP);
+            FETCH_AHEAD(keys, first + STRETCH);
             AWAIT_GROUP;
             EACH_SHARE(softmax, SOFTMAXES) {
                 realv products = ZERO;
@@ -127,12 +131,12 @@ KERNEL attention_decode(INPUTS, TENSOR(T, y), WORKSPACE const Problem problem) {
                 EACH(v, VECTORS) sums[r][v] *= corrections[r * SEGMENTS + segment];
                 EACH_COMPONENT(j) EACH(v, VECTORS) sums[r][v] += own[j] * VECTOR_OF(values, j, v);
             }
-            FETCH_AHEAD(values, first + STEP);
+            FETCH_AHEAD(values, first + STRETCH);
         }
 
-        EACH_RESULT_VECTOR(v) {
+        NO_UNROLL for (int v = 0; v < VECTORS; v++) {
             AWAIT_GROUP;
-            EACH(r, BLOCK) PARTIAL(r * SEGMENTS + segment, slot) = sums[r][v];
+            EACH(r, BLOCK) PARTIAL(r * SEGMENTS + segment, slot) = VECTOR_IN(sums[r], v);
             AWAIT_GROUP;
             EACH_SHARE(at, MIN(BLOCK, problem.task_heads * problem.queries - task.outer_split * BLOCK) * SLOTS) {
                 const int r = at / SLOTS, column = FIRST_COLUMN(slot, v);

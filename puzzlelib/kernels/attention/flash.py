@@ -1,4 +1,4 @@
-"""The launchers of flash.cl, decode.cl and merge.cl."""
+"""The launches of attention's kernels."""
 
 import functools
 import itertools
@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from ...opencl import DType, Shape, Tensor, View, compute_dtype
+from ...opencl import DType, Kernel, Shape, Tensor, View, compute_dtype
 from ...opencl.lazy_copies import view_of
 from ...opencl.runtime import Argument
 from ...opencl.symbols import least
@@ -18,7 +18,8 @@ from ..launch import Launch, ceil_div, pack, planned, round_up
 from ..launch.primitive import pack_number
 from ..launch.structs import repacked
 from ..pointwise.random import Stream
-from .tiling import Pass, Sizes, Tiling, kernel_of, vec_size_of
+from .programs import Pass, kernel_for, vec_size_of
+from .tiling import Sizes, Tiling
 
 Operands: TypeAlias = tuple[View, View, View]  # query, key and value, as (batch, heads, rows, columns)
 
@@ -48,7 +49,7 @@ def launch(
     inputs: Sequence[View],
     masks: Sequence[View | None],
     statistics: Tensor,
-    outputs: Sequence[View],
+    outputs: Sequence[View | None],
     delta: Tensor | None = None,
     mask_gradients: Sequence[Tensor | None] = (),
 ) -> None:
@@ -57,18 +58,17 @@ def launch(
         tiling,
         settings.causal_offset,
         tuple(view.strides for view in inputs),
-        tuple((view.strides, math.prod(view.shape)) for view in outputs),
+        tuple((view.strides, math.prod(view.shape)) if view else ((0, 0, 0), 0) for view in outputs),
         tuple(mask.strides if mask else (0, 0, 0, 0) for mask in masks),
     )
-    real, p, writes = statistics.dtype, settings.dropout_p, tuple(view.tensor for view in outputs)
+    real, p, writes = statistics.dtype, settings.dropout_p, tuple(view.tensor for view in outputs if view)
     arguments: list[Argument] = [view.tensor if view else None for view in (*inputs[:3], *masks)]
     arguments += statistics, pack_number(settings.scale, real), pack_number(1 / (1 - p) if p < 1 else 0, real)
-    arguments += (
-        (inputs[3].tensor, delta, *writes, *mask_gradients) if tiling.kind is Pass.BACKWARD else writes
-    )
+    arguments += () if delta is None else (inputs[3].tensor, delta)
+    arguments += *(view.tensor if view else None for view in outputs), *mask_gradients
     if not tiling.target.is_gpu:
         # The backward pass takes two tiles, and six blocks of rows: two each outer, summed and in passing.
-        columns = round_up(tiling.tile.width, 2 * vec_size_of(tiling.target, real))
+        columns = round_up(tiling.tile.width, 2 * vec_size_of(tiling.target, real, tiling.tile))
         share = tiling.tile.block * (2 * tiling.tile.block + 6 * columns)
         scratch = None if tiling.kind is Pass.DECODE else statistics._new((launches[0].groups * share,))
         arguments += scratch, np.int32(share), ticket(statistics.driver)
@@ -77,6 +77,11 @@ def launch(
             drawn = repacked(each.kernel, "Problem", each.parameters, dropout=_dropout(settings.stream, p))
             each = each._replace(parameters=drawn)
         each(*arguments, writes=writes)
+
+
+def _kernel(tiling: Tiling, merge: bool = False) -> Kernel:
+    dims = tiling.sizes.head_dim, tiling.sizes.value_dim
+    return kernel_for(tiling.target, tiling.dtype, tiling.tile, dims, tiling.kind, merge)
 
 
 def _dropout(stream: Stream, p: float) -> dict[str, Any]:
@@ -97,7 +102,7 @@ def _launches(
     masks: tuple[tuple[int, ...], ...],
 ) -> list[Launch]:
     """Of operands with these strides. An output also has that of its parts."""
-    target, kernel = tiling.target, kernel_of(tiling, None, any(each[2] < 0 for each in inputs))
+    target, kernel = tiling.target, _kernel(tiling)
     query, key, value, dy = map(_strides, (*inputs, (0, 0, 0))[:4])
     fields = tiling.sizes._asdict() | {"query": query, "key": key, "value": value, "dy": dy}
     fields |= {
@@ -129,7 +134,9 @@ def _stages(tiling: Tiling) -> Iterator[tuple[int, int, int]]:
     if not tiling.target.is_gpu or not blocks:
         yield 0, blocks, 0
         return
-    columns = sizes.head_dim + (sizes.value_dim + 3 * width if backward else width)
+    columns = (
+        sizes.head_dim + width + sizes.value_dim * (tiling.kind is not Pass.FORWARD) + 2 * width * backward
+    )
     moved = columns + width * backward  # dquery is both read and written
     # Of a round. Each weight of a tile takes about 16 multiply-adds.
     tiles, real = tiling.task_heads * tiling.split_length // block, compute_dtype(tiling.dtype)
@@ -158,11 +165,13 @@ def merge(
 
 @planned
 def _merging(tiling: Tiling, shape: Shape, strides: tuple[int, ...], causal_offset: int | None) -> Launch:
-    kernel = kernel_of(tiling, "attention_merge")
+    kernel = _kernel(tiling, merge=True)
     parts, batch, heads, rows, columns = shape
     all_rows, slots = (
         batch * heads * rows,
-        ceil_div(columns, vec_size_of(tiling.target, tiling.dtype)) if tiling.target.is_gpu else 1,
+        ceil_div(columns, vec_size_of(tiling.target, tiling.dtype, tiling.tile))
+        if tiling.target.is_gpu
+        else 1,
     )
     sizes = {"parts": parts, "all_rows": all_rows, "columns": columns, "rows": rows, "heads": heads}
     # The first queries do not see a later block of keys.

@@ -20,7 +20,8 @@ from ..pointwise.random import Stream, check_probability, next_stream
 from ..reducing.reductions import total
 from .flash import Operands, Settings, launch, merge, parts_of
 from .masks import additive, expect_mask
-from .tiling import Pass, Sizes, forward_pass, tiling_for
+from .programs import Pass
+from .tiling import Sizes, forward_pass, tiling_for
 
 
 class Saved(NamedTuple):
@@ -194,7 +195,7 @@ def attend_backward(
     gradients: Sequence[View],
     masks_wanted: Sequence[bool] = (False, False),
 ) -> tuple[Tensor | None, Tensor | None]:
-    """Fill the `gradients` of query, key and value, which one kernel finds together.
+    """Fill the `gradients` of query, key and value.
 
     Returns those of the masks, if they are wanted: that of the scores for attn_mask, and key_padding_mask's.
     """
@@ -203,9 +204,9 @@ def attend_backward(
     delta = statistics._new(sizes[:3])
     Reduction("reducing/softmax.cl", "products")((dy, y), (3,), delta, dtype=real)
     tiling = tiling_for(statistics.driver.runtime.target, dtype, sizes, Pass.BACKWARD)
-    parts = [parts_of(gradients[0], tiling.outer_splits, real)]
+    dquery = None if tiling.tile.is_mma else parts_of(gradients[0], tiling.outer_splits, real)
     key_parts = tiling.head_splits * tiling.inner_splits
-    parts += [parts_of(each, key_parts, dtype) for each in gradients[1:]]
+    dkey, dvalue = [parts_of(each, key_parts, dtype) for each in gradients[1:]]
     dscores = statistics._new(sizes[:4]) if masks_wanted[0] else None
     dpadding = (
         statistics._new((key_parts, sizes.batch, sizes.key_heads, sizes.keys)) if masks_wanted[1] else None
@@ -213,8 +214,26 @@ def attend_backward(
     if dscores is not None and settings.causal_offset is not None:
         dscores.fill(0)
     masks = _arranged(settings, real, keys_outer=True)
-    launch(tiling, settings, (*operands, dy), masks, statistics, parts, delta, (dscores, dpadding))
-    merge(tiling, parts[0], gradients[0], causal_offset=settings.causal_offset)
-    merge(tiling, parts[1], gradients[1])
-    merge(tiling, parts[2], gradients[2])
+    launch(
+        tiling,
+        settings,
+        (*operands, dy),
+        masks,
+        statistics,
+        (dquery, dkey, dvalue),
+        delta,
+        (dscores, dpadding),
+    )
+    merge(tiling, dkey, gradients[1])
+    merge(tiling, dvalue, gradients[2])
+    if dquery is None:
+        tiling = tiling_for(tiling.target, dtype, sizes, Pass.BACKWARD_QUERIES)
+        dquery, masks = (
+            parts_of(gradients[0], tiling.inner_splits, dtype),
+            _arranged(settings, real, keys_outer=False),
+        )
+        launch(tiling, settings, (*operands, dy), masks, statistics, [dquery], delta)
+        merge(tiling, dquery, gradients[0])
+    else:
+        merge(tiling, dquery, gradients[0], causal_offset=settings.causal_offset)
     return dscores, None if dpadding is None else total(dpadding, (0, 2))

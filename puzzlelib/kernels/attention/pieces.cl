@@ -1,59 +1,57 @@
-// GPU: rows come from global memory in pieces of 16 bytes, or of 4 doubles. They stay as they are stored, since
-// a conversion would wait for the load. No load is conditional: a piece past the last row or column repeats
-// that. IN_PIECES says that every row is a whole number of pieces.
+// GPU: rows come from global memory in pieces of 4 words, as they are stored. No load is conditional: a piece
+// past the last row or column repeats that. IN_PIECES says that every row is a whole number of pieces.
 
-#if T_IS_NARROW
+#include "gemm/bits.cl"
+#include "gemm/words.cl"
+
+#if PACKED == 2
 #define PIECE 8
-typedef uint4 Piece;
-typedef ushort Element;
-#define PIECE_OF(e) (Piece)(PAIR(e[0], e[1]), PAIR(e[2], e[3]), PAIR(e[4], e[5]), PAIR(e[6], e[7]))
-#define PAIR(low, high) ((uint)(low) | (uint)(high) << 16)
-
-// Vector 0 or 1 of the piece. One by one, or Mesa takes them through scratch memory.
-INLINE float4 widened(Piece piece, int v) {
-    const uint2 words = v ? piece.hi : piece.lo;
-    const ushort x = words.x, y = words.x >> 16, z = words.y, w = words.y >> 16;
-    return (float4)(CAT(WIDEN_, T)(x), CAT(WIDEN_, T)(y), CAT(WIDEN_, T)(z), CAT(WIDEN_, T)(w));
-}
+#define WORD_AT(p) ((p)[0] | (uint)(p)[1] << 16)
 #else
 #define PIECE 4
-typedef CAT(T, 4) Piece;
-typedef T Element;
-#define PIECE_OF(e) (Piece)(e[0], e[1], e[2], e[3])
-#define widened(piece, v) (piece)
+#define WORD_AT(p) (*(p))
 #endif
+typedef CAT(Bits, PIECE) Piece;
 
-#ifdef __AMDGCN__  // which loads 16 bytes from any address
-typedef Piece __attribute__((aligned(sizeof(Element)))) StoredPiece;
-#define IS_ALIGNED(rows) true
-#else
-typedef Piece StoredPiece;
-#define IS_ALIGNED(rows) (((uint)(size_t)rows.at / (uint)sizeof(Element) | rows.pitch) % PIECE == 0)
-#endif
-
-// The piece from `column` on, of `count` rows that are `distance` apart.
-INLINE void fetch_pieces(Piece *to, const int count, Rows rows, int row, int distance, int column) {
-    const __global Element *first = (const __global Element *)rows.at;
-#define ROW_START(i) (MIN(row + (i) * distance, rows.count - 1) * rows.pitch)
-    if (IN_PIECES && IS_ALIGNED(rows)) {
-        EACH(i, count)
-            to[i] = *(const __global StoredPiece *)(first + (ROW_START(i) + MIN(column, rows.columns - PIECE)));
-    } else {
-        EACH(i, count) {
-            Element each[PIECE];
-            EACH(e, PIECE) each[e] = first[ROW_START(i) + MIN(column + e, rows.columns - 1)];
-            to[i] = PIECE_OF(each);
-        }
+// The statement sees a constant `is_wide`: whether one access moves a piece of these rows.
+#define EITHER_WIDTH(are_aligned, statement) \
+    if (IN_PIECES && (are_aligned)) {        \
+        const bool is_wide = true;           \
+        statement;                           \
+    } else {                                 \
+        const bool is_wide = false;          \
+        statement;                           \
     }
+
+INLINE bool are_aligned(Rows rows) { return IS_ALIGNED((size_t)rows.at | rows.pitch * sizeof(stored), PIECE); }
+
+INLINE Piece fetch_piece(Rows rows, int row, int column, const bool is_wide) {
+    const __global stored *from = (const __global stored *)rows.at;
+    const int start = MIN(row, rows.count - 1) * rows.pitch;
+    if (IN_PIECES) {
+        from += start + MIN(column, rows.columns - PIECE);
+        if (is_wide) return CAT(fetch_, PIECE)((const __global T *)from, true);
+        // Few Tensors start at an odd place, and unrolled, this would cost the others registers.
+        Piece piece = (Piece)(0);
+        NO_UNROLL for (int w = 0; w < 4; w++, from += PACKED) piece = (Piece)(piece.yzw, WORD_AT(from));
+        return piece;
+    }
+#define ELEMENT(e) from[start + MIN(column + (e), rows.columns - 1)]
+#define FOUR_ELEMENTS(e) ELEMENT(e), ELEMENT(e + 1), ELEMENT(e + 2), ELEMENT(e + 3)
+#if PACKED == 2
+    return as_uint4((ushort8)(FOUR_ELEMENTS(0), FOUR_ELEMENTS(4)));
+#else
+    return (Piece)(FOUR_ELEMENTS(0));
+#endif
 }
 
 // With zeros after the `left` elements that its row still had.
 INLINE Piece cut_off(Piece piece, int left) {
     if (IN_PIECES) return left > 0 ? piece : (Piece)(0);
-#if T_IS_NARROW
+#if PACKED == 2
     const int4 low = (int4)(0, 2, 4, 6);
     return piece & (as_uint4(low < left) >> 16 | as_uint4(low + 1 < left) << 16);
 #else
-    return (CAT(realint, 4))(0, 1, 2, 3) < left ? piece : (Piece)(0);
+    return (Piece)(left > 0 ? piece.x : 0, left > 1 ? piece.y : 0, left > 2 ? piece.z : 0, left > 3 ? piece.w : 0);
 #endif
 }

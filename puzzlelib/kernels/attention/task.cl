@@ -1,20 +1,22 @@
-// What the kernels of attention and their schedules, gpu.cl and cpu.cl, have in common.
+// What the kernels of attention and their schedules have in common.
 //
-// Scores are computed in tiles of a query block by a key block, of BLOCK rows each. The outer block stays,
-// while the inner loop goes through the blocks of the other kind. Queries are outer in the forward pass, and
-// keys in the backward pass. Outer rows lie along the components of vectors, so no sum crosses components.
-// A schedule provides
-//   BEGIN_WORK(worker)               the start of an outer block
-//   BEGIN_BLOCK(worker, row)         the start of the inner block from `row` on
+// Scores are computed in tiles of BLOCK outer rows by STEP inner rows. The outer block stays, while the inner loop
+// goes through the rows of the other kind. Queries are outer in the forward pass, and keys in the backward pass.
+// Outer rows lie along the components of vectors, so no sum crosses components. A schedule (cpu.cl, or gpu.cl
+// with items.cl or fragments.cl) provides
+//   DECLARE_SHARED, BEGIN_WORK       the top of a kernel, and the start of an outer block, which declares `worker`
+//   expect_inner, EXPECT_STATISTIC   what the next tile will read
+//   begin_block                      the start of a tile. Then inner_rows and STATISTIC give what was expected
 //   TILE(name)                       an [inner][outer] array, indexed by AT(i, v)
 //   ACCUMULATOR(name, columns)       a [column][outer] array of zeros
 //   EACH_VECTOR(v), OUTER(v)         this work-item's vectors, and the outer row in component 0 of each
-//   EACH_QUAD(i, count), INNER(i)    its part of `count` inner rows, in fours, and the row that i stands for
-//   load_outer                       outer rows, prepared for `multiply`
+//   EACH_ROW(i, count)               its part of `count` inner rows or more: FIRST_INNER + INNER_DISTANCE(i)
+//   IS_KEPT(i, v)                    by dropout
+//   LOAD_OUTER(name, rows)           declares outer rows, prepared for `multiply`
 //   multiply                         tile = inner rows · transposed outer rows
 //   accumulate                       accumulator += transposed inner rows · tile
-//   add_to_inner                     a matrix of inner rows = (or +=) scale · tile · outer rows
-//   rescale, store_accumulator
+//   add_to_inner                     a matrix of inner rows = (or +=) scale · tile · outer rows, but for MMA
+//   rescale, store_accumulator, weight_of (exp), GREATER, SETTLE
 //   max_over_inner, sum_over_inner   across the work-items that share outer rows, of which one IS_LEADER
 
 #include "include/decay.cl"

@@ -6,8 +6,8 @@ typedef ushort stored;
 typedef ushort4 stored4;
 INLINE real widen(stored bits) { return CAT(WIDEN_, T)(bits); }
 // One by one, or Mesa takes them through scratch memory.
-INLINE realv widen4(stored4 bits) {
-    return (realv)(widen(bits.x), widen(bits.y), widen(bits.z), widen(bits.w));
+INLINE float4 widen4(stored4 bits) {
+    return (float4)(widen(bits.x), widen(bits.y), widen(bits.z), widen(bits.w));
 }
 
 INLINE stored4 narrow4_half(realv v) {

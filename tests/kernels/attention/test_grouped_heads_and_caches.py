@@ -10,7 +10,8 @@ from puzzlelib.checks import all_checks
 from puzzlelib.checks.dry_run import dry_run, gpu_target
 from puzzlelib.checks.records.attention.passes import _case, _with_dy
 from puzzlelib.checks.verify import verify
-from puzzlelib.kernels.attention.tiling import Pass, Sizes, tiling_for
+from puzzlelib.kernels.attention.programs import Pass
+from puzzlelib.kernels.attention.tiling import Sizes, tiling_for
 from puzzlelib.opencl.dtypes import FLOAT16, FLOAT32
 from tests.autograd.oracle import assert_close, normal
 

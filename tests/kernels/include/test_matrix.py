@@ -30,6 +30,7 @@ KERNEL deal_out(OPERANDS) {
     rows[LANE] = OWN(a);
     barrier(CLK_LOCAL_MEM_FENCE);
     OWN(b) = load_matrices(rows + LANE, exchange);
+    OWN(c) = load_transposed_matrices(rows + LANE, exchange);
 }
 #endif
 
@@ -53,7 +54,7 @@ KERNEL from_lines(OPERANDS) {
 
 def run(function, dtype, group, *arrays):
     runtime, tensors = pz.default_driver().runtime, [pz.to_device(each) for each in arrays]
-    files = "include/matrix.cl", Generated(PROBES)
+    files = "include/matrix_chain.cl", Generated(PROBES)
     kernel = make_kernel(runtime.target, files, function, dtype, vec_size=4, group=group)
     runtime.launch(kernel, 1, tensors, tensors)
     return [tensor.get() for tensor in tensors]
@@ -71,8 +72,9 @@ def test_the_stand_in_gives_the_registers_of_an_h100(matrix_driver, dtype):
 @only_nvidia
 def test_the_stand_in_deals_out_matrices_as_an_h100_does(matrix_driver):
     numbers = np.arange(256, dtype=np.int16).reshape(32, 8)
-    dealt = run("deal_out", np.dtype(np.float16), 32, numbers, 0 * numbers, np.zeros(1))[1]
-    assert (dealt == RECORDED["ldmatrix"]).all()
+    dealt = run("deal_out", np.dtype(np.float16), 32, numbers, 0 * numbers, 0 * numbers)
+    assert (dealt[1] == RECORDED["ldmatrix"]).all()
+    assert (dealt[2] == RECORDED["ldmatrix_trans"]).all()
 
 
 @DTYPES

@@ -94,7 +94,8 @@ def _backward_reference(
 
 
 def _forward(*operands: Tensor, **settings: Any) -> Any:
-    manual_seed(_SEED_WORDS[1] << 32 | _SEED_WORDS[0])
+    if settings.get("dropout_p"):  # else it stays the user's, in the check at first use
+        manual_seed(_SEED_WORDS[1] << 32 | _SEED_WORDS[0])
     return attention(*operands, **settings)
 
 
@@ -145,7 +146,7 @@ _SAMPLES = [
     _case((2, 2), 11, 5, 3, 5, attn_mask=_hiding(2, 11, 5), key_padding_mask=normal(2, 5), scale=0.7),
     _case((1, 1), 70, 67, 19, 6, is_causal=True, dropout_p=0.25),
     _case(
-        (2, 6, 2), 10, 73, 3, 5, attn_mask=normal(6, 1, 73), is_causal=True, causal_offset=58, dropout_p=0.25
+        (1, 4, 2), 10, 73, 3, 5, attn_mask=normal(4, 1, 73), is_causal=True, causal_offset=58, dropout_p=0.25
     ),
     _case(
         (2, 1), 9, 66, 36, 40, attn_mask=normal(2, 1, 9, 66), key_padding_mask=_hiding(2, 66), dropout_p=0.5
@@ -179,6 +180,9 @@ _BAD = [
     Bad(_case((1, 2), 3, 5, 4, 4, causal_offset=2), "needs is_causal=True"),
     Bad(_case((1, 2), 3, 5, 4, 4, is_causal=True, causal_offset=-1), "at least 0, got -1"),
 ]
+
+# For the check of a matrix instruction at first use: all three kernels, which chain its products.
+MATRIX_CASE = _with_dy(_case((1, 1), 40, 37, 32, 24))
 
 CHECKS = [
     Check(
