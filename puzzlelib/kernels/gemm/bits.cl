@@ -10,7 +10,7 @@ INLINE float4 widen4(stored4 bits) {
     return (float4)(widen(bits.x), widen(bits.y), widen(bits.z), widen(bits.w));
 }
 
-INLINE stored4 narrow4_half(realv v) {
+INLINE stored4 narrow4_half(float4 v) {
     stored4 bits;
     vstore_half4(v, 0, (half *)&bits);
     return bits;
