@@ -19,7 +19,7 @@ import puzzlelib as pz
 from puzzlelib.checks import all_checks, selftest, verify
 from puzzlelib.checks.record import Case, normal
 from puzzlelib.checks.tables import overriding
-from puzzlelib.checks.tiles import OneTile
+from puzzlelib.checks.tiles import OneTile, edge_cases
 from puzzlelib.checks.verify import host_arguments
 from puzzlelib.kernels.gemm.choice import forget_tiles
 from puzzlelib.kernels.gemm.tiles import TILES, tiles_of
@@ -133,6 +133,12 @@ def run_first_sample(name, dtype):
 def run_tile(index, dtype="float32"):
     driver, dtype = exact_driver("gpu"), np.dtype(dtype)
     _require(selftest.run_tile(driver, tiles_of(matrix_for(driver.runtime.target, dtype))[index], dtype))
+
+
+def run_edge_case(index, case, dtype="float32"):
+    """One of a tile's, which is enough to show a planted fault."""
+    with overriding(exact_driver("gpu"), OneTile(TILES[index])):
+        verify.verify(*list(edge_cases(TILES[index]))[case], np.dtype(dtype), exact_driver("gpu"))
 
 
 def run_case(check, case):

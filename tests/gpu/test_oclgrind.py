@@ -104,15 +104,15 @@ def test_the_cpu_schedule_stays_in_bounds_without_masked_instructions(name):
 @pytest.mark.parametrize(
     ("old", "new", "call", "report"),
     [
-        ("buffer ^= BUFFER_VECTORS", "buffer ^= 0", "run_tile(6)", "data race"),
-        ("buffer ^= BUFFER_VECTORS", "buffer = BUFFER_VECTORS", "run_tile(7)", "data race"),
+        ("buffer ^= BUFFER_VECTORS", "buffer ^= 0", "run_edge_case(6, 1)", "data race"),
+        ("buffer ^= BUFFER_VECTORS", "buffer = BUFFER_VECTORS", "run_edge_case(7, 1)", "data race"),
         (
             "buffer ^= BUFFER_VECTORS",
             "buffer ^= BUFFER_VECTORS * !T_IS_NARROW",
-            "run_tile(6, 'float16')",
+            "run_edge_case(6, 1, 'float16')",
             "data race",
         ),
-        ("% (width * sizeof(stored)) == 0", "!= 1", "run_tile(5)", "address is not aligned"),
+        ("% (width * sizeof(stored)) == 0", "!= 1", "run_edge_case(5, 0)", "pointer is not aligned"),
         ("barrier(CLK_LOCAL_MEM_FENCE);", ";", "run_check('sum', 'float32')", "data race"),
         ("mask = prefix_mask(left);", "mask = FULL_MASK;", "run_check('relu', 'float32')", "Invalid write"),
     ],
