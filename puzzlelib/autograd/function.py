@@ -134,6 +134,7 @@ class Function:
     backward: ClassVar[Callable[..., Any]]
     _half_from: ClassVar[int | None] = None  # the first argument that mixed precision converts
     _widens: ClassVar[bool] = False  # whether mixed precision gives it float32
+    _in_half: ClassVar[None] = None  # as for an Op
     _without_context: ClassVar[None] = None  # an Op's launcher, if that is all of an unrecorded call
 
     apply = classmethod(recorded_call)

@@ -1,14 +1,14 @@
 """Mixed precision: operations that multiply run in 16 bits, and those that need more in float32."""
 
 import weakref
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 from numpy.typing import DTypeLike
 
 from ..errors import DTypeError
 from ..kernels.pointwise.elementwise import convert
-from ..opencl import FLOAT32, DType, Tensor
+from ..opencl import FLOAT16, FLOAT32, DType, Tensor
 from ..opencl.dtypes import NARROW_FLOATS, as_dtype
 from ..opencl.recording import Block, setting, state
 from ..opencl.storage import Storage
@@ -33,7 +33,7 @@ class autocast(Block):
 
     def __enter__(self) -> None:
         state.autocast_before = (*state.autocast_before, (self, state.autocast))
-        state.autocast = _caster_to(self._dtype)
+        state.autocast = None if self._dtype is None else Caster(self._dtype)
 
     def __exit__(self, *error: object) -> None:
         if any(block is self for block, _ in state.autocast_before):  # as in no_grad
@@ -53,18 +53,25 @@ def autocast_dtype() -> DType | None:
     return None if state.autocast is None else state.autocast.dtype
 
 
+def autocast_key() -> Hashable:
+    """All that the types of a call's results depend on."""
+    return state.autocast and (state.autocast.dtype, state.autocast.widens)
+
+
 def casting_to(dtype: DType | None) -> setting:
-    """As `autocast`, for our own code. The block's copies of Parameters are new, and end with it."""
-    return setting(autocast=_caster_to(dtype))
+    """A Trainer's `autocast`. In half it widens only sums, since users' kernels count on getting half."""
+    return setting(autocast=None if dtype is None else Caster(dtype, widens=dtype != FLOAT16))
 
 
-def _caster_to(dtype: DType | None) -> "Caster | None":
-    return None if dtype is None else Caster(dtype)
+def with_own_copies() -> setting:
+    """The block's copies of Parameters are new, and end with it."""
+    return setting(autocast=state.autocast and Caster(state.autocast.dtype, state.autocast.widens))
 
 
 def widened(value: Any) -> Any:
-    """In mixed precision, a Tensor of 16 bits becomes float32."""
-    return at_least_float32(value) if state.autocast is not None and isinstance(value, Tensor) else value
+    """Under `autocast`, a Tensor of 16 bits becomes float32."""
+    widens = state.autocast is not None and state.autocast.widens
+    return at_least_float32(value) if widens and isinstance(value, Tensor) else value
 
 
 def at_least_float32(x: Tensor) -> Tensor:
@@ -79,8 +86,8 @@ def scaled_backward(loss: Tensor, scale: Tensor) -> None:
 class Caster:
     """Converts the arguments of the calls in one block."""
 
-    def __init__(self, dtype: DType) -> None:
-        self.dtype = dtype
+    def __init__(self, dtype: DType, widens: bool = True) -> None:
+        self.dtype, self.widens = dtype, widens
         # Of Parameters, each with the version and the part of its buffer that was copied.
         self._copies = weakref.WeakKeyDictionary[Storage, tuple[Any, Tensor]]()
 
@@ -88,8 +95,14 @@ class Caster:
         """The arguments as `function` takes them, and the Tensor that gets each one's gradient."""
         if function._half_from is not None:
             return self._narrowed(arguments, function._half_from)
-        if function._widens is True or (function._widens and function._widens(*arguments)):
-            arguments = tuple(map(widened, arguments))
+        if self.widens:
+            widens = function._widens is True or (function._widens and function._widens(*arguments))
+        elif function._in_half == "narrow":
+            return self._narrowed(arguments, 0)
+        else:
+            widens = function._in_half == "wide"
+        if widens:
+            arguments = tuple(at_least_float32(x) if isinstance(x, Tensor) else x for x in arguments)
         return arguments, arguments
 
     def _narrowed(self, arguments: Sequence[Any], first: int) -> tuple[Sequence[Any], Sequence[Any]]:

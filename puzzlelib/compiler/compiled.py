@@ -4,7 +4,7 @@ import functools
 from typing import Any, TypeVar
 
 from ..autograd.nested import tensors_in
-from ..autograd.precision import autocast_dtype, casting_to
+from ..autograd.precision import with_own_copies
 from ..errors import DTypeError
 from ..modules import Module
 from ..modules.summary import driver_of
@@ -48,7 +48,7 @@ class _Compiled:
         modules = None if state.enabled or state.layers else replayer.state_of([self])
 
         def call(kwargs: dict[str, Any], *args: Any) -> Any:
-            with casting_to(autocast_dtype()):  # so that a plan neither leaves nor finds copies of weights
+            with with_own_copies():  # so that a plan neither leaves nor finds copies of weights
                 return super(_Compiled, self).__call__(*args, **kwargs)  # type: ignore[misc]
 
         return replayer.call(

@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
-from ..autograd.precision import autocast_dtype
+from ..autograd.precision import autocast_key
 from ..errors import DTypeError
 from ..opencl import Driver, Tensor
 from ..opencl.recording import state
@@ -115,7 +115,7 @@ class Replayer:
             return _traced(driver, function, arguments, is_sparse)
         has_other_threads = runtime.has_other_threads()  # which decides whether copies are lazy
         inputs, pattern = _inputs_of(modules, given)
-        mode = state.enabled, autocast_dtype(), not members, is_sparse
+        mode = state.enabled, autocast_key(), not members, is_sparse
         setting = *mode, driver, driver.backend, runtime.has_outside_work
         tuning = runtime.tuning, runtime.tuning.revision, has_other_threads
         family = self._families((modules.key, function.__code__, *setting, *tuning, pattern, *given.tokens))

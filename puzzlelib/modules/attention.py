@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 
+from ..autograd.precision import autocast_dtype
 from ..errors import ArgumentError
 from ..kernels import fill_normal, fill_uniform
 from ..kernels.attention.masks import additive, causal_mask, expect_mask
@@ -114,7 +115,8 @@ class MultiheadAttention(Module):
 
     def _sizes(self, query: Tensor, key: Tensor, value: Tensor) -> tuple[tuple[int, ...], int, int]:
         """The batch axis if there is one, the queries and the keys."""
-        expect_floats(query=query, key=key, value=value)
+        if autocast_dtype() is None:  # or the projections convert them
+            expect_floats(query=query, key=key, value=value)
         for name, x, width in ("query", query, self.embed_dim), ("key", key, self.kdim):
             expect_floats(**{name: x})
             if x.ndim not in (2, 3) or x.shape[-1] != width:

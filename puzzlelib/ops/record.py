@@ -43,6 +43,7 @@ class Op:
         dtype_rule: Literal["promoted", "float", "bool", "int64"] = "float",
         half_from: int | None = None,  # the first argument that mixed precision converts
         widens: bool | Callable[..., bool] = False,  # whether mixed precision gives it float32, or when
+        in_half: Literal["narrow", "wide"] | None = None,  # in the place of that, under a Trainer in half
         onnx: str | None = None,  # the operator that is the same
         onnx_attributes: Sequence[str] = (),  # its names for the settings
         is_pointwise: bool = False,
@@ -60,7 +61,7 @@ class Op:
         self.parameters = parameters_of(launcher) or dict.fromkeys(derivatives, Parameter.empty)
         self.parameters |= settings or {}
         self.defaults, self._extras = tuple(self.parameters.values()), extras
-        self._half_from, self._widens = half_from, widens
+        self._half_from, self._widens, self._in_half = half_from, widens, in_half
         self.call: Callable[..., Any] = self.apply
         self.forward: Callable[..., Any] = forward or self._forward
         self._without_context = None if forward or extras else launcher

@@ -60,7 +60,7 @@ def _method(
     return ReductionOp(name, launcher, derivative, dtype_rule=rule, onnx=onnx, method=True, **facts)
 
 
-total = _method("sum", reductions.total, _sum_backward, "promoted", "ReduceSum", widens=True)
+total = _method("sum", reductions.total, _sum_backward, "promoted", "ReduceSum", widens=True, in_half="wide")
 mean = _method("mean", reductions.mean, _mean_backward, "float", "ReduceMean")
 amax = _method("max", partial(extreme, "maximum"), _extreme_backward, "promoted", "ReduceMax")
 amin = _method("min", partial(extreme, "minimum"), _extreme_backward, "promoted", "ReduceMin")

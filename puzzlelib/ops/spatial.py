@@ -80,4 +80,5 @@ affine_grid_sample = Op(
         "theta": lambda dy, x, theta, align_corners: affine_backward_theta(dy, x, theta, align_corners),
     },
     widens=True,  # 16 bits cannot place a point within a pixel
+    in_half="narrow",
 )

@@ -45,9 +45,9 @@ class Trainer:
 
     With `max_grad_norm`, the gradients are scaled down to that norm before each update.
 
-    With precision="bf16" or "fp16", the net runs under `puzzlelib.autocast`: activations and gradients have
-    16 bits, while the weights stay float32. In half, the loss is scaled dynamically, and a step whose
-    gradients overflow is skipped. bfloat16 needs neither.
+    With precision="bf16" or "fp16", activations and gradients have 16 bits, while the weights stay float32.
+    "bf16" runs the net under `puzzlelib.autocast`. "fp16" differs in that only sums become float32, the loss
+    is scaled dynamically, and a step whose gradients overflow is skipped.
 
     Under mpiexec, all ranks start from rank 0's weights and random state, and each takes its share of every
     batch. `history` has the epochs of the latest `fit`.

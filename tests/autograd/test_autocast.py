@@ -141,3 +141,14 @@ def test_a_loop_within_one_block_sees_its_updates_and_keeps_no_input(any_driver)
     each_step = losses(nothing, block)
     assert each_step[2] < each_step[0] / 1.5
     assert losses(block, nothing) == each_step
+
+
+def test_attention_takes_a_query_and_keys_of_different_types(any_driver):
+    layer, wide = nn.MultiheadAttention(6, 2), pz.to_device(X)
+    narrow = wide.astype(BF16)
+    with pz.autocast(pz.bfloat16):
+        expected = layer(narrow, narrow, narrow.copy())[0].get()
+        for inputs in (wide, narrow, narrow), (narrow, wide, wide):
+            assert_same(layer(*inputs)[0], expected)
+    with pytest.raises(DTypeError, match="query is float32 but key is bfloat16"):
+        layer(wide, narrow, narrow)

@@ -7,7 +7,7 @@ import numpy as np
 import puzzlelib as pz
 from puzzlelib import costs, optim
 from puzzlelib import modules as nn
-from tests.autograd.oracle import assert_close, normal
+from tests.autograd.oracle import assert_close, assert_same, normal
 from tests.compiler.twins import Net
 
 X, BF16 = normal(16, 6), np.dtype(pz.bfloat16)
@@ -63,3 +63,16 @@ def test_a_trainers_cost_is_float32_behind_a_forward_with_its_own_autocast(any_d
     net = Net(pz.autocast(pz.bfloat16)(lambda net, x: net.layer(x)), layer=nn.Linear(6, 8))
     trainer = pz.Trainer(net, costs.MSELoss(), optim.SGD(net.parameters()))
     assert trainer.step(X, np.ones((16, 8))).dtype == net.layer.weight.grad.dtype == np.float32
+
+
+def test_a_compiled_net_tells_a_trainer_in_half_from_autocast(any_driver, replays):
+    net = pz.compile(nn.Sequential(nn.Linear(6, 3), nn.Softmax(1)))
+    trainer = pz.Trainer(net, costs.MSELoss(), optim.SGD(net.parameters()), precision="fp16", compile=False)
+    for _ in range(4):
+        rounded = trainer.predict(X)
+        with pz.no_grad(), pz.autocast(np.float16):
+            wide = net.eval()(pz.to_device(X))
+        assert wide.dtype == np.float32
+        assert_same(rounded, rounded.astype(np.float16).astype(np.float32))
+        assert_close(wide, rounded, 2e-3)
+    assert replays

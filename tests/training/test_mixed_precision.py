@@ -8,8 +8,10 @@ from puzzlelib import costs, optim
 from puzzlelib import modules as nn
 from puzzlelib.errors import ArgumentError, DTypeError, NonFiniteError
 from puzzlelib.kernels.updates import loss_scale
+from puzzlelib.opencl.dry_run import DryRun
 from puzzlelib.opencl.runtime import Runtime
 from tests.autograd.oracle import assert_close, assert_same, normal
+from tests.compiler.twins import Net
 
 X, LABELS = normal(16, 6), np.arange(16) % 3
 
@@ -159,3 +161,36 @@ def test_bad_arguments(any_driver):
     net = nn.Linear(2, 2).double()
     with pytest.raises(DTypeError, match=r"net\.float\(\)"):
         pz.Trainer(net, costs.MSELoss(), optim.SGD(net.parameters()), precision="fp16")
+
+
+# With the types that they have under a Trainer in half, and under one in bfloat16.
+RESULTS = {
+    "embedding": (lambda net, x: net.table(LABELS), np.float16, np.float32),
+    "softmax": (lambda net, x: nn.Softmax(1)(x), np.float16, np.float32),
+    "exp": (lambda net, x: x.exp(), np.float16, np.float32),
+    "square": (lambda net, x: x**2, np.float16, np.float32),
+    "reciprocal": (lambda net, x: 1 / x, np.float16, np.float32),
+    "cost": (lambda net, x: costs.MSELoss()(x, x), np.float16, np.float32),
+    "samples": (
+        lambda net, x: nn.SpatialTf()(pz.ones((16, 1, 2, 2)), x.reshape(16, 2, 3)),
+        np.float16,
+        np.float32,
+    ),
+    "sum": (lambda net, x: x.sum(), np.float32, np.float32),
+}
+
+
+@pytest.mark.parametrize("name", RESULTS)
+def test_in_half_a_users_kernels_get_half_from_all_but_sums(any_driver, name):
+    function, *expected = RESULTS[name]
+    seen = []
+
+    def forward(net, x):
+        seen.append(function(net, y := net.layer(x)).dtype)
+        return y
+
+    net = Net(forward, layer=nn.Linear(6, 6), table=nn.Embedding(3, 6))
+    for precision in "fp16", "bf16":
+        with any_driver.runtime.intercepting(DryRun()):
+            pz.Trainer(net, costs.MSELoss(), optim.SGD(net.parameters()), precision=precision).step(X, X)
+    assert seen == expected

@@ -13,4 +13,5 @@ embedding = Op(
     "embedding",
     lambda weight, indices, padding_idx=None: embed(weight, indices),
     {"weight": _backward, "indices": None},
+    in_half="narrow",
 )
