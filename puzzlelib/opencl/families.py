@@ -43,8 +43,8 @@ BY_NAME = {family.name: family for family in FAMILIES}
 # The first Vega and the first Navi (gfx900 and gfx1010) have no dot product, only packed sums in half.
 _AMD_MATRICES = {
     "cdna": r"gfx9(08|0a|[45]\w)",
-    "rdna3": r"gfx11\d\w",
-    "rdna4": r"gfx120\w",
+    "rdna3": r"gfx11[05]\w",
+    "rdna4": r"gfx(117|120)\w",
     "dot2": r"gfx(906|101[12]|103\w)",
 }
 

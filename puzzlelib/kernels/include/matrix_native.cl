@@ -33,7 +33,8 @@ INLINE float4 multiply_m16n8k16(uint4 a, uint2 b, float4 sums) {
 #if defined(RDNA3_MATRIX) && defined(__GFX11__)
 #define MULTIPLY_half(a, b, c) __builtin_amdgcn_wmma_f32_16x16x16_f16_w32(as_half16(a), as_half16(b), c)
 #define MULTIPLY_bf16(a, b, c) __builtin_amdgcn_wmma_f32_16x16x16_bf16_w32(as_short16(a), as_short16(b), c)
-#elif defined(RDNA4_MATRIX) && defined(__GFX12__)
+#elif defined(RDNA4_MATRIX) && \
+    (defined(__GFX12__) || defined(__gfx1170__) || defined(__gfx1171__) || defined(__gfx1172__))
 #define MULTIPLY_half(a, b, c) __builtin_amdgcn_wmma_f32_16x16x16_f16_w32_gfx12(as_half8(a), as_half8(b), c)
 #define MULTIPLY_bf16(a, b, c) \
     __builtin_amdgcn_wmma_f32_16x16x16_bf16_w32_gfx12(as_short8(a), as_short8(b), c)
