@@ -12,6 +12,7 @@ from ..kernels.pointwise.random import keeping_streams
 from ..miopen.library import Declined
 from ..opencl import FLOAT32, Driver, DType
 from ..opencl.dtypes import FLOAT16
+from ..opencl.target import matrix_of
 from . import all_checks
 from .first_use import follow_matrix_verdict, offers_matrix, use_shuffles
 from .miopen import miopen_checks
@@ -57,6 +58,8 @@ def plan(driver: Driver, names: Sequence[str], thorough: bool) -> Iterator[Calla
     Where half has a matrix instruction, what multiplies runs in half too.
     """
     target = driver.runtime.target
+    if offers_matrix(driver) and target.matrix == "none" and not names:
+        yield partial(_explain_matrix, driver)
     fast: list[DType] = [FLOAT16] if matrix_for(target, FLOAT16) else []
     for check in (each for each in select_checks(names) if target.is_gpu or names or not each.gpu_only):
         for place, dtype in enumerate(dtypes_on(driver, check)):
@@ -76,6 +79,14 @@ def plan_miopen(driver: Driver, names: Sequence[str]) -> Iterator[Callable[[], O
 def run_check(driver: Driver, check: Check, dtype: DType) -> Outcome:
     with keeping_streams():
         return _run(driver, check.name, dtype, [(check, case) for case in check.samples])
+
+
+def _explain_matrix(driver: Driver) -> Outcome:
+    """Where `open_driver` has left the device's instructions out, and no other row shows why."""
+    from .cores import check_matrix
+
+    detail = check_matrix(driver, lambda name: None).detail or "they failed once, and then passed"
+    return Outcome(f"{matrix_of(driver.device)} matrix instructions", str(FLOAT16), 1, 0.0, [detail])
 
 
 def run_tile(driver: Driver, tile: Tile, dtype: DType) -> Outcome:

@@ -160,7 +160,7 @@ def test_shuffles_are_not_tried_after_a_crash(offer):
 @pytest.fixture
 def rdna4(monkeypatch):
     """Makes the device offer that instruction. Gives a function that opens a Driver and tells its path."""
-    for module in cores, first_use, target_module:
+    for module in cores, first_use, selftest, target_module:
         monkeypatch.setattr(module, "matrix_of", lambda device: "rdna4")
     monkeypatch.setenv("PUZZLELIB_SCHEDULE", "gpu")
     first = cores._matrix_cases("rdna4")[:1]
@@ -198,6 +198,13 @@ def test_matrix_instructions_that_do_not_build_are_left_out(rdna4):
         with pytest.warns(UserWarning, match="rdna4 matrix instructions failed.*matmul_mma did not build"):
             assert rdna4(wanted) == "none"
     assert sorted(cached()) == ["failed", "passed"]
+
+
+def test_the_selftest_fails_where_matrix_instructions_do(rdna4):
+    with pytest.warns(UserWarning, match="matrix instructions failed"):
+        driver = selftest.open_driver()
+    outcome = next(selftest.plan(driver, [], thorough=False))()
+    assert outcome.name == "rdna4 matrix instructions" and "did not build" in outcome.failures[0]
 
 
 @pytest.mark.full
