@@ -8,6 +8,7 @@ from ...opencl.symbols import decided
 from ...opencl.tuning import Tunable, TuningTable
 from ..gemm.epilogue import Epilogue
 from ..launch import planned
+from ..launch.matrix import name_in_keys
 from . import depthwise, direct, implicit, winograd
 from .problem import Pass, Problem
 
@@ -53,5 +54,6 @@ def _tunable(target: Target, dtype: DType, p: Problem, which: Pass) -> Tunable:
         (n,) for n in sorted(numbers, key=lambda n: ALGORITHMS[n].cost(target, usual, dtype, which))
     ]
     axes = " ".join(f"{a.size}/{a.taps}/{a.stride}/{a.dilation}/{a.before}+{a.after}" for a in p.axes)
-    key = f"{target.schedule} {which} {dtype} {'x'.join(map(str, p[:4]))} {axes}{KEY_ENDING}"
+    name = name_in_keys(target, dtype, which)
+    key = f"{target.schedule} {name} {dtype} {'x'.join(map(str, p[:4]))} {axes}{KEY_ENDING}"
     return Tunable(key, candidates, candidates.__contains__)

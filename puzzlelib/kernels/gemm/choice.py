@@ -10,6 +10,7 @@ from ...opencl.recording import state
 from ...opencl.symbols import decided, evaluated, is_symbolic, item, lifted, settled, value_of
 from ...opencl.tuning import Choice, Tunable, TuningTable
 from ..launch import planned
+from ..launch.matrix import name_in_keys
 from . import cpu_schedule, few_rows, gpu_schedule
 from .product import Product, Sizes
 from .tiles import operands_of
@@ -26,7 +27,7 @@ def choose(driver: Driver, dtype: DType, product: Product) -> Choice:
         choice, product = given or _symbolic_default(target, dtype, product), evaluated(product)
     else:
         problem = _tunable(target, dtype, product)
-        tuned = table.get(problem)
+        tuned = _entry(table, problem, product)
         choice = tuned or problem.candidates[0]
     if not target.is_gpu or few_rows.is_choice(choice):
         return choice
@@ -39,7 +40,7 @@ def choose(driver: Driver, dtype: DType, product: Product) -> Choice:
 def _tunable(target: Target, dtype: DType, product: Product) -> Tunable:
     schedule, operands = gpu_schedule if target.is_gpu else cpu_schedule, _operands(target, dtype, product)
     sizes = f"{product.batch}x{product.m}x{product.n}x{product.k}"
-    label = operands.label(product.label) if target.is_gpu else product.label
+    label = name_in_keys(target, dtype, product.label)
     key = f"{target.schedule} {label} {dtype} {sizes} {product.a.key} {product.b.key}"
     candidates = _candidates(target, operands, *product[:4])
     tiled = Tunable(key, candidates, partial(schedule.is_valid, target, operands))
@@ -52,7 +53,16 @@ def _operands(target: Target, dtype: DType, product: Product) -> Any:
 
 
 def _tuned(table: TuningTable, target: Target, dtype: DType, product: Product) -> Choice | None:
-    return table.get(_tunable(target, dtype, product))
+    return _entry(table, _tunable(target, dtype, product), product)
+
+
+def _entry(table: TuningTable, problem: Tunable, product: Product) -> Choice | None:
+    """Keys leave strides out. So few_rows.cl's entry may be right for another product, and must stay."""
+    if few_rows.is_choice(table.choices.get(problem.key, ())):
+        is_few = min(product.m, product.n) <= few_rows.MOST_ROWS
+        if is_few and not any(map(few_rows.is_choice, problem.candidates)):
+            return None
+    return table.get(problem)
 
 
 def _candidates(target: Target, operands: Any, *sizes: int) -> Sequence[Choice]:

@@ -40,3 +40,9 @@ def matrix_for(target: Target, dtype: DType) -> Matrix | None:
     if not target.is_gpu or target.matrix == "none" or dtype not in dtypes:
         return None
     return Matrix(target.matrix, target.matrix_stand_in)
+
+
+def name_in_keys(target: Target, dtype: DType, name: str) -> str:
+    """Of tuning tables. What is fastest without a matrix path need not be so with it."""
+    matrix = matrix_for(target, dtype)
+    return matrix.label(name) if matrix else name

@@ -8,6 +8,7 @@ from ...opencl.dtypes import INT8, compute_dtype, is_float
 from ...opencl.tuning import Tunable
 from ..cores.map_reduce import add_up
 from ..launch import expect_floats, expect_shape, planned, unrecorded
+from ..launch.matrix import name_in_keys
 from ..pointwise.elementwise import convert
 from . import cpu, gpu
 from .arrangement import ConvAlgo, parts_for
@@ -88,5 +89,6 @@ def _convolve(
 def _tunable(target: Target, layer: Layer, kind: str) -> Tunable:
     """The key leaves out the number of voxels, which differs at each step."""
     candidates = [(algo.value,) for algo in (gpu if target.is_gpu else cpu).ranking(layer)]
-    key = f"{target.schedule} {layer.label} {layer.dtype} {'x'.join(map(str, layer[2:]))} {kind} algorithm"
+    name = name_in_keys(target, layer.dtype, layer.label)
+    key = f"{target.schedule} {name} {layer.dtype} {'x'.join(map(str, layer[2:]))} {kind} algorithm"
     return Tunable(key, candidates, candidates.__contains__)

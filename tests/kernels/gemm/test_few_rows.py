@@ -68,6 +68,16 @@ def test_the_tuner_has_tiles_too_and_a_table_may_hold_either():
     assert not problem_of(product(9, 64, 64)).is_valid((64, 64))
 
 
+@pytest.mark.filterwarnings("error")
+def test_its_entry_outlives_a_product_of_the_same_sizes_that_needs_a_tile():
+    case = product(1, 4096, 512, "b")
+    every_other = strided_case(Strided((1, 512), (512, 1)), Strided((512, 4096), (2, 1024)))
+    table = Overrides({problem_of(case, FLOAT16).key: (64, 64)})
+    launches = dry_run(all_checks()["strided_matmul"], every_other, FLOAT16, LARGE_GPU, table)
+    assert launches[0].kernel.function == "gemm"
+    assert functions(case, table) == ["few_rows", "reduce_split_k"]
+
+
 def verify_choices(driver, case, dtype, choices):
     key = problem_of(case, dtype, driver.runtime.target).key
     for choice in choices:

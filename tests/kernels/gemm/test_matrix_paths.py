@@ -8,6 +8,7 @@ from puzzlelib import kernels
 from puzzlelib.checks import all_checks, selftest
 from puzzlelib.checks.dry_run import dry_run, gpu_target
 from puzzlelib.checks.record import LARGE, Case, normal
+from puzzlelib.checks.records.conv.passes import Layer
 from puzzlelib.checks.tables import Overrides, overriding
 from puzzlelib.checks.tiles import OneTile, tiles_for
 from puzzlelib.checks.verify import verify
@@ -75,6 +76,21 @@ def test_a_table_tuned_without_matrix_cores_does_not_turn_them_off():
     table = Overrides(dict.fromkeys(seen.asked, (*TILES[6], 512)))
     assert launch("rdna3", table).label == "matmul_mma"
     assert "#define TILE_M 16\n" in launch("none", table).source
+
+
+@pytest.mark.parametrize("name", USERS)
+def test_a_matrix_path_shares_no_entry_with_the_plain_one(name):
+    """Else Winograd, which had won there, would keep a convolution off the instruction."""
+    layer = Layer((32, 128, 28, 28), (128, 128, 3, 3), padding=1)
+    case = layer.forward() if name == "conv" else CHECKS[name].scaled(LARGE)
+
+    def keys(matrix, dtype):
+        target = gpu_target("rdna")._replace(matrix=matrix)
+        dry_run(CHECKS[name], case, dtype, target, seen := Overrides())
+        return set(seen.asked)
+
+    assert keys("rdna3", FLOAT32) == keys("none", FLOAT32)
+    assert not keys("rdna3", FLOAT16) & keys("none", FLOAT16)
 
 
 @pytest.mark.full
