@@ -102,7 +102,9 @@ def matrix_of(device: cl.Device) -> str:
     """Only what the driver's compiler can reach: Mesa's reaches none."""
     if _has(device, "cl_nv_device_attribute_query"):
         return "nvidia" if _ask(device, "compute_capability_major_nv") >= 8 else "none"
-    return matrix_of_amd(_amd_chip(device))
+    matrix = matrix_of_amd(_amd_chip(device))
+    is_wave64 = _ask(device, "wavefront_width_amd") == 64  # which RDNA can be told to use
+    return "none" if is_wave64 and matrix.startswith("rdna") else matrix
 
 
 def _amd_chip(device: cl.Device) -> str:

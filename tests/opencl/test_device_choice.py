@@ -169,6 +169,7 @@ KHR = {"extensions": "cl_khr_subgroup_shuffle", "max_work_group_size": 1024}
         ("gfx1151", {"extensions": AMD}, (32, "amd", "rdna3")),
         ("gfx1170", {"extensions": AMD}, (32, "amd", "rdna4")),
         ("gfx1201", {"extensions": AMD}, (32, "amd", "rdna4")),
+        ("gfx1100", {"extensions": AMD, "wavefront_width_amd": 64}, (32, "amd", "none")),
         ("Radeon (radeonsi, gfx1201)", KHR | {"max_num_sub_groups": 32}, (32, "khr", "none")),
         ("Radeon (radeonsi, polaris10)", KHR | {"max_num_sub_groups": 16}, (64, "khr", "none")),
         ("one lane", KHR | {"max_num_sub_groups": 1024}, (1, "none", "none")),
