@@ -30,14 +30,19 @@ def make_trainer(seed=0):
     return pz.Trainer(net, costs.CrossEntropyLoss(), optim.Adam(net.parameters()))
 
 
+def but_for_few_rows(sources):
+    """Up to 8 rows have their own kernel. Were it chosen by the batches so far, so would the rounding be."""
+    return {source for source in sources if "KERNEL few_rows" not in source}
+
+
 def test_a_short_last_batch_builds_no_program(quick):
     trainer = make_trainer()
     trainer.fit((X[:BATCH], LABELS[:BATCH]), (X[:BATCH], LABELS[:BATCH]), epochs=2, progress=False)
-    built = len(quick.runtime.programs)
+    built = but_for_few_rows(quick.runtime.programs._programs)
     for size in 1, 2, 3, 8, 15:
         data = X[: BATCH + size], LABELS[: BATCH + size]
         trainer.fit(data, data, batch_size=BATCH, progress=False)
-        assert len(quick.runtime.programs) == built, size
+        assert but_for_few_rows(quick.runtime.programs._programs) == built, size
 
 
 @pytest.mark.parametrize(
@@ -57,7 +62,10 @@ def test_no_smaller_batch_of_a_real_workload_asks_for_a_new_program(quick, monke
         known = len(sources)
         for each in batch, size:  # as at the end of an epoch
             trainer.step(pz.empty((each, *image)), np.zeros(each, int))
-        assert size == batch or not list(sources.values())[known:], size
+        new = list(sources)[known:]
+        assert size == batch or not [
+            sources[each] for each in (new if size > 8 else but_for_few_rows(new))
+        ], size
 
 
 def test_the_pool_is_flat_after_the_second_step(quick):
