@@ -242,6 +242,20 @@ def test_inference_keeps_its_weights_in_order_until_they_change(driver, in_float
     assert seen == [1, 0, 1]
 
 
+@pytest.mark.full
+@on_gpu
+def test_weights_that_are_a_gradient_are_put_in_order_after_they_are_written(driver, in_float32, plans):
+    def middle(net, x):
+        own = x.detach()
+        return x + pz.kernels.conv(
+            own, pz.kernels.conv_backward_weights(own, own, (8, 8, 3, 3), padding=1), padding=1
+        )
+
+    net = between(lambda net, x: middle(net, net.own(x)), own=conv(8, 8))
+    assert_right(net, normal(3, 8, 5, 6))
+    assert plans[-1]["conv"][3] == BOTH
+
+
 def test_saved_images_of_a_loop_of_ones_own_stay_as_they_are(plans):
     with posing_as(MATRIX_GPU) as driver, driver.runtime.intercepting(DryRun()), pz.autocast(np.float16):
         y = pz.compile(between(lambda net, x: x))(noise(3, 8, 5, 6))

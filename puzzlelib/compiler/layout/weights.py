@@ -42,7 +42,7 @@ def with_weights_in_order(graph: NetGraph, target: Target) -> list[Node]:
         graph.replace([node], Node(node.primitive, reads, writes, node.position))
     sources = {job.source.slot for job in copies}
     graph.remove(*(c for c in casts if not graph.is_needed(c.writes[0]) and c.writes[0].slot not in sources))
-    return list(_with_gradients(_with_copies(graph, copies), gradients, target))
+    return list(_with_gradients(_with_copies(graph, copies, gradients), gradients, target))
 
 
 def _before_cast(graph: Graph, weight: Ref, reader: Node) -> tuple[Ref, Node | None]:
@@ -83,17 +83,17 @@ def _new_like(graph: Graph, ref: Ref) -> Ref:
     )
 
 
-def _with_copies(graph: Graph, jobs: list[_Job]) -> Iterator[Node]:
+def _with_copies(graph: Graph, jobs: list[_Job], gradients: dict[int, _Job]) -> Iterator[Node]:
     """When a copy is due, the next ones whose sources are ready share its launch."""
+    written_at = {job.result.slot: position for position, job in gradients.items()}  # by no node of the graph
+
+    def is_ready(job: _Job, position: int) -> bool:
+        writes = *(each.position for each in graph.writers(job.source)), written_at.get(job.source.slot, -1)
+        return not any(position <= each < job.position for each in writes)
+
     for node in graph.nodes():
         if jobs and jobs[0].position == node.position:
-            ready = [
-                job
-                for job in jobs
-                if not any(
-                    node.position <= each.position < job.position for each in graph.writers(job.source)
-                )
-            ]
+            ready = [job for job in jobs if is_ready(job, node.position)]
             yield _take_batch(jobs, ready, node.position)
         yield node
 
