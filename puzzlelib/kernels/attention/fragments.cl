@@ -4,6 +4,11 @@
 
 #include "include/matrix_chain.cl"
 
+#ifdef MATRIX_STAND_IN  // PoCL takes a minute to carry that many registers across the barriers
+#undef UNROLL
+#define UNROLL NO_UNROLL
+#endif
+
 // From here on, what follows from the lane is computed again for each tile.
 #undef LANE
 #define LANE (worker->id % MATRIX_LANES)

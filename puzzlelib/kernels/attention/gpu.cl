@@ -2,12 +2,6 @@
 
 #include "include/collectives.cl"
 
-// PoCL takes a minute to carry that many registers across a stand-in's barriers and calls.
-#if defined(MATRIX_STAND_IN) && PACKED == 2
-#undef UNROLL
-#define UNROLL NO_UNROLL
-#endif
-
 // Compilers would hoist every address that follows from this out of the loops, and run out of registers.
 // Mesa takes no assembly, so to it the id seems to depend on `first`, the first of the inner rows at hand.
 INLINE uint opaque_id(int first) {

@@ -7,6 +7,11 @@
 
 #include "gemm/outer_product.cl"
 
+#if NATIVE  // on a CPU only tests run this schedule, and their time goes to compiling it
+#undef EACH_K
+#define EACH_K(k, depth, sums) NO_UNROLL for (int k = 0; k < (depth); k++)
+#endif
+
 #define DEPTH 16
 #define ITEMS_ACROSS (BLOCK / 4)
 #define ITEMS_DOWN (GROUP / ITEMS_ACROSS)

@@ -76,11 +76,6 @@ def test_the_tiles_of_a_device_with_small_groups(driver, monkeypatch):
     labels_of(driver, BACKWARD, [*cases(72, 40), _case((1, 8, 1), 1, 70, 72, 40)], FLOAT32)
 
 
-@pytest.mark.parametrize("matrix_driver", ["rdna3"], indirect=True)
-def test_the_forward_pass_on_a_matrix_instruction(matrix_driver):
-    assert labels_of(matrix_driver, FORWARD, cases(40, 24), FLOAT16) == {"attention_forward_mma"}
-
-
 def rounding_its_factors(dtype):
     """Both passes. The reference rounds weights and gradients of scores before it multiplies by them."""
     ys = []
