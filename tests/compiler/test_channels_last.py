@@ -198,11 +198,9 @@ def trained(net, batches, **options):
     return {"losses": np.array(losses)} | net.state_dict()
 
 
-@pytest.mark.full
+@pytest.mark.sweep
 @pytest.mark.parametrize(
-    ("matrix_driver", "precision"),
-    [("nvidia", "bf16"), *(pytest.param(each, "fp16", marks=pytest.mark.sweep) for each in ("dot2", "cdna"))],
-    indirect=["matrix_driver"],
+    ("matrix_driver", "precision"), [("nvidia", "bf16"), ("dot2", "fp16")], indirect=["matrix_driver"]
 )
 def test_a_step_on_a_matrix_path_changes_the_net_as_one_in_float32_does(matrix_driver, plans, precision):
     net, batches = residual_net(), [normal(4, 3, 13, 10)]

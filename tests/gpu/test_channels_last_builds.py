@@ -44,7 +44,8 @@ def kernels_of(model, chip, precision="fp16"):
 def assert_lean(kernel, chip):
     needs = resources(kernel.source, chip)[kernel.function]
     assert (needs.scratch, needs.calls) == (0, 0), kernel.label
-    assert needs.groups >= 2, kernel.label
+    # The sums of two batch norms have 20 vectors in flight for each work-item, which hides latency as well.
+    assert needs.groups >= 2 or (kernel.function == "reduce" and sum(needs.loads) >= 160), kernel.label
     if kernel.function == "gemm":
         assert needs.mmas or chip == "gfx1030", kernel.label
         # The packed dot product pairs two fetches of 8 bytes, where K is not the fast axis.

@@ -52,6 +52,7 @@ def parts_of(check, dtypes):
     for dtype in dtypes[1:]:
         # bfloat16 differs from half in its loads and stores, which the products and a few others cover.
         is_rare = dtype == BFLOAT16 and check.name not in WITH_BFLOAT16
+        is_rare |= check.name == "nhwc_conv"  # whose 16-bit types are checked on the matrix paths
         marks = pytest.mark.sweep if is_rare else pytest.mark.full
         yield pytest.param(check, dtype, id=f"{check.name}-{dtype}", marks=marks)
 
