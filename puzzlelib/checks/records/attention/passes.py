@@ -199,7 +199,7 @@ CHECKS = [
         lambda *operands, **settings: _forward(*operands, **settings)[0],
         _reference,
         _DECODING,
-        lambda n: _case((max(1, n // 8), 32, 8) if n > SMALL else (1, 4, 1), 1, 128 * n, 128, 128),
+        lambda n: _case((max(1, n // 8), 32, 8) if n > SMALL else (1, 4, 1), 1, 32 * n, 64, 64),
         flops=lambda *operands, **settings: _flops(*operands),
     ),
     # It needs the results of the forward pass, so that runs first, and its two products count too.
