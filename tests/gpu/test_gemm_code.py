@@ -136,3 +136,9 @@ def test_a_spill_would_be_seen_on_nvidia():
         p[0] = kept[p[300]];
     }"""
     assert nvidia.resources(source, "sm_90")["spill"].scratch >= 1200
+
+
+def test_the_second_pass_of_many_splits_keeps_its_jobs_in_registers():
+    check = all_checks()["column_sums"]
+    kernel = dry_run(check, check.samples[0], FLOAT32, nvidia.target_for("sm_90"))[0].kernel
+    assert nvidia.resources(kernel.source, "sm_90")["column_sums"].scratch == 0

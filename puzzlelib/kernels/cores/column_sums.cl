@@ -5,6 +5,7 @@
 // Neighbours have neighbouring vectors of columns, and the members who share one take the rows in turn.
 
 #include "include/collectives.cl"
+#include "include/jobs.cl"
 
 typedef struct {
     int first_group;  // beyond the last group, in a slot without a job
@@ -18,15 +19,9 @@ typedef struct {
     Job at[JOBS];
 } Jobs;
 
-#define JOB_PARAMETERS(i) TENSOR(T, x##i), TENSOR(T, out##i),
-// The whole group takes the same branches, so on a GPU this is scalar code.
-#define TAKE_JOB(i)                                                                     \
-    if (i == 0 || jobs.at[i].first_group <= group) {                                    \
-        x = x##i, x_offset = x##i##_offset, out = out##i, out_offset = out##i##_offset; \
-        first_group = jobs.at[i].first_group, split_rows = jobs.at[i].split_rows;       \
-        rows = jobs.at[i].rows, columns = jobs.at[i].columns;                           \
-        vector_bits = jobs.at[i].vector_bits, wide = jobs.at[i].wide;                   \
-    }
+#define TAKE_JOB(i)                                                        \
+    TAKE_TENSORS(i) TAKE(first_group, i), TAKE(rows, i), TAKE(columns, i); \
+    TAKE(split_rows, i), TAKE(vector_bits, i), TAKE(wide, i);
 
 // Four loads overlap, and the additions keep the order of split_k.cl.
 #define ROW(type, ahead, mask) \
@@ -50,7 +45,7 @@ KERNEL column_sums(SLOTS(JOB_PARAMETERS) const Jobs jobs) {
     const int group = get_group_id(0), id = get_local_id(0);
     __global T *x, *out;
     long x_offset, out_offset;
-    int first_group, rows, columns, split_rows, vector_bits, wide;
+    int first_group = 0, rows = 0, columns = 0, split_rows = 0, vector_bits = 0, wide = 0;
     SLOTS(TAKE_JOB)
 
     const int width = VEC_SIZE << vector_bits, across = (columns - 1) / width + 1;

@@ -15,15 +15,10 @@ typedef struct {
     Job at[JOBS];
 } Jobs;
 
-#define JOB_PARAMETERS(i) TENSOR(T, x##i), TENSOR(T, out##i),
-// The whole group makes the same choices, so on a GPU this is scalar code. With branches, the compiler would
-// index the jobs instead, and for that copy them to memory.
-INLINE int pick(bool is_new, int new_value, int old_value) { return is_new ? new_value : old_value; }
-#define TAKE(field, i) field = pick(jobs.at[i].first_group <= group, jobs.at[i].field, field)
-#define TAKE_JOB(i)                                                                            \
-    if (i == 0 || jobs.at[i].first_group <= group)                                             \
-        x = x##i, x_offset = x##i##_offset, out = out##i, out_offset = out##i##_offset;        \
-    TAKE(first_group, i), TAKE(rows, i), TAKE(columns, i), TAKE(width_bits, i), TAKE(wide, i);
+#include "include/jobs.cl"
+
+#define TAKE_JOB(i) \
+    TAKE_TENSORS(i) TAKE(first_group, i), TAKE(rows, i), TAKE(columns, i), TAKE(width_bits, i), TAKE(wide, i);
 
 #if GPU
 #define ROUNDS_LOOP UNROLL for
