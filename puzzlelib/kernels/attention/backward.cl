@@ -1,5 +1,5 @@
-// The backward pass of flash attention, which computes the scores again. With matrix instructions (MMA), it leaves
-// dquery to backward_queries.cl.
+// The backward pass of flash attention, which computes the scores again. With matrix instructions (MMA), it
+// leaves dquery to backward_queries.cl.
 
 #define EXPECT_QUERIES(first)                                       \
     if ((first) < task.end) {                                       \
@@ -12,9 +12,10 @@
 #define INNER_QUERIES INNER_ROWS(0, QUERY, query, head_dim)
 #define INNER_DYS INNER_ROWS(1, QUERY, dy, value_dim)
 
-// A task has every `outer_splits`th key block, and sums its own part of dquery over them, so it needs no atomics.
-// If they are given, `dscores` gets [query][key] for each head, and `dpadding` their sums over a task's queries,
-// as [part][batch][key head][key]. In the tiles that a causal mask leaves out, dquery and dscores are not written.
+// A task has every `outer_splits`th key block, and sums its own part of dquery over them, so it needs no
+// atomics. If they are given, `dscores` gets [query][key] for each head, and `dpadding` their sums over a
+// task's queries, as [part][batch][key head][key]. In the tiles that a causal mask leaves out, dquery and
+// dscores are not written.
 KERNEL attention_backward(BACKWARD_INPUTS, TENSOR(real, dquery), TENSOR(T, dkey), TENSOR(T, dvalue),
                           TENSOR(real, dscores), TENSOR(real, dpadding), WORKSPACE const Problem problem) {
     SEEK_INPUTS, SEEK(dy), SEEK(delta), SEEK(dquery), SEEK(dkey), SEEK(dvalue), SEEK(dscores), SEEK(dpadding);
@@ -39,10 +40,10 @@ KERNEL attention_backward(BACKWARD_INPUTS, TENSOR(real, dquery), TENSOR(T, dkey)
             EACH_INNER_BLOCK(first, count, next) {
                 const int row = task.flat_head * problem.queries + first;
                 begin_block(worker, &problem, task, first, count);
-                Task ahead = task;
+                Task ahead = COPY_OF(task);
                 next = advance(&problem, &ahead, first + STEP);
                 {
-                    const Task task = ahead;
+                    const Task task = COPY_OF(ahead);
                     EXPECT_QUERIES(next)
                 }
                 multiply(worker, weights, keys, INNER_QUERIES);
@@ -50,7 +51,8 @@ KERNEL attention_backward(BACKWARD_INPUTS, TENSOR(real, dquery), TENSOR(T, dkey)
                 multiply(worker, gradients, values, INNER_DYS);
                 DROP(gradients);
                 EACH_ENTRY(i, v)
-                    DIFFERENTIATE(i, v, STATISTIC(0, MAXIMA(row), i, count), STATISTIC(1, INVERSE_SUMS(row), i, count),
+                    DIFFERENTIATE(i, v, STATISTIC(0, MAXIMA(row), i, count),
+                                  STATISTIC(1, INVERSE_SUMS(row), i, count),
                                   STATISTIC(2, DELTAS(row), i, count));
                 EACH_ENTRY(i, v) SETTLE(gradients[AT(i, v)]);
                 DROP(weights);
@@ -65,7 +67,8 @@ KERNEL attention_backward(BACKWARD_INPUTS, TENSOR(real, dquery), TENSOR(T, dkey)
                 accumulate(worker, dvalues, weights, INNER_DYS);
                 accumulate(worker, dkeys, gradients, INNER_QUERIES);
 #if !MMA
-                add_to_inner(worker, dquery + row_offset(problem.out[0], task, task.head, task.outer_split, first),
+                add_to_inner(worker,
+                             dquery + row_offset(problem.out[0], task, task.head, task.outer_split, first),
                              problem.out[0].row, count, block != task.outer_split, scale, gradients,
                              OUTER_ROWS(KEY, key, head_dim));
 #endif

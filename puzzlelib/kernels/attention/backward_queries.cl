@@ -1,5 +1,5 @@
-// The gradient of the queries, where backward.cl leaves it out. With matrix instructions, finding the scores a
-// third time is cheaper than adding to dquery in memory.
+// The gradient of the queries, where backward.cl leaves it out. With matrix instructions, finding the scores
+// a third time is cheaper than adding to dquery in memory.
 
 KERNEL attention_backward_queries(BACKWARD_INPUTS, TENSOR(T, dquery), WORKSPACE const Problem problem) {
     SEEK_INPUTS, SEEK(dy), SEEK(delta), SEEK(dquery);

@@ -28,7 +28,7 @@ INLINE Worker start_worker(__global real *scratch, intv *kept, const Problem *pr
 }
 
 #define DECLARE_SHARED(keys_outer) intv kept[BLOCK / 4 * VECTORS]
-#define BEGIN_WORK                                                                                    \
+#define BEGIN_WORK                                                                                        \
     Worker own = start_worker(scratch + scratch_offset + get_global_id(0) * share, kept, &problem, task), \
            *worker = &own
 
@@ -37,8 +37,9 @@ typedef __global realv *Array;
 #define ACCUMULATOR(name, columns) const Array name = take_zeros(worker, columns)
 #define AT(i, v) ((i) * VECTORS + (v))
 #define EACH_VECTOR(v) NO_UNROLL for (int v = 0; v < worker->vectors; v++)
-#define EACH_ROW(i, count) \
-    NO_UNROLL for (int top = 0; top < (count); top += 4) UNROLL for (int done = 0, i = top; done < 4; done++, i++)
+#define EACH_ROW(i, count)                               \
+    NO_UNROLL for (int top = 0; top < (count); top += 4) \
+        UNROLL for (int done = 0, i = top; done < 4; done++, i++)
 #define OUTER(v) ((v) * VEC_SIZE)
 #define FIRST_INNER 0
 #define INNER_DISTANCE(i) (i)
@@ -70,7 +71,8 @@ INLINE intv kept_bits(const Problem *problem, Task task, int inner, int outer) {
 
 INLINE void begin_block(Worker *worker, const Problem *problem, Task task, int first, int count) {
     if (problem->dropout.threshold) NO_UNROLL for (int top = 0; top < count; top += 4)
-        EACH_VECTOR(v) worker->kept[AT(top / 4, v)] = kept_bits(problem, task, first + top, task.first + OUTER(v));
+        EACH_VECTOR(v) worker->kept[AT(top / 4, v)] =
+            kept_bits(problem, task, first + top, task.first + OUTER(v));
 }
 
 INLINE Array take_zeros(Worker *worker, int rows) {

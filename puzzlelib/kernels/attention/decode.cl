@@ -1,6 +1,6 @@
-// Attention for a few queries, as in decoding, where the time goes to reading the keys and values. A task reads
-// its split of them once, for BLOCK rows: the queries of all the heads that share them. Results and statistics
-// are those of attention_forward, and there is no dropout.
+// Attention for a few queries, as in decoding, where the time goes to reading the keys and values. A task
+// reads its split of them once, for BLOCK rows: the queries of all the heads that share them. Results and
+// statistics are those of attention_forward, and there is no dropout.
 //
 // SLOTS work-items, a segment, lie side by side along a row, and take VEC_SIZE keys at a time. One work-item
 // finishes the scores of a segment and a row, and keeps their online softmax. Segments meet only at the end.
@@ -27,7 +27,7 @@
 #define VECTOR_IN(array, v) array[v]
 #define HOLD(name)
 #define FETCH_AHEAD(name, first)
-#define VECTOR_OF(name, j, v) \
+#define VECTOR_OF(name, j, v)                                                        \
     LOAD(T, name.at + MIN(first + j, name.count - 1) * name.pitch + v * VEC_SIZE, 1, \
          prefix_mask(name.columns - v * VEC_SIZE))
 #endif
@@ -44,8 +44,9 @@
 INLINE Task row_of(const Problem *problem, Task task, int r) {
     const int row = MIN(task.outer_split * BLOCK + r, problem->task_heads * problem->queries - 1);
     const int member = row / problem->queries;
-    task.head += member, task.flat_head += member, task.first = row - member * problem->queries;
-    return task;
+    Task own = COPY_OF(task);
+    own.head += member, own.flat_head += member, own.first = row - member * problem->queries;
+    return own;
 }
 
 // Of the keys from `first` on.
@@ -105,7 +106,8 @@ KERNEL attention_decode(INPUTS, TENSOR(T, y), WORKSPACE const Problem problem) {
                 real products[VEC_SIZE];
                 EACH_COMPONENT(j) {
                     realv terms = queries[r][0][slot] * VECTOR_OF(keys, j, 0);
-                    UNROLL for (int v = 1; v < VECTORS; v++) terms += queries[r][v][slot] * VECTOR_OF(keys, j, v);
+                    UNROLL for (int v = 1; v < VECTORS; v++)
+                        terms += queries[r][v][slot] * VECTOR_OF(keys, j, v);
                     products[j] = horizontal_sum(terms);
                 }
                 PARTIAL(r * SEGMENTS + segment, slot) = VLOAD(products);
@@ -118,11 +120,13 @@ KERNEL attention_decode(INPUTS, TENSOR(T, y), WORKSPACE const Problem problem) {
                     products += PARTIAL(softmax, each);
                 const realv scores =
                     scores_of(&problem, row_of(&problem, task, softmax / SEGMENTS),
-                              task.start + first + softmax % SEGMENTS * VEC_SIZE, products, scale, mask, padding);
+                              task.start + first + softmax % SEGMENTS * VEC_SIZE, products, scale, mask,
+                              padding);
                 const real new_max = greatest_component(scores, maxima[softmax]);
                 const realv own = weights[softmax] = decay(scores - new_max);
                 const real correction = corrections[softmax] = decay((realv)(maxima[softmax] - new_max)).x;
-                maxima[softmax] = new_max, totals[softmax] = totals[softmax] * correction + horizontal_sum(own);
+                maxima[softmax] = new_max;
+                totals[softmax] = totals[softmax] * correction + horizontal_sum(own);
             }
             AWAIT_GROUP;
             EACH(r, BLOCK) {
@@ -138,7 +142,8 @@ KERNEL attention_decode(INPUTS, TENSOR(T, y), WORKSPACE const Problem problem) {
             AWAIT_GROUP;
             EACH(r, BLOCK) PARTIAL(r * SEGMENTS + segment, slot) = VECTOR_IN(sums[r], v);
             AWAIT_GROUP;
-            EACH_SHARE(at, MIN(BLOCK, problem.task_heads * problem.queries - task.outer_split * BLOCK) * SLOTS) {
+            EACH_SHARE(at,
+                       MIN(BLOCK, problem.task_heads * problem.queries - task.outer_split * BLOCK) * SLOTS) {
                 const int r = at / SLOTS, column = FIRST_COLUMN(slot, v);
                 real row_max = LOWEST;
                 NO_UNROLL for (int s = 0; s < SEGMENTS; s++) row_max = MAX(row_max, maxima[r * SEGMENTS + s]);

@@ -1,5 +1,5 @@
-// Bit w of a component says whether dropout keeps the weight of `query` for key 4 * `quad` + w. That takes word
-// w of the Philox counter (quad, the query's number among all heads, stream), on every schedule.
+// Bit w of a component says whether dropout keeps the weight of `query` for key 4 * `quad` + w. That takes
+// word w of the Philox counter (quad, the query's number among all heads, stream), on every schedule.
 INLINE intv draw_quad(const Problem *problem, Task task, intv quad, intv query) {
     const WeightDropout *dropout = &problem->dropout;
     uintv word[4];

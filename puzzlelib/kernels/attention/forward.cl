@@ -1,5 +1,5 @@
-// The forward pass of flash attention. The softmax is online: relative to the maximum so far, with a correction
-// of what was accumulated whenever that rises.
+// The forward pass of flash attention. The softmax is online: relative to the maximum so far, with a
+// correction of what was accumulated whenever that rises.
 
 KERNEL attention_forward(INPUTS, TENSOR(T, y), WORKSPACE const Problem problem) {
     SEEK_INPUTS, SEEK(y);
@@ -33,7 +33,8 @@ KERNEL attention_forward(INPUTS, TENSOR(T, y), WORKSPACE const Problem problem) 
             accumulate(worker, output, weights, INNER_VALUES);
         }
 
-        __global real *row = statistics + 2 * task.inner_split * ALL_QUERIES + task.flat_head * problem.queries;
+        __global real *row =
+            statistics + 2 * task.inner_split * ALL_QUERIES + task.flat_head * problem.queries;
         EACH_VECTOR(v) {
             const realv sum = sum_over_inner(worker, row_sum[v]), inverse = sum == ZERO ? ZERO : ONE / sum;
             const uint valid = IS_LEADER && task.column == 0 ? prefix_mask(task.count - OUTER(v)) : 0;

@@ -1,6 +1,6 @@
-// Flash attention on matrix instructions. Each sub-group holds 16 outer rows in its registers, as fragments, and
-// a tile never leaves them either. Inner rows lie in local memory as they are stored, padded to DEPTH columns,
-// and the next are fetched while these are multiplied. VEC_SIZE is 1.
+// Flash attention on matrix instructions. Each sub-group holds 16 outer rows in its registers, as fragments,
+// and a tile never leaves them either. Inner rows lie in local memory as they are stored, padded to DEPTH
+// columns, and the next are fetched while these are multiplied. VEC_SIZE is 1.
 
 #include "include/matrix_chain.cl"
 
@@ -38,12 +38,14 @@ typedef struct {
     Piece next[2][FETCHES(STEP)];
 } Worker;
 
-#define DECLARE_SHARED(keys_outer)                     \
+#define DECLARE_SHARED(keys_outer)                      \
     __local uint4 shared[MAX(2 * STEP, BLOCK) * PITCH]; \
-    __local realv reduced[GROUP];                      \
-    __local Notes notes;                               \
+    __local realv reduced[GROUP];                       \
+    __local Notes notes;                                \
     DECLARE_EXCHANGE(exchange)
-#define BEGIN_WORK Worker own = {shared, reduced, exchange, &notes, WIDTH < DEPTH ? task.column : 0, opaque_id(task.first)}, *worker = &own
+#define BEGIN_WORK                                                                                           \
+    Worker own = {shared, reduced, exchange, &notes, WIDTH < DEPTH ? task.column : 0, opaque_id(task.first)},\
+           *worker = &own
 
 // Four work-items move 64 bytes of a row. The next four are four rows on, in the other half of the banks.
 #define EACH_PIECE(f, rows)                                                                                  \
@@ -51,8 +53,9 @@ typedef struct {
 #define PIECE_ROW(rows) ((place / 4 % (rows) & ~7u) + place / 4 % 2 * 4 + place / 8 % 4)
 #define PIECE_CHUNK(rows) (place / (4 * (rows)) * 4 + place % 4)
 #define HAS_PIECE(rows) ((rows) * DEPTH / 8 % GROUP == 0 || place < (rows) * DEPTH / 8)
-#define FETCH_ROWS(to, from, rows) \
-    EITHER_WIDTH(are_aligned(from), EACH_PIECE(f, rows) to[f] = fetch_piece(from, PIECE_ROW(rows), 8 * PIECE_CHUNK(rows), is_wide))
+#define FETCH_ROWS(to, from, rows)                              \
+    EITHER_WIDTH(are_aligned(from), EACH_PIECE(f, rows) to[f] = \
+        fetch_piece(from, PIECE_ROW(rows), 8 * PIECE_CHUNK(rows), is_wide))
 
 // RDNA3's fragments take twice the registers, so of a wide head each half of the wave keeps its half.
 #if defined(RDNA3_MATRIX) && DEPTH > 64
@@ -82,7 +85,8 @@ INLINE void load_outer(const Worker *worker, Held *outer, Rows rows) {
     FETCH_ROWS(pieces, rows, BLOCK)
     barrier(CLK_LOCAL_MEM_FENCE);
     EACH_PIECE(f, BLOCK)
-        worker->shared[PIECE_ROW(BLOCK) * PITCH + PIECE_CHUNK(BLOCK)] = cut_off(pieces[f], rows.columns - 8 * PIECE_CHUNK(BLOCK));
+        worker->shared[PIECE_ROW(BLOCK) * PITCH + PIECE_CHUNK(BLOCK)] =
+            cut_off(pieces[f], rows.columns - 8 * PIECE_CHUNK(BLOCK));
     barrier(CLK_LOCAL_MEM_FENCE);
 #define OUTER_CHUNK(line, chunk) (worker->shared + (WAVE * 16 + (line)) * PITCH + (chunk) + 2 * k)
     EACH_FRAGMENT(k, DEPTH / 16) outer[k] = HOLD(OUTER_CHUNK, worker->exchange);
@@ -91,7 +95,9 @@ INLINE void load_outer(const Worker *worker, Held *outer, Rows rows) {
 typedef const __local uint4 *Inner;
 #define inner_rows(worker, which, rows) (worker->shared + (which) * STEP * PITCH)
 
-INLINE void expect_inner(Worker *worker, const int which, Rows rows) { FETCH_ROWS(worker->next[which], rows, STEP) }
+INLINE void expect_inner(Worker *worker, const int which, Rows rows) {
+    FETCH_ROWS(worker->next[which], rows, STEP)
+}
 
 INLINE void begin_block(Worker *worker, const Problem *problem, Task task, int first, int count) {
     worker->id = opaque_id(first);
@@ -122,9 +128,11 @@ INLINE void accumulate(const Worker *worker, Array sums, Array tile, Inner inner
         const Fragment held = held_from_sums(SUMS_AT(tile, f), worker->exchange);
         EACH_FRAGMENT(c, WIDTH / 32) {
             Fragment pair[2];
-            load_transposed(pair, inner + worker->column / 8 + (16 * f * PITCH + 4 * c), PITCH, worker->exchange);
+            load_transposed(pair, inner + worker->column / 8 + (16 * f * PITCH + 4 * c), PITCH,
+                            worker->exchange);
             EACH_FRAGMENT(j, 2)
-                SET_SUMS(sums, 2 * c + j, multiply_held(held, pair[j], SUMS_AT(sums, 2 * c + j), worker->exchange));
+                SET_SUMS(sums, 2 * c + j,
+                         multiply_held(held, pair[j], SUMS_AT(sums, 2 * c + j), worker->exchange));
             LIMIT_READ_AHEAD;
         }
     }

@@ -1,4 +1,5 @@
-// What the GPU's schedules of flash attention, items.cl and fragments.cl, have in common. A group runs one task.
+// What the GPU's schedules of flash attention, items.cl and fragments.cl, have in common. A group runs one
+// task.
 
 #include "include/collectives.cl"
 
@@ -21,7 +22,8 @@ INLINE uint opaque_id(int first) {
 #define SETTLE(value) (void)0
 #endif
 
-// exp(x) for x <= 0. AMD's and NVIDIA's instructions are within 2 units in the last place, but for subnormals.
+// exp(x) for x <= 0. AMD's and NVIDIA's instructions are within 2 units in the last place, but for
+// subnormals.
 INLINE float power_of_two(float x) {
 #if defined(__AMDGCN__) && __clang_major__ >= 17
     return __builtin_amdgcn_exp2f(x);
@@ -50,13 +52,15 @@ typedef struct {
 
 INLINE void draw_dropout(__local Notes *notes, const Problem *problem, Task task, int first) {
     const int queries = task.keys_outer ? STEP : BLOCK;
-    const int first_key = task.keys_outer ? task.first : first, first_query = task.keys_outer ? first : task.first;
+    const int first_key = task.keys_outer ? task.first : first;
+    const int first_query = task.keys_outer ? first : task.first;
     NO_UNROLL for (int at = opaque_id(first); at < BLOCK * STEP / 16; at += GROUP) {
         int bits = 0;
         NO_UNROLL for (int done = 0; done < 4; done += VEC_SIZE) {
             const intv quad = done + COMPONENT, query = (intv)(first_query + at % queries);
             int each[VEC_SIZE];
-            VSTORE(draw_quad(problem, task, first_key / 4 + at / queries * 4 + quad, query) << 4 * quad, each);
+            VSTORE(draw_quad(problem, task, first_key / 4 + at / queries * 4 + quad, query) << 4 * quad,
+                   each);
             EACH(i, VEC_SIZE) bits |= each[i];
         }
         notes->kept[at] = bits;
@@ -64,8 +68,10 @@ INLINE void draw_dropout(__local Notes *notes, const Problem *problem, Task task
 }
 
 // `inner` + `distance` is a row of the tile, and the two do not carry into the next 16.
-INLINE intv is_kept(const __local Notes *notes, bool keys_outer, uint inner, const uint distance, uint outer) {
-    if (keys_outer) return (intv)((notes->kept + outer / 16 * STEP + inner)[distance] >> outer % 16) >> COMPONENT & 1;
+INLINE intv is_kept(const __local Notes *notes, bool keys_outer, uint inner, const uint distance,
+                    uint outer) {
+    if (keys_outer)
+        return (intv)((notes->kept + outer / 16 * STEP + inner)[distance] >> outer % 16) >> COMPONENT & 1;
     const intv bits = VLOAD(notes->kept + inner / 16 * BLOCK + outer + distance / 16 * BLOCK);
     return bits >> (int)(inner % 16) & 1 << distance % 16;
 }
@@ -75,7 +81,8 @@ INLINE intv is_kept(const __local Notes *notes, bool keys_outer, uint inner, con
     worker->statistics[which] = (from)[MIN((int)(get_local_id(0) % STEP), (count) - 1)]
 #define STATISTIC(which, from, i, count) (worker->notes->statistics[which] + FIRST_INNER)[INNER_DISTANCE(i)]
 
-INLINE void take_notes(__local Notes *notes, const real *statistics, const Problem *problem, Task task, int first) {
+INLINE void take_notes(__local Notes *notes, const real *statistics, const Problem *problem, Task task,
+                       int first) {
     if (task.keys_outer && get_local_id(0) < STEP)
         EACH(which, 3) notes->statistics[which][get_local_id(0)] = statistics[which];
     if (problem->dropout.threshold) draw_dropout(notes, problem, task, first);
@@ -90,10 +97,10 @@ typedef realv *Array;
     EACH(c, OWN_COLUMNS * VECTORS) name[c] = ZERO
 #define rescale(sums, columns, v, factor) EACH(c, OWN_COLUMNS) sums[AT(c, v)] *= (factor)
 
-#define DEFINE_OVER_INNER(name, combine, members, spacing)                                  \
-    INLINE realv name(const Worker *worker, realv value) {                                  \
+#define DEFINE_OVER_INNER(name, combine, members, spacing)                                 \
+    INLINE realv name(const Worker *worker, realv value) {                                 \
         GROUP_ALL_REDUCE(realv, PLAIN, combine, value, members, spacing, worker->reduced); \
-        release_shared(members, spacing);                                                   \
-        return value;                                                                       \
+        release_shared(members, spacing);                                                  \
+        return value;                                                                      \
     }
 #define GREATER fmax

@@ -1,7 +1,7 @@
-// Flash attention on the GEMM core's outer products. Each work-item has a vector of 4 outer rows, and of those
-// OWN_ROWS rows of a tile and OWN_COLUMNS columns of an accumulator, in fours. The operands of a product pass
-// through local memory in panels of DEPTH words along K, and the next is fetched while this one is multiplied.
-// Tiles are square.
+// Flash attention on the GEMM core's outer products. Each work-item has a vector of 4 outer rows, and of
+// those OWN_ROWS rows of a tile and OWN_COLUMNS columns of an accumulator, in fours. The operands of a
+// product pass through local memory in panels of DEPTH words along K, and the next is fetched while this one
+// is multiplied. Tiles are square.
 //
 // Every function here that uses `shared` ends with a barrier, so the next finds it free.
 
@@ -29,7 +29,8 @@
 #define IS_LEADER (DOWN == 0)
 
 // Above 128 registers GCN has one wavefront on each SIMD, and its compiler would take a few more than that.
-#if defined(__AMDGCN__) && (defined(__GFX8__) || defined(__gfx900__) || defined(__gfx906__)) && WIDTH == 64 && BLOCK == 64
+#if defined(__AMDGCN__) && (defined(__GFX8__) || defined(__gfx900__) || defined(__gfx906__)) \
+    && WIDTH == 64 && BLOCK == 64
 #undef KERNEL
 #define KERNEL __attribute__((amdgpu_waves_per_eu(2))) KERNEL_OF(GROUP)
 #endif
@@ -48,8 +49,9 @@ typedef struct {
 } Worker;
 
 // The forward pass hands a tile on a part at a time, and the backward pass also all of it, transposed.
-#define DECLARE_SHARED(keys_outer)                                                                     \
-    __local wordv shared[MAX(2 * DEPTH * PITCH, PANEL_VECTORS + (keys_outer ? BLOCK / PACKED : QUAD_DEPTH) * PITCH)]; \
+#define DECLARE_SHARED(keys_outer)                                                                 \
+    __local wordv shared[MAX(2 * DEPTH * PITCH,                                                    \
+                             PANEL_VECTORS + (keys_outer ? BLOCK / PACKED : QUAD_DEPTH) * PITCH)]; \
     __local Notes notes
 #define BEGIN_WORK \
     Worker own = {shared, (__local realv *)shared, &notes, task.column, opaque_id(task.first)}, *worker = &own
@@ -85,14 +87,17 @@ INLINE void multiply(const Worker *worker, Array tile, Outer outer, Inner inner)
     // 32 neighbours take two pieces of 16 rows, and write to different banks.
     const uint id = worker->id, row = id / 2 % 16 + id / 64 * 16, piece = id % 2 + id / 32 % 2 * 2;
     Piece outer_next[ROW_FETCHES], inner_next[ROW_FETCHES];
-#define FETCH_ROWS(side, k) side##_next[f] = fetch_piece(side, row + f * (GROUP / 4), k + piece * PIECE, is_wide)
-#define FETCH_BOTH(k) \
-    EITHER_WIDTH(are_aligned(outer) & are_aligned(inner), EACH(f, ROW_FETCHES) (FETCH_ROWS(outer, k), FETCH_ROWS(inner, k)))
+#define FETCH_ROWS(side, k) side##_next[f] = \
+    fetch_piece(side, row + f * (GROUP / 4), k + piece * PIECE, is_wide)
+#define FETCH_BOTH(k)                                     \
+    EITHER_WIDTH(are_aligned(outer) & are_aligned(inner), \
+                 EACH(f, ROW_FETCHES) (FETCH_ROWS(outer, k), FETCH_ROWS(inner, k)))
     FETCH_BOTH(0)
     EACH(i, OWN_ROWS) tile[i] = ZERO;
     NO_UNROLL for (int column = 0;;) {
         if (column + 4 * PIECE > inner.columns)
-            EACH(f, ROW_FETCHES) outer_next[f] = cut_off(outer_next[f], inner.columns - column - piece * PIECE);
+            EACH(f, ROW_FETCHES) outer_next[f] =
+                cut_off(outer_next[f], inner.columns - column - piece * PIECE);
         EACH(f, ROW_FETCHES) {
             const uint at = 16 * piece * PITCH + row + f * (GROUP / 4);
             store_transposed((__local word *)outer_panel + at, outer_next[f]);
@@ -127,8 +132,8 @@ INLINE realv component_of_each(const realv *four, int i) {
 #define SLOTS (WIDTH / PIECE)  // work-items along a row of a panel
 #define PANEL_FETCHES CEIL_DIV(DEPTH * SLOTS, GROUP)
 
-// sums += transposed `rows` · tile. If `transposed`, `rows` are outer rows, the components of `sums` are inner
-// rows, and neighbouring work-items have neighbouring columns.
+// sums += transposed `rows` · tile. If `transposed`, `rows` are outer rows, the components of `sums` are
+// inner rows, and neighbouring work-items have neighbouring columns.
 INLINE void sum_rows(const Worker *worker, Array sums, Array tile, Rows rows, const bool transposed) {
     __local wordv *panel = worker->shared, *factors = panel + PANEL_VECTORS;
     const uint id = worker->id, slot = id % SLOTS, top = id / SLOTS;
@@ -142,7 +147,8 @@ INLINE void sum_rows(const Worker *worker, Array sums, Array tile, Rows rows, co
         realv turned[4];
         EACH(i, 4) turned[i] = component_of_each(tile + 4 * quad, i);
         EACH(w, 4 / PACKED)
-            factors[(ACROSS * (4 / PACKED) + w) * PITCH + quad * ITEMS_DOWN + DOWN] = word_of(turned + w * PACKED);
+            factors[(ACROSS * (4 / PACKED) + w) * PITCH + quad * ITEMS_DOWN + DOWN] =
+                word_of(turned + w * PACKED);
     }
     NO_UNROLL for (uint depth = 0;;) {
         if (!transposed) EACH(quad, OWN_ROWS / 4) if (depth == quad * QUAD_DEPTH) EACH(w, 4 / PACKED)
@@ -193,9 +199,11 @@ INLINE void add_to_inner(const Worker *worker, __global real *out, int pitch, in
             realv before[4];
             EACH(i, 4) before[i] = ZERO;
             if (adds) EACH(i, 4)
-                before[i] = VECTOR_AT(out + (MIN(top + i, count - 1) * pitch + MIN(column, outer.columns - 4)));
+                before[i] = VECTOR_AT(out +
+                    (MIN(top + i, count - 1) * pitch + MIN(column, outer.columns - 4)));
             EACH(i, 4) if (top + i < count && column < outer.columns)
-                SET_VECTOR(out + ((top + i) * pitch + column), before[i] + scale * component_of_each(sums + 4 * quad, i));
+                SET_VECTOR(out + ((top + i) * pitch + column),
+                           before[i] + scale * component_of_each(sums + 4 * quad, i));
         } else NO_UNROLL for (int i = 0; i < 4 && top + i < count; i += 1 + UNSEEN_ZERO) {
             __global real *at = out + ((top + i) * pitch + column);
             const uint valid = prefix_mask(outer.columns - column);

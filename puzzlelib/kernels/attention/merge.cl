@@ -18,7 +18,8 @@ KERNEL attention_merge(TENSOR(T, stored_parts), TENSOR(real, real_parts), TENSOR
     const int slot = divmod(&rest, merge.slots), row = rest, stride = merge.slots.value * VEC_SIZE;
     if (row >= merge.all_rows) return;
     const int row_in_head = divmod(&rest, merge.rows);
-    const int parts = merge.stagger ? MIN(merge.parts, (row_in_head + merge.lead) / merge.stagger + 1) : merge.parts;
+    const int parts = merge.stagger ? MIN(merge.parts, (row_in_head + merge.lead) / merge.stagger + 1)
+        : merge.parts;
     out += row_in_head * merge.out.row;
     out += divmod(&rest, merge.heads) * merge.out.head;
     out += rest * merge.out.batch;
@@ -31,10 +32,12 @@ KERNEL attention_merge(TENSOR(T, stored_parts), TENSOR(real, real_parts), TENSOR
             realv partial[AT_ONCE];
             real own_max[AT_ONCE], own_inverse[AT_ONCE];
             EACH(p, AT_ONCE) {
-                const int part = MIN(first + p, parts - 1), at = (part * merge.all_rows + row) * merge.columns + column;
+                const int part = MIN(first + p, parts - 1);
+                const int at = (part * merge.all_rows + row) * merge.columns + column;
                 own_max[p] = statistics ? part_statistics[2 * part * merge.all_rows + row] : 0;
                 own_inverse[p] = statistics ? part_statistics[(2 * part + 1) * merge.all_rows + row] : 1;
-                partial[p] = real_parts ? LOAD(real, real_parts + at, 1, valid) : LOAD(T, stored_parts + at, 1, valid);
+                partial[p] = real_parts ? LOAD(real, real_parts + at, 1, valid)
+                    : LOAD(T, stored_parts + at, 1, valid);
             }
             EACH(p, AT_ONCE) if (first + p < parts && own_inverse[p] != 0) {
                 realv correction = ONE, weight = ONE;

@@ -23,7 +23,9 @@ typedef CAT(Bits, PIECE) Piece;
         statement;                           \
     }
 
-INLINE bool are_aligned(Rows rows) { return IS_ALIGNED((size_t)rows.at | rows.pitch * sizeof(stored), PIECE); }
+INLINE bool are_aligned(Rows rows) {
+    return IS_ALIGNED((size_t)rows.at | rows.pitch * sizeof(stored), PIECE);
+}
 
 INLINE Piece fetch_piece(Rows rows, int row, int column, const bool is_wide) {
     const __global stored *from = (const __global stored *)rows.at;
@@ -52,6 +54,7 @@ INLINE Piece cut_off(Piece piece, int left) {
     const int4 low = (int4)(0, 2, 4, 6);
     return piece & (as_uint4(low < left) >> 16 | as_uint4(low + 1 < left) << 16);
 #else
-    return (Piece)(left > 0 ? piece.x : 0, left > 1 ? piece.y : 0, left > 2 ? piece.z : 0, left > 3 ? piece.w : 0);
+    return (Piece)(left > 0 ? piece.x : 0, left > 1 ? piece.y : 0, left > 2 ? piece.z : 0,
+                   left > 3 ? piece.w : 0);
 #endif
 }

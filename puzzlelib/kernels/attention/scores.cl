@@ -6,8 +6,8 @@
 #define INNER(i) (FIRST_INNER + INNER_DISTANCE(i))
 #define EACH_ENTRY(i, v) EACH_VECTOR(v) EACH_ROW(i, count)
 
-INLINE void add_masks(const Worker *worker, const Problem *problem, Task task, Array tile, int first, int count,
-                      const __global real *mask, const __global real *padding) {
+INLINE void add_masks(const Worker *worker, const Problem *problem, Task task, Array tile, int first,
+                      int count, const __global real *mask, const __global real *padding) {
     NO_UNROLL for (int m = 0; m < 2; m += 1 + UNSEEN_ZERO) {
         const __global real *at = m ? padding : mask;
         if (at) EACH_VECTOR(v) {
@@ -34,19 +34,21 @@ INLINE void hide(const Worker *worker, const Problem *problem, Task task, Array 
         earliest -= FIRST_INNER, latest -= FIRST_INNER;
         EACH_ROW(i, count) {
             const realintv distance = (realintv)(INNER_DISTANCE(i));
-            tile[AT(i, v)] = (distance < earliest) | (distance > latest) ? (realv)(-INFINITY) : tile[AT(i, v)];
+            tile[AT(i, v)] = (distance < earliest) | (distance > latest) ? (realv)(-INFINITY)
+                : tile[AT(i, v)];
         }
     }
 }
 
 // From the products of the inner rows from `first` on. Each pass gets the same bits.
-INLINE void make_scores(const Worker *worker, const Problem *problem, Task task, Array tile, int first, int count,
-                        real scale, const __global real *mask, const __global real *padding) {
+INLINE void make_scores(const Worker *worker, const Problem *problem, Task task, Array tile, int first,
+                        int count, real scale, const __global real *mask, const __global real *padding) {
     EACH_ENTRY(i, v) tile[AT(i, v)] *= scale;
     if (mask || padding) add_masks(worker, problem, task, tile, first, count, mask, padding);
     const int lead = task.keys_outer ? task.first + BLOCK - first : first + STEP - task.first;  // of the keys
     const bool is_ragged = count < STEP || (task.keys_outer && task.count < BLOCK);
-    if (is_ragged || (problem->causal && lead - 1 > problem->causal_offset)) hide(worker, problem, task, tile, first, count);
+    if (is_ragged || (problem->causal && lead - 1 > problem->causal_offset))
+        hide(worker, problem, task, tile, first, count);
 }
 
 INLINE void drop(const Worker *worker, const Problem *problem, Task task, Array tile, int count) {
@@ -58,7 +60,8 @@ INLINE void drop(const Worker *worker, const Problem *problem, Task task, Array 
 #define DROP(tile) drop(worker, &problem, task, tile, count)
 
 #define OUTER_ROWS(KIND, p, columns) KIND##_ROWS(p, task.first, task.count, columns)
-#define RESULT_ROWS(p, index, head, part, columns) ROWS(p, out[index], head, part, task.first, task.count, columns)
+#define RESULT_ROWS(p, index, head, part, columns) \
+    ROWS(p, out[index], head, part, task.first, task.count, columns)
 #define COUNT_FROM(first) MIN(STEP, task.end - (first))
 #define EACH_INNER_BLOCK(first, count, next) \
     int first = task.start;                  \

@@ -1,12 +1,12 @@
 // What the kernels of attention and their schedules have in common.
 //
-// Scores are computed in tiles of BLOCK outer rows by STEP inner rows. The outer block stays, while the inner loop
-// goes through the rows of the other kind. Queries are outer in the forward pass, and keys in the backward pass.
-// Outer rows lie along the components of vectors, so no sum crosses components. A schedule (cpu.cl, or gpu.cl
-// with items.cl or fragments.cl) provides
-//   DECLARE_SHARED, BEGIN_WORK       the top of a kernel, and the start of an outer block, which declares `worker`
+// Scores are computed in tiles of BLOCK outer rows by STEP inner rows. The outer block stays, while the inner
+// loop goes through the rows of the other kind. Queries are outer in the forward pass, and keys in the
+// backward pass. Outer rows lie along the components of vectors, so no sum crosses components. A schedule
+// (cpu.cl, or gpu.cl with items.cl or fragments.cl) provides
+//   DECLARE_SHARED, BEGIN_WORK       the top of a kernel; the start of an outer block, with `worker`
 //   expect_inner, EXPECT_STATISTIC   what the next tile will read
-//   begin_block                      the start of a tile. Then inner_rows and STATISTIC give what was expected
+//   begin_block                      starts a tile. inner_rows and STATISTIC then give what was expected
 //   TILE(name)                       an [inner][outer] array, indexed by AT(i, v)
 //   ACCUMULATOR(name, columns)       a [column][outer] array of zeros
 //   EACH_VECTOR(v), OUTER(v)         this work-item's vectors, and the outer row in component 0 of each
@@ -21,7 +21,8 @@
 
 #include "include/decay.cl"
 
-// The frame of a kernel, which has WORKSPACE among its parameters. On a CPU, a worker for each core draws tasks.
+// The frame of a kernel, which has WORKSPACE among its parameters. On a CPU, a worker for each core draws
+// tasks.
 #if GPU
 #define WORKSPACE
 #define EACH_TASK(index) const int index = GROUP_ID;
@@ -83,6 +84,11 @@ typedef struct {
     int start, end;    // inner rows
 } Task;
 
+// An initializer, since Mesa loses the stores to a struct that was copied whole.
+#define COPY_OF(t)                                                                                       \
+    {t.batch, t.key_head, t.head_split, t.head, t.flat_head, t.heads_left, t.outer_split, t.inner_split, \
+     t.column, t.keys_outer, t.first, t.count, t.start, t.end}
+
 INLINE Task find_task(const Problem *problem, int index, bool keys_outer) {
     Task task;
     task.keys_outer = keys_outer;
@@ -112,7 +118,8 @@ INLINE void move_to_block(const Problem *problem, Task *task, int block) {
         task->end = MIN(task->end, task->first + task->count + problem->causal_offset);
 }
 
-// The inner row that follows: `next`, or the start in the task's next head. After the last, it has its first again.
+// The inner row that follows: `next`, or the start in the task's next head. After the last, it has its first
+// again.
 INLINE int advance(const Problem *problem, Task *task, int next) {
     if (next < task->end) return next;
     const bool is_last = task->heads_left == 0;
@@ -131,8 +138,9 @@ INLINE int row_offset(Strides strides, Task task, int head, int part, int row) {
     return part * strides.part + task.batch * strides.batch + head * strides.head + row * strides.row;
 }
 
-#define ROWS(p, strides, head, part, first, count, columns) \
-    ((Rows){p + row_offset(problem.strides, task, head, part, first), problem.strides.row, count, problem.columns})
+#define ROWS(p, strides, head, part, first, count, columns)                                       \
+    ((Rows){p + row_offset(problem.strides, task, head, part, first), problem.strides.row, count, \
+     problem.columns})
 #define QUERY_ROWS(p, first, count, columns) ROWS(p, p, task.head, 0, first, count, columns)
 #define KEY_ROWS(p, first, count, columns) ROWS(p, p, task.key_head, 0, first, count, columns)
 

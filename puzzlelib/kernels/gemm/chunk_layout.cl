@@ -1,6 +1,6 @@
-// For stage.cl: a tile as [k / 4][mn][k % 4], whose vectors are the chunks of include/matrix.cl. Here k counts
-// words. The chunks of 8 neighbouring lines fill all banks, in any order. They are swizzled among themselves,
-// which spreads the writes too, and needs no padding.
+// For stage.cl: a tile as [k / 4][mn][k % 4], whose vectors are the chunks of include/matrix.cl. Here k
+// counts words. The chunks of 8 neighbouring lines fill all banks, in any order. They are swizzled among
+// themselves, which spreads the writes too, and needs no padding.
 //
 // The work-item `id` has the pieces at (FIRST_K + j * K_STRIDE, FIRST_MN + i * MN_STRIDE).
 

@@ -7,7 +7,7 @@
 //   NAME_layout                       its parameters
 //   NAME_locate_fast, _locate_slow    GPU: an index inside the matrix as a NAME_cursor
 //   NAME_set                          GPU: assigns a cursor
-//   NAME_has                          GPU: whether the element at two cursors is stored, and not a 0 of padding
+//   NAME_has                          GPU: whether the element at two cursors is stored, and is no padding
 //   NAME_address                      GPU: where it then lies, as the first of A_WIDTH or B_WIDTH neighbours
 //   NAME_pack                         CPU: copies a Block
 //
@@ -30,15 +30,16 @@ typedef struct {
 
 #define BAND 8u  // tiles along M
 
-// Neighbouring tasks share their part of B. A GPU runs hundreds at once, so there they go through the tiles in
-// bands, and find both operands in the cache.
+// Neighbouring tasks share their part of B. A GPU runs hundreds at once, so there they go through the tiles
+// in bands, and find both operands in the cache.
 INLINE Task find_task(const Problem *problem, int index) {
     Task task = {0};
     uint down = divmod(&index, problem->tiles_m), across = divmod(&index, problem->tiles_n);
     if (GPU) {
         const uint tile = across * problem->tiles_m.value + down;
         const uint top = quotient(tile / BAND, problem->tiles_n) * BAND;
-        const uint height = MIN(BAND, problem->tiles_m.value - top), rest = tile - top * problem->tiles_n.value;
+        const uint height = MIN(BAND, problem->tiles_m.value - top);
+        const uint rest = tile - top * problem->tiles_n.value;
         across = rest / height, down = top + (rest - across * height);
     }
     task.row = down * problem->tile_m, task.column = across * problem->tile_n;
@@ -110,7 +111,9 @@ INLINE realv column_bias(const Epilogue *e, int column, uint mask) {
     return COLUMN_BIAS ? LOAD(T, e->bias + column, 1, mask) : ZERO;
 }
 
-INLINE int offset_of_row(const Epilogue *e, int place) { return CHANNELS_LAST ? place : place * e->row_stride; }
+INLINE int offset_of_row(const Epilogue *e, int place) {
+    return CHANNELS_LAST ? place : place * e->row_stride;
+}
 
 INLINE realv with_bias(const Epilogue *e, realv sum, realv bias) {
     const realv scaled = e->alpha * sum;

@@ -1,7 +1,7 @@
 // GPU: the inner loop on matrix instructions. tile.cl states what an inner loop provides.
 //
-// A block is the part of the tile in which each work-item has 4 x 4 results. Each sub-group sums an equal share
-// of every block. So the sums can go to their work-items a block at a time, and need no second set of
+// A block is the part of the tile in which each work-item has 4 x 4 results. Each sub-group sums an equal
+// share of every block. So the sums can go to their work-items a block at a time, and need no second set of
 // registers, and every family has the same coalesced epilogue.
 
 #include "include/matrix.cl"
@@ -25,9 +25,9 @@ typedef Sums Accumulator[FRAGMENTS_M][FRAGMENTS_N];
 INLINE void clear(Accumulator sums) { EACH(i, FRAGMENTS_M) EACH(j, FRAGMENTS_N) sums[i][j] = (Sums)(0); }
 
 // Of the constant `distance`, as much as the swizzle allows goes into the instruction's offset.
-#define CHUNK_OF(side, tile, first, distance, chunk)                                           \
-    (tile + side##_vector_at(k + 4 * (chunk), (first) + (distance) % side##_PERIOD) + (distance) / \
-     side##_PERIOD * side##_PERIOD)
+#define CHUNK_OF(side, tile, first, distance, chunk)                                               \
+    (tile + side##_vector_at(k + 4 * (chunk), (first) + (distance) % side##_PERIOD) +              \
+     (distance) / side##_PERIOD * side##_PERIOD)
 #define A_CHUNK(line, chunk) CHUNK_OF(A, a, FIRST_ROW + line, i / SHARE_M * BLOCK_M + i % SHARE_M * 16, chunk)
 #define B_CHUNK(line, chunk) \
     CHUNK_OF(B, b, FIRST_COLUMN + line, j / SHARE_N * BLOCK_N + j % SHARE_N * 16, chunk)
@@ -54,7 +54,8 @@ INLINE void collect(realv sum[ITEM_M][VECTORS], Accumulator sums, __local wordv 
         EACH(i, SHARE_M) EACH(j, SHARE_N) {
             float each[MATRIX_SUMS];
             CAT(vstore, MATRIX_SUMS)(sums[quad * SHARE_M + i][v * SHARE_N + j], 0, each);
-            EACH(s, MATRIX_SUMS) share[(16 * i + SUM_ROW(s)) * HANDOVER_PITCH + 16 * j + SUM_COLUMN(s)] = each[s];
+            EACH(s, MATRIX_SUMS)
+                share[(16 * i + SUM_ROW(s)) * HANDOVER_PITCH + 16 * j + SUM_COLUMN(s)] = each[s];
         }
         barrier(CLK_LOCAL_MEM_FENCE);
         EACH(i, 4) sum[4 * quad + i][v] = own[i * (HANDOVER_PITCH / 4)];

@@ -1,5 +1,5 @@
-// GPU: the loader of a matrix whose rows are looked up in a list. If it HAS_GAPS, -1 there stands for a row of
-// zeros. core.cl states what a loader provides.
+// GPU: the loader of a matrix whose rows are looked up in a list. If it HAS_GAPS, -1 there stands for a row
+// of zeros. core.cl states what a loader provides.
 
 typedef struct {
     const __global int *list;

@@ -25,7 +25,8 @@ INLINE bool is_aligned(const Output *output, const Destination *d, int offset) {
     int strides = CHANNELS_LAST ? 0 : d->row_stride;
     EACH(i, CHANNELS_LAST * (DIGITS + 1)) strides |= d->strides[i];
     const __global T *out = output->out + offset;
-    return IS_ALIGNED(out, 4) & IS_ALIGNED(out + strides, 4) & IS_ALIGNED(HAS_SIDE ? output->side + offset : out, 4) &
+    return IS_ALIGNED(out, 4) & IS_ALIGNED(out + strides, 4) &
+           IS_ALIGNED(HAS_SIDE ? output->side + offset : out, 4) &
            IS_ALIGNED(KEEPS_PLAIN ? output->plain + offset : out, 4);
 }
 
@@ -52,7 +53,8 @@ INLINE void store_vector(const Epilogue *epilogue, const Problem *problem, const
             realv values[AT_ONCE], sides[AT_ONCE];
             EACH(j, AT_ONCE) {
                 const int i = part * AT_ONCE + j;  // past the edge, it reads the first of these rows again
-                offsets[j] = j == 0 || ROW_OF(i) < rows ? first + offset_of_row(epilogue, PLACE_OF(i)) : offsets[0];
+                offsets[j] = j == 0 || ROW_OF(i) < rows ? first + offset_of_row(epilogue, PLACE_OF(i))
+                    : offsets[0];
                 values[j] = with_bias(epilogue, sum[i][v], row_biases[i] + biases);
                 if (ACCUMULATE) values[j] += epilogue->beta * LOAD_FOUR(output->out + offsets[j]);
                 sides[j] = HAS_SIDE ? LOAD_FOUR(output->side + offsets[j]) : ZERO;

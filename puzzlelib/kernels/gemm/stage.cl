@@ -3,9 +3,9 @@
 //   SIDE(name)  the name with that operand's prefix
 //   LOADER(name), K_MAJOR, TILE_MN  its loader's names, its orientation, and TILE_M or TILE_N
 //
-// Local memory holds words, each of PACKED consecutive k. A work-item moves pieces of RUN words along the fast
-// axis, and its neighbours the next ones. It has several mn and, if the group is large enough, one k: so few
-// cursors are computed for each step. The inner loop's layout says which pieces are whose.
+// Local memory holds words, each of PACKED consecutive k. A work-item moves pieces of RUN words along the
+// fast axis, and its neighbours the next ones. It has several mn and, if the group is large enough, one k: so
+// few cursors are computed for each step. The inner loop's layout says which pieces are whose.
 //
 // No fetch tests a bound. Lines past the edge repeat the last one, and give sums that nobody stores.
 

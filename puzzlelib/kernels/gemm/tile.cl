@@ -44,7 +44,7 @@
 
 // After `collect` and a barrier, `tiles` is free for other uses: at least a vector for each work-item.
 #define BUFFER_VECTORS (A_VECTORS + B_VECTORS)
-#define DECLARE_TILES                                                         \
+#define DECLARE_TILES                                                           \
     __local wordv tiles[MAX(MAX(2 * BUFFER_VECTORS, HANDOVER_VECTORS), GROUP)]; \
     DECLARE_WORKSPACE
 #define STORE_STEP(stage_a, stage_b, buffer) \
@@ -53,13 +53,13 @@
     multiply_step(accumulator, tiles + (buffer), tiles + (buffer) + A_VECTORS, exchange)
 
 // What a step is fetched from.
-#define SOURCES                                                                  \
+#define SOURCES                                                                    \
     A_Stage *stage_a, const __global T *a, const CAT(A_LOADER, _layout) *layout_a, \
     B_Stage *stage_b, const __global T *b, const CAT(B_LOADER, _layout) *layout_b
 
 // From k = `first` on. If it `is_ragged`, a constant, all below k = `lowest` counts as 0.
 INLINE void fetch_step(SOURCES, int first, const bool is_ragged, int lowest) {
-#define FETCH_OPERANDS(are_wide, is_aligned)                                                       \
+#define FETCH_OPERANDS(are_wide, is_aligned)                                                            \
     if ((A_WIDTH > 1) == are_wide) A_fetch(stage_a, a, layout_a, first, is_ragged, lowest, is_aligned); \
     if ((B_WIDTH > 1) == are_wide) B_fetch(stage_b, b, layout_b, first, is_ragged, lowest, is_aligned)
     if (IS_ALIGNED(a, A_WIDTH) & IS_ALIGNED(b, B_WIDTH)) {
@@ -70,8 +70,8 @@ INLINE void fetch_step(SOURCES, int first, const bool is_ragged, int lowest) {
     FETCH_OPERANDS(false, true);
 }
 
-// The sums over k from `begin` to `end`, for stages that have begun. The steps end at `end`, so only the first
-// can be ragged, and that is fetched before the loop.
+// The sums over k from `begin` to `end`, for stages that have begun. The steps end at `end`, so only the
+// first can be ragged, and that is fetched before the loop.
 INLINE void multiply_tile(realv sum[ITEM_M][VECTORS], SOURCES, int begin, int end, __local wordv *tiles,
                           __local uint *exchange) {
     int k = begin - ((begin - end) & (TILE_K - 1));

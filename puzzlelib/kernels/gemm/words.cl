@@ -54,7 +54,9 @@ INLINE void pair_1(word *to, Bits1 even, Bits1 odd) { to[0] = as_uint((ushort2)(
 INLINE void pair_2(word *to, uint even, uint odd) {
     pair_1(to, as_ushort2(even).x, as_ushort2(odd).x), pair_1(to + 1, as_ushort2(even).y, as_ushort2(odd).y);
 }
-INLINE void pair_4(word *to, Bits4 even, Bits4 odd) { pair_2(to, even.x, odd.x), pair_2(to + 2, even.y, odd.y); }
+INLINE void pair_4(word *to, Bits4 even, Bits4 odd) {
+    pair_2(to, even.x, odd.x), pair_2(to + 2, even.y, odd.y);
+}
 INLINE void pair_8(word *to, Bits8 even, Bits8 odd) {
     pair_4(to, even.lo, odd.lo), pair_4(to + 4, even.hi, odd.hi);
 }

@@ -1,5 +1,6 @@
 // For a kernel that does several jobs in one launch, each with groups of its own and a slot among the
-// arguments: `x` and `out` of each slot, and a struct `jobs`. The group's job is the last that starts before it.
+// arguments: `x` and `out` of each slot, and a struct `jobs`. The group's job is the last that starts before
+// it.
 
 #define JOB_PARAMETERS(i) TENSOR(T, x##i), TENSOR(T, out##i),
 

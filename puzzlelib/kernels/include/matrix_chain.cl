@@ -1,15 +1,16 @@
 // A product of matrix.cl whose sums stay in registers, as an operand of the next one.
 //
-// Sums lie in the lanes as a fragment of A does on NVIDIA, and as one of B does on AMD. Call the lines of that
-// operand held, and those of the other passing: each lane has sums of HELD_LINES held lines.
+// Sums lie in the lanes as a fragment of A does on NVIDIA, and as one of B does on AMD. Call the lines of
+// that operand held, and those of the other passing: each lane has sums of HELD_LINES held lines.
 //   LOAD_HELD(CHUNK, exchange), LOAD_PASSING(CHUNK, exchange)   as LOAD_FRAGMENT
 //   multiply_held(held, passing, sums, exchange)
 //   SUM_AT(i, h)                  the component of the sums for this lane's passing line i and held line h
-//   PASSING_LINE(i), HELD_LINE(h) which lines those are. SHARING_LANES lanes, SHARING_DISTANCE apart, have the same h
+//   PASSING_LINE(i), HELD_LINE(h) which lines those are. SHARING_LANES lanes, SHARING_DISTANCE apart,
+//                                 have the same h
 //   PASSING_DISTANCE(i)           PASSING_LINE(i) - PASSING_LINE(0), as a constant
 //   held_from_sums(sums, exchange)   a held fragment of T, whose k are the passing lines of the sums
-//   load_transposed(pair, corner, pitch, exchange)  two passing fragments with the same order of k, from 16 rows
-//                                 of local memory, one for each k, of 32 lines. `pitch` is in chunks
+//   load_transposed(pair, corner, pitch, exchange)  two passing fragments with the same order of k, from
+//                                 16 rows of local memory, one for each k, of 32 lines. `pitch` is in chunks
 //   TRANSPOSED_LINE(j, i)         which of those 32 is passing line i of a product with pair[j]
 
 #ifndef MATRIX_CHAIN_INCLUDED
@@ -97,12 +98,15 @@ INLINE uint4 load_transposed_matrices(const __local uint4 *chunk, __local uint *
     return (uint4)(w[0], w[1], w[2], w[3]);
 }
 
-INLINE void load_transposed(Fragment *pair, const __local uint4 *corner, const int pitch, __local uint *exchange) {
-    EACH_FRAGMENT(j, 2) pair[j] = load_transposed_matrices(corner + LANE % 16 * pitch + LANE / 16 + 2 * j, exchange);
+INLINE void load_transposed(Fragment *pair, const __local uint4 *corner, const int pitch,
+                            __local uint *exchange) {
+    EACH_FRAGMENT(j, 2) pair[j] =
+        load_transposed_matrices(corner + LANE % 16 * pitch + LANE / 16 + 2 * j, exchange);
 }
 #else
 // AMD has no such load. A lane reads two neighbouring lines in each word, and sorts them apart.
-INLINE void load_transposed(Fragment *pair, const __local uint4 *corner, const int pitch, __local uint *exchange) {
+INLINE void load_transposed(Fragment *pair, const __local uint4 *corner, const int pitch,
+                            __local uint *exchange) {
     const __local uint *own = (const __local uint *)corner + LANE % 16;
     uint words[2][FRAGMENT_WORDS];
     EACH(w, FRAGMENT_WORDS) {

@@ -13,7 +13,8 @@ INLINE uint narrow_pair(float low, float high) {
 }
 #else
 INLINE ushort narrow_to_half(float value) {
-    ushort bits = as_uint(value);  // or PoCL takes what only a call has written for the same in all work-items
+    // or PoCL takes what only a call has written for the same in all work-items
+    ushort bits = as_uint(value);
     vstore_half(value, 0, (half *)&bits);
     return bits;
 }
