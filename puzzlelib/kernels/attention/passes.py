@@ -169,7 +169,7 @@ def attend(
 ) -> Saved:
     """`attention` on Views whose last axis is contiguous, so that heads stay where a projection put them."""
     check_probability(dropout_p)
-    sizes, real = _sizes_of(operands), compute_dtype(y.tensor.dtype)
+    sizes = _sizes_of(operands)
     settings = Settings(
         sizes,
         _checked_masks(*masks, sizes),
@@ -178,13 +178,19 @@ def attend(
         dropout_p,
         next_stream() if dropout_p else Stream(0, 0),
     )
-    tiling = tiling_for(y.tensor.driver.runtime.target, y.tensor.dtype, sizes, forward_pass(sizes, dropout_p))
-    statistics, parts = y.tensor._new((2, *sizes[:3]), real), parts_of(y, tiling.inner_splits, y.tensor.dtype)
+    return Saved(_forward(forward_pass(sizes, dropout_p), settings, operands, y), settings)
+
+
+def _forward(kind: Pass, settings: Settings, operands: Operands, y: View) -> Tensor:
+    """Fill y. Returns the statistics."""
+    sizes, dtype, real = settings.sizes, y.tensor.dtype, compute_dtype(y.tensor.dtype)
+    tiling = tiling_for(y.tensor.driver.runtime.target, dtype, sizes, kind)
+    statistics, parts = y.tensor._new((2, *sizes[:3]), real), parts_of(y, tiling.inner_splits, dtype)
     part_statistics = statistics if parts is y else statistics._new((tiling.inner_splits, *statistics.shape))
-    arranged = _arranged(settings, real, keys_outer=tiling.kind is Pass.DECODE)  # whose vectors hold keys
+    arranged = _arranged(settings, real, keys_outer=kind is Pass.DECODE)  # whose vectors hold keys
     launch(tiling, settings, operands, arranged, part_statistics, [parts])
     merge(tiling, parts, y, part_statistics, statistics)
-    return Saved(statistics, settings)
+    return statistics
 
 
 def attend_backward(
@@ -201,6 +207,9 @@ def attend_backward(
     """
     statistics, settings = saved
     sizes, real, dtype = settings.sizes, statistics.dtype, y.tensor.dtype
+    if forward_pass(sizes, settings.dropout_p) is Pass.DECODE:
+        # That adds up a score in another order, and exp(score − maximum) needs the same bits in both.
+        statistics = _forward(Pass.FORWARD, settings, operands, view_of(y.tensor._new(y.shape)))
     delta = statistics._new(sizes[:3])
     Reduction("reducing/softmax.cl", "products")((dy, y), (3,), delta, dtype=real)
     tiling = tiling_for(statistics.driver.runtime.target, dtype, sizes, Pass.BACKWARD)

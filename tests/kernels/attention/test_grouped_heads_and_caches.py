@@ -81,3 +81,15 @@ def test_decoding_equals_one_causal_pass_and_is_replayed(driver, monkeypatch, sl
     expected = CHECKS["attention"].reference(query, key, key, is_causal=True, enable_gqa=True)
     assert_close(np.concatenate(outputs, 2), expected)
     assert len(traced) <= 10
+
+
+@pytest.mark.parametrize("queries", [8, 9])
+@pytest.mark.parametrize("size", [100, 30_000])
+def test_large_scores_keep_their_weights_in_the_backward_pass(driver, queries, size):
+    """Each query sees one key only. A score that differs from the saved maximum by a bit would spoil that."""
+    query, key = size * normal(2, 2, queries, 19), size * normal(2, 2, 20, 19, seed=1)
+    arrays = normal(2, 2, queries, 6, seed=2), query, key, normal(2, 2, 20, 6, seed=3)
+    dy, *operands = map(pz.to_device, arrays)
+    dvalue = kernels.attention_backward(dy, *operands, *kernels.attention(*operands))[2]
+    expected = CHECKS["attention_backward"].reference(*(x.astype(np.float64) for x in arrays))[2]
+    assert_close(dvalue.get(), expected)
