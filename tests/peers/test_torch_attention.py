@@ -6,6 +6,7 @@ import pytest
 import puzzlelib as pz
 from puzzlelib import models
 from puzzlelib import modules as nn
+from puzzlelib.opencl.dtypes import FLOAT16
 from tests.autograd.oracle import normal
 from tests.peers.comparison import compare, compare_parameter_gradients, share_random_weights
 
@@ -156,3 +157,24 @@ def test_grouped_queries_and_a_cache(driver, torch, queries, key_heads, causal):
 
     shared = (normal(BATCH, key_heads, KEYS, 12, seed=seed) for seed in (1, 2))
     compare(torch, Attend.apply, peer, normal(BATCH, 6, queries, 12), *shared)
+
+
+@pytest.mark.parametrize("matrix_driver", ["dot2"], indirect=True)
+def test_rounded_factors_lose_no_more_than_in_flash_attention(matrix_driver, torch):
+    """Every matrix path rounds at the same places."""
+    from torch.nn.attention import SDPBackend, sdpa_kernel
+
+    dy, *operands = (normal(1, 2, 200, 40, seed=seed).astype(FLOAT16) for seed in range(4))
+
+    def peer(dtype):
+        leaves = [torch.tensor(x, dtype=dtype, requires_grad=True) for x in operands]
+        with sdpa_kernel(SDPBackend.FLASH_ATTENTION):
+            y = torch.nn.functional.scaled_dot_product_attention(*leaves, is_causal=True)
+        y.backward(torch.tensor(dy, dtype=dtype))
+        return [x.detach().double().numpy() for x in (y, *(leaf.grad for leaf in leaves))]
+
+    given = list(map(pz.to_device, operands))
+    y, saved = pz.kernels.attention(*given, is_causal=True)
+    ours = y, *pz.kernels.attention_backward(pz.to_device(dy), *given, y, saved)
+    for own, theirs, exact in zip(ours, peer(torch.float16), peer(torch.float64), strict=True):
+        assert np.linalg.norm(own.get() - exact) < 1.2 * np.linalg.norm(theirs - exact)
