@@ -168,6 +168,12 @@ def test_the_records_reach_every_file_kernel_and_operation():
         for dtype in ([check.dtypes[0], BFLOAT16] if check.name == "matmul" else check.dtypes[:1])
         for launch in dry_run(check, case, dtype, target)
     }
+    launched |= {
+        launch.kernel
+        for check, case in samples
+        if check.flops and np.float16 in check.dtypes
+        for launch in dry_run(check, case, np.dtype(np.float16), gpu_target("rdna")._replace(matrix="rdna3"))
+    }
     sources, names = (
         {kernel.source for kernel in launched},
         {name for k in launched for name in (k.function, k.label)},
@@ -175,8 +181,13 @@ def test_the_records_reach_every_file_kernel_and_operation():
     texts = {path.relative_to(KERNELS).as_posix(): path.read_text("utf-8") for path in KERNELS.rglob("*.cl")}
     for name, text in texts.items():
         is_everywhere = name in ("include/vector.cl", "include/halves.cl", "include/shorts.cl")
+        family = name.split("/")[0] if name.startswith("attention/") else None  # whose files are one program
         users = text + "".join(
-            each for each in texts.values() if is_everywhere or f'#include "{name}"' in each
+            each
+            for other, each in texts.items()
+            if is_everywhere
+            or f'#include "{name}"' in each
+            or (other != name and other.split("/")[0] == family)
         )
         assert any(f'#line 1 "{name}"' in source for source in sources), name
         assert set(_entry_points(text)) <= names
@@ -187,7 +198,7 @@ def test_the_records_reach_every_file_kernel_and_operation():
 
 
 def _entry_points(text):
-    return re.findall(r"^KERNEL\S* (\w+)", text, re.M) + re.findall(
+    return re.findall(r"^KERNEL\S* (?!NAME\b)(\w+)", text, re.M) + re.findall(
         r"^INLINE State (\w+)_transform", text, re.M
     )
 

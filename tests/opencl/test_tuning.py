@@ -96,7 +96,7 @@ def test_an_invalid_entry_is_reported_once_and_ignored(path, schedule, choice):
 def test_a_short_batch_keeps_the_tuned_program(path):
     shutil.copy(VERSION_1, path)
     driver = DryDriver(gpu_target("rdna"), TuningTable(DEVICE))
-    for case in MATMUL, Case(normal(3, 512), normal(512, 128)):
+    for case in MATMUL, Case(normal(9, 512), normal(512, 128)):
         driver.run(all_checks()["matmul"], case, FLOAT32)
     assert len({launch.kernel.source for launch in driver.launches}) == 1
 

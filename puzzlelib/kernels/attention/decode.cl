@@ -15,10 +15,11 @@
 #define FETCH_AHEAD(name, first)                         \
     EITHER_WIDTH(are_aligned(name), EACH(j, VEC_SIZE)    \
         name##_held[j] = fetch_piece(name, first + segment * VEC_SIZE + j, slot * PIECE, is_wide))
+#define PIECE_OF(name, j) cut_off(name##_held[j], name.columns - slot * PIECE)
 #if PACKED == 2
-#define VECTOR_OF(name, j, v) widen4(as_ushort4(v ? name##_held[j].hi : name##_held[j].lo))
+#define VECTOR_OF(name, j, v) widen4(as_ushort4(v ? PIECE_OF(name, j).hi : PIECE_OF(name, j).lo))
 #else
-#define VECTOR_OF(name, j, v) name##_held[j]
+#define VECTOR_OF(name, j, v) PIECE_OF(name, j)
 #endif
 #else
 #define SLOTS 1

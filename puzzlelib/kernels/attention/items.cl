@@ -95,9 +95,10 @@ INLINE void multiply(const Worker *worker, Array tile, Outer outer, Inner inner)
     FETCH_BOTH(0)
     EACH(i, OWN_ROWS) tile[i] = ZERO;
     NO_UNROLL for (int column = 0;;) {
-        if (column + 4 * PIECE > inner.columns)
-            EACH(f, ROW_FETCHES) outer_next[f] =
-                cut_off(outer_next[f], inner.columns - column - piece * PIECE);
+        if (column + 4 * PIECE > inner.columns) EACH(f, ROW_FETCHES) {  // both, since 0 times infinity is NaN
+            const int left = inner.columns - column - piece * PIECE;
+            outer_next[f] = cut_off(outer_next[f], left), inner_next[f] = cut_off(inner_next[f], left);
+        }
         EACH(f, ROW_FETCHES) {
             const uint at = 16 * piece * PITCH + row + f * (GROUP / 4);
             store_transposed((__local word *)outer_panel + at, outer_next[f]);

@@ -9,7 +9,7 @@ from puzzlelib import modules as nn
 from puzzlelib.checks import all_checks
 from puzzlelib.checks.dry_run import dry_run, gpu_target
 from puzzlelib.checks.records.attention.passes import _case, _with_dy
-from puzzlelib.checks.verify import verify
+from puzzlelib.checks.verify import compare, verify
 from puzzlelib.kernels.attention.programs import Pass
 from puzzlelib.kernels.attention.tiling import Sizes, tiling_for
 from puzzlelib.opencl.dtypes import FLOAT16, FLOAT32
@@ -93,3 +93,26 @@ def test_large_scores_keep_their_weights_in_the_backward_pass(driver, queries, s
     dvalue = kernels.attention_backward(dy, *operands, *kernels.attention(*operands))[2]
     expected = CHECKS["attention_backward"].reference(*(x.astype(np.float64) for x in arrays))[2]
     assert_close(dvalue.get(), expected)
+
+
+def assert_an_infinite_key_has_no_weight(queries, dtype):
+    query, key, value = (
+        np.abs(normal(1, 2, queries, 19)),
+        normal(1, 2, 20, 19, seed=1),
+        normal(1, 2, 20, 6, seed=2),
+    )
+    key[:, :, 3, -1] = -np.inf  # in the column that a ragged piece repeats
+    arrays = [x.astype(dtype) for x in (query + 1, key, value)]
+    rest = [x.astype(np.float64) for x in (arrays[0], *(np.delete(x, 3, 2) for x in arrays[1:]))]
+    compare(kernels.attention(*map(pz.to_device, arrays))[0], [CHECKS["attention"].reference(*rest)])
+
+
+@pytest.mark.parametrize("queries", [8, 9])
+def test_an_infinite_key_has_no_weight(driver, queries):
+    assert_an_infinite_key_has_no_weight(queries, np.float32)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("matrix_driver", ["rdna4"], indirect=True)
+def test_an_infinite_key_has_no_weight_on_matrix_cores(matrix_driver):
+    assert_an_infinite_key_has_no_weight(9, np.float16)
