@@ -71,10 +71,12 @@ def on_device(case, dtype):
 
 @each_dtype
 def test_samples_match_numpy(driver, check, dtype):
+    kernels_built = driver.runtime.programs._kernels
+    earlier = len(kernels_built)
     assert selftest.run_check(driver, check, dtype).failures == []
     if dtype == check.dtypes[0]:
         verify_other_draws(check, driver)
-    for kernel, built in driver.runtime.programs._kernels.items():
+    for kernel, built in list(kernels_built.items())[earlier:]:
         assert kernel.group_size <= 256
         assert built.get_work_group_info(cl.kernel_work_group_info.LOCAL_MEM_SIZE, driver.device) <= 32 << 10
 

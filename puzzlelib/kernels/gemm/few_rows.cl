@@ -115,12 +115,12 @@ KERNEL few_rows(TENSOR(T, a), TENSOR(T, b), EPILOGUE_PARAMETERS, const Product p
     const int segment = WEIGHTS_K_MAJOR ? id >> (31 - clz(members)) : id & (segments - 1);
 
     a += a_offset + task.a_start, b += b_offset + task.b_start;
-    const Operand left = {a, problem->m, product.a.line_stride, product.a.k_stride};
-    const Operand right = {b, problem->n, product.b.line_stride, product.b.k_stride};
+#define LEFT {a, problem->m, product.a.line_stride, product.a.k_stride}
+#define RIGHT {b, problem->n, product.b.line_stride, product.b.k_stride}
 #if FEW_COLUMNS
-    Operand few = right, weights = left;
+    Operand few = RIGHT, weights = LEFT;
 #else
-    Operand few = left, weights = right;
+    Operand few = LEFT, weights = RIGHT;
 #endif
     const int first_line = (FEW_COLUMNS ? task.row : task.column) + segment * LINES;
     weights.lines -= first_line;

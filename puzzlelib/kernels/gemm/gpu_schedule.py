@@ -35,16 +35,14 @@ def is_valid(target: Target, operands: Operands, choice: Choice) -> bool:
 def suits(target: Target, operands: Operands, tile: Tile) -> bool:
     """Whether it leaves room for a second group on this family of GPUs, and so can be a default."""
     family, most = target.family, target.family.item_outputs
-    own_bytes = tile.local_bytes(operands) - (
-        operands.matrix.local_bytes(tile.group) if operands.matrix else 0
-    )
+    stand_in_bytes = operands.matrix.local_bytes(tile.group) if operands.matrix else 0
+    if tile.local_bytes(operands) - stand_in_bytes > _SHARE_OF_LOCAL:
+        return False
     if tile.sums >= 64:
-        if tile.group not in family.full_groups or own_bytes > _SHARE_OF_LOCAL:
+        if tile.group not in family.full_groups:
             return False
-        if not operands.matrix or operands.widths == (
-            8,
-            8,
-        ):  # narrow fetches of halves take the spare registers
+        # Narrow fetches of halves take the spare registers.
+        if not operands.matrix or operands.widths == (8, 8):
             most *= 256 // tile.group
     return _registers(operands, tile) <= most
 
