@@ -16,6 +16,7 @@ __all__ = [
     "PuzzleError",
     "RankError",
     "ReplayError",
+    "WorkerError",
 ]
 
 
@@ -61,6 +62,10 @@ class RankError(PuzzleError, RuntimeError):
 
 class ReplayError(PuzzleError, RuntimeError):
     """With `replay=True`: a forward that did other work when it ran again. The message names the layer."""
+
+
+class WorkerError(PuzzleError, RuntimeError):
+    """A process that reads samples has ended without an answer."""
 
 
 class FormatError(PuzzleError, ValueError):

@@ -2,8 +2,9 @@
 
 from .columns import Columns
 from .dataset import Dataset
+from .per_sample import PerSample
 from .preprocessing import Preprocessing
 from .sources import load
 from .splits import Splits
 
-__all__ = ["Columns", "Dataset", "Preprocessing", "Splits", "load"]
+__all__ = ["Columns", "Dataset", "PerSample", "Preprocessing", "Splits", "load"]

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from ..errors import DTypeError, OutOfRangeError
 
 Batch = tuple[NDArray[np.float32], NDArray[np.int64]]
+AHEAD = 2  # batches that a Dataset is told of before they are fetched
 
 
 class Dataset(Protocol):

@@ -1,6 +1,6 @@
 """Optimizers, with the arguments and formulas of torch.optim; gradient clipping; learning-rate schedules."""
 
-from . import lr_scheduler
+from . import lr_scheduler, swa_utils
 from .adam import Adam, AdamW
 from .adaptive import SMORMS3, Adadelta, Adagrad, RMSprop, RMSpropGraves
 from .clipping import clip_grad_norm_, clip_grad_value_
@@ -22,4 +22,5 @@ __all__ = [
     "clip_grad_norm_",
     "clip_grad_value_",
     "lr_scheduler",
+    "swa_utils",
 ]

@@ -16,6 +16,7 @@ from ..modules.state import checked_load
 from ..modules.summary import driver_of
 from ..opencl import to_device
 from ..optim.lr_scheduler import schedules_of
+from ..optim.swa_utils import averages_of
 from ..storage import container
 from .stepping import Stepper
 
@@ -54,6 +55,7 @@ def capture(stepper: Stepper) -> State:
         "kinds": _kinds(stepper),
         "optimizer": stepper.optimizer._snapshot(),
         "schedules": [each.state_dict() for each in schedules_of(stepper.optimizer)],
+        "averages": [each.state_dict() for each in averages_of(stepper.net)],
         "loss_scale": stepper.scale and stepper.scale.state.get(),
         "random": tuple(upcoming_stream()),
         "shared_updates": stepper.shared_updates,
@@ -70,6 +72,12 @@ def restore(stepper: Stepper, state: State) -> None:
         )
     for schedule, saved in zip(schedules, state["schedules"], strict=True):
         schedule._check_saved(saved)
+    averages, saved_averages = averages_of(stepper.net), state.get("averages", [])
+    if len(averages) < len(saved_averages):
+        raise ArgumentError(
+            f"the checkpoint has {len(saved_averages)} AveragedModel of the net, and this run has "
+            f"{len(averages)}: make them before fit, as in the run that saved it"
+        )
     stream, scale = Stream(*map(int, state["random"])), None
     shared_updates = abs(int(state["shared_updates"]))
     if state["loss_scale"] is not None:
@@ -77,6 +85,7 @@ def restore(stepper: Stepper, state: State) -> None:
             to_device(state["loss_scale"].reshape(5), np.float32, driver=driver_of(stepper.net))
         )
     modules: Any = [(stepper.net, state["net"]), (stepper.cost, state["cost"])]
+    modules += zip(averages, saved_averages, strict=False)
     steps = [
         checked_load(each._stored_tensors(), saved) for each, saved in modules if isinstance(each, Module)
     ]

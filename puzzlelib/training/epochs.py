@@ -16,10 +16,12 @@ from tqdm import tqdm
 from ..errors import ArgumentError, FileError, FormatError, NonFiniteError, PuzzleError
 from ..files import is_writable_folder, remove_partials
 from ..kernels.pointwise.random import next_stream, upcoming_stream
+from ..modules import Module
 from ..modules.summary import turn_of
 from ..opencl.recording import intercepting
 from . import checkpoints
 from .batches import Arrays, Piece, updates_of
+from .best_epoch import BestEpoch
 from .evaluation import evaluate, share_buffers
 from .feeding import for_each_update
 from .loss_watch import CheckingFirst
@@ -41,6 +43,8 @@ class Settings:
     checkpoint_every: float
     on_step: Callable[[], object] | None
     on_epoch: Callable[[Epoch], object] | None
+    patience: int | None
+    monitor: str
 
 
 @dataclass
@@ -60,11 +64,17 @@ class Run:
         self._stepper, self._world, self._train, self._val = stepper, stepper.world, train, val
         self._settings, self._history = settings, history
         self._saved_at = time.monotonic()
+        modules = [each for each in (stepper.net, stepper.cost) if isinstance(each, Module)]
+        self._best = BestEpoch(modules, settings.monitor, settings.patience) if settings.patience else None
         sizes = len(train), 0 if val is None else len(val)
         plan = *sizes, settings.batch_size, settings.accumulate, settings.epochs, settings.shuffle
         # Without a use for one, no number is drawn, so that fit has the dropout of its steps.
         seed = next_stream() if settings.shuffle or hasattr(train, "reseed") else upcoming_stream()
-        own = plan, isinstance(train, Arrays) and train.fingerprint(), seed
+        own = (
+            (plan, settings.patience, settings.monitor),
+            isinstance(train, Arrays) and train.fingerprint(),
+            seed,
+        )
         plans, fingerprints, seeds = zip(*self._world.exchange("the start of fit", own), strict=True)
         if len(set(plans)) > 1:
             raise ArgumentError("all ranks must call fit with the same data, batch size and number of epochs")
@@ -105,9 +115,11 @@ class Run:
         history, position = [Epoch(**each) for each in state["history"]], _Position(**state["position"])
         if not 0 <= position.samples <= len(self._train) or min(position.seed) < 0:
             raise ValueError(f"its position is {position}")
+        if self._best:
+            self._best.restore(state.get("best"), len(history))
         checkpoints.restore(self._stepper, state)
         self._history[:], self._position = history, position
-        if self._settings.progress and len(history) < self._settings.epochs:
+        if self._settings.progress and not self._is_over():
             print(f"resuming epoch {len(history) + 1} after {position.samples:,} samples", flush=True)
 
     def _data(self) -> dict[str, Any]:
@@ -116,12 +128,22 @@ class Run:
     def run(self) -> None:
         self._stepper.check_losses()  # of a `fit` whose callback this is
         with listening(self._settings.checkpoint is not None) as stop:
-            while len(self._history) < self._settings.epochs:
+            while not self._is_over():
                 self._run_epoch(stop)
-                is_last = len(self._history) == self._settings.epochs
                 if len(self._history) == 1:  # so that whatever an epoch leaves behind has a checkpoint
                     self._saved_at = -math.inf
-                self._pause(stop, None, 0.0, is_due=is_last)
+                self._pause(stop, None, 0.0, is_due=self._is_over())
+        if self._best:  # after the last checkpoint, from which more epochs go on as if there had been no end
+            with turn_of(self._stepper.net):
+                number = self._best.bring_back()
+            if number and self._settings.progress:
+                print(
+                    f"kept the weights of epoch {number}, whose {self._settings.monitor} is best", flush=True
+                )
+
+    def _is_over(self) -> bool:
+        done = len(self._history)
+        return done >= self._settings.epochs or bool(self._best and self._best.is_exhausted(done))
 
     def _run_epoch(self, stop: Stop) -> None:
         start, settings, stepper = time.perf_counter(), self._settings, self._stepper
@@ -139,6 +161,9 @@ class Run:
         number = len(self._history) + 1
         self._history.append(Epoch(number, train.loss, train.accuracy, val_loss, val_accuracy, seconds))
         self._position = _Position(self._position.seed)
+        if self._best:
+            with turn_of(stepper.net):
+                self._best.see(self._history[-1])
         if settings.progress:
             skipped = stepper.skipped_steps - skipped
             print(self._history[-1], *[f" steps skipped for overflow: {skipped}"] * bool(skipped), flush=True)
@@ -217,6 +242,7 @@ class Run:
             position = replace(self._position, seconds=self._position.seconds + seconds, meters=meters)
             history = list(map(asdict, self._history))
             progress = {"data": self._data(), "position": asdict(position), "history": history}
+            progress |= {"best": self._best.snapshot()} if self._best else {}
             with turn_of(self._stepper.net):
                 captured = checkpoints.capture(self._stepper)
             checkpoints.write(path, captured | progress)

@@ -9,12 +9,11 @@ from typing import Any
 import numpy as np
 
 from ..autograd.nested import WithFeatures, map_tensors
+from ..data.dataset import AHEAD
 from ..opencl import Driver, Tensor, to_device
 from ..opencl.dtypes import C_NAMES, FLOAT32, INT16, INT64, UINT8, DType, is_float
 from ..opencl.host_arrays import HostArray
 from .batches import Indices, Piece, Update
-
-_AHEAD = 2  # batches that a Dataset is told of before they are fetched
 
 
 def for_each_update(
@@ -33,7 +32,7 @@ def for_each_update(
         return upload(x, *placement, pixels=True)
 
     announced = (indices for update in updates for indices in update.pieces)
-    counts = itertools.chain([1 + _AHEAD], itertools.repeat(1))
+    counts = itertools.chain([1 + AHEAD], itertools.repeat(1))
 
     def fetched(indices: Indices, is_alone: bool) -> Piece:
         if hasattr(data, "prefetch"):

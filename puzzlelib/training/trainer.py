@@ -23,6 +23,7 @@ from ..opencl.unwinding import restoring
 from ..optim import KFAC
 from ..optim.optimizer import Optimizer
 from .batches import Arrays, as_dataset, is_sparse, own_share
+from .best_epoch import MONITORS
 from .epochs import Run, Settings
 from .evaluation import evaluate
 from .meter import Epoch, Metrics
@@ -143,6 +144,8 @@ class Trainer:
         checkpoint: str | os.PathLike[str] | None = None,
         checkpoint_every: float = 300.0,
         resume: str | os.PathLike[str] | bool | None = False,
+        patience: int | None = None,
+        monitor: str = "val_loss",
     ) -> list[Epoch]:
         """Put the net in training mode, train it, and return each epoch's figures.
 
@@ -154,11 +157,19 @@ class Trainer:
         The file `checkpoint` is written every `checkpoint_every` seconds, at the end, and on Ctrl-C or
         SIGTERM. `resume` is a checkpoint to go on from, which is then also the one to write, or True for
         `checkpoint` if that exists. `epochs` counts those before it too.
+
+        With `patience`, it stops after so many epochs in a row without a new best of `monitor`, a loss or an
+        accuracy of Epoch. Early or not, the net then ends with the weights of its best epoch.
         """
         source = Path(resume) if isinstance(resume, str | os.PathLike) else bool(resume)
         path = Path(checkpoint) if checkpoint is not None else None if isinstance(source, bool) else source
         if (source is True and path is None) or not checkpoint_every >= 0:
             raise ArgumentError("resume=True needs a checkpoint, and checkpoint_every is 0 seconds or more")
+        one_of("monitor", monitor, MONITORS)
+        if patience is None and monitor != "val_loss":
+            raise ArgumentError(f"monitor={monitor!r} needs a patience")
+        if patience is not None and val_data is None and monitor.startswith("val_"):
+            raise ArgumentError(f"patience watches {monitor}: pass val_data, or monitor='train_loss'")
         settings = Settings(
             epochs=count("epochs", epochs, least=0),
             batch_size=count("batch_size", batch_size),
@@ -169,6 +180,8 @@ class Trainer:
             checkpoint_every=checkpoint_every,
             on_step=_callback("on_step", on_step),
             on_epoch=_callback("on_epoch", on_epoch, "epoch"),
+            patience=None if patience is None else count("patience", patience),
+            monitor=monitor,
         )
         self.history = history = list[Epoch]()
         val = None if val_data is None else as_dataset(val_data)
