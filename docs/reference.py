@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 PAGE = Path(__file__).with_name("api.md")
 PACKAGES = "", ".modules", ".costs", ".optim", ".optim.lr_scheduler", ".models", ".data", ".kernels"
-PACKAGES += ".miopen", ".errors", ".compat"
+PACKAGES += ".optim.swa_utils", ".miopen", ".errors", ".compat"
 # What calls return. Users get these, and neither import nor make them.
 RETURNED = "training.meter.Epoch training.meter.Metrics opencl.pool.Pool opencl.profiler.Profile"
 RETURNED += " opencl.profiler.Launch kernels.probes.timing.Timing tuner.report.Report modules.hooks.Handle"
@@ -115,8 +115,8 @@ def page():
                 "Its other names are the original's: see [Moving over](moving.md#opencl-level-calls).\n"
             )
             entries = [each for each in entries if each.name == "load_hdf"]
-        # The 1d, 2d and 3d forms of a layer share a section.
-        for _, group in itertools.groupby(entries, lambda each: re.sub(r"[123]d$", "", each.name)):
+        # The 1d to 4d forms of a layer share a section.
+        for _, group in itertools.groupby(entries, lambda each: re.sub(r"[1-4]d$", "", each.name)):
             group = [each for each in group if each.signature or each.text or each.members]
             parts += _section(group) if group else []
     return "\n".join(parts)

@@ -75,7 +75,8 @@ LAYERS = {
 FAMILIES = "Conv2d", "DeformConv2d", "Embedding", "LSTM", "MultiheadAttention"
 WIDE = "Embedding", "LogSoftmax", "Softmax", "Softplus", "SpatialTf"  # whose results autocast keeps float32
 CONTAINERS = "Module ModuleList Parameter Sequential Parallel Graph TransformerEncoderLayer"
-SPARSE = "ConvAlgo PointToVoxel ToDense sparse_add"  # tests/sparse has these, with the layers of that name
+# tests/modules/sparse has these, with the layers of that name.
+SPARSE = "AddTable ConcatTable JoinTable ConvAlgo PointToVoxel ToDense sparse_add"
 
 # Distinct and exact in half, so that rounding moves no maximum and crosses no kink.
 X = (np.random.default_rng(0).permutation(360).reshape(3, 4, 5, 6).astype(np.float32) - 179.5) / 128

@@ -73,3 +73,21 @@ def test_point_to_voxel(any_driver, peers, most_voxels):
         nn.PointToVoxel(*arguments).generate_voxel_with_id(points), expected, strict=True
     ):
         assert_same(ours, np.asarray(theirs))
+
+
+@pytest.mark.parametrize("shape", [(90,), (6, 5, 4, 7)])
+def test_other_ranks_and_tables(any_driver, peers, shape):
+    (torch, spconv), x, rank = peers, cloud(40, shape), len(shape)
+
+    def net(layers):
+        same, down = (getattr(layers, f"{name}{rank}d") for name in ("SubMConv", "SparseConv"))
+        branches = layers.ConcatTable().add(same(5, 5, 3)).add(same(5, 5, 3))
+        return layers.SparseSequential(branches, layers.JoinTable(), down(10, 4, 3, 2, 1))
+
+    ours, theirs = net(nn), net(spconv)
+    ours.load_state_dict({name: each.numpy() for name, each in theirs.state_dict().items()})
+    their_x = spconv.SparseConvTensor(torch.tensor(x.features.get()), torch.tensor(x.indices.get()), shape, 2)
+    y, expected = ours(x), theirs(their_x)
+    order = np.lexsort(expected.indices.numpy().T[::-1])
+    assert_same(y.indices, expected.indices.numpy()[order])
+    assert_close(y.features, expected.features.numpy()[order], 1e-4)

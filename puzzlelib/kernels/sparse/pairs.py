@@ -17,12 +17,12 @@ from .sites import sites_at
 def grid_of(indices: Tensor, spatial_shape: Sequence[int], batch_size: int) -> Shape:
     expect_tensor("indices", indices)
     grid = *as_integers([batch_size], "batch_size"), *as_integers(spatial_shape, "spatial_shape")
-    if len(grid) not in (3, 4) or min(grid) < 1:
+    if not 2 <= len(grid) <= 5 or min(grid) < 1:
         raise ArgumentError(
-            f"expected a batch_size and 2 or 3 sizes, all above 0, got {batch_size} and {spatial_shape}"
+            f"expected a batch_size and 1 to 4 sizes, all above 0, got {batch_size} and {spatial_shape}"
         )
     if indices.ndim != 2 or indices.shape[1] != len(grid):
-        columns = "batch, z, y, x" if len(grid) == 4 else "batch, y, x"
+        columns = ", ".join(["batch", *"wzyx"[1 - len(grid) :]])
         raise ArgumentError(
             f"indices must have a row of ({columns}) for each voxel, got shape {indices.shape}"
         )

@@ -1,12 +1,12 @@
-// Which voxels a window connects. A 2-D grid is a 3-D one of depth 1, with AXES one less. The host defines
-// TAPS, STRIDE, PADDING and DILATION, each with _Z, _Y and _X, and the direction: tap t connects coordinate c
-// to c * stride - padding + t * dilation, or with DIVIDES the other way round.
+// Which voxels a window connects. Every grid is a 4-D one whose first axes may have size 1, and indices have
+// AXES columns. The host defines TAPS, STRIDE, PADDING and DILATION, each with _W, _Z, _Y and _X, and the
+// direction: tap t connects coordinate c to c * stride - padding + t * dilation, or with DIVIDES the reverse.
 
 #include "sparse/keys.cl"
 
 typedef struct {
     int count, others;
-    int depth, height, width;  // of the other grid
+    int length, depth, height, width;  // of the other grid
 } Search;
 
 typedef struct {
@@ -15,9 +15,14 @@ typedef struct {
 
 #define AXIS(name) ((Axis){TAPS_##name, STRIDE_##name, PADDING_##name, DILATION_##name})
 
-INLINE int4 voxel_at(const __global int *indices, int row) {
-    indices += row * AXES;
-    return (int4)(indices[AXES - 1], indices[AXES - 2], AXES == 4 ? indices[1] : 0, indices[0]);
+#define LINES (TAPS_W * TAPS_Z * TAPS_Y)
+#define LENGTH (AXES > 4 ? s.length : 1)
+#define KEY(batch, w, z, y, x) \
+    (((((long)(batch) * LENGTH + (w)) * s.depth + (z)) * s.height + (y)) * s.width + (x))
+
+INLINE int4 voxel_at(const __global int *row) {
+    return (int4)(row[AXES - 1], AXES > 2 ? row[MAX(AXES - 2, 0)] : 0, AXES > 3 ? row[MAX(AXES - 3, 0)] : 0,
+                  AXES > 4 ? row[1] : 0);
 }
 
 // Says whether the tap leads into the grid. `to` is in it in any case, and never falls as `from` rises.
@@ -47,22 +52,25 @@ KERNEL find_neighbors(TENSOR(int, indices), TENSOR(int, order), TENSOR(long, key
                       TENSOR(int, table), const Search s) {
     SEEK(indices), SEEK(keys), SEEK(table);
     const int last = s.others - 1;
-    int cursors[GPU ? 1 : TAPS_Z * TAPS_Y] = {0};
+    int cursors[GPU ? 1 : LINES] = {0};
     const int first = get_global_id(0) * SPAN, end = MIN(first + SPAN, s.count);
     NO_UNROLL for (int rank = first; rank < end; rank++) {
-        const int4 voxel = voxel_at(indices, order ? order[order_offset + rank] : rank);
+        const __global int *own = indices + (order ? order[order_offset + rank] : rank) * AXES;
+        const int4 voxel = voxel_at(own);
+        const int batch = own[0];
         if (!GPU && order && rank + 8 < end) PREFETCH(indices + order[order_offset + rank + 8] * AXES);
-        NO_UNROLL for (int i = 0; i < TAPS_Z * TAPS_Y; i++) {
-            const int line = NTH(i, TAPS_Z * TAPS_Y);
-            int z, y, x;
-            const bool is_inside = follow(AXIS(Z), voxel.z, line / TAPS_Y, s.depth, &z) &
+        NO_UNROLL for (int i = 0; i < LINES; i++) {
+            const int line = NTH(i, LINES), plane = line / TAPS_Y;
+            int w, z, y, x;
+            const bool is_inside = follow(AXIS(W), voxel.w, AXES > 4 ? plane / TAPS_Z : 0, LENGTH, &w) &
+                                   follow(AXIS(Z), voxel.z, AXES > 4 ? plane % TAPS_Z : plane, s.depth, &z) &
                                    follow(AXIS(Y), voxel.y, line % TAPS_Y, s.height, &y) & (last >= 0);
             __global int *found = table + line * TAPS_X * s.count + rank;
             if (!is_inside) {
                 EACH(tap, TAPS_X) found[tap * s.count] = -1;
                 continue;
             }
-            const long start = (((long)voxel.w * s.depth + z) * s.height + y) * s.width;
+            const long start = KEY(batch, w, z, y, 0);
             int at = cursors[GPU ? 0 : i];
             EACH(j, TAPS_X) {
                 const bool counts = follow(AXIS(X), voxel.x, NTH(j, TAPS_X), s.width, &x);
@@ -91,13 +99,13 @@ INLINE int reached(Axis a, int from, int choice, int size) {
 KERNEL list_reached(TENSOR(int, indices), TENSOR(long, keys), const Search s) {
     SEEK(indices), SEEK(keys);
     const int first = get_global_id(0) * SPAN, end = MIN(first + SPAN, s.count);
-    NO_UNROLL for (int choice = 0; choice < REACH_Z * REACH_Y * REACH_X; choice++)
+    NO_UNROLL for (int choice = 0; choice < REACH_W * REACH_Z * REACH_Y * REACH_X; choice++)
         NO_UNROLL for (int row = first; row < end; row++) {
-            const int4 voxel = voxel_at(indices, row);
-            const int z = reached(AXIS(Z), voxel.z, choice / (REACH_Y * REACH_X), s.depth);
+            const int4 voxel = voxel_at(indices + row * AXES);
+            const int w = reached(AXIS(W), voxel.w, choice / (REACH_Z * REACH_Y * REACH_X), LENGTH);
+            const int z = reached(AXIS(Z), voxel.z, choice / (REACH_Y * REACH_X) % REACH_Z, s.depth);
             const int y = reached(AXIS(Y), voxel.y, choice / REACH_X % REACH_Y, s.height);
             const int x = reached(AXIS(X), voxel.x, choice % REACH_X, s.width);
-            const long key = (((long)voxel.w * s.depth + z) * s.height + y) * s.width + x;
-            keys[choice * s.count + row] = (z | y | x) < 0 ? -1 : key;
+            keys[choice * s.count + row] = (w | z | y | x) < 0 ? -1 : KEY(indices[row * AXES], w, z, y, x);
         }
 }

@@ -128,19 +128,19 @@ def _reach(window: Window, divides: bool) -> Shape:
 def _launch(function: str, window: Window, divides: bool, own: Sites, others: int, grid: Shape) -> Launch:
     target = own.keys.driver.runtime.target
     groups = ceil_div(own.voxels, group_size(target) if target.is_gpu else _CPU_SPAN)
-    kernel, (depth, height, width) = _kernel(target, function, window, divides), pad_shape(grid[1:], 3)
-    sizes = {"depth": depth, "height": height, "width": width}
+    kernel = _kernel(target, function, window, divides)
+    sizes = dict(zip(("length", "depth", "height", "width"), pad_shape(grid[1:], 4), strict=True))
     return Launch(kernel, groups, pack(kernel, "Search", count=own.voxels, others=others, **sizes))
 
 
 @planned
 def _kernel(target: Target, function: str, window: Window, divides: bool) -> Kernel:
     fields = {"TAPS": window.taps, "STRIDE": window.stride, "DILATION": window.dilation}
-    fields |= {"REACH": _reach(window, divides), "PADDING": (0, 0, *window.padding)[-3:]}
+    fields |= {"REACH": _reach(window, divides), "PADDING": (0, 0, 0, *window.padding)[-4:]}
     definitions: dict[str, Any] = {
         f"{name}_{axis}": value
         for name, values in fields.items()
-        for axis, value in zip("ZYX", pad_shape(values, 3), strict=True)
+        for axis, value in zip("WZYX", pad_shape(values, 4), strict=True)
     }
     definitions |= {
         "AXES": 1 + len(window.taps),

@@ -118,6 +118,12 @@ def _rescaled(sums: Tensor, scale: Tensor, bias: Tensor | float, dtype: Any) -> 
     return (sums.astype(scale.dtype) * scale + bias).astype(dtype)
 
 
+class SparseConv1d(_SparseConv):
+    """As SparseConv3d, for indices of (batch, x)."""
+
+    _rank = 1
+
+
 class SparseConv2d(_SparseConv):
     """As SparseConv3d, for indices of (batch, y, x)."""
 
@@ -132,6 +138,18 @@ class SparseConv3d(_SparseConv):
     """
 
     _rank = 3
+
+
+class SparseConv4d(_SparseConv):
+    """As SparseConv3d, for indices of (batch, w, z, y, x)."""
+
+    _rank = 4
+
+
+class SubMConv1d(_SparseConv):
+    """As SubMConv3d, for indices of (batch, x)."""
+
+    _rank, _kind = 1, "submanifold"
 
 
 class SubMConv2d(_SparseConv):
@@ -150,6 +168,18 @@ class SubMConv3d(_SparseConv):
     _rank, _kind = 3, "submanifold"
 
 
+class SubMConv4d(_SparseConv):
+    """As SubMConv3d, for indices of (batch, w, z, y, x)."""
+
+    _rank, _kind = 4, "submanifold"
+
+
+class SparseConvTranspose1d(_SparseConv):
+    """As SparseConvTranspose3d, for indices of (batch, x)."""
+
+    _rank, _kind = 1, "transposed"
+
+
 class SparseConvTranspose2d(_SparseConv):
     """As SparseConvTranspose3d, for indices of (batch, y, x)."""
 
@@ -160,6 +190,12 @@ class SparseConvTranspose3d(_SparseConv):
     """ConvTranspose3d of the dense grid, at each voxel that one of the input reaches."""
 
     _rank, _kind = 3, "transposed"
+
+
+class SparseConvTranspose4d(_SparseConv):
+    """As SparseConvTranspose3d, for indices of (batch, w, z, y, x)."""
+
+    _rank, _kind = 4, "transposed"
 
 
 class _InverseConv(_SparseConv):
@@ -200,6 +236,12 @@ class _InverseConv(_SparseConv):
         return known.inverse()
 
 
+class SparseInverseConv1d(_InverseConv):
+    """As SparseInverseConv3d, for indices of (batch, x)."""
+
+    _rank = 1
+
+
 class SparseInverseConv2d(_InverseConv):
     """As SparseInverseConv3d, for indices of (batch, y, x)."""
 
@@ -210,3 +252,9 @@ class SparseInverseConv3d(_InverseConv):
     """A transposed convolution back to the input voxels of the convolution or pooling with `indice_key`."""
 
     _rank = 3
+
+
+class SparseInverseConv4d(_InverseConv):
+    """As SparseInverseConv3d, for indices of (batch, w, z, y, x)."""
+
+    _rank = 4

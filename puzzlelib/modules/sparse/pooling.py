@@ -38,6 +38,12 @@ class _SparsePool(WindowLayer):
         return f"kernel_size={self.kernel_size}, stride={self.stride}" + unusual(self, **defaults)
 
 
+class SparseMaxPool1d(_SparsePool):
+    """As SparseMaxPool3d, for indices of (batch, x)."""
+
+    _rank, _takes_maximum = 1, True
+
+
 class SparseMaxPool2d(_SparsePool):
     """As SparseMaxPool3d, for indices of (batch, y, x)."""
 
@@ -50,6 +56,18 @@ class SparseMaxPool3d(_SparsePool):
     _rank, _takes_maximum = 3, True
 
 
+class SparseMaxPool4d(_SparsePool):
+    """As SparseMaxPool3d, for indices of (batch, w, z, y, x)."""
+
+    _rank, _takes_maximum = 4, True
+
+
+class SparseAvgPool1d(_SparsePool):
+    """As SparseAvgPool3d, for indices of (batch, x)."""
+
+    _rank, _takes_maximum = 1, False
+
+
 class SparseAvgPool2d(_SparsePool):
     """As SparseAvgPool3d, for indices of (batch, y, x)."""
 
@@ -60,6 +78,12 @@ class SparseAvgPool3d(_SparsePool):
     """The mean of the voxels that are present in a window."""
 
     _rank, _takes_maximum = 3, False
+
+
+class SparseAvgPool4d(_SparsePool):
+    """As SparseAvgPool3d, for indices of (batch, w, z, y, x)."""
+
+    _rank, _takes_maximum = 4, False
 
 
 class SparseGlobalMaxPool(SparseModule):

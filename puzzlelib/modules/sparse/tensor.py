@@ -32,8 +32,8 @@ from ...ops.movement.scattering import scatter_rows
 class SparseConvTensor(WithFeatures):
     """A batch of grids in which only some voxels have features.
 
-    `features` is (voxels, channels), and `indices` has the (batch, z, y, x) of each voxel, or its
-    (batch, y, x). Either may be a host array. Making one waits for the device, which checks the indices.
+    `features` is (voxels, channels), and `indices` has the (batch, z, y, x) of each voxel, with 1 to 4
+    spatial axes. Either may be a host array. Making one waits for the device, which checks the indices.
     """
 
     _rulebooks: dict[Any, Rulebook]  # by indice_key
@@ -117,8 +117,8 @@ class SparseConvTensor(WithFeatures):
     def from_dense(x: Tensor) -> SparseConvTensor:
         """The voxels of a (batch, *spatial_shape, channels) Tensor in which any channel is other than 0."""
         expect_tensor("x", x)
-        if x.ndim not in (4, 5) or not x.size:
-            raise ArgumentError(f"expected (batch, 2 or 3 spatial axes, channels), got shape {x.shape}")
+        if not 3 <= x.ndim <= 6 or not x.size:
+            raise ArgumentError(f"expected (batch, 1 to 4 spatial axes, channels), got shape {x.shape}")
         sites, rows = sites_flagged(x.any(-1).astype(INT32), x.shape[:-1]), x.reshape(-1, x.shape[-1])
         return SparseConvTensor._of(take(rows, 0, sites.keys, IndexRule(rows.shape[0])), sites, {})
 

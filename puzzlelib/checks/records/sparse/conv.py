@@ -85,6 +85,7 @@ def _to_weights(scene: Scene, channels: int, filters: int, groups: int = 1) -> C
 
 _CUBE = scene(37, (2, 3, 4, 5), "submanifold", 3)
 _STRIDED = scene(21, (2, 6, 7), "regular", (3, 2), (2, 1), (1, 0), (1, 2))
+_IN_4D = scene(40, (2, 5, 3, 4, 3), "regular", (3, 2, 1, 2), (2, 1, 1, 2), (1, 0, 0, 1))
 _EMPTY = scene(0, (2, 3, 4, 5), "submanifold", 3)
 # Few of each dtype, since each layer is a program.
 _LAYERS = [(_CUBE, 10, 6, 2), (_EMPTY, 10, 6, 2), (_STRIDED, 36, 68, 1)]
@@ -203,6 +204,7 @@ CHECKS = [
         [
             Case(integers(21, 37), normal(_outputs(_STRIDED), 37), _STRIDED),
             Case(integers(0, 3), normal(0, 3), _EMPTY),
+            Case(integers(40, 37), normal(_outputs(_IN_4D), 37), _IN_4D),
         ],
         None,
     ),
