@@ -54,7 +54,9 @@ _shared_plain_driver = functools.cache(lambda schedule: pz.Driver(schedule=sched
 
 
 def for_one_test(driver, monkeypatch):
-    """An error that is still on the device belongs to the test that ends, not to the next."""
+    """An error that is still on the device belongs to the test that ends, not to the next. So do the copies
+    of its slices, which later slices would force."""
+    driver.runtime.sliced.clear()
     yield as_default(driver, monkeypatch)
     pz.Driver.synchronize(driver)  # the test may have patched the instance
 

@@ -336,6 +336,7 @@ def test_a_cached_verdict_imports_no_records(checks):
     assert result.stdout == "[]\n", result.stderr
 
 
+@pytest.mark.full
 def test_commands_on_a_failing_driver():
     def command(*arguments):
         run = f"from puzzlelib.cli import main; raise SystemExit(main({arguments!r}))"
@@ -348,6 +349,7 @@ def test_commands_on_a_failing_driver():
     assert "0 passed, 1 failed" in command("selftest", "relu").stdout
 
 
+@pytest.mark.full
 def test_doctor_finds_a_wrong_kernel_whatever_is_cached(checks, monkeypatch, capsys):
     pz.Driver()
     monkeypatch.setenv("PUZZLELIB_TRUST_DRIVER", "1")

@@ -85,6 +85,7 @@ def test_tune_takes_a_precision(small_driver, tmp_path):
     assert choices and all("bfloat16" in key for key in choices)
 
 
+@pytest.mark.full
 def test_tune_stores_a_table_for_the_model(small_driver, tmp_path, capsys):
     assert main(["tune", "--batch-size", "2", "--image", "1", "4", "4", "--budget", "1e6"]) == 0
     (choices,) = json.loads((tmp_path / "tuning.json").read_text())["devices"].values()

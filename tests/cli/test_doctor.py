@@ -94,6 +94,7 @@ def test_problems_that_do_not_stop_the_device(consult, vendors):
     ],
     ids=lambda value: next(iter(value)) if isinstance(value, dict) else "",
 )
+@pytest.mark.full
 def test_problems_that_stop_the_device(consult, environ, expected):
     status, output = consult(**environ)
     assert status == 1
@@ -102,6 +103,7 @@ def test_problems_that_stop_the_device(consult, environ, expected):
 
 
 @embedded
+@pytest.mark.full
 def test_a_crashing_driver_is_named(consult, vendors):
     install_driver(vendors, 'fputs("last words\\n", stderr); raise(SIGSEGV)')
     status, output = consult()

@@ -123,6 +123,7 @@ probe.main(compute=True)
 
 @pytest.mark.skipif(not find_spec("pocl_binary_distribution"), reason="needs the PoCL wheel")
 @pytest.mark.skipif("avx512vl" not in pocl.processor_flags(), reason="needs a processor with AVX-512")
+@pytest.mark.full
 def test_the_real_pocl_computes_after_it_took_the_processor_for_zen_3(tmp_path):
     environ = {
         "PATH": os.environ["PATH"],

@@ -44,7 +44,8 @@ def test_split_k_has_the_same_bits_either_way(driver):
 
 
 @on_gpu
-@pytest.mark.parametrize("dtype", [np.float16, pz.bfloat16], ids=["half", "bfloat16"])
+@pytest.mark.parametrize("dtype", [np.float16, pytest.param(pz.bfloat16, marks=pytest.mark.sweep)], ids=str)
+@pytest.mark.full
 def test_sums_of_16_and_of_32_bits_share_a_launch(driver, dtype):
     net = nn.Sequential(layers(1), nn.LayerNorm(4))
     for name in "weight", "bias":

@@ -121,6 +121,7 @@ def test_decoding_with_a_growing_cache(driver, replays, style):
 
 
 @pytest.mark.parametrize("driver", ["plain cpu"], indirect=True)
+@pytest.mark.full
 def test_other_sizes_cost_few_calls(driver):
     net, fast = sparse_net().append(nn.SparseGlobalAvgPool()), pz.compile(Decoder("attributes"), replay=True)
     trainer, x = pz.Trainer(net, costs.CrossEntropyLoss(), optim.SGD(net.parameters())), pz.ones((1, 8))

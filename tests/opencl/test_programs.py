@@ -96,6 +96,7 @@ def test_an_unusable_home_cache_only_costs_time(unusable_folder, run_python):
     assert run_python(SCRIPT, **variables) == ["42 1"]
 
 
+@pytest.mark.full
 def test_eight_processes_share_a_cold_cache(folder, tmp_path, run_python):
     outputs = run_python(SCRIPT, processes=8, POCL_CACHE_DIR=tmp_path / "pocl")
     assert [output.split()[0] for output in outputs] == ["42"] * 8

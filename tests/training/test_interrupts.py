@@ -177,6 +177,7 @@ def stepping(trainer):
     return lambda: trainer.step(X, LABELS)
 
 
+@pytest.mark.full
 def test_ctrl_c_at_each_line_of_a_step():
     check_every_line(trainer := make(), stepping(trainer), steps_before=1)
 

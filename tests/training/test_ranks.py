@@ -95,6 +95,7 @@ def replay_alike():
     assert len(replays) > 20
 
 
+@pytest.mark.full
 def test_ranks_replay_with_the_same_bits(tmp_path):
     passes_on_ranks(tmp_path, "replay_alike()")
 

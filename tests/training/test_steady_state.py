@@ -50,6 +50,7 @@ def test_a_short_last_batch_builds_no_program(quick):
     [(models.cnn, (1, 28, 28), 128), (models.resnet18, (3, 32, 32), 32)],
     ids=["cnn", "resnet18"],
 )
+@pytest.mark.full
 def test_no_smaller_batch_of_a_real_workload_asks_for_a_new_program(quick, monkeypatch, make, image, batch):
     """Nothing is built or run, so every size can be tried."""
     sources = {}
