@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import weakref
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeAlias
 
@@ -18,6 +19,7 @@ Edge: TypeAlias = "Tensor | tuple[Record, int] | None"
 Versions: TypeAlias = list[tuple[Storage, int]]  # of what a call keeps, so that backward notices a write
 
 _sequence, _LISTS = itertools.count(), (list, tuple, dict)
+next_sequence = _sequence.__next__
 _INTEGERS = frozenset((int,))
 _make = tuple.__new__  # twice as fast as a NamedTuple's constructor
 
@@ -32,6 +34,8 @@ class Context:
     saved_tensors: tuple[Any, ...] = ()
     _takes_none = False  # whether backward gets None, and not zeros, for an output without a gradient
     _kept_versions: Versions | None = None  # from an Op, which spares its Record the search for Tensors
+    _ends: tuple[Any, Any] = (), ()  # see `_note_ends`
+    _keeps_intermediates = False
 
     def save_for_backward(self, *tensors: Tensor | None) -> None:
         self.saved_tensors = tensors
@@ -40,6 +44,13 @@ class Context:
 
         def __getattr__(self, name: str) -> Any: ...
         def __setattr__(self, name: str, value: Any) -> None: ...
+
+
+class Dropped(Context):
+    """In the place of the Context that a checkpoint computes again: `region.contexts()[index]`."""
+
+    def __init__(self, region: Any, index: int, original: Context) -> None:
+        self.region, self.index, self._keeps_intermediates = region, index, original._keeps_intermediates
 
 
 def recorded_call(function: Any, *args: Any) -> Any:
@@ -89,6 +100,8 @@ def recorded_call(function: Any, *args: Any) -> Any:
             ctx = Context()
             ctx.needs_input_grad = tuple(needs)
             result = function.forward(ctx, *args)
+            if function.supports_create_graph and edges:
+                _note_ends(ctx, args, result)
         else:
             result = launcher(*args + function.defaults[len(args) :])
         state.enabled = enabled
@@ -112,6 +125,17 @@ def recorded_call(function: Any, *args: Any) -> Any:
     return Record(function, ctx, edges, leads_to_leaf, inputs, tuple(map(slot_of, result))).attach(result)
 
 
+def _note_ends(ctx: Context, args: tuple[Any, ...], result: Any) -> None:
+    """Which Tensors are the arguments and the results, so that `create_graph` knows those that ctx keeps."""
+    ends = args, result if isinstance(result, tuple) else (result,)
+    known = set(map(id, tensors_in(ends)))
+    ctx._keeps_intermediates = any(is_float(x.dtype) and id(x) not in known for x in tensors_in(vars(ctx)))
+    arguments, results = (
+        [(place, weakref.ref(x)) for place, x in enumerate(each) if isinstance(x, Tensor)] for each in ends
+    )
+    ctx._ends = arguments, results
+
+
 def _marked(result: Any, arguments: tuple[Any, ...]) -> Any:
     """The result of a call in a module that is not recorded: see `mark`."""
     first = arguments[0] if arguments else None
@@ -128,10 +152,15 @@ class Function:
     `forward(ctx, *args)` returns a Tensor or a tuple. `backward(ctx, *dys)` gets a gradient for each output
     and returns one for each argument: None where there is none, and trailing ones may be left out.
     Nothing is recorded inside either, so both may call kernels. `backward` must not write into a `dy`.
+
+    Set `supports_create_graph` if `backward` is made of Tensor operations on the `dys` and on arguments and
+    results that `ctx` keeps. `grad` with `create_graph` then records it, and otherwise refuses the Function.
     """
 
     forward: ClassVar[Callable[..., Any]]
     backward: ClassVar[Callable[..., Any]]
+    supports_create_graph: ClassVar[bool] = False
+    _recorded_backward: ClassVar[None] = None  # an Op's other way to support it
     _half_from: ClassVar[int | None] = None  # the first argument that mixed precision converts
     _widens: ClassVar[bool] = False  # whether mixed precision gives it float32
     _in_half: ClassVar[None] = None  # as for an Op
@@ -262,6 +291,8 @@ def reaches_leaf(edge: Edge) -> bool:
 class Probe(Function):
     """Marks an input of a module, so that `module.backward` can return its gradient."""
 
+    supports_create_graph = True
+
     @staticmethod
     def backward(ctx: Context, dy: Tensor) -> Tensor:
         return dy
@@ -273,10 +304,12 @@ _NOTHING_KEPT._kept_versions = []
 
 def probe(tensor: Tensor) -> Tensor:
     """The same Tensor, behind a Probe. It is recorded from here on, even if it was not before."""
+    return behind_probe(tensor, edge_of(tensor)) if is_float(tensor.dtype) else tensor
+
+
+def behind_probe(tensor: Tensor, edge: Edge) -> Tensor:
     shape, dtype, driver = tensor.shape, tensor.dtype, tensor.driver
-    if not is_float(dtype):
-        return tensor
-    edge, slot = edge_of(tensor), _make(Slot, (shape, dtype, driver))
+    slot = _make(Slot, (shape, dtype, driver))
     leads_to_leaf = edge is not None and reaches_leaf(edge)
     probed = on_storage(driver, tensor._storage, tensor._offset, shape, dtype)
     probed._source = Record(Probe, _NOTHING_KEPT, [edge], leads_to_leaf, [slot], (slot,)), 0

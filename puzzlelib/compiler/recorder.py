@@ -3,7 +3,7 @@
 import weakref
 import zlib
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from ..opencl.intercept import Enqueue, Interceptor
 from ..opencl.recording import Layer, bypassing, describe, flush, state
 from ..opencl.runtime import Runtime
 from ..opencl.storage import Storage, storage_serials
-from ..opencl.symbols import Formulas, column, evaluated, picking, value_of
+from ..opencl.symbols import Formulas, Symbol, column, evaluated, picking, value_of
 from ..opencl.tensor import on_storage
 from ..opencl.trace import Tape, Trace
 from ..opencl.transaction import Transaction
@@ -124,6 +124,8 @@ class Recorder(Interceptor):
         self.refuse("reads a Tensor's value on the host")
 
     def draw(self, stream: Stream) -> Stream:
+        if type(cast(Any, stream.seed)) is Symbol:  # one of ours, which a checkpoint uses again
+            return stream
         if stream != (self.first_stream.seed, self.first_stream.number + self.replay.draws):
             self.refuse("shares or sets the random stream")
             return stream

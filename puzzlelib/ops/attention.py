@@ -4,12 +4,15 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from ..autograd import Context
+from ..autograd.higher_order import PastCall
 from ..kernels import matmul, mul_tensor_batch
 from ..kernels.attention.passes import attend, attend_backward
 from ..kernels.cores.map_reduce import add_up
 from ..kernels.launch import expect_floats
 from ..opencl import Tensor, View
 from .gemm import as_matrix
+from .higher_order import recorded_sum_to
+from .movement.joining import cat
 from .operands import sum_to
 from .record import Op, operation
 
@@ -102,6 +105,23 @@ def _(ctx: Context, *dys: Tensor) -> list[Tensor | None]:
     return [None, dbias, *dinputs, *dweights]
 
 
+@in_projection.recorded_derivative
+def _(call: PastCall, *dys: Tensor) -> list[Tensor | None]:
+    ctx, count = call.ctx, len(dys)
+    wanted = ctx.needs_input_grad[2:]
+    weights = _rows_of([call.argument(*each) for each in enumerate(ctx.weights, 2 + count)], ctx.rows)
+    dbias = cat(recorded_sum_to(dy, dy.shape[-1:]) for dy in dys) if ctx.needs_input_grad[1] else None
+    dinputs = [dy @ weight if own else None for dy, weight, own in zip(dys, weights, wanted, strict=False)]
+    if not any(wanted[count:]):
+        return [None, dbias, *dinputs]
+    inputs = [call.argument(*each) for each in enumerate(ctx.inputs, 2)]
+    dweights = [
+        dy.reshape(as_matrix(dy).shape).T @ x.reshape(as_matrix(x).shape)
+        for dy, x in zip(dys, inputs, strict=True)
+    ]
+    return [None, dbias, *dinputs, *(dweights if len(ctx.weights) > 1 else [cat(dweights)])]
+
+
 def _rows_of(tensors: Sequence[Any], rows: list[slice]) -> Sequence[Any]:
     """One for each of `rows`: the Tensors if there are several, or else views of the one."""
     return tensors if len(tensors) > 1 else [None if tensors[0] is None else tensors[0][own] for own in rows]
@@ -124,6 +144,7 @@ attention_scores = Op(
         "key": lambda dy, query: _scores_backward(dy, query, of_key=True),
     },
     half_from=0,
+    create_graph="linear",
     in_json=False,
 )
 
@@ -136,5 +157,6 @@ weighted_values = Op(
         "value": lambda dy, weights: mul_tensor_batch(weights, dy, "gbp", transpose_a=True),
     },
     half_from=0,
+    create_graph="linear",
     in_json=False,
 )

@@ -6,9 +6,11 @@ from .. import dispatch, kernels
 from ..autograd import Context
 from ..kernels.launch import expect_floats
 from ..opencl import Shape, Tensor
+from .higher_order import Rule
 from .record import Op, operation
 
 _GEOMETRY = {"stride": 1, "padding": 0, "dilation": 1, "groups": 1}
+_BILINEAR: dict[str, Rule] = {"x": "linear", "weight": "linear", "bias": "operations"}
 
 
 def _bias_backward(dy: Tensor) -> Tensor:
@@ -20,6 +22,7 @@ conv = Op(
     dispatch.conv,
     {"x": dispatch.conv_backward_data, "weight": dispatch.conv_backward_weights, "bias": _bias_backward},
     half_from=0,
+    create_graph=_BILINEAR,
 )
 
 
@@ -44,6 +47,7 @@ conv_transpose = Op(
     },
     settings=_GEOMETRY,
     half_from=0,
+    create_graph=_BILINEAR,
     in_json=False,
 )
 

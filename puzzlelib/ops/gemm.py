@@ -31,6 +31,7 @@ matmul = Op(
     kernels.matmul,
     {"a": lambda dy, b: kernels.matmul(dy, b, transpose_b=True), "b": _right_backward},
     half_from=0,
+    create_graph="linear",
     onnx="MatMul",
 )
 
@@ -75,6 +76,7 @@ linear = Op(
         "bias": lambda dy: as_matrix(dy).sum(0),
     },
     half_from=0,
+    create_graph={"x": "linear", "weight": "linear", "bias": lambda dy: dy},  # which is summed to its shape
 )
 
 
@@ -96,4 +98,5 @@ group_linear = Op(
         "bias": lambda dy, layout: sum_on_tensor_group(dy, format_t=layout),
     },
     half_from=0,
+    create_graph={"x": "linear", "weight": "linear", "bias": lambda dy, layout: dy.sum(layout.index("b"))},
 )

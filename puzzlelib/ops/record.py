@@ -9,6 +9,7 @@ from typing import Any, Literal, TypeAlias, TypeVar
 
 from ..autograd.function import Context, recorded_call, versions_in
 from ..opencl.tensor import OPERATIONS, Tensor
+from .higher_order import Derivative, RecordedDerivatives, Rule
 from .operands import sum_to
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -25,6 +26,14 @@ class Op:
 
     The launcher's other parameters are the settings. `settings` names those that it takes as `*args`, and a
     derivative with `*args` gets the same.
+
+    `create_graph` gives it second derivatives. It is a rule for all operands, or a mapping with one for each:
+
+    - "operations": the derivative is made of recorded operations alone, without launchers and `_view`.
+    - "linear": the result is a product of the operands with this rule, or a fixed linear map of the one. Any
+      other operand is a bias that may be None. Neither `extras` nor settings depend on their values.
+    - "piecewise": the derivative scales each element of dy, by a factor that is the same for nearby operands.
+    - A function made of operations, in the place of the derivative. It may take what that takes.
     """
 
     apply = recorded_call
@@ -44,6 +53,8 @@ class Op:
         half_from: int | None = None,  # the first argument that mixed precision converts
         widens: bool | Callable[..., bool] = False,  # whether mixed precision gives it float32, or when
         in_half: Literal["narrow", "wide"] | None = None,  # in the place of that, under a Trainer in half
+        create_graph: Rule | Mapping[str, Rule] | None = None,
+        linear_at: Mapping[str, Any] | None = None,  # the settings with which a "linear" one is so
         onnx: str | None = None,  # the operator that is the same
         onnx_attributes: Sequence[str] = (),  # its names for the settings
         is_pointwise: bool = False,
@@ -69,6 +80,14 @@ class Op:
             self._resolved(derivatives.get(each), settings or {}) for each in self.parameters
         ]
         self._first_shape = len(self.parameters) + 1 + len(extras)
+        # A forward pass that is written by hand leaves a Context, as that of a Function does.
+        assert not forward or create_graph in (None, "operations"), "write a recorded_derivative"
+        self.supports_create_graph = bool(forward and create_graph)
+        self._recorded_backward: Callable[..., Any] | None = None
+        self._settings_kept: Sequence[int] = ()
+        if create_graph and not forward:
+            self._recorded_backward = recorded = self._recorded(create_graph, settings or {}, linear_at or {})
+            self._settings_kept = recorded.settings
         self._kept_for = functools.cache(self._places_kept)
         self.backward: Callable[..., Any] | None = self._backward if any(self._derivatives) else None
         OPERATIONS[name] = self
@@ -77,7 +96,6 @@ class Op:
             setattr(Tensor, name, self._as_method())
 
     def _resolved(self, derivative: Callable[..., Tensor] | None, settings: Mapping[str, Any]) -> Any:
-        """With the place of each of its arguments among the values that `_forward` lists."""
         if derivative is None:
             return None
         names = [*self.parameters, "y", *self._extras, *(f"{name}_shape" for name in self.parameters)]
@@ -88,14 +106,27 @@ class Op:
         if inspect.getfullargspec(inspect.unwrap(derivative)).varargs:
             wanted += settings
         assert set(wanted) <= set(names), f"a derivative of {self.name} takes {wanted}, and may take {names}"
-        return derivative, [names.index(name) for name in wanted]
+        return Derivative(derivative, [names.index(name) for name in wanted])
+
+    def _recorded(
+        self, rules: Rule | Mapping[str, Rule], settings: Mapping[str, Any], linear_at: Mapping[str, Any]
+    ) -> RecordedDerivatives:
+        places = {name: place for place, name in enumerate(self.parameters)}
+        if not isinstance(rules, Mapping):
+            rules = {name: rules for name, place in places.items() if self._derivatives[place]}
+        resolved = {
+            places[name]: rule if isinstance(rule, str) else self._resolved(rule, settings)
+            for name, rule in rules.items()
+        }
+        fixed = {places[name]: value for name, value in linear_at.items()}
+        return RecordedDerivatives(self.apply, self._derivatives, resolved, self._first_shape, fixed)
 
     def _places_kept(self, wanted: tuple[bool, ...]) -> tuple[list[int], list[int]]:
         """Those of the values that a call keeps, and those of the arguments whose shapes it keeps."""
         read, first_shape = set(), self._first_shape
         for place, (derivative, is_wanted) in enumerate(zip(self._derivatives, wanted, strict=False)):
             if derivative and is_wanted:
-                read |= {*derivative[1], first_shape + place}
+                read |= {*derivative[1], first_shape + place, *self._settings_kept}
         values = sorted(place for place in read if place < first_shape)
         return values, [place - first_shape for place in read.difference(values)]
 
@@ -134,6 +165,11 @@ class Op:
     def derivative(self, function: F) -> F:
         """Decorates the backward pass of an `operation`."""
         self.backward = function
+        return function
+
+    def recorded_derivative(self, function: F) -> F:
+        """Decorates the same made of operations, for `create_graph`. Its ctx is within a PastCall."""
+        self._recorded_backward = function
         return function
 
     def _as_method(self) -> Callable[..., Any]:

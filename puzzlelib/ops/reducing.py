@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 from .. import dispatch, kernels
+from ..autograd.precision import at_least_float32
 from ..kernels.movement.gather import gather_backward
 from ..kernels.pointwise.elementwise import assign, elementwise
 from ..kernels.reducing import reductions
@@ -54,16 +55,44 @@ def _extreme_backward(dy: Tensor, x: Tensor, y: Tensor, axis: Axes) -> Tensor:
     return elementwise("extreme_backward", dy._view(count.shape), chosen, count, out=chosen)
 
 
+def _recorded_extreme_backward(dy: Tensor, x: Tensor, y: Tensor, axis: Axes) -> Tensor:
+    shares = _extreme_backward(dy._new().fill(1), x.detach(), y.detach(), axis)
+    return dy.reshape(_with_axes_kept(y, x.shape, axis).shape) * shares
+
+
 def _method(
     name: str, launcher: Callable[..., Tensor], derivative: Any, rule: str, onnx: Any, **facts: Any
 ) -> ReductionOp:
     return ReductionOp(name, launcher, derivative, dtype_rule=rule, onnx=onnx, method=True, **facts)
 
 
-total = _method("sum", reductions.total, _sum_backward, "promoted", "ReduceSum", widens=True, in_half="wide")
-mean = _method("mean", reductions.mean, _mean_backward, "float", "ReduceMean")
-amax = _method("max", partial(extreme, "maximum"), _extreme_backward, "promoted", "ReduceMax")
-amin = _method("min", partial(extreme, "minimum"), _extreme_backward, "promoted", "ReduceMin")
+total = _method(
+    "sum",
+    reductions.total,
+    _sum_backward,
+    "promoted",
+    "ReduceSum",
+    widens=True,
+    in_half="wide",
+    create_graph="linear",
+)
+mean = _method("mean", reductions.mean, _mean_backward, "float", "ReduceMean", create_graph="linear")
+amax = _method(
+    "max",
+    partial(extreme, "maximum"),
+    _extreme_backward,
+    "promoted",
+    "ReduceMax",
+    create_graph=_recorded_extreme_backward,
+)
+amin = _method(
+    "min",
+    partial(extreme, "minimum"),
+    _extreme_backward,
+    "promoted",
+    "ReduceMin",
+    create_graph=_recorded_extreme_backward,
+)
 any_of = _method("any", partial(truth, "any"), None, "bool", None)
 all_of = _method("all", partial(truth, "all"), None, "bool", None)
 argmax = _method("argmax", cached(kernels.argmax), None, "int64", "ArgMax")
@@ -75,11 +104,21 @@ def _(x: Array, axis: Axes = None, keepdims: bool = False) -> Any:
     return total.apply(as_tensor("x", x), axis, keepdims)
 
 
+def _recorded_softmax_backward(dy: Tensor, y: Tensor, axis: int) -> Tensor:
+    y = at_least_float32(y)
+    return y * (dy - (dy * y).sum(axis, keepdims=True))
+
+
+def _recorded_log_softmax_backward(dy: Tensor, y: Tensor, axis: int) -> Tensor:
+    return dy - at_least_float32(y).exp() * at_least_float32(dy).sum(axis, keepdims=True)
+
+
 softmax = Op(
     "softmax",
     dispatch.softmax,
     {"x": dispatch.softmax_backward},
     widens=True,
+    create_graph=_recorded_softmax_backward,
     onnx="Softmax",
     onnx_attributes=["axis"],
 )
@@ -88,6 +127,7 @@ log_softmax = Op(
     kernels.log_softmax,
     {"x": kernels.log_softmax_backward},
     widens=True,
+    create_graph=_recorded_log_softmax_backward,
     onnx="LogSoftmax",
     onnx_attributes=["axis"],
 )

@@ -1,13 +1,19 @@
 """Pooling and resampling."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from .. import dispatch, kernels
 from ..autograd import Context
+from ..autograd.higher_order import LinearMap, PastCall
 from ..kernels.spatial.affine import affine_backward_data, affine_backward_theta, affine_sample
-from ..kernels.spatial.windows import Sizes
-from ..opencl import INT64, Tensor
+from ..kernels.spatial.pooling import pooling_axes
+from ..kernels.spatial.windows import Sizes, hashable
+from ..opencl import INT64, Shape, Tensor, to_device
+from ..opencl.dtypes import UINT8
 from .record import Op, operation
 
 
@@ -21,6 +27,27 @@ def max_pool(ctx: Context, x: Tensor, shows_indices: bool, *window: Any) -> tupl
 @max_pool.derivative
 def _(ctx: Context, dy: Tensor, dindices: None) -> Tensor:
     return dispatch.max_pool_backward(dy, ctx.indices, ctx.shape, *ctx.window)
+
+
+@max_pool.recorded_derivative
+def _(call: PastCall, dy: Tensor, dindices: None) -> Any:
+    ctx = call.ctx
+    return LinearMap.apply(dispatch.max_pool_backward, _at_maxima, dy, ctx.indices, ctx.shape, *ctx.window)
+
+
+def _at_maxima(x: Tensor, indices: Tensor, shape: Shape, *window: Any) -> Tensor:
+    """The transpose of a maximum's backward pass."""
+    if indices.dtype == UINT8:  # places within the windows
+        axes = pooling_axes(shape, hashable(window[:4]), window[4])
+        pitches = [math.prod(shape[axis + 1 :]) for axis in range(2, len(shape))]
+        spans = np.ix_(*(np.arange((axis.taps - 1) * axis.dilation + 1) for axis in axes))
+        starts = np.ix_(*(np.arange(axis.outputs) * axis.stride - axis.before for axis in axes))
+        steps, corners = (
+            to_device(sum(map(np.multiply, each, pitches)), np.int32, driver=x.driver)
+            for each in (spans, starts)
+        )
+        indices = steps.reshape(-1)[indices.astype(np.int32)] + corners
+    return kernels.max_unpool_backward(x, indices)
 
 
 @max_pool.entry
@@ -56,20 +83,28 @@ def _(ctx: Context, dy: Tensor, dindices: None) -> Tensor:
     return kernels.adaptive_max_pool_backward(dy, ctx.indices, ctx.shape)
 
 
+@adaptive_max_pool.recorded_derivative
+def _(call: PastCall, dy: Tensor, dindices: None) -> Any:
+    return LinearMap.apply(
+        kernels.adaptive_max_pool_backward, _at_maxima, dy, call.ctx.indices, call.ctx.shape
+    )
+
+
 @adaptive_max_pool.entry
 def _(x: Tensor, output_size: Any, return_indices: bool = False) -> Any:
     y, indices = adaptive_max_pool.apply(x, output_size)
     return (y, indices.astype(INT64)) if return_indices else y
 
 
-avg_pool = Op("avg_pool", dispatch.avg_pool, {"x": dispatch.avg_pool_backward})
+avg_pool = Op("avg_pool", dispatch.avg_pool, {"x": dispatch.avg_pool_backward}, create_graph="linear")
 adaptive_avg_pool = Op(
     "adaptive_avg_pool",
     lambda x, output_size: kernels.adaptive_avg_pool(x, _resolved(output_size, x)),
     {"x": kernels.adaptive_avg_pool_backward},
+    create_graph="linear",
 )
 max_unpool = Op("max_unpool", kernels.max_unpool, {"x": kernels.max_unpool_backward, "indices": None})
-upsample = Op("upsample", kernels.upsample, {"x": kernels.upsample_backward})
+upsample = Op("upsample", kernels.upsample, {"x": kernels.upsample_backward}, create_graph="linear")
 affine_grid_sample = Op(
     "affine_grid_sample",
     lambda x, theta, size, align_corners=True: affine_sample(x, theta, size, align_corners),

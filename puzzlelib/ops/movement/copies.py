@@ -22,19 +22,34 @@ def _transpose_backward(dy: Tensor, axes: Axes) -> Tensor:
     return lazy_copy(permuted(view_of(dy), inverse), assign)
 
 
-transpose = Op("transpose", _transpose, {"x": _transpose_backward}, dtype_rule="promoted")
+transpose = Op(
+    "transpose", _transpose, {"x": _transpose_backward}, dtype_rule="promoted", create_graph="linear"
+)
 reshape = Op(
     "reshape",
     lambda x, shape: x._view(resolve_reshape(x.shape, as_integers(shape, "a shape"))),
     {"x": lambda dy, x_shape: dy._view(x_shape)},
     dtype_rule="promoted",
+    create_graph=lambda dy, x_shape: dy.reshape(x_shape),
 )
 # The backward pass gives every gradient its Tensor's dtype.
-astype = Op("astype", cached(lambda x, dtype: convert(x, as_dtype(dtype))), {"x": lambda dy: dy})
-pad = Op("pad", kernels.pad, {"x": kernels.pad_backward}, dtype_rule="promoted")
+astype = Op(
+    "astype",
+    cached(lambda x, dtype: convert(x, as_dtype(dtype))),
+    {"x": lambda dy: dy},
+    create_graph="operations",
+)
+pad = Op(
+    "pad",
+    kernels.pad,
+    {"x": kernels.pad_backward},
+    dtype_rule="promoted",
+    create_graph="linear",
+    linear_at={"value": 0},
+)
 
 
-@operation(in_json=False)
+@operation(create_graph="operations", in_json=False)
 def to(ctx: Context, x: Tensor, driver: Driver) -> Tensor:
     ctx.origin = x.driver
     return to_device(x.get(), driver=expect_driver(driver))

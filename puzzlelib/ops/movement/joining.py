@@ -7,6 +7,7 @@ import numpy as np
 
 from ... import kernels
 from ...autograd import Context
+from ...autograd.higher_order import PastCall
 from ...errors import ArgumentError
 from ...kernels.launch import expect_tensor
 from ...kernels.movement.joining import interleaved, listed, tiled
@@ -37,6 +38,11 @@ def concat(ctx: Context, axis: int = 0, *tensors: Tensor) -> Tensor:
 @concat.derivative
 def _(ctx: Context, dy: Tensor) -> list[Tensor | None]:
     return [None, *_parts(dy, ctx.sizes, ctx.axis)]
+
+
+@concat.recorded_derivative
+def _(call: PastCall, dy: Tensor) -> list[Tensor | None]:
+    return [None, *split_with_sizes.apply(dy, call.ctx.sizes, call.ctx.axis)]
 
 
 @operation(operands=0)
@@ -76,6 +82,11 @@ def _(ctx: Context, *dys: Tensor) -> Tensor:
     return _joined(ctx.axis, *dys)
 
 
+@split_with_sizes.recorded_derivative
+def _(call: PastCall, *dys: Tensor) -> Tensor:
+    return concat(call.ctx.axis, *dys)
+
+
 def split(x: Tensor, indices_or_sections: int | Sequence[int], axis: int = 0) -> list[Tensor]:
     """As numpy.split: into so many equal parts, or at these places. The parts are copies."""
     expect_tensor("x", x)
@@ -100,7 +111,13 @@ def _tile_backward(dy: Tensor, x_shape: Shape, reps: Shape) -> Tensor:
     return sum_to(copies, interleaved((1,) * dy.ndim, shape))._view(x_shape)
 
 
-tiling = Op("tile", lambda x, reps: tiled(x, reps), {"x": _tile_backward}, dtype_rule="promoted")
+tiling = Op(
+    "tile",
+    lambda x, reps: tiled(x, reps),
+    {"x": _tile_backward},
+    dtype_rule="promoted",
+    create_graph="linear",
+)
 
 
 @tiling.entry

@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from ...autograd.precision import widened
+from ...autograd.precision import at_least_float32, widened
 from ...errors import ArgumentError, DTypeError
 from ...kernels.pointwise.elementwise import elementwise
+from ...opencl import full
 from ...opencl.dispatch_cache import cached
-from ...opencl.dtypes import BOOL, INT8, as_dtype, is_float
+from ...opencl.dtypes import BOOL, INT8, as_dtype, compute_dtype, is_float
 from ...opencl.shapes import broadcast_shapes
 from ...opencl.tensor import Operand, Tensor
 from ..operands import as_operands, as_tensor
@@ -30,13 +31,25 @@ def _launch(function: str, *args: Any) -> Tensor:
 
 
 def _arithmetic(
-    name: str, onnx: str, function: str = "", widens: Any = False, **derivatives: Any
+    name: str,
+    onnx: str,
+    function: str = "",
+    widens: Any = False,
+    create_graph: Any = None,
+    **derivatives: Any,
 ) -> Pointwise:
     """`function` is the one in elementwise.cl, if that has another name."""
     launcher = cached(partial(_launch, function or name), any_numbers=True)
     rule = "float" if name == "divide" else "promoted"
     return Pointwise(
-        name, launcher, derivatives, settings={"dtype": None}, dtype_rule=rule, widens=widens, onnx=onnx
+        name,
+        launcher,
+        derivatives,
+        settings={"dtype": None},
+        dtype_rule=rule,
+        widens=widens,
+        create_graph=create_graph,
+        onnx=onnx,
     )
 
 
@@ -48,11 +61,30 @@ def _negated(dy: Tensor) -> Tensor:
     return elementwise("negative", dy)
 
 
-add = _arithmetic("add", "Add", a=_same, b=_same)
-subtract = _arithmetic("subtract", "Sub", a=_same, b=_negated)
+def _wide(dy: Tensor, *operands: Operand) -> list[Tensor]:
+    """As Tensors of the type that the kernel of a gradient computes in."""
+    real = compute_dtype(dy.dtype)
+    tensors = (x if isinstance(x, Tensor) else full((), x, real, driver=dy.driver) for x in operands)
+    return [x if x.dtype == real else x.astype(real) for x in tensors]
+
+
+def _recorded_base_backward(dy: Tensor, a: Operand, b: Operand) -> Any:
+    base, exponent = _wide(dy, a, b)
+    # The power of −1 would give 0 · infinity at a base of 0.
+    return dy * exponent * base ** where((exponent == 0) & (base == 0), 1, exponent - 1)
+
+
+def _recorded_exponent_backward(dy: Tensor, a: Operand, b: Operand) -> Any:
+    base, exponent = _wide(dy, a, b)
+    return dy * base**exponent * where((base == 0) & (exponent >= 0), 1, base).log()
+
+
+add = _arithmetic("add", "Add", create_graph="operations", a=_same, b=_same)
+subtract = _arithmetic("subtract", "Sub", create_graph={"a": _same, "b": lambda dy: -dy}, a=_same, b=_negated)
 multiply = _arithmetic(
     "multiply",
     "Mul",
+    create_graph={"a": lambda dy, b: dy * b, "b": lambda dy, a: dy * a},
     a=lambda dy, b: elementwise("multiply", dy, b),
     b=lambda dy, a: elementwise("multiply", dy, a),
 )
@@ -60,6 +92,7 @@ divide = _arithmetic(
     "divide",
     "Div",
     widens=lambda a, *_: not isinstance(a, Tensor),  # a reciprocal
+    create_graph={"a": lambda dy, b: dy / b, "b": lambda dy, a, b: -dy * (a / at_least_float32(b) / b)},
     a=lambda dy, b: elementwise("divide", dy, b),
     b=lambda dy, a, b: elementwise("divisor_backward", dy, a, b),
 )
@@ -67,17 +100,24 @@ power = _arithmetic(
     "power",
     "Pow",
     widens=True,
+    create_graph={"a": _recorded_base_backward, "b": _recorded_exponent_backward},
     a=lambda dy, a, b: elementwise("base_backward", dy, a, b),
     b=lambda dy, a, b: elementwise("exponent_backward", dy, a, b),
 )
 negative = Pointwise(
-    "negative", partial(elementwise, "negative"), {"x": _negated}, dtype_rule="promoted", onnx="Neg"
+    "negative",
+    partial(elementwise, "negative"),
+    {"x": _negated},
+    dtype_rule="promoted",
+    create_graph=lambda dy: -dy,
+    onnx="Neg",
 )
 absolute = Pointwise(
     "abs",
     partial(elementwise, "absolute"),
     {"x": lambda dy, x: elementwise("absolute_backward", dy, x)},
     dtype_rule="promoted",
+    create_graph="piecewise",
     onnx="Abs",
     method=True,
 )
@@ -106,11 +146,12 @@ def _where_b_wins(dy: Tensor, a: Operand, b: Operand) -> Tensor:
     return elementwise("larger_backward", dy, b, a)
 
 
-maximum = _arithmetic("maximum", "Max", "larger", a=_where_a_wins, b=_where_b_wins)
-minimum = _arithmetic("minimum", "Min", "smaller", a=_where_b_wins, b=_where_a_wins)
+maximum = _arithmetic("maximum", "Max", "larger", create_graph="piecewise", a=_where_a_wins, b=_where_b_wins)
+minimum = _arithmetic("minimum", "Min", "smaller", create_graph="piecewise", a=_where_b_wins, b=_where_a_wins)
 where = _arithmetic(
     "where",
     "Where",
+    create_graph="piecewise",
     condition=None,
     a=lambda dy, condition: elementwise("where", condition, dy, 0),
     b=lambda dy, condition: elementwise("where", condition, 0, dy),

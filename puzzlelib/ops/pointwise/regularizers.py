@@ -10,7 +10,7 @@ from ...opencl.recording import state
 from ..record import Op
 
 # Planning them for `from_json` would draw from the random stream.
-_RANDOM: dict[str, Any] = {"extras": ["stream"], "in_json": False}
+_RANDOM: dict[str, Any] = {"extras": ["stream"], "create_graph": "piecewise", "in_json": False}
 dropout = Op("dropout", kernels.dropout, {"x": kernels.dropout_backward}, **_RANDOM)
 dropout2d = Op("dropout2d", kernels.dropout2d, {"x": kernels.dropout2d_backward}, **_RANDOM)
 
