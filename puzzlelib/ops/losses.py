@@ -102,6 +102,7 @@ def _(call: PastCall, dloss: Tensor) -> list[Tensor | None]:
 
 def _slopes(how: Comparison, x: Tensor, target: Any) -> tuple[Any, Any]:
     """Of each term without its weight, by x and by the target: cost_formulas.cl in operations."""
+    dx: Tensor | None
     if how.formula == Formula.LOGISTIC:
         weight = 1 if how.positive_weight is None else how.positive_weight.detach()
         dx = (1 - target) * x.sigmoid() - weight * target * (-x).sigmoid()
@@ -120,6 +121,7 @@ def _slopes(how: Comparison, x: Tensor, target: Any) -> tuple[Any, Any]:
         terms, fixed = how._replace(reduction="none", weight=None), x.detach()
         other = None if target is None else target.detach()
         dx = compare(terms, fixed, other, dloss=x._new().fill(1), gradients=(True, False)).dx
+        assert dx is not None
         if how.formula == Formula.ONE_VERSUS_REST and how.setting:
             dx = dx + where(dx == 0, 0, 2 * (x - fixed))
     return dx, -dx

@@ -213,3 +213,25 @@ def test_a_trainer(monkeypatch, replay):
     for each in zip(outcome(plain, compile=False), outcome(nested, replay=replay), strict=True):
         assert_close(*each, 1e-4)
     assert len(calls) == (2 if replay else 6)
+
+
+@pytest.mark.sweep
+def test_a_replay_with_changing_sizes_in_half(monkeypatch):
+    calls, forward = [], Net.forward
+    monkeypatch.setattr(Net, "forward", lambda *args: calls.append(0) or forward(*args))
+
+    def outcome(replay):
+        net, calls[:] = Net(pz.checkpoint), []
+        optimizer = optim.SGD(net.parameters(), 0.01)
+        trainer = pz.Trainer(net, costs.MSELoss(), optimizer, precision="fp16", replay=replay)
+        return outcome_of(net, *[trainer.step(normal(n, 4), normal(n, 4, seed=1)) for n in range(17, 31)])
+
+    assert_all_same(outcome(False), outcome(True))
+    assert len(calls) < 10
+
+
+def test_a_backward_hook_runs_once():
+    net, seen = nn.Tanh(), []
+    net.register_full_backward_hook(lambda _, dxs, dys: seen.append((dxs[0].get(), dys[0].get())))
+    pz.checkpoint(net, leaf(A)).backward(pz.to_device(B))
+    assert_close(seen, [(B / np.cosh(A) ** 2, B)])

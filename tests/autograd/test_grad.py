@@ -206,6 +206,31 @@ def test_the_copy_of_a_parameter_under_autocast_passes_its_gradient_on():
     assert_close(dweight, B.T @ C, 2e-2)
 
 
+@pytest.mark.full
+def test_second_derivatives_cross_drivers():
+    x, other = leaf(A), pz.Driver()
+    y = x.to(other)
+    (dx,) = pz.grad(y, x, y, create_graph=True)
+    assert_same(pz.grad(dx, x, pz.to_device(B))[0], B)
+
+
+@pytest.mark.sweep
+@pytest.mark.parametrize("dtype", [np.float16, pz.bfloat16])
+def test_formulas_take_16_bits_and_empty_batches(dtype):
+    layers = nn.Sequential(nn.LayerNorm(4), nn.GELU("tanh"), nn.Softmax(1))
+
+    def second(array, dtype):
+        x = leaf(array.astype(dtype))
+        y = layers(x)
+        loss = pz.costs.CrossEntropyLoss(reduction="sum")(y**3 / (y + 1), pz.arange(len(array)))
+        (dx,) = pz.grad(loss, x, create_graph=True)
+        assert dx.dtype == dtype
+        return pz.grad(dx, x, pz.to_device(B[: len(array)], dtype))[0].get().astype(np.float32)
+
+    assert_close(second(A, dtype), second(A, np.float32), 0.05)
+    assert second(A[:0], dtype).shape == (0, 4)
+
+
 class Slope(nn.Module):
     def __init__(self):
         self.layers = nn.Sequential(nn.Linear(4, 4), nn.Tanh(), nn.Dropout(0.25))

@@ -184,7 +184,9 @@ def test_gathers_and_scatters(torch):
 
 
 @pytest.mark.sweep
-@pytest.mark.parametrize("name", "acos acosh asin asinh atan atanh cosh sinh tan erf".split())
+@pytest.mark.parametrize(
+    "name", ["acos", "acosh", "asin", "asinh", "atan", "atanh", "cosh", "sinh", "tan", "erf"]
+)
 def test_the_built_in_functions(torch, name):
     compare(torch, OPERATIONS[name], getattr(torch, name), np.tanh(normal(*ROWS)) / 2 + 2 * (name == "acosh"))
 

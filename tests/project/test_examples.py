@@ -56,3 +56,9 @@ def test_the_deformable_net_learns_and_draws_its_points(tmp_path, monkeypatch):
     deformable, plain = scores(tmp_path, monkeypatch, "deformable_fashion", "--steps", "100")
     assert min(deformable, plain) > 0.25
     assert (tmp_path / "sampling-points.png").exists()
+
+
+def test_the_gan_beats_independent_pixels_and_draws_its_samples(tmp_path, monkeypatch):
+    samples, independent, real = scores(tmp_path, monkeypatch, "wgan_gp", "--steps", "200")
+    assert real < samples < independent
+    assert (tmp_path / "samples.png").exists()
