@@ -1,7 +1,7 @@
 """Train neural networks on any OpenCL device. Importing the package opens no device."""
 
 from . import costs, data, errors, kernels, models, modules, optim
-from .autograd import Context, Function, autocast, backward
+from .autograd import Context, Function, autocast, backward, checkpoint, grad
 from .checks import first_use as _first_use  # noqa: F401, as it fills driver.OPENING_CHECKS
 from .compiler import compile
 from .errors import PuzzleError
@@ -48,6 +48,7 @@ __all__ = [
     "backward",
     "bfloat16",
     "cat",
+    "checkpoint",
     "clip",
     "compile",
     "cos",
@@ -62,6 +63,7 @@ __all__ = [
     "full",
     "gather",
     "gather_nd",
+    "grad",
     "gradcheck",
     "isfinite",
     "kernels",

@@ -32,7 +32,7 @@ class Calls:
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         state = recording.state
         outer = state.layers
-        if self._latest:
+        if self._latest and not state.backward:  # in which a checkpoint calls it again
             self._latest.call = None
         if not outer:
             return self._call_outermost(args, kwargs)
@@ -68,7 +68,7 @@ class Calls:
         return released(output) if type(output) is Tensor else map_tensors(released, output, in_place=True)
 
     def _run_and_keep(self, args: tuple[Any, ...], kwargs: dict[str, Any], probing: bool) -> Any:
-        if not probing:
+        if not probing or recording.state.backward:
             return self._run_with_hooks(args, kwargs)
         call = Call(args + _in_declared_order(self, kwargs) if kwargs else args)
         output = self._run_with_hooks(args, kwargs)

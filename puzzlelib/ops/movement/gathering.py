@@ -19,6 +19,7 @@ gather_elements = Op(
     "gather_elements",
     kernels.gather,
     {"x": lambda dy, axis, indices, x_shape: kernels.gather_backward(dy, axis, indices, x_shape[axis])},
+    create_graph="linear",
     dtype_rule="promoted",
     in_json=False,
 )
@@ -26,6 +27,7 @@ take = Op(
     "take",
     kernels.take,
     {"x": lambda dy, axis, indices, rule, x_shape: kernels.take_backward(dy, axis, indices, rule, x_shape)},
+    create_graph="linear",
     dtype_rule="promoted",
     in_json=False,
 )

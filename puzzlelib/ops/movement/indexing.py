@@ -100,4 +100,6 @@ def _slice_backward(dy: Tensor, x_shape: Shape, key: Any) -> Tensor:
     return dx
 
 
-sliced = Op("slice", _slice, {"x": _slice_backward}, dtype_rule="promoted", in_json=False)
+sliced = Op(
+    "slice", _slice, {"x": _slice_backward}, dtype_rule="promoted", create_graph="linear", in_json=False
+)

@@ -26,6 +26,7 @@ scatter_rows = Op(
     "scatter_rows",
     _scatter_rows,
     {"x": lambda dy, keys, rows: kernels.take(dy, 0, keys, IndexRule(rows)), "keys": None},
+    create_graph="linear",
     in_json=False,
 )
 
