@@ -5,12 +5,15 @@ from typing import Any
 import numpy as np
 
 from ..autograd import engine
+from ..autograd.function import Probe, edge_of, reaches_leaf
 from ..errors import ArgumentError, DTypeError, GradientError
 from ..kernels.pointwise.elementwise import assign as copy_into
-from ..kernels.pointwise.elementwise import convert, elementwise, overlaps
-from ..opencl import View, is_float, recording, to_device
+from ..kernels.pointwise.elementwise import elementwise
+from ..opencl import Operand, is_float, recording, to_device
 from ..opencl.tensor import OPERATIONS, Tensor
-from .movement.indexing import select
+from .movement.copies import reshape
+from .movement.indexing import sliced
+from .movement.writing import part_for, write
 from .operands import as_operand
 from .record import composite
 
@@ -22,18 +25,37 @@ def assign(x: Tensor, index: Any, value: Any) -> Tensor:
         value = to_device(value, x.dtype, driver=x.driver)
     value = as_operand(value)
     if recording.state.enabled and (x.requires_grad or (isinstance(value, Tensor) and value.requires_grad)):
-        raise GradientError(
-            "a write in place is not recorded, so a gradient would be lost. Write `with no_grad():`, as when "
-            "setting a Parameter, or compute a new Tensor"
-        )
-    destination = x.detach() if index is ... else select(x, index)
-    if isinstance(value, Tensor):
-        while value.ndim > len(destination.shape) and value.shape[0] == 1:
-            value = value._view(value.shape[1:])
-        if isinstance(destination, View) and overlaps(x, value):
-            value = convert(value)
-    copy_into(destination, value)
+        _assign_recorded(x, index, value)
+    else:
+        part_for(x, index, value).write(x, value)
     return x
+
+
+def _assign_recorded(x: Tensor, index: Any, value: Operand) -> None:
+    """x gets the record of the write. The other Tensors on its memory keep theirs, and so become stale."""
+    storage, own = x._storage, recording.state.stand_ins.get(x, x)
+    if storage.is_module_state or _is_view_of_leaf(x):
+        raise GradientError(
+            "a Parameter, a buffer, or a Tensor that requires a gradient changes only `with no_grad():`. To "
+            "have the write recorded, write into a copy()"
+        )
+    if not is_float(x.dtype):
+        raise GradientError(f"a Tensor of {x.dtype} would lose the gradient: detach() it, or use no_grad()")
+    edge = own._source = write(x, value, part_for(x, index, value))._source
+    if reaches_leaf(edge):  # the caller of a module, whose Tensor `own` stands in for, needs it too
+        x._source = edge
+    brings_gradient = isinstance(value, Tensor) and value.requires_grad
+    storage.recorded_writes += 1
+    if brings_gradient:
+        storage.last_with_gradient = storage.recorded_writes
+    x._writes_seen = own._writes_seen = storage.recorded_writes
+
+
+def _is_view_of_leaf(x: Tensor) -> bool:
+    edge = edge_of(x)
+    while isinstance(edge, tuple) and edge[0].function in (reshape, sliced, Probe):
+        edge = edge[0].edges[0]
+    return isinstance(edge, Tensor) and edge._storage is x._storage
 
 
 @composite(in_json=False)

@@ -5,8 +5,17 @@
 // lies within one segment, then each such chunk of FAN chunks, and so on. `sum_segments` covers a segment
 // with the largest chunks that fit: under 2 * FAN steps a level. Each source row is read once, and the keys
 // alone fix the order.
+//
+// REDUCTION may put a product, a maximum or a minimum in the place of the sum. START is its identity.
 
 #include "cores/tasks.cl"
+
+#define SUM_OF(a, b) ((a) + (b))
+#define PROD_OF(a, b) ((a) * (b))
+#define MAX_OF(a, b) ((((a) > (b)) | IS_NAN(a)) ? (a) : (b))
+#define MIN_OF(a, b) ((((a) < (b)) | IS_NAN(a)) ? (a) : (b))
+
+INLINE realv reduced(realv a, realv b) { return REDUCTION(a, b); }
 
 #define FAN (1 << FAN_BITS)
 #define SPAN(level) (1 << FAN_BITS * (level))  // the entries of a chunk; those of level 0 are single entries
@@ -46,14 +55,17 @@ INLINE void add_chunk(realv *sum, const Terms *t, const Segments *s, int level, 
         const int position = t->positions ? t->positions[entry] : entry;
         const real weight = t->weights ? t->weights[position] : 1;
         const __global T *row = t->source + quotient(position, s->shares) * s->rows.width;
-        EACH_VECTOR(v, column) sum[v] += weight * LOAD(T, row + column, 1, MASK_AT(column));
+        EACH_VECTOR(v, column) {
+            const realv term = LOAD(T, row + column, 1, MASK_AT(column));
+            sum[v] = REDUCTION(sum[v], weight * term);
+        }
         if (!GPU && t->positions && entry + 4 < s->entries) {
             row = t->source + quotient(t->positions[entry + 4], s->shares) * s->rows.width;
             EACH_VECTOR(v, column) PREFETCH(row + column);
         }
     } else {
         const __global real *row = sum_of_chunk(t, s, level, entry);
-        EACH_VECTOR(v, column) sum[v] += LOAD(real, row + column, 1, MASK_AT(column));
+        EACH_VECTOR(v, column) sum[v] = reduced(sum[v], LOAD(real, row + column, 1, MASK_AT(column)));
     }
 }
 
@@ -76,7 +88,7 @@ KERNEL sum_chunks(TERM_PARAMETERS, const Segments segments) {
         const int entry = find_row(&s->rows, task, &first) * SPAN(s->levels + 1), key = t.keys[entry];
         if ((uint)key >= s->destinations || !chunk_fits(&t, s, s->levels + 1, entry, key)) continue;
         realv sum[TASK_VECTORS];
-        EACH(v, TASK_VECTORS) sum[v] = ZERO;
+        EACH(v, TASK_VECTORS) sum[v] = START;
         NO_UNROLL for (int i = 0; i < FAN; i++)
             add_chunk(sum, &t, s, s->levels, entry + i * SPAN(s->levels), first);
         __global real *row = sum_of_chunk(&t, s, s->levels + 1, entry);
@@ -105,7 +117,7 @@ KERNEL sum_segments(TERM_PARAMETERS, TENSOR(int, starts), TENSOR(T, result), con
         int entry = starts ? starts[starts_offset + row] : row;
         if (s->adds && entry < 0) continue;
         realv sum[TASK_VECTORS];
-        EACH(v, TASK_VECTORS) sum[v] = ZERO;
+        EACH(v, TASK_VECTORS) sum[v] = START;
         for (bool more = entry >= 0; more; more = entry < s->entries && t.keys[entry] == key) {
             int level = 0;
             while (level < s->levels && chunk_fits(&t, s, level + 1, entry, key)) level++;
@@ -114,7 +126,7 @@ KERNEL sum_segments(TERM_PARAMETERS, TENSOR(int, starts), TENSOR(T, result), con
         }
         __global T *out = result + result_offset + key * s->rows.width;
         EACH_VECTOR(v, column) {
-            if (s->adds) sum[v] += LOAD(T, out + column, 1, MASK_AT(column));
+            if (s->adds) sum[v] = reduced(sum[v], LOAD(T, out + column, 1, MASK_AT(column)));
             STORE(T, out + column, 1, MASK_AT(column), sum[v]);
             PREFETCH(out + column + 512);
         }

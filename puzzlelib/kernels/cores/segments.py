@@ -1,8 +1,10 @@
-"""Scatters without float atomics: a stable sort of the destinations, then a sum for each of them."""
+"""Scatters without float atomics: a stable sort of the destinations, then a reduction for each of them."""
 
-from ...opencl import INT32, DType, Shape, Target, Tensor, compute_dtype
+import math
+
+from ...opencl import BOOL, INT32, DType, Number, Shape, Target, Tensor, compute_dtype, is_float
 from ..launch import Launch, make_kernel, pack, planned, vec_size_for
-from ..pointwise.elementwise import assign
+from ..pointwise.elementwise import assign, integer_limits
 from .sort import sort_keys
 from .tasks import Rows, cut_rows, groups_for
 
@@ -34,11 +36,37 @@ def segment_sum(
     several positions, one after the other, as a bilinear sample has one for each corner. The sums are added
     to `onto`, if that is given.
     """
+    return _reduce("sum", source, keys, positions, destinations, weights, onto)
+
+
+def segment_reduce(reduction: str, source: Tensor, keys: Tensor, positions: Tensor, onto: Tensor) -> Tensor:
+    """As `segment_sum` onto a matrix, with the "sum", "prod", "max" or "min". NaN wins the last two."""
+    return _reduce(reduction, source, keys, positions, onto.shape[0], None, onto)
+
+
+def identity_of(reduction: str, dtype: DType) -> Number:
+    """What changes no result."""
+    if dtype == BOOL:
+        return reduction in ("prod", "min")
+    lowest, highest = (-math.inf, math.inf) if is_float(dtype) else integer_limits(dtype)
+    return {"sum": 0, "prod": 1, "max": lowest, "min": highest}[reduction]
+
+
+def _reduce(
+    reduction: str,
+    source: Tensor,
+    keys: Tensor,
+    positions: Tensor | None,
+    destinations: int,
+    weights: Tensor | None,
+    onto: Tensor | None,
+) -> Tensor:
     rows, width = source.shape
     result = source._new((destinations, width)) if onto is None else onto
     target, shares = source.driver.runtime.target, keys.size // max(rows, 1)
-    plan = _plan(target, source.dtype, keys.size, shares, result.shape, positions is None, onto is not None)
-    chunks, levels, find, finish = plan
+    chunks, levels, find, finish = _plan(
+        target, reduction, source.dtype, keys.size, shares, result.shape, positions is None, onto is not None
+    )
     sums = source._new((chunks, width), compute_dtype(source.dtype))
     terms = keys, positions, source, weights, sums
     for level in levels:
@@ -54,14 +82,34 @@ def segment_sum(
     return result
 
 
+def _literal(number: Number) -> str:
+    special = {math.inf: "INFINITY", -math.inf: "-INFINITY", -(2**63): "LONG_MIN"}
+    return special.get(number) or f"{int(number)}L"
+
+
 @planned
 def _plan(
-    target: Target, dtype: DType, entries: int, shares: int, shape: Shape, distinct: bool, adds: bool
+    target: Target,
+    reduction: str,
+    dtype: DType,
+    entries: int,
+    shares: int,
+    shape: Shape,
+    distinct: bool,
+    adds: bool,
 ) -> tuple[int, list[Launch], Launch | None, Launch]:
     """The number of chunks, and the launches that sum them, find the segments and sum those."""
     (destinations, width), vec_size = shape, vec_size_for(target, dtype, on_gpu=4)
     kernel = make_kernel(
-        target, ("cores/segments.cl",), "", dtype, vec_size=vec_size, READS_AHEAD=False, FAN_BITS=_FAN_BITS
+        target,
+        ("cores/segments.cl",),
+        "",
+        dtype,
+        vec_size=vec_size,
+        READS_AHEAD=False,
+        FAN_BITS=_FAN_BITS,
+        REDUCTION=f"{reduction.upper()}_OF",
+        START=f"(real)({_literal(identity_of(reduction, dtype))})",
     )
     sizes = {"entries": entries, "destinations": destinations, "shares": shares}
     levels: list[Launch] = []

@@ -35,7 +35,8 @@ def take_backward(dy: Tensor, axis: int, indices: Tensor, rule: IndexRule, shape
     """The gradient of `take` from a Tensor of `shape`."""
     outer, size, inner = around(shape, axis)
     rows = _swapped(dy._view((outer, indices.size, inner)))._view((indices.size, outer * inner))
-    sums = scatter_sum(rows, resolve(indices, rule), size)
+    keys = resolve(indices, rule)
+    sums = segment_sum(rows, keys, None, size) if rule.distinct else scatter_sum(rows, keys, size)
     return _swapped(sums._view((size, outer, inner)))._view(shape)
 
 
@@ -56,7 +57,7 @@ def gather_backward(dy: Tensor, axis: int, indices: Tensor, size: int, *, distin
         dx = dy._new(shape)
         scatter_rows(dy._view((outer, count)), indices, dx._view((outer, size)), adds=True)
         return dx
-    places, column = _places(indices, IndexRule(size), (outer, count, inner)), dy._view((dy.size, 1))
+    places, column = places_of(indices, IndexRule(size), (outer, count, inner)), dy._view((dy.size, 1))
     if distinct or dy.shape[axis] == 1:
         return segment_sum(column, places, None, math.prod(shape))._view(shape)
     return scatter_sum(column, places, math.prod(shape))._view(shape)
@@ -64,10 +65,11 @@ def gather_backward(dy: Tensor, axis: int, indices: Tensor, size: int, *, distin
 
 def resolve(indices: Tensor, rule: IndexRule) -> Tensor:
     """The indices as int32 within range(rule.size), and −1 for those that are ignored or bad."""
-    return _places(indices, rule, (1, indices.size, 1))
+    return places_of(indices, rule, (1, indices.size, 1))
 
 
-def _places(indices: Tensor, rule: IndexRule, shape: tuple[int, int, int]) -> Tensor:
+def places_of(indices: Tensor, rule: IndexRule, shape: tuple[int, int, int]) -> Tensor:
+    """As `resolve`, but each is a flat position. `shape` is that of the indices, `around` their axis."""
     places, indices = indices._new(dtype=INT32), readable(indices)
     launch = _plan(indices.driver.runtime.target, FLOAT32, indices.dtype, rule, shape, False)
     launch(None, indices, FAULTS, None, places, writes=(places,))

@@ -23,6 +23,7 @@ class IndexRule(NamedTuple):
     size: int
     wraps: bool = False  # whether a negative index counts from the end
     ignored: int | None = None  # one that names nothing
+    distinct: bool = False  # whether it is known that none comes twice
 
     def fields(self, dtype: DType) -> dict[str, int]:
         """The IndexRule of indices.cl, for `pack`."""
@@ -70,8 +71,6 @@ def _checked_on_host(indices: ArrayLike, rule: IndexRule, driver: Driver) -> Ten
 
 def _expect_integers(dtype: DType) -> None:
     if dtype.kind == "b":
-        raise DTypeError(
-            "indices must be integers, got a bool mask: use puzzlelib.where, or np.nonzero on the host"
-        )
+        raise DTypeError("indices must be integers, got a bool mask: use puzzlelib.nonzero")
     if dtype.kind not in "iu":
         raise DTypeError(f"indices must be integers, got {dtype}: use astype(np.int64)")

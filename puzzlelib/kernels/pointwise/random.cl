@@ -28,6 +28,11 @@ INLINE realv fill_uniform(const uintv *word, int w, real low, real width) {
     return low + width * fraction_of(word[w]);
 }
 
+// A multiple of `step`, which is 1 / `steps`.
+INLINE realv fill_fractions(const uintv *word, int w, real steps, real step) {
+    return floor(fraction_of(word[w]) * steps) * step;
+}
+
 // Box and Muller's transform of a pair of words.
 INLINE realv fill_normal(const uintv *word, int w, real mean, real std) {
     const realv radius = sqrt(-2 * log(ONE - fraction_of(word[w & 2])));
@@ -39,11 +44,11 @@ INLINE realv dropout(const uintv *word, int w, real probability, real scale) {
     return fraction_of(word[w]) < probability ? ZERO : (realv)(scale);
 }
 
-#ifdef DRAW_RUN  // the vectors of counters for one work-item
 typedef struct {
     uint of[2];  // of a 64-bit number, the low one first
 } Words;
 
+#ifdef DRAW_RUN  // the vectors of counters for one work-item
 // y = the random value, times x if there is one.
 KERNEL draw(TENSOR(T, x), TENSOR(T, y), const real a, const real b, const Words seed, const Words stream,
             const int size) {

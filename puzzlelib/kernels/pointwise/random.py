@@ -85,6 +85,11 @@ def fill_normal(out: Tensor, mean: float = 0.0, std: float = 1.0) -> Tensor:
     return _draw("fill_normal", None, out, mean, std, next_stream())
 
 
+def fill_fractions(out: Tensor, bits: int) -> Tensor:
+    """Fill `out` with uniform multiples of 2^−bits that are below 1, and return it."""
+    return _draw("fill_fractions", None, out, 2.0**bits, 2.0**-bits, next_stream())
+
+
 def check_probability(p: float) -> None:
     if not 0 <= p <= 1:
         raise ArgumentError(f"the dropout probability must be between 0 and 1, got {p}")
@@ -115,13 +120,14 @@ def fill_dropout_factors(out: Tensor, p: float, stream: Stream) -> Tensor:
 
 def _draw(distribution: str, x: Tensor | None, out: Tensor, a: float, b: float, stream: Stream) -> Tensor:
     real = compute_dtype(out.dtype)
-    seed, number = _words(stream.seed), _words(stream.number)
+    seed, number = as_words(stream.seed), as_words(stream.number)
     launch = _plan(out.driver.runtime.target, out.dtype, distribution, out.size)
     launch(x, out, pack_number(a, real), pack_number(b, real), seed, number, writes=(out,))
     return out
 
 
-def _words(number: int) -> bytes:
+def as_words(number: int) -> bytes:
+    """The Words of random.cl."""
     return (number % 2**64).to_bytes(8, "little")
 
 

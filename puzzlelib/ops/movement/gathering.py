@@ -1,4 +1,4 @@
-"""Look-ups by arrays of integers: `gather`, and NumPy's indexing with them."""
+"""Look-ups by arrays of integers: `gather`, and NumPy's indexing with them and with bool masks."""
 
 import math
 from typing import Any
@@ -10,10 +10,13 @@ from ...kernels.launch import expect_tensor
 from ...kernels.movement import gather as kernels
 from ...kernels.movement.indices import IndexRule, Indices, on_device
 from ...kernels.pointwise.elementwise import elementwise
+from ...opencl import Driver, Shape
 from ...opencl.shapes import resolve_axis
 from ...opencl.tensor import Tensor
 from ..record import Op, composite
-from .indexing import entries_of, sliced
+from .indexing import sliced
+from .keys import ALL, Key, has_arrays, is_mask, parsed
+from .sorting import flat_nonzero
 
 gather_elements = Op(
     "gather_elements",
@@ -40,44 +43,47 @@ def gather(x: Tensor, axis: int, indices: Indices) -> Tensor:
     expect_tensor("x", x)
     axis = resolve_axis(axis, x.shape)
     indices = on_device(indices, IndexRule(x.shape[axis]), x.driver)
+    wanted = reached_shape(x, axis, indices)
+    return gather_elements(x if wanted == x.shape else x[tuple(map(slice, wanted))], axis, indices)
+
+
+def reached_shape(x: Tensor, axis: int, indices: Tensor) -> Shape:
+    """Of the corner of x that indices along an axis can name."""
     wanted = tuple(x.shape[axis] if each == axis else size for each, size in enumerate(indices.shape))
     if indices.ndim != x.ndim or any(size > own for size, own in zip(wanted, x.shape, strict=True)):
         raise ArgumentError(
             f"indices need the axes of x {x.shape}, none larger but axis {axis}: got shape {indices.shape}"
         )
-    return gather_elements(x if wanted == x.shape else x[tuple(map(slice, wanted))], axis, indices)
+    return wanted
 
 
 @composite(in_json=False)
 def index(x: Tensor, key: Any) -> Tensor:
     """x[key]. Arrays broadcast together, and their axes come first if other entries stand between them."""
-    written = key if isinstance(key, tuple) else (key,)
-    if not any(map(_is_array, written)):
+    if not has_arrays(key):
         return sliced(x, key)
-    entries = entries_of(x, key)
-    axes = [axis for axis, entry in enumerate(entries) if _looks_up(entry)]
-    rest = tuple(slice(None) if axis in axes else entry for axis, entry in enumerate(entries))
-    x = x if all(entry == slice(None) for entry in rest) else sliced(x, rest)
-    rules = [IndexRule(x.shape[axis], wraps=True) for axis in axes]
-    arrays = [on_device(entries[axis], rule, x.driver) for axis, rule in zip(axes, rules, strict=True)]
-    if len(axes) == 1:
-        return take(x, axes[0], arrays[0], rules[0])
-
-    places, first = [place for place, entry in enumerate(written) if _looks_up(entry)], axes[0]
-    if places[-1] - places[0] >= len(places):
-        x, first = x.transpose(*axes, *(axis for axis in range(x.ndim) if axis not in axes)), 0
-    size = math.prod(rule.size for rule in rules)
-    x = x.reshape(*x.shape[:first], size, *x.shape[first + len(axes) :])
-    return take(x, first, ravel_indices(arrays, rules), IndexRule(size))
+    key = parsed(x, key)
+    x, cuts = x if key.shape == x.shape else x.reshape(key.shape), key.cuts
+    x = x if all(entry == ALL for entry in cuts) else sliced(x, cuts)
+    indices, rule = flat_indices(key, x.driver)
+    x = x.transpose(key.order) if key.are_apart else x
+    shape, axis = key.merged(x.shape)
+    return take(x if len(key.axes) == 1 else x.reshape(shape), axis, indices, rule)
 
 
-def _is_array(entry: Any) -> bool:
-    return isinstance(entry, Tensor | np.ndarray | list | tuple | range)
+def flat_indices(key: Key, driver: Driver) -> tuple[Tensor, IndexRule]:
+    """Into one axis that merges those that the key looks up."""
+    entries, rules = [key.entries[axis] for axis in key.axes], [IndexRule(n, wraps=True) for n in key.sizes]
+    arrays = [on_device(_as_integers(each), rule, driver) for each, rule in zip(entries, rules, strict=True)]
+    if len(arrays) == 1:
+        return arrays[0], rules[0]._replace(distinct=is_mask(entries[0]))
+    return ravel_indices(arrays, rules), IndexRule(math.prod(key.sizes))
 
 
-def _looks_up(entry: Any) -> bool:
-    """Beside an array, an integer counts as one."""
-    return entry is not None and entry is not Ellipsis and not isinstance(entry, slice)
+def _as_integers(entry: Any) -> Any:
+    if not is_mask(entry):
+        return entry
+    return flat_nonzero(entry) if isinstance(entry, Tensor) else np.flatnonzero(entry)
 
 
 def _ravel_indices(arrays: list[Tensor], rules: list[IndexRule]) -> Tensor:
@@ -89,7 +95,9 @@ def _ravel_indices(arrays: list[Tensor], rules: list[IndexRule]) -> Tensor:
         raise OutOfRangeError(f"indices of shapes {shapes} do not broadcast together") from None
     flat = kernels.resolve(arrays[0], rules[0])
     for array, rule in zip(arrays[1:], rules[1:], strict=True):
-        flat = elementwise("add", elementwise("multiply", flat, rule.size), kernels.resolve(array, rule))
+        own = kernels.resolve(array, rule)
+        flat = elementwise("add", elementwise("multiply", flat, rule.size), own)
+        flat = elementwise("if_equal", own, -1, -1, flat)  # or a bad one would name another element
     return flat
 
 

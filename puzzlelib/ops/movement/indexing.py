@@ -79,7 +79,7 @@ def _clamped(bound: int | None, default: int, size: int) -> int:
 def _position(entry: Any, axis: int, size: int) -> int:
     if isinstance(entry, bool) or not isinstance(entry, int | np.integer):
         raise DTypeError(
-            "a Tensor is indexed by integers, slices, None, ... and, for reading, arrays of integers; "
+            "a Tensor is indexed by integers, slices, None, ... and arrays of integers or of bool; "
             f"got {type(entry).__name__}"
         )
     if not -size <= entry < size:

@@ -1,18 +1,30 @@
-"""Look-ups and scatters by rows of coordinates."""
+"""Look-ups and scatters by rows of coordinates, and scatters along an axis."""
 
 import math
+import operator
+from typing import Any
 
-from ...errors import ArgumentError
-from ...kernels.cores.segments import segment_sum
-from ...kernels.launch import expect_floats, expect_shape, expect_tensor
+from ...autograd import Context
+from ...errors import ArgumentError, DTypeError
+from ...kernels.cores.segments import identity_of, segment_sum
+from ...kernels.launch import expect_floats, expect_shape, expect_tensor, one_of
 from ...kernels.movement import gather as kernels
-from ...kernels.movement.indices import IndexRule, Indices
+from ...kernels.movement.indices import IndexRule, Indices, on_device
+from ...kernels.movement.put import count_each
+from ...kernels.movement.scatter import Destinations, extreme_backward, product_backward
 from ...kernels.pointwise.elementwise import convert
 from ...kernels.sparse.sites import as_coordinates, keys_of
-from ...opencl import INT32, Tensor
-from ...opencl.shapes import Shape, ShapeLike, as_shape
-from ..record import Op
-from .gathering import take
+from ...opencl import INT32, Operand, Tensor, compute_dtype, full, is_float
+from ...opencl.shapes import Shape, ShapeLike, as_integers, as_shape, resolve_axis
+from ..operands import as_operand, as_tensor
+from ..pointwise.arithmetic import maximum, where
+from ..record import Op, composite, operation
+from ..settings import as_flag
+from .gathering import reached_shape, take
+from .keys import parsed
+from .writing import Indexed, Sliced, write
+
+REDUCTIONS = None, "sum", "prod", "mean", "max", "min"
 
 
 def _scatter_rows(x: Tensor, keys: Tensor, rows: int, are_distinct: bool) -> Tensor:
@@ -58,3 +70,91 @@ def _keys(indices: Tensor, shape: Shape) -> tuple[Tensor, int, Shape]:
     axes = indices.shape[-1]
     keys = keys_of(indices.reshape(indices.size // axes, axes), shape[:axes], "sizes")
     return keys.reshape(indices.shape[:-1]), math.prod(shape[:axes]), shape[axes:]
+
+
+@composite(in_json=False, method=True)
+def scatter(
+    x: Tensor,
+    axis: int,
+    indices: Indices,
+    src: Operand,
+    reduce: str | None = None,
+    include_self: bool = True,
+) -> Tensor:
+    """A copy of x with `src` written into it: for axis 1, y[i, indices[i, j, k], k] = src[i, j, k].
+
+    Of equal indices the last wins, unless `reduce` is "sum", "prod", "mean", "max" or "min". That also takes
+    in the element of x, if `include_self`. As torch.scatter and torch.scatter_reduce.
+    """
+    x = as_tensor("x", x)
+    axis = resolve_axis(as_integers([axis], "axis")[0], x.shape)
+    return scatter_elements(x, axis, indices, IndexRule(x.shape[axis]), src, reduce, include_self)
+
+
+def scatter_elements(
+    x: Tensor,
+    axis: int,
+    indices: Indices,
+    rule: IndexRule,
+    src: Operand,
+    reduce: str | None,
+    include_self: bool,
+) -> Tensor:
+    """`scatter` under any rule for the indices."""
+    indices, src = on_device(indices, rule, x.driver), as_operand(src)
+    wanted = reached_shape(x, axis, indices)
+    if isinstance(src, Tensor) and src.shape != indices.shape:
+        if src.ndim != x.ndim or any(map(operator.gt, indices.shape, src.shape)):
+            raise ArgumentError(f"src needs at least the indices' shape {indices.shape}, got {src.shape}")
+        src = src[tuple(map(slice, indices.shape))]
+    src = src.reshape(src.size, 1) if isinstance(src, Tensor) else src
+    keys = kernels.places_of(indices, rule, kernels.around(indices.shape, axis))._view((indices.size,))
+    corner = tuple(map(slice, wanted))
+    part = x if wanted == x.shape else x[corner]
+    y = scatter_into_rows(part.reshape(part.size, 1), keys, src, reduce, include_self).reshape(wanted)
+    return y if wanted == x.shape else write(x.copy(), y, Sliced(corner))
+
+
+def scatter_into_rows(
+    x: Tensor, keys: Tensor, src: Operand, reduce: str | None, include_self: bool
+) -> Tensor:
+    """`scatter` of the rows of a matrix, or of a number. Each has an int32 key: a row of x, or −1."""
+    reduce, include_self = one_of("reduce", reduce, REDUCTIONS), as_flag("include_self", include_self)
+    if not is_float(x.dtype):
+        if reduce == "mean":
+            raise DTypeError(f"x is {x.dtype}, which cannot hold a mean")
+        if is_float(src.dtype) if isinstance(src, Tensor) else not float(src).is_integer():
+            raise DTypeError(f"x is {x.dtype}, which cannot hold a float src")
+    rule = IndexRule(x.shape[0], ignored=-1)
+    if reduce is None:
+        return write(x.copy(), src, Indexed.of(parsed(x, keys), keys, rule, src))
+
+    dtype = compute_dtype(x.dtype) if reduce == "mean" else x.dtype  # whose sum may not fit into 16 bits
+    if not isinstance(src, Tensor):
+        src = full((keys.size, x.shape[1]), src, dtype, driver=x.driver)
+    y, src = (each if each.dtype == dtype else each.astype(dtype) for each in (x, src))
+    if reduce != "mean" and include_self:
+        return reduce_onto(y, src, keys, reduce)
+    counts, reduction = count_each(keys, rule)._view((x.shape[0], 1)), "sum" if reduce == "mean" else reduce
+    y = y if include_self else where(counts > 0, identity_of(reduction, dtype), y)
+    y = reduce_onto(y, src, keys, reduction)
+    if reduce == "mean":
+        y = y / (counts + 1 if include_self else maximum(counts, 1))
+    return y if y.dtype == x.dtype else y.astype(x.dtype)
+
+
+@operation(operands=2, dtype_rule="promoted", in_json=False)
+def reduce_onto(ctx: Context, x: Tensor, src: Tensor, keys: Tensor, reduction: str) -> Tensor:
+    ctx.reduction, ctx.to = reduction, Destinations.of(keys, x.shape[0])
+    y: Tensor = ctx.to.reduce(reduction, src, convert(x))
+    ctx.saved = {"sum": (), "prod": (x, src)}.get(reduction, (x, src, y))
+    return y
+
+
+@reduce_onto.derivative
+def _(ctx: Context, dy: Tensor) -> tuple[Tensor, Tensor | None]:
+    if ctx.reduction == "sum":
+        return dy, ctx.to.look_up(dy) if ctx.needs_input_grad[1] else None
+    backward: Any = product_backward if ctx.reduction == "prod" else extreme_backward
+    dx, dsrc = backward(dy, *ctx.saved, ctx.to)
+    return dx, dsrc
