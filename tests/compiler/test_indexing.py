@@ -57,6 +57,13 @@ def test_compiled_calls_equal_eager_ones(any_driver, loss):
     assert forward and backward
 
 
+@pytest.mark.sweep
+@pytest.mark.parametrize("driver", ["gpu"], indirect=True)
+@pytest.mark.parametrize("loss", [writing, counting])
+def test_so_they_do_on_the_gpu_schedule(driver, loss):
+    assert all(compiled_launches(net_with(loss), normal(9, 5)))
+
+
 @each_loss(writing, drawing)
 @pytest.mark.parametrize(
     "sizes", [[9] * 8, pytest.param(range(18, 32), marks=pytest.mark.full)], ids=["one size", "many"]

@@ -194,6 +194,16 @@ def test_a_cache_in_a_list_keeps_the_record_of_what_a_module_wrote():
     assert_close(net.weight.grad, 2 * X[0, 1])
 
 
+def test_under_autocast_a_write_keeps_the_dtype_of_its_tensor():
+    weight, y = leaf(np.eye(5, dtype=np.float32)), pz.zeros((4, 5))
+    with pz.autocast(pz.bfloat16):
+        y[1:] = pz.ones((3, 5)) @ weight
+        y = y.scatter(0, [[0] * 5] * 3, pz.ones((3, 5)) @ weight, "sum")
+    y.sum().backward()
+    assert_same(y, np.float32([[3], [1], [1], [1]]).repeat(5, 1))
+    assert_same(weight.grad, np.full((5, 5), 6, np.float32))
+
+
 def test_a_buffer_takes_no_recorded_value():
     net = nn.BatchNorm1d(5)
     with pytest.raises(GradientError, match=r"buffer.*no_grad"):

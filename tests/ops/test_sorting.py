@@ -47,7 +47,7 @@ def test_values_and_gradients(any_driver, ours, reference):
     check_gradients(ours, normal(3, 4, 5), reference=reference)
 
 
-def test_the_gradient_of_a_product_with_zeros(driver):
+def test_the_gradient_of_a_product_with_zeros(any_driver):
     x = np.float32([[2, 0, 3, 4, 5], [0, 2, 0, 3, 1], [1, 2, 3, 4, 0]])
     check_gradients(lambda x: x.cumprod(1), x)
 
@@ -98,6 +98,16 @@ def test_every_dtype(any_driver, dtype):
     wide = dtype if dtype in DTYPES[:3] else np.int64
     assert_same(x[:, :4].cumsum(1), exact[:, :4].cumsum(1).astype(wide))
     assert_same(x[:, :4].cumprod(0), exact[:, :4].cumprod(0).astype(wide))
+
+
+@pytest.mark.parametrize("driver", ["plain cpu"], indirect=True)
+def test_calls_that_the_dispatch_cache_repeats(driver):
+    for seed in range(4):
+        host = normal(2100, 3, seed=seed)
+        x = pz.to_device(host)
+        assert_same(pz.sort(x, 0), np.sort(host, 0))
+        assert_same(x.T.topk(3).indices, np.argsort(-host.T)[:, :3])
+        assert_close(x.T.cumsum(0), host.T.cumsum(0))
 
 
 def test_nothing_and_one_element(any_driver):

@@ -1,4 +1,4 @@
-// Finding places: of values in sorted rows, and of flat positions in a shape.
+// Finding places: of values in sorted rows, of elements that stand out, and of flat positions in a shape.
 
 #include "movement/order.cl"
 #include "cores/tasks.cl"
@@ -24,6 +24,16 @@ KERNEL search_sorted(TENSOR(T, sorted), TENSOR(T, values), TENSOR(long, places),
         }
         places[i] = low;
     }
+}
+
+KERNEL flag_nonzero(TENSOR(T, x), TENSOR(int, flags), const int count) {
+    SEEK(x), SEEK(flags);
+    EACH_TASK(i, count) flags[i] = key_of(GET(x + i)) != key_of(0);
+}
+
+KERNEL flag_changes(TENSOR(T, x), TENSOR(int, flags), const int count) {
+    SEEK(x), SEEK(flags);
+    EACH_TASK(i, count) flags[i] = i == 0 || key_of(GET(x + i)) != key_of(GET(x + MAX(i - 1, 0)));
 }
 
 typedef struct {

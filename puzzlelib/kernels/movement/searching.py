@@ -5,26 +5,22 @@ import math
 from ...opencl import FLOAT32, INT32, INT64, DType, Kernel, Target, Tensor
 from ...opencl.dispatch_cache import cached
 from ...opencl.shapes import Shape, contiguous_strides
-from ..cores.map import Map
 from ..cores.tasks import groups_for
 from ..launch import Launch, make_kernel, pack, planned
-from ..pointwise.elementwise import assign, elementwise
+from ..launch.primitive import pack_number
+from ..pointwise.elementwise import elementwise
 from ..sparse.sites import counted, for_each
 from .gather import take
 from .indices import IndexRule
-from .sorting import first_in_order, order_keys
-
-_DIFFERS = Map("pointwise/elementwise.cl", "not_equal")
+from .sorting import first_in_order
 
 
 @cached
 def search_sorted(rows: Tensor, values: Tensor, after_equals: bool) -> Tensor:
     """Where each value belongs in its row, along the last axis. Both have one dtype. One row serves all."""
     target, places = rows.driver.runtime.target, values._new(dtype=INT64)
-    kernel, per_row = (
-        _kernel(target, "search_sorted", rows.dtype),
-        values.size // max(math.prod(rows.shape[:-1]), 1),
-    )
+    kernel = _kernel(target, "search_sorted", rows.dtype)
+    per_row = values.size // max(math.prod(rows.shape[:-1]), 1)
     search = pack(
         kernel, "Search", count=values.size, per_row=per_row, size=rows.shape[-1], after_equals=after_equals
     )
@@ -34,8 +30,7 @@ def search_sorted(rows: Tensor, values: Tensor, after_equals: bool) -> Tensor:
 
 def flat_nonzero(x: Tensor) -> Tensor:
     """The flat positions of the elements that are not zero. It waits for their number."""
-    _DIFFERS((x, 0), flags := x._new(dtype=INT32), dtype=x.dtype)
-    return _flagged(flags)
+    return _flagged("flag_nonzero", x)
 
 
 def nonzero(x: Tensor) -> tuple[Tensor, ...]:
@@ -56,12 +51,7 @@ def unravel(positions: Tensor, shape: Shape) -> tuple[Tensor, ...]:
 def unique(x: Tensor, with_inverse: bool, with_counts: bool) -> tuple[Tensor, ...]:
     """The distinct values in ascending order, and what else is asked for. It waits for their number."""
     ordered, _ = first_in_order(x._view((x.size,)), 0, x.size, False)
-    keys, is_first = order_keys(ordered), ordered._new(dtype=INT32)
-    if x.size:
-        rest = (x.size - 1,)
-        assign(is_first._view((1,)), 1)
-        _DIFFERS((keys._view(rest, 1), keys._view(rest)), is_first._view(rest, 1), dtype=keys.dtype)
-    starts = _flagged(is_first)
+    starts = _flagged("flag_changes", ordered)
     results = [values := take(ordered, 0, starts, IndexRule(x.size))]
     if with_inverse:
         results.append(search_sorted(values, x, False))
@@ -70,7 +60,13 @@ def unique(x: Tensor, with_inverse: bool, with_counts: bool) -> tuple[Tensor, ..
     return tuple(results)
 
 
-def _flagged(flags: Tensor) -> Tensor:
+def _flagged(function: str, x: Tensor) -> Tensor:
+    """The flat positions at which that kernel sets a flag."""
+    target, flags = x.driver.runtime.target, x._new(dtype=INT32)
+    launch = Launch(
+        _kernel(target, function, x.dtype), groups_for(target, x.size), pack_number(x.size, INT32)
+    )
+    launch(x, flags, writes=(flags,))
     places, count = counted(flags)
     positions = flags._new((count,), INT64)
     for_each(flags.size, "keep_flagged", None, places, positions)

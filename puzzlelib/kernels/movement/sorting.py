@@ -34,7 +34,7 @@ def first_in_order(x: Tensor, axis: int, count: int, descending: bool) -> tuple[
     return values, positions
 
 
-def order_keys(x: Tensor, descending: bool = False) -> Tensor:
+def _order_keys(x: Tensor, descending: bool) -> Tensor:
     """Integers that, taken as unsigned, are ordered as the elements are."""
     target = x.driver.runtime.target
     keys = x._new(dtype=INT64 if x.dtype.itemsize == 8 else INT32)
@@ -49,8 +49,9 @@ def _in_local_memory(x: Tensor, count: int, descending: bool) -> tuple[Tensor, T
     """Each round keeps the first `count` of each span, until a row is one span."""
     positions = None
     while positions is None or x.shape[1] > count:
-        launch, kept = _plan(x.driver.runtime.target, x.dtype, *x.shape, count, descending)
-        results = x._new((x.shape[0], kept)), x._new((x.shape[0], kept), INT64)
+        rows, size = x.shape
+        launch, kept = _plan(x.driver.runtime.target, x.dtype, rows, size, count, descending)
+        results = x._new((rows, kept)), x._new((rows, kept), INT64)
         launch(x, positions, *results, writes=results)
         x, positions = results
     return x, positions
@@ -58,7 +59,7 @@ def _in_local_memory(x: Tensor, count: int, descending: bool) -> tuple[Tensor, T
 
 def _by_radix(x: Tensor, count: int, descending: bool) -> tuple[Tensor, Tensor]:
     rows, size = x.shape
-    _, order = sort_keys(order_keys(x, descending), by_rows=True)
+    _, order = sort_keys(_order_keys(x, descending), by_rows=True)
     positions = convert(View(order, (rows, count), (size, 1)), INT64)
     return gather(x, 1, positions), positions
 

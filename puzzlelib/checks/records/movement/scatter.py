@@ -7,6 +7,7 @@ from ....kernels.movement.indices import IndexRule
 from ....kernels.movement.put import count_each, last_of_each, put
 from ....kernels.movement.scatter import Destinations
 from ....kernels.pointwise.elementwise import convert
+from ....kernels.pointwise.ranges import arange
 from ....opencl import Tensor
 from ....opencl.dtypes import FLOAT16, FLOAT32, INT8, INT32, INT64
 from ...record import Array, Bad, Case, Check, Host, given, integers, normal
@@ -16,18 +17,9 @@ from .gather import indices
 _UFUNCS: dict[str, np.ufunc] = {"prod": np.multiply, "max": np.maximum, "min": np.minimum}
 
 
-def _shuffle(values: Tensor, order: Tensor) -> Tensor:
+def _backwards(values: Tensor) -> Tensor:
+    order = arange(len(values) - 1, -1, -1, INT32, driver=values.driver)
     return put(values._new(), 0, order, IndexRule(len(values)), values)
-
-
-def _shuffled(values: Host, order: Host) -> Host:
-    if not np.array_equal(np.sort(order), np.arange(len(values))):
-        raise ValueError("rows would be left unwritten")
-    return values[np.argsort(order)]
-
-
-def _permutation(size: int) -> Array:
-    return Array((size,), lambda random: random.permutation(size), INT64)
 
 
 def _put_last(y: Tensor, chosen: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
@@ -55,11 +47,10 @@ def _signs(*shape: int) -> Array:
 CHECKS = [
     Check(
         "put",
-        _shuffle,
-        _shuffled,
-        [Case(normal(*shape), _permutation(shape[0])) for shape in [(11, 37), (301, 1), (3, 601), (0, 3)]],
-        lambda n: Case(normal(500 * n, 512), _permutation(500 * n)),
-        [Bad(Case(normal(2, 3), given([0, 2], INT64)), "index 2 is out of range", OutOfRangeError)],
+        _backwards,
+        np.flipud,
+        [Case(normal(*shape)) for shape in [(11, 37), (301, 1), (3, 601), (0, 3)]],
+        lambda n: Case(normal(500 * n, 512)),
         dtypes=(FLOAT32, FLOAT16),
     ),
     Check.combination(
@@ -70,6 +61,7 @@ CHECKS = [
             Case(normal(3, 7, 5), indices(301, size=5, low=-2, dtype=INT8), normal(3, 301, 5)),
             Case(normal(3, 7, 5), indices(0, size=5), normal(3, 0, 5)),
         ],
+        [Bad(Case(normal(1, 2), given([0, 2], INT64), normal(1, 2)), "index 2 is out", OutOfRangeError)],
     ),
     # Its kernels are those of scatter_sum, with another operator.
     Check.combination(

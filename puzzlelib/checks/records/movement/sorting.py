@@ -14,7 +14,9 @@ def in_order(x: Host, axis: int, count: int, descending: bool) -> tuple[Host, Ho
     return np.take_along_axis(x, positions, axis), positions
 
 
-def _search(rows: Host, values: Host, after_equals: bool) -> Host:
+def _search(values: Host, rows: Host, after_equals: bool) -> Host:
+    if (rows[..., 1:] < rows[..., :-1]).any():
+        raise ValueError("the rows are not sorted")
     rows = rows if rows.ndim == 1 else rows[..., None, :]
     is_before = (rows <= values[..., None]) if after_equals else (rows < values[..., None])
     return np.asarray(is_before.sum(-1))
@@ -40,15 +42,16 @@ CHECKS = [
         lambda n: Case(normal(n * n, 500), 1, 500, False),
         dtypes=(FLOAT32, INT64, FLOAT16),
     ),
-    Check.of(
-        search_sorted,
+    Check(
+        "search_sorted",
+        lambda values, rows, after_equals: search_sorted(rows, values, after_equals),
         _search,
         [
-            Case(_ascending(37), integers(3, 101, low=-7, high=8), False),
-            Case(_ascending(3, 2, 9), integers(3, 2, 5), True),
-            Case(_ascending(0), integers(4), True),
+            Case(integers(3, 101, low=-7, high=8), _ascending(37), False),
+            Case(integers(3, 2, 5), _ascending(3, 2, 9), True),
+            Case(integers(4), _ascending(0), True),
         ],
-        lambda n: Case(given([-1, 0, 1]), normal(n, n, 56, 56), False),
+        lambda n: Case(normal(n, n, 56, 56), given([-1, 0, 1]), False),
         dtypes=(FLOAT32, INT64),
     ),
     Check.combination(
@@ -58,6 +61,6 @@ CHECKS = [
         "unique",
         lambda x: unique(x, True, True),
         lambda x: np.unique(x, return_inverse=True, return_counts=True),
-        [Case(integers(7, 19)), Case(normal(0, 3))],
+        [Case(integers(*shape, dtype=INT64)) for shape in [(7, 19), (0, 3)]],
     ),
 ]

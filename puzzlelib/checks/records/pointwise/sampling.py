@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from ....errors import DTypeError
+from ....kernels.pointwise.elementwise import convert
 from ....kernels.pointwise.random import fill_fractions
 from ....kernels.pointwise.sampling import multinomial, randint
-from ....opencl.dtypes import FLOAT32
+from ....opencl.dtypes import FLOAT32, INT64
 from ....opencl.shapes import Shape
 from ...record import Array, Bad, Case, Check, Host, Reads, given, integers, normal
 from .random import SEED, _laid_out, _units, philox, seeded
@@ -40,7 +41,7 @@ def _multinomial(weights: Host, count: int, replacement: bool) -> Host:
 
 def _weights(*shape: int) -> Array:
     """Every third is 0."""
-    return Array(shape, lambda random: random.integers(1, 9, shape) * (np.arange(shape[-1]) % 3 != 2))
+    return Array(shape, lambda random: random.integers(1, 9, shape) * (np.arange(shape[-1]) % 3 != 2), INT64)
 
 
 CHECKS = [
@@ -65,13 +66,13 @@ CHECKS = [
     ),
     Check.combination(
         "multinomial",
-        seeded(multinomial),
+        seeded(lambda weights, *settings: multinomial(convert(weights, FLOAT32), *settings)),
         _multinomial,
         [Case(_weights(5, 37), 4, False), Case(_weights(0, 3), 1, False), Case(_weights(3, 19), 50, True)],
         [
-            Bad(Case(given([[1, 1], [1, -1]]), 1, False), "weight 1 of row 1 is negative"),
-            Bad(Case(given([[1, 1], [1, 0]]), 2, False), "row 1 of the weights needs at least 2"),
-            Bad(Case(given([1, 1]), 3, False), "cannot draw 3 samples without replacement"),
+            Bad(Case(given([[1, 1], [1, -1]], INT64), 1, False), "weight 1 of row 1 is negative"),
+            Bad(Case(given([[1, 1], [1, 0]], INT64), 2, False), "row 1 of the weights needs at least 2"),
+            Bad(Case(given([1, 1], INT64), 3, False), "cannot draw 3 samples without replacement"),
         ],
     ),
 ]
