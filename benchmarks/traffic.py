@@ -35,6 +35,7 @@ EXCESS = {
     "matrix_vector": (1.24, Cause.BROADCAST),
     "one_hot": (2.03, Cause.BROADCAST),
     "outer_batch": (1.9, Cause.BROADCAST),
+    "search_sorted": (1.67, Cause.BROADCAST),
     "sparse_avg_pool": (1.6, Cause.BROADCAST),
     "tile": (1.33, Cause.BROADCAST),
     "affine_sample": (1.96, Cause.BILINEAR),
@@ -44,7 +45,6 @@ EXCESS = {
     "lcn_backward": (3.01, Cause.PASSES),
     "max_unpool": (2.67, Cause.PASSES),
     "sort_keys": (3.02, Cause.PASSES),
-    "top_k": (3.38, Cause.PASSES),
 }
 
 

@@ -7,6 +7,7 @@ from .compiler import compile
 from .errors import PuzzleError
 from .kernels.pointwise.random import manual_seed
 from .kernels.pointwise.ranges import arange, one_hot
+from .kernels.pointwise.sampling import rand, randint, randn, randperm
 from .modules.gradcheck import gradcheck
 from .modules.summary import summary
 from .onnx import from_onnx, to_onnx
@@ -25,11 +26,14 @@ from .opencl import (
     zeros,
 )
 from .opencl.dtypes import bfloat16
+from .ops.cumulative import cumprod, cumsum
 from .ops.movement.gathering import gather
 from .ops.movement.joining import cat, split, stack, tile
-from .ops.movement.scattering import gather_nd, scatter_nd
+from .ops.movement.scattering import gather_nd, scatter, scatter_nd
+from .ops.movement.sorting import argsort, nonzero, searchsorted, sort, topk, unique
 from .ops.pointwise.arithmetic import clip
 from .ops.public import cos, exp, isfinite, log, maximum, minimum, rsqrt, sigmoid, sin, sqrt, tanh, where
+from .ops.sampling import multinomial
 from .storage import load, save
 from .training import Trainer
 from .tuner import tune
@@ -44,6 +48,7 @@ __all__ = [
     "Tensor",
     "Trainer",
     "arange",
+    "argsort",
     "autocast",
     "backward",
     "bfloat16",
@@ -52,6 +57,8 @@ __all__ = [
     "compile",
     "cos",
     "costs",
+    "cumprod",
+    "cumsum",
     "data",
     "default_driver",
     "empty",
@@ -72,16 +79,25 @@ __all__ = [
     "minimum",
     "models",
     "modules",
+    "multinomial",
     "no_grad",
+    "nonzero",
     "one_hot",
     "ones",
     "optim",
     "profile",
+    "rand",
+    "randint",
+    "randn",
+    "randperm",
     "rsqrt",
     "save",
+    "scatter",
     "scatter_nd",
+    "searchsorted",
     "sigmoid",
     "sin",
+    "sort",
     "split",
     "sqrt",
     "stack",
@@ -91,7 +107,9 @@ __all__ = [
     "tile",
     "to_device",
     "to_onnx",
+    "topk",
     "tune",
+    "unique",
     "where",
     "zeros",
 ]

@@ -66,6 +66,8 @@ def recorded_call(function: Any, *args: Any) -> Any:
             place += 1
             if isinstance(each, Tensor):
                 own = each if stand_ins is None else stand_ins.get(each, each)
+                if own._storage.recorded_writes:
+                    edge_of(each)  # which refuses a stale one
                 if own._is_leaf:
                     edge, leads_to_leaf = own, True
                 elif (edge := own._source) is None:
@@ -156,6 +158,12 @@ def mark(tensor: Tensor) -> Tensor:
 def edge_of(argument: Any) -> Edge:
     if isinstance(argument, Tensor):
         own: Tensor = recording.state.stand_ins.get(argument, argument)
+        if own._storage.recorded_writes and own._is_stale:
+            raise GradientError(
+                "this Tensor shares its memory with another that was assigned to, so its gradient would be "
+                "wrong. Assign with one index, as in y[i, j] = v, and take views afterwards; or write into a "
+                "copy(); or detach() this one"
+            )
         return own if own._is_leaf else own._source
     for each in tensors_in(argument) if isinstance(argument, _LISTS) else ():
         if each.requires_grad:

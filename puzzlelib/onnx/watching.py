@@ -61,6 +61,10 @@ class _Watcher(Interceptor):
         if self.graph.is_derived(tensor):
             self.note("reading on the host a value that depends on the input")
 
+    def draw(self, stream: Any) -> Any:
+        self.note("drawing random numbers")
+        return stream
+
     def note(self, problem: str) -> None:
         layer = recording.describe(recording.state.layers)
         self.problems[f"{layer}: {problem}" if layer else problem] = None

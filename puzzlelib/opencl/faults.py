@@ -22,6 +22,8 @@ _MESSAGES = {
     "BAD_LENGTH": (OutOfRangeError, "length {} is out of range: there is room for {}"),
     "BAD_BINARY_LABEL": (OutOfRangeError, "labels are 1 or {1}, got {0}"),
     "BLANK_LABEL": (OutOfRangeError, "label {} is the blank, which a target cannot hold"),
+    "BAD_WEIGHT": (ArgumentError, "weight {} of row {} is negative, infinite or NaN"),
+    "TOO_FEW_WEIGHTS": (ArgumentError, "row {} of the weights needs at least {} above zero"),
     "NOT_POSITIVE_DEFINITE": (
         ArgumentError,
         "matrix {} is not positive definite: its leading minor of order {} is not",

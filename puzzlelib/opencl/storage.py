@@ -23,8 +23,8 @@ class Storage:
     """A buffer, shared by a Tensor and its views."""
 
     __slots__ = (
-        "__weakref__", "copies", "is_module_state", "lazy_copy", "memory", "nbytes", "pending_checks",
-        "serial", "shared", "trace", "version",
+        "__weakref__", "copies", "is_module_state", "last_with_gradient", "lazy_copy", "memory", "nbytes",
+        "pending_checks", "recorded_writes", "serial", "shared", "trace", "version",
     )  # fmt: skip
 
     def __init__(self, memory: cl.MemoryObjectHolder | None, nbytes: int, trace: Any = None) -> None:
@@ -37,6 +37,8 @@ class Storage:
         self.pending_checks: tuple[Any, ...] = ()  # of the launches that it comes from: see faults.py
         self.is_module_state = False  # which all threads use, so it passes no thread's faults on
         self.version = 0  # counts writes, so that backward notices an overwritten Tensor
+        # The assignments that were recorded, and the number of the latest whose value was: see `_is_stale`.
+        self.recorded_writes = self.last_with_gradient = 0
 
     @property
     def buffer(self) -> cl.MemoryObjectHolder:

@@ -65,7 +65,7 @@ class Tensor(TensorBase):
     `reshape` and slices of the first axis share memory; other indexing and `transpose` copy.
     """
 
-    __slots__ = ("__weakref__", "_hooks", "_is_leaf", "_is_marked", "_source", "grad")
+    __slots__ = ("__weakref__", "_hooks", "_is_leaf", "_is_marked", "_source", "_writes_seen", "grad")
     __array_ufunc__ = None  # or NumPy would download the Tensor in `array + tensor`
 
     if TYPE_CHECKING:  # at run time, annotations would put these names into the API reference
@@ -74,6 +74,7 @@ class Tensor(TensorBase):
         _source: tuple[Any, int] | None  # the recorded call that made it, and which output it is
         _is_leaf: bool  # whether backward adds into its grad
         _is_marked: bool  # made inside a module, from its inputs or Parameters, but not recorded
+        _writes_seen: int  # how many of its Storage's recorded writes its record accounts for
         _hooks: dict[int, Callable[[Any], None]] | None
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
@@ -105,13 +106,16 @@ class Tensor(TensorBase):
         self.driver, self.dtype = other.driver, other.dtype
         other._storage.is_module_state = self._storage.is_module_state
         self._storage, self._offset = other._storage, other._offset
+        self._writes_seen = other._writes_seen
 
     # Gradients
 
     @property
     def requires_grad(self) -> bool:
         """Whether calls on this Tensor are recorded. Set it, and backward fills `grad`."""
-        return self._is_leaf or state.stand_ins.get(self, self)._source is not None
+        if self._is_leaf or state.stand_ins.get(self, self)._source is not None:
+            return True
+        return self._writes_seen < self._storage.last_with_gradient
 
     @requires_grad.setter
     def requires_grad(self, wanted: bool) -> None:
@@ -120,6 +124,12 @@ class Tensor(TensorBase):
         if wanted and not is_float(self.dtype):
             raise DTypeError(f"only a float Tensor can require a gradient, and this one is {self.dtype}")
         self._is_leaf = bool(wanted)
+
+    @property
+    def _is_stale(self) -> bool:
+        """Whether a recorded write through another Tensor on its memory has made its record wrong."""
+        storage, is_recorded = self._storage, self._is_leaf or self._source is not None
+        return self._writes_seen < (storage.recorded_writes if is_recorded else storage.last_with_gradient)
 
     @property
     def _would_record(self) -> bool:
@@ -272,6 +282,16 @@ class Tensor(TensorBase):
         def _reduce(self, axis: Axes = None, keepdims: bool = False) -> Tensor: ...
         def clip(self, min: Operand | None = None, max: Operand | None = None) -> Tensor: ...
 
+        def argsort(self, axis: int | None = -1, descending: bool = False) -> Tensor: ...
+        def topk(self, k: int, axis: int = -1, largest: bool = True) -> tuple[Tensor, Tensor]: ...
+        def searchsorted(self, values: Operand, side: str = "left") -> Tensor: ...
+        def cumsum(self, axis: int | None = None) -> Tensor: ...
+        def cumprod(self, axis: int | None = None) -> Tensor: ...
+        def multinomial(self, num_samples: int, replacement: bool = False) -> Tensor: ...
+        def scatter(
+            self, axis: int, indices: Any, src: Operand, reduce: str | None = None, include_self: bool = True
+        ) -> Tensor: ...
+
         abs = exp = log = sqrt = rsqrt = sin = cos = tanh = sigmoid = isfinite = _pointwise
         sum = mean = max = min = any = all = argmax = argmin = _reduce
 
@@ -296,6 +316,7 @@ def on_storage(
     tensor.dtype = dtype
     tensor._storage = storage
     tensor._offset = offset
+    tensor._writes_seen = storage.recorded_writes
     tensor.grad = tensor._source = tensor._hooks = None
     tensor._is_leaf = tensor._is_marked = False
     return tensor

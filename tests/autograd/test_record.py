@@ -113,7 +113,7 @@ def test_a_write_that_would_lose_a_gradient_is_refused():
         lambda: operator.iadd(a, 1),
         lambda: a.fill(0),
         lambda: a[1:].fill(0),
-        lambda: operator.setitem(plain, 0, a[0]),
+        lambda: operator.setitem(plain.astype(int), 0, a[0]),
     ):
         with pytest.raises(GradientError, match="no_grad"):
             write()

@@ -65,6 +65,8 @@ def in_place(net, x):
         ),
         (lambda net, x: kernels.softmax(x.detach()) + 1, ["raw kernel"]),
         (in_place, ["a write in place"]),
+        (lambda net, x: x + pz.randn(4), ["drawing random numbers"]),
+        (lambda net, x: pz.sort(x)[x > 0].cumsum(), ["ordered", "flat_nonzero"]),
         (lambda net, x: x if float(x.sum()) > 0 else -x, ["reading on the host"]),
         (lambda net, x: pz.stack(list(x)), ["the batch size changes its operations"]),
         (lambda net, x: x * len(x) ** 2, ["the batch size changes a constant"]),

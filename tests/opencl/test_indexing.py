@@ -119,9 +119,3 @@ def test_bad_indices(any_driver, index, error, text):
         x[index]
     with pytest.raises(error, match=text):
         x[index] = 0
-
-
-@pytest.mark.parametrize("index", [[0, 1], np.array([0, 1])])
-def test_arrays_index_only_for_reading(any_driver, index):
-    with pytest.raises(DTypeError, match="for reading, arrays"):
-        pz.empty((4, 3))[index] = 0

@@ -210,6 +210,7 @@ SLICED = {
     "factor_block": small("cholesky"),
     "invert_block": small("positive_definite_inverse"),
     "ctc_alpha_beta": small("ctc"),
+    "sort_spans": small("sort"),
 }
 
 

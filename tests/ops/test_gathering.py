@@ -84,7 +84,7 @@ def test_one_hot(any_driver):
         (lambda x: x[[0, 3]], OutOfRangeError, "index 3 is out of range for an axis of size 3"),
         (lambda x: x[pz.to_device([0]), pz.to_device([4])], OutOfRangeError, "index 4 .* size 4"),
         (lambda x: x[[0, 1], [0, 1, 2]], OutOfRangeError, "do not broadcast"),
-        (lambda x: x[x > 0], DTypeError, "bool mask"),
+        (lambda x: x.gather(0, x > 0), DTypeError, "bool mask"),
         (lambda x: x[[0.5]], DTypeError, "must be integers"),
         (lambda x: x.gather(0, [[-1]]), OutOfRangeError, "index -1"),
         (lambda x: x.gather(0, [0]), ArgumentError, "axes of x"),

@@ -27,6 +27,7 @@ OWN_PAGES = {
     "docs/onnx.md": "('input',) (8, 10)",
     "docs/moving.md": "",
     "docs/replay.md": "",
+    "docs/indexing.md": "",
     "docs/formats.md": "",
 }
 

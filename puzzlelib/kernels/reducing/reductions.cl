@@ -47,14 +47,3 @@ INLINE realintv rank_of(realv x, realint flip) {
 
 DEFINE_POSITION(argmax, 0)
 DEFINE_POSITION(argmin, -1)
-
-// argmax among the elements that come after an earlier one of its results.
-#define next_largest_start argmax_start
-#define next_largest_merge argmax_merge
-#define next_largest_finish argmax_finish
-INLINE State next_largest_transform(realintv position, realv x, realv earlier_position, realv earlier) {
-    const realintv rank = rank_of(x, 0), limit = rank_of(earlier, 0);
-    const realintv later = position > CONVERT(realint, earlier_position);
-    const realintv after = (rank < limit) | ((rank == limit) & later);
-    return RANKED(after ? rank : ~REALINT_MAX, position);
-}
