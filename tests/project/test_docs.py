@@ -28,6 +28,7 @@ OWN_PAGES = {
     "docs/moving.md": "",
     "docs/replay.md": "",
     "docs/gradients.md": "",
+    "docs/indexing.md": "",
     "docs/formats.md": "",
 }
 
