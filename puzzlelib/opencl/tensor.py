@@ -11,9 +11,9 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from ..errors import ArgumentError, DeviceError, DTypeError
 from .driver import Driver
-from .dtypes import FLOAT64, DType, Number, is_float
+from .dtypes import BOOL, FLOAT64, DType, Number, is_float
 from .recording import flush, state
-from .shapes import Axes, Shape, swapped_axes
+from .shapes import Axes, Shape, ShapeLike, swapped_axes
 from .storage import Storage, TensorBase
 
 if TYPE_CHECKING:
@@ -57,6 +57,12 @@ def _unary(name: str) -> Callable[[Tensor], Tensor]:
 
 def _augmented(name: str) -> Callable[[Tensor, Operand], Tensor]:
     return lambda self, other: OPERATIONS["augment"].call(name, self, other)
+
+
+def _augmented_bits(name: str) -> Callable[[Tensor, Operand], Tensor]:
+    """`mask &= other` makes a new bool Tensor, so it may grow, and a call that kept the mask still has it."""
+    in_place, new = _augmented(name), _binary(name)
+    return lambda self, other: (new if self.dtype == BOOL else in_place)(self, other)
 
 
 class Tensor(TensorBase):
@@ -167,6 +173,13 @@ class Tensor(TensorBase):
             raise ArgumentError("a Tensor reaches the host only as a copy")
         return np.asarray(self.get(), dtype)
 
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        """NumPy's functions compute on the host, also those that would call our method of their name."""
+        if function in _DOWNLOADING and args and args[0] is self:
+            args = self.get(), *args[1:]
+        others = tuple(kind for kind in types if not issubclass(kind, Tensor))
+        return _ANY_ARRAY.__array_function__(function, others, args, kwargs)
+
     def __float__(self) -> float:
         return float(self.item())
 
@@ -223,6 +236,15 @@ class Tensor(TensorBase):
     def T(self) -> Tensor:
         return self.transpose()
 
+    def repeat(self, repeats: int | ArrayLike, *_others: Any, axis: int | None = None) -> Tensor:
+        """See `puzzlelib.repeat`. `axis` must be named, since PyTorch's method of this name tiles."""
+        if _others or axis is None:
+            raise ArgumentError(
+                "Tensor.repeat repeats each element, and needs its axis by name, as in x.repeat(2, axis=0). "
+                "PyTorch's x.repeat(2, 3) is puzzlelib.tile(x, (2, 3))"
+            )
+        return OPERATIONS["repeat"](self, repeats, axis)
+
     def astype(self, dtype: DTypeLike) -> Tensor:
         """A copy with another element type."""
         return OPERATIONS["astype"](self, dtype)
@@ -239,6 +261,16 @@ class Tensor(TensorBase):
     def __reduce__(self) -> Any:
         raise DTypeError("a Tensor cannot be pickled: use x.get(), net.state_dict() or puzzlelib.save")
 
+    # By name only: in NumPy and in PyTorch, other arguments follow the axis
+
+    def var(self, axis: Axes = None, *, ddof: float = 0, keepdims: bool = False) -> Tensor:
+        """See `puzzlelib.var`."""
+        return OPERATIONS["var"](self, axis, keepdims, ddof)
+
+    def std(self, axis: Axes = None, *, ddof: float = 0, keepdims: bool = False) -> Tensor:
+        """See `puzzlelib.std`."""
+        return OPERATIONS["std"](self, axis, keepdims, ddof)
+
     # Arithmetic, with broadcasting
 
     __add__, __radd__, __iadd__ = _binary("add"), _binary("add", True), _augmented("add")
@@ -246,6 +278,9 @@ class Tensor(TensorBase):
     __mul__, __rmul__, __imul__ = _binary("multiply"), _binary("multiply", True), _augmented("multiply")
     __truediv__, __rtruediv__ = _binary("divide"), _binary("divide", True)
     __itruediv__ = _augmented("divide")
+    __floordiv__, __rfloordiv__ = _binary("floor_divide"), _binary("floor_divide", True)
+    __ifloordiv__ = _augmented("floor_divide")
+    __mod__, __rmod__, __imod__ = _binary("mod"), _binary("mod", True), _augmented("mod")
     __pow__, __rpow__, __ipow__ = _binary("power"), _binary("power", True), _augmented("power")
     __matmul__ = _binary("matmul")
     __lt__, __gt__ = _binary("less"), _binary("less", True)
@@ -257,10 +292,14 @@ class Tensor(TensorBase):
     def __ne__(self, other: Any) -> Tensor:  # type: ignore[override]
         return OPERATIONS["not_equal"](self, other) if _is_numeric(other) else NotImplemented
 
-    __and__, __rand__ = _binary("logical_and"), _binary("logical_and", True)
-    __or__, __ror__ = _binary("logical_or"), _binary("logical_or", True)
-    __xor__, __rxor__ = _binary("logical_xor"), _binary("logical_xor", True)
-    __invert__ = _unary("logical_not")
+    __and__, __rand__ = _binary("bitwise_and"), _binary("bitwise_and", True)
+    __or__, __ror__ = _binary("bitwise_or"), _binary("bitwise_or", True)
+    __xor__, __rxor__ = _binary("bitwise_xor"), _binary("bitwise_xor", True)
+    __iand__, __ior__, __ixor__ = map(_augmented_bits, ("bitwise_and", "bitwise_or", "bitwise_xor"))
+    __lshift__, __rlshift__ = _binary("left_shift"), _binary("left_shift", True)
+    __rshift__, __rrshift__ = _binary("right_shift"), _binary("right_shift", True)
+    __ilshift__, __irshift__ = _augmented("left_shift"), _augmented("right_shift")
+    __invert__ = _unary("invert")
 
     __hash__ = object.__hash__
 
@@ -271,12 +310,24 @@ class Tensor(TensorBase):
         def _pointwise(self) -> Tensor: ...
         def _reduce(self, axis: Axes = None, keepdims: bool = False) -> Tensor: ...
         def clip(self, min: Operand | None = None, max: Operand | None = None) -> Tensor: ...
+        def norm(self, ord: float = 2, axis: Axes = None, keepdims: bool = False) -> Tensor: ...
+        def squeeze(self, axis: Axes = None) -> Tensor: ...
+        def flip(self, axis: Axes = None) -> Tensor: ...
+        def broadcast_to(self, shape: ShapeLike) -> Tensor: ...
+        def roll(self, shift: int | Sequence[int], axis: Axes = None) -> Tensor: ...
+        def tril(self, k: int = 0) -> Tensor: ...
+        def triu(self, k: int = 0) -> Tensor: ...
 
         abs = exp = log = sqrt = rsqrt = sin = cos = tanh = sigmoid = isfinite = _pointwise
-        sum = mean = max = min = any = all = argmax = argmin = _reduce
+        floor = ceil = round = trunc = sign = square = reciprocal = isnan = isinf = _pointwise
+        log1p = log2 = log10 = expm1 = exp2 = erf = _pointwise
+        tan = asin = acos = atan = sinh = cosh = asinh = acosh = atanh = _pointwise
+        sum = mean = max = min = any = all = argmax = argmin = prod = logsumexp = _reduce
 
 
 _NUMERIC = Tensor, int, float, np.generic, np.ndarray, list
+_DOWNLOADING = {np.std, np.var, np.prod, np.squeeze, np.repeat, np.nonzero}
+_ANY_ARRAY = np.empty(0)
 _new_object = object.__new__
 
 

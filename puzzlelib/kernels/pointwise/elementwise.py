@@ -6,30 +6,44 @@ import numpy as np
 
 from ...errors import ArgumentError, DTypeError
 from ...opencl.dispatch_cache import cached
-from ...opencl.dtypes import BOOL, FLOAT32, DType, Number, is_float, result_dtype
+from ...opencl.dtypes import BOOL, FLOAT32, DType, Number, compute_dtype, is_float, result_dtype
 from ...opencl.shapes import broadcast_shapes
 from ...opencl.tensor import Operand, Tensor
 from ...opencl.views import Array, View, tensor_of
-from ..cores.map import Map
+from ..cores.expression import Call, Expression
+from ..cores.map import Elementwise, Map
 from ..launch import expect_floats, expect_shape, unrecorded
 from ..launch.layouts import in_place_of_copies
+from ..launch.primitive import perform
 from ..movement.tiled_copy import try_transpose
 
 _FILE = "pointwise/elementwise.cl"
 _COPY = Map(_FILE, "copy")
 COMPARISONS = ("less", "less_equal", "equal", "not_equal")
+_QUOTIENTS = "floor_divide", "mod", "trunc_divide", "trunc_mod"
+_SHIFTS = "left_shift", "right_shift"
+_BITWISE = "bitwise_and", "bitwise_or", "bitwise_xor", *_SHIFTS
+_NOT_FOR_BOOLS = "subtract", "negative", *_QUOTIENTS, *_SHIFTS
+_OTHER_FILES = dict.fromkeys(_QUOTIENTS, "pointwise/quotients.cl")
+_OTHER_FILES |= dict.fromkeys(_BITWISE, "pointwise/bitwise.cl")
+# Neither finite nor NaN. Fusion knows that is_finite must see a half as it would be stored.
+_IS_INFINITE = Expression(
+    1, (Call(_FILE, "is_finite", (0,)), Call(_FILE, "equal", (0, 0)), Call(_FILE, "less", (1, 2))), (3,)
+)
 
 
 @functools.partial(cached, any_numbers=True)
 def elementwise(function: str, *operands: Operand, out: Tensor | None = None) -> Tensor:
-    """A function of elementwise.cl, with the operands' broadcast shape and promoted dtype."""
+    """A function of elementwise.cl, quotients.cl or bitwise.cl, with broadcasting and promotion."""
     tensors = [operand for operand in operands if isinstance(operand, Tensor)]
     numbers = [operand for operand in operands if not isinstance(operand, Tensor)]
     dtype = result_dtype([tensor.dtype for tensor in tensors], numbers)
     if function == "divide" and not is_float(dtype):
         dtype = FLOAT32
-    elif function in ("subtract", "negative") and dtype == BOOL:
+    elif function in _NOT_FOR_BOOLS and dtype == BOOL:
         raise DTypeError(f"{function} is not defined for bool Tensors: convert them with astype")
+    elif function in _BITWISE and is_float(dtype):
+        raise DTypeError(f"&, |, ^, ~, << and >> are for integers and bools, got {dtype}")
     if dtype.kind in "iu" and function not in COMPARISONS:
         for number in numbers:
             check_range(number, dtype)
@@ -40,8 +54,15 @@ def elementwise(function: str, *operands: Operand, out: Tensor | None = None) ->
         raise DTypeError(f"{function} gives {dtype}, which cannot be stored in place as {out.dtype}")
     else:
         operands = tuple(apart_from(out, each) if isinstance(each, Tensor) else each for each in operands)
-    Map(_FILE, function)(operands, out, dtype=dtype)
+    Map(_OTHER_FILES.get(function, _FILE), function)(operands, out, dtype=dtype)
     return out
+
+
+@cached
+def is_infinite(x: Tensor) -> Tensor:
+    y = x._new(dtype=BOOL)
+    perform(Elementwise(_IS_INFINITE, compute_dtype(x.dtype)), in_place_of_copies((x,), (y,)), (y,))
+    return y
 
 
 def _can_store(dtype: DType, out: DType) -> bool:
@@ -87,10 +108,14 @@ def assign(destination: Array, source: Array | Number) -> None:
         source = bool(source)
     elif not is_float(dtype):
         check_range(source, dtype)
-    if not (
-        isinstance(source, View) and isinstance(destination, Tensor) and try_transpose(source, destination)
-    ):
+    if not (isinstance(source, View) and isinstance(destination, Tensor) and _in_tiles(source, destination)):
         _COPY((source,), destination, dtype=dtype)
+
+
+def _in_tiles(source: View, destination: Tensor) -> bool:
+    """A broadcast axis has the smallest stride, but is no transposition."""
+    is_broadcast = any(not step and size > 1 for size, step in zip(source.shape, source.strides, strict=True))
+    return not is_broadcast and try_transpose(source, destination)
 
 
 @cached

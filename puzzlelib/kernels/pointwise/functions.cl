@@ -14,6 +14,16 @@
 #define REAL(value) value##f
 #endif
 
+// Replaces tan, whose vector form has the fault that waves.cl describes.
+INLINE realv tan_by_components(realv x) {
+    real each[VEC_SIZE];
+    VSTORE(x, each);
+    EACH_COMPONENT(i) each[i] = tan(each[i]);
+    return VLOAD(each);
+}
+#undef tan
+#define tan(x) tan_by_components(x)
+
 INLINE realv exp_backward(realv dy, realv y) { return dy * y; }
 INLINE realv log_backward(realv dy, realv x) { return dy / x; }
 INLINE realv sqrt_backward(realv dy, realv y) { return dy / (2 * y); }
@@ -21,6 +31,12 @@ INLINE realv rsqrt_backward(realv dy, realv y) { return dy * y * y * y / -2; }
 INLINE realv sin_backward(realv dy, realv x) { return dy * cos(x); }
 INLINE realv cos_backward(realv dy, realv x) { return -dy * sin(x); }
 INLINE realv tanh_backward(realv dy, realv y) { return dy * (ONE - y * y); }
+
+// For either side of the angle: `sense` is 1 for the first and -1 for the second. At the origin it is 0.
+INLINE realv atan2_backward(realv dy, realv own, realv other, realv sense) {
+    const realv radius = hypot(own, other);
+    return radius == ZERO ? ZERO : sense * dy * (other / radius) / radius;
+}
 
 INLINE realv sigmoid(realv x) { return ONE / (ONE + exp(-x)); }
 INLINE realv sigmoid_backward(realv dy, realv y) { return dy * y * (ONE - y); }

@@ -17,3 +17,12 @@ INLINE void moments_finish(State state, real count, realv *results, realintv *po
     results[0] = state.slot[0];
     results[1] = state.slot[1] / count;
 }
+
+// The same with the standard deviation.
+#define deviation_start moments_start
+#define deviation_transform moments_transform
+#define deviation_merge moments_merge
+INLINE void deviation_finish(State state, real count, realv *results, realintv *position) {
+    results[0] = state.slot[0];
+    results[1] = sqrt(state.slot[1] / count);
+}
