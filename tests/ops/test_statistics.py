@@ -56,6 +56,9 @@ def test_views_and_other_types(driver, name):
     y = getattr(pz.to_device(counts), name)(axis=1)
     assert y.dtype == (np.int64 if name == "prod" else np.float32)
     assert_close(y, reference(counts, axis=1))
+    assert_close(
+        getattr(pz.to_device(A.astype(float)), name)(axis=2), reference(A.astype(float), axis=2), 1e-14
+    )
     assert_close(getattr(pz.full((), 2.0), name)(), reference(np.float64(2)))
 
 

@@ -10,7 +10,13 @@
 INLINE realintv has_other_sign(realv rest, realv b) { return (rest != ZERO) & ((rest < ZERO) ^ (b < ZERO)); }
 
 #if FLOATING
-INLINE realv trunc_mod(realv a, realv b) { return fmod(a, b); }
+INLINE realv trunc_mod(realv a, realv b) {
+#if REAL_BYTES == 8 && VEC_SIZE == 8  // where PoCL 3.0's fmod is wrong, for 3e9 by 1 among others
+    return (realv)(fmod(a.lo, b.lo), fmod(a.hi, b.hi));
+#else
+    return fmod(a, b);
+#endif
+}
 
 // floor(a / b) would be 10 for 1 and 0.1, whose remainder is nearly 0.1. `exact` is within rounding of the
 // whole number that fits the remainder.
@@ -20,24 +26,25 @@ INLINE realv whole_quotient(realv exact, realv a, realv b) {
 }
 
 INLINE realv trunc_divide(realv a, realv b) {
-    return whole_quotient(rounded_divide(a - fmod(a, b), b), a, b);
+    return whole_quotient(rounded_divide(a - trunc_mod(a, b), b), a, b);
 }
 
 INLINE realv floor_divide(realv a, realv b) {
-    const realv rest = fmod(a, b), exact = rounded_divide(a - rest, b);
+    const realv rest = trunc_mod(a, b), exact = rounded_divide(a - rest, b);
     return whole_quotient(has_other_sign(rest, b) ? exact - ONE : exact, a, b);
 }
 
 INLINE realv mod(realv a, realv b) {
-    const realv rest = fmod(a, b);
+    const realv rest = trunc_mod(a, b);
     return copysign(has_other_sign(rest, b) ? rest + b : rest, b);
 }
 
 #else
 // A processor traps on a divisor of 0, and on the lowest integer by -1. The first gives 0, the second wraps.
-INLINE realv safe_divisor(realv b) { return ((b == ZERO) | (b == -ONE)) ? ONE : b; }
+INLINE realintv may_trap(realv b) { return (b == ZERO) | (b == -ONE); }
+INLINE realv safe_divisor(realv b) { return may_trap(b) ? (realv)(3) : b; }  // Oclgrind would make 255 of a 1
 
-INLINE realv trunc_mod(realv a, realv b) { return a % safe_divisor(b); }
+INLINE realv trunc_mod(realv a, realv b) { return may_trap(b) ? ZERO : a % safe_divisor(b); }
 
 INLINE realv trunc_divide(realv a, realv b) {
     const realv negated = REINTERPRET(real, -REINTERPRET(CAT(u, real), a));

@@ -4,6 +4,7 @@ A forward pass returns its result, and then what its gradient needs, in the type
 """
 
 import math
+from typing import Any
 
 from ...opencl import FLOAT32, INT64, DType, Shape, Tensor, compute_dtype, is_float
 from ...opencl.dispatch_cache import cached
@@ -73,7 +74,7 @@ def norm_backward(dy: Tensor, x: Tensor, y: Tensor, axis: Axes, p: float) -> Ten
 
 
 @cached
-def product(x: Tensor, axis: Axes, keepdims: bool) -> tuple[Tensor, ...]:
+def product(x: Tensor, axis: Axes, keepdims: bool) -> Any:
     """For floats, with the `rest` and the `least` of product.cl. Integers and bool multiply to int64."""
     axes = resolve_axes(axis, x.shape)
     outputs = _outputs(x, axes, keepdims, 2 * is_float(x.dtype), INT64)
@@ -88,7 +89,7 @@ def product_backward(dy: Tensor, x: Tensor, rest: Tensor, least: Tensor) -> Tens
 
 
 @cached
-def log_sum_exp(x: Tensor, axis: Axes, keepdims: bool) -> tuple[Tensor, ...]:
+def log_sum_exp(x: Tensor, axis: Axes, keepdims: bool) -> Any:
     """With the maximum and the sum of exp(x − maximum). A gradient from the rounded result would err more."""
     axes = resolve_axes(axis, x.shape)
     outputs = _outputs(x, axes, keepdims, 2)

@@ -7,9 +7,8 @@ from typing import Any
 from ...kernels.pointwise.elementwise import elementwise, is_infinite
 from ...kernels.pointwise.functions import float_function
 from ...opencl import Tensor, is_float
-from ...opencl.tensor import OPERATIONS
 from ..operands import as_tensor
-from ..record import composite
+from ..record import Op, composite, records
 from . import functions  # noqa: F401, as it enters the records of ceil, floor and round
 from .record import Pointwise
 
@@ -42,7 +41,7 @@ atan2 = Pointwise(
 )
 
 
-def _keep_integers(op: Any) -> None:
+def _keep_integers(op: Op) -> None:
     """They are whole already, and float32 would round large ones."""
 
     @op.entry
@@ -51,8 +50,9 @@ def _keep_integers(op: Any) -> None:
         return op.apply(x) if is_float(x.dtype) else x.copy()
 
 
-for _name in "ceil", "floor", "round", "trunc":
-    _keep_integers(OPERATIONS[_name])
+for _op in records():
+    if _op.name in ("ceil", "floor", "round", "trunc"):
+        _keep_integers(_op)
 
 
 @composite(is_pointwise=True, dtype_rule="promoted", method=True)

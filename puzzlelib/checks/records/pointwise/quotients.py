@@ -14,10 +14,16 @@ from ....opencl import Tensor
 from ....opencl.dtypes import FLOAT32, FLOAT64, INT8, INT32, INT64, DType, compute_dtype
 from ...record import Array, Case, Check, Host, integers, normal, pointwise, uniform
 
+
+def _trunc_divide(a: Host, b: Host) -> Any:
+    multiple = a - np.fmod(a, b)
+    return np.rint(multiple / b) if a.dtype.kind == "f" else multiple // b
+
+
 _QUOTIENTS: dict[str, Any] = {
     "floor_divide": np.floor_divide,
     "mod": np.mod,
-    "trunc_divide": lambda a, b: (a - np.fmod(a, b)) // b,
+    "trunc_divide": _trunc_divide,
     "trunc_mod": np.fmod,
 }
 _BITWISE = "bitwise_and", "bitwise_or", "bitwise_xor", "left_shift", "right_shift"
@@ -39,7 +45,8 @@ def _expected(names: tuple[str, ...], a: Host, b: Host) -> tuple[Any, ...]:
 
 
 def _check(name: str, names: tuple[str, ...], *fields: Any, **named: Any) -> Check:
-    return Check(name, *(functools.partial(each, names) for each in (_together, _expected)), *fields, **named)
+    run, reference = functools.partial(_together, names), functools.partial(_expected, names)
+    return Check(name, run, reference, *fields, **named)
 
 
 def _floats(*shape: int) -> Case:

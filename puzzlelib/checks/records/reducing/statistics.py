@@ -7,7 +7,7 @@ import numpy as np
 
 from ....kernels.reducing import statistics
 from ....opencl import Tensor
-from ....opencl.dtypes import FLOAT16, FLOAT32, FLOAT64
+from ....opencl.dtypes import FLOAT16, FLOAT32
 from ...record import Array, Case, Check, Host, Reads, normal, uniform
 
 
@@ -67,7 +67,7 @@ def _check(name: str, run: Any, reference: Any, values: Callable[..., Array]) ->
         reference,
         [case(1, 7, 257), case(1, 0, 5), case(1, 2, 20_011), case(0, 301, 19)],
         lambda n: case(1, n * n, 4000),
-        dtypes=(FLOAT32, FLOAT16, FLOAT64),
+        dtypes=(FLOAT32, FLOAT16),
         reads=Reads.LARGEST_TWICE,
     )
 
