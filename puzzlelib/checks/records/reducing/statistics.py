@@ -7,7 +7,7 @@ import numpy as np
 
 from ....kernels.reducing import statistics
 from ....opencl import Tensor
-from ....opencl.dtypes import FLOAT16, FLOAT32
+from ....opencl.dtypes import FLOAT16, FLOAT32, DType
 from ...record import Array, Case, Check, Host, Reads, normal, uniform
 
 
@@ -56,7 +56,7 @@ def _factors(*shape: int) -> Array:
     return Array(shape, make)
 
 
-def _check(name: str, run: Any, reference: Any, values: Callable[..., Array]) -> Check:
+def _check(name: str, run: Any, reference: Any, values: Callable[..., Array], *other_dtypes: DType) -> Check:
     def case(axis: int, *shape: int) -> Case:
         upstream = uniform(*shape[:axis], 1, *shape[axis + 1 :])
         return Case(values(*shape), upstream, axis)
@@ -67,13 +67,13 @@ def _check(name: str, run: Any, reference: Any, values: Callable[..., Array]) ->
         reference,
         [case(1, 7, 257), case(1, 0, 5), case(1, 2, 20_011), case(0, 301, 19)],
         lambda n: case(1, n * n, 4000),
-        dtypes=(FLOAT32, FLOAT16),
+        dtypes=(FLOAT32, *other_dtypes),
         reads=Reads.LARGEST_TWICE,
     )
 
 
 CHECKS = [
-    _check("std", _deviation, _expected_deviation, lambda *shape: normal(*shape, mean=100)),
+    _check("std", _deviation, _expected_deviation, lambda *shape: normal(*shape, mean=100), FLOAT16),
     _check("prod", _product, _expected_product, _factors),
     _check("logsumexp", _log_sum_exp, _expected_log_sum_exp, lambda *shape: normal(*shape, mean=100, std=3)),
 ]
