@@ -29,7 +29,7 @@ def test_a_method_binds_its_arguments_as_python_does():
     for call in (lambda: x.sum(dim=1)), (lambda: x.sum(1, axis=1)), (lambda: x.exp(1)):
         with pytest.raises(TypeError, match=r"Tensor\.(sum|exp)\(\)"):
             call()
-    assert not hasattr(x, "tan")
+    assert not hasattr(x, "tanh_gelu")
 
 
 def test_functions_and_records_survive_copies():

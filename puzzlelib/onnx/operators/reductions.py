@@ -11,7 +11,6 @@ from ...kernels.reducing.reductions import reduced_shape
 from ...opencl import BOOL, INT64, Tensor, is_float
 from ...opencl.shapes import resolve_axes, resolve_axis
 from ...ops.movement.joining import cat
-from ...ops.public import where
 from ...ops.reducing import log_softmax, softmax
 from .declared import DECLARED
 from .node import Node, Run, Value, along, ints, operator, plain, root
@@ -30,13 +29,6 @@ def _extreme(name: str) -> Run:
         return x.sum(axes, keepdims=keepdims) + (lowest if name == "max" else highest)
 
     return run
-
-
-def _log_sum_exp(x: Tensor, axes: Any, keepdims: bool) -> Tensor:
-    peak = _extreme("max")(x.detach(), axes, True)
-    peak = where(peak.isfinite(), peak, 0)
-    sums = (x - peak).exp().sum(axes, keepdims)
-    return sums.log() + peak.reshape(sums.shape)
 
 
 def _product(x: Value, axes: Any, keepdims: bool) -> Value:
@@ -64,7 +56,6 @@ _ANY_TYPE: dict[str, Run] = {
 _FLOATS: dict[str, Run] = {
     "L2": lambda x, *how: root((x * x).sum(*how)),
     "LogSum": lambda x, *how: x.sum(*how).log(),
-    "LogSumExp": _log_sum_exp,
 }
 _FLOATS |= {
     kind.removeprefix("Reduce"): op

@@ -65,7 +65,7 @@ def _built_in(name: str, derivative: Callable[..., Tensor], function: str | None
         partial(float_function, function or name),
         name in ("acos", "asin", "cosh", "sinh", "tan"),
     )
-    Pointwise(name, launcher, {"x": derivative}, widens=widens, onnx=name.title())
+    Pointwise(name, launcher, {"x": derivative}, widens=widens, onnx=name.title(), method=True)
 
 
 def _zeros(dy: Tensor) -> Tensor:
