@@ -120,7 +120,13 @@ def _built_in(name: str, derivative: Callable[..., Tensor], function: str | None
         name in ("acos", "asin", "cosh", "sinh", "tan"),
     )
     return Pointwise(
-        name, launcher, {"x": derivative}, widens=widens, create_graph="operations", onnx=name.title()
+        name,
+        launcher,
+        {"x": derivative},
+        widens=widens,
+        create_graph="operations",
+        onnx=name.title(),
+        method=True,
     )
 
 
