@@ -4,21 +4,23 @@ import math
 from numbers import Real
 from typing import Any
 
-from ..autograd.precision import widened
+from ..autograd.precision import at_least_float32, widened
 from ..errors import ArgumentError, DTypeError
 from ..kernels.reducing import statistics as launchers
+from ..kernels.reducing.reductions import reduced_shape
 from ..opencl import FLOAT32, Tensor, is_float
-from ..opencl.shapes import Axes
+from ..opencl.shapes import Axes, resolve_axes
 from .operands import as_tensor
+from .pointwise.arithmetic import where
 from .record import Op, composite
 from .reducing import ReductionOp
 
 
-def _spread(name: str, root: bool, derivative: Any) -> Op:
+def _spread(name: str, root: bool, derivative: Any, recorded: Any) -> Op:
     def launcher(x: Tensor, axis: Axes, keepdims: bool, ddof: float) -> Any:
         return launchers.spread(x, axis, keepdims, ddof, root)
 
-    op = Op(name, launcher, {"x": derivative}, extras=["mean"], in_json=False)
+    op = Op(name, launcher, {"x": derivative}, extras=["mean"], create_graph=recorded, in_json=False)
 
     @op.entry
     def _(x: Tensor, axis: Axes, keepdims: bool, ddof: float) -> Any:
@@ -29,11 +31,49 @@ def _spread(name: str, root: bool, derivative: Any) -> Op:
     return op
 
 
+def _lined_up(reduced: Tensor, x: Tensor, axis: Axes) -> Tensor:
+    return at_least_float32(reduced).reshape(reduced_shape(x.shape, resolve_axes(axis, x.shape), True))
+
+
+def _over(a: Tensor, b: Tensor) -> Tensor:
+    """a / b, and 0 where b is."""
+    return a * (b != 0) / (b + (b == 0))
+
+
+def _recorded_variance_backward(dy: Tensor, x: Tensor, axis: Axes, ddof: float) -> Tensor:
+    x, count = at_least_float32(x), math.prod(x.shape[each] for each in resolve_axes(axis, x.shape))
+    return (x - x.mean(axis, keepdims=True)) * (2 * _lined_up(dy, x, axis) / max(count - ddof, 0))
+
+
+def _recorded_deviation_backward(dy: Tensor, x: Tensor, axis: Axes, ddof: float, y: Tensor) -> Tensor:
+    return _recorded_variance_backward(_over(dy, 2 * at_least_float32(y)), x, axis, ddof)
+
+
+def _recorded_norm_backward(dy: Tensor, x: Tensor, y: Tensor, axis: Axes, p: float) -> Tensor:
+    shares = _over(x, _lined_up(y, x, axis))
+    slopes = shares if p == 2 else shares.sign() * (abs(shares) + (shares == 0)) ** (p - 1)
+    return _lined_up(dy, x, axis) * slopes
+
+
+def _recorded_log_sum_exp_backward(dy: Tensor, x: Tensor, peak: Tensor) -> Tensor:
+    axes = tuple(axis for axis, size in enumerate(peak.shape) if size == 1)
+    is_infinite = x.isinf()  # they count as constants
+    gaps = where(is_infinite, 0, x) - peak
+    powers = where(is_infinite, where(x > 0, 0, -math.inf), gaps).exp()
+    return dy.reshape(peak.shape) * _over(powers, powers.sum(axes, keepdims=True))
+
+
 variance = _spread(
-    "var", False, lambda dy, x, mean, axis, ddof: launchers.spread_backward(dy, x, mean, axis, ddof)
+    "var",
+    False,
+    lambda dy, x, mean, axis, ddof: launchers.spread_backward(dy, x, mean, axis, ddof),
+    _recorded_variance_backward,
 )
 deviation = _spread(
-    "std", True, lambda dy, x, mean, axis, ddof, y: launchers.spread_backward(dy, x, mean, axis, ddof, y)
+    "std",
+    True,
+    lambda dy, x, mean, axis, ddof, y: launchers.spread_backward(dy, x, mean, axis, ddof, y),
+    _recorded_deviation_backward,
 )
 
 
@@ -59,7 +99,13 @@ def std(x: Tensor, axis: Axes = None, *, ddof: float = 0, keepdims: bool = False
 
 
 p_norm = Op(
-    "p_norm", launchers.norm, {"x": launchers.norm_backward}, widens=True, in_half="wide", in_json=False
+    "p_norm",
+    launchers.norm,
+    {"x": launchers.norm_backward},
+    widens=True,
+    in_half="wide",
+    create_graph=_recorded_norm_backward,
+    in_json=False,
 )
 
 
@@ -94,6 +140,7 @@ log_sum_exp = ReductionOp(
     launchers.log_sum_exp_backward,
     extras=["peak", "sums"],
     widens=True,
+    create_graph=_recorded_log_sum_exp_backward,
     onnx="ReduceLogSumExp",
     method=True,
 )

@@ -41,10 +41,15 @@ diagonal: Op = Op(
     lambda x, labels: lazy_copy(_diagonal_of(view_of(x), labels), assign),
     {"x": lambda dy, labels, x_shape: on_diagonal(dy, labels, x_shape)},
     dtype_rule="promoted",
+    create_graph="operations",
     in_json=False,
 )
 on_diagonal: Op = Op(
-    "on_labelled_diagonal", _on_diagonal, {"x": lambda dy, labels: diagonal(dy, labels)}, in_json=False
+    "on_labelled_diagonal",
+    _on_diagonal,
+    {"x": lambda dy, labels: diagonal(dy, labels)},
+    create_graph="operations",
+    in_json=False,
 )
 
 

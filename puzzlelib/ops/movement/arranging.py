@@ -19,6 +19,7 @@ from ..operands import as_tensor
 from ..record import Op, composite
 
 _ANY_TYPE: dict[str, Any] = {"dtype_rule": "promoted", "in_json": False}
+_RECORD = _ANY_TYPE | {"method": True, "create_graph": "operations"}
 
 
 def _integer(name: str, value: Any) -> int:
@@ -55,7 +56,7 @@ def _broadcast(x: Tensor, shape: Shape) -> Tensor:
     return lazy_copy(View(source.tensor, shape, layout_of(source).strides_in(shape)), assign)
 
 
-broadcast = Op("broadcast_to", _broadcast, {"x": lambda dy: dy}, method=True, **_ANY_TYPE)
+broadcast = Op("broadcast_to", _broadcast, {"x": lambda dy: dy}, **_RECORD)
 
 
 @broadcast.entry
@@ -73,7 +74,7 @@ def _flip(x: Tensor, axis: Any = None) -> Tensor:
     return lazy_copy(View(tensor._view((0,), last), shape, steps), assign)
 
 
-flipping: Op = Op("flip", _flip, {"x": lambda dy, axis: flipping(dy, axis)}, method=True, **_ANY_TYPE)
+flipping: Op = Op("flip", _flip, {"x": lambda dy, axis: flipping(dy, axis)}, **_RECORD)
 
 
 @flipping.entry
@@ -88,8 +89,7 @@ rolling: Op = Op(
     "roll",
     lambda x, shift, axis=None: rolled(x, shift, axis),
     {"x": lambda dy, shift, axis: rolling(dy, tuple(map(operator.neg, shift)), axis)},
-    method=True,
-    **_ANY_TYPE,
+    **_RECORD,
 )
 
 
@@ -135,7 +135,7 @@ def repeat(x: Tensor, repeats: int | ArrayLike, axis: int | None = None) -> Tens
 
 def _triangle(name: str, upper: bool) -> Op:
     derivatives = {"x": lambda dy, k: op(dy, k)}
-    op: Op = Op(name, lambda x, k=0: triangle(x, k, upper), derivatives, method=True, **_ANY_TYPE)
+    op: Op = Op(name, lambda x, k=0: triangle(x, k, upper), derivatives, **_RECORD)
     return op
 
 

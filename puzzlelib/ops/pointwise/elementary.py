@@ -4,6 +4,7 @@ import math
 from functools import partial
 from typing import Any
 
+from ...autograd.precision import at_least_float32
 from ...kernels.pointwise.elementwise import elementwise, is_infinite
 from ...kernels.pointwise.functions import float_function
 from ...opencl import Tensor, is_float
@@ -16,11 +17,24 @@ _LOG_2 = math.log(2)
 
 
 def _built_in(name: str, derivative: Any, widens: bool = True) -> Pointwise:
-    return Pointwise(name, partial(float_function, name), {"x": derivative}, widens=widens, method=True)
+    return Pointwise(
+        name,
+        partial(float_function, name),
+        {"x": derivative},
+        widens=widens,
+        create_graph="operations",
+        method=True,
+    )
 
 
 def _zeros(dy: Tensor) -> Tensor:
     return dy._new().fill(0)
+
+
+def _turn(own: Any, other: Any) -> Any:
+    own, other = (at_least_float32(each) if isinstance(each, Tensor) else each for each in (own, other))
+    squared = own * own + other * other
+    return other / (squared + (squared == 0))
 
 
 log1p = _built_in("log1p", lambda dy, x: dy / (x + 1))
@@ -29,7 +43,14 @@ log10 = _built_in("log10", lambda dy, x: dy / x * math.log10(math.e))
 expm1 = _built_in("expm1", lambda dy, x: dy * x.exp())
 exp2 = _built_in("exp2", lambda dy, y: dy * (y * _LOG_2))
 trunc = _built_in("trunc", _zeros, widens=False)
-sign = Pointwise("sign", partial(elementwise, "signum"), {"x": _zeros}, dtype_rule="promoted", method=True)
+sign = Pointwise(
+    "sign",
+    partial(elementwise, "signum"),
+    {"x": _zeros},
+    dtype_rule="promoted",
+    create_graph="operations",
+    method=True,
+)
 isinf = Pointwise("isinf", is_infinite, {"x": None}, dtype_rule="bool", method=True)
 atan2 = Pointwise(
     "atan2",
@@ -38,6 +59,7 @@ atan2 = Pointwise(
         "a": lambda dy, a, b: float_function("atan2_backward", dy, a, b, 1),
         "b": lambda dy, a, b: float_function("atan2_backward", dy, b, a, -1),
     },
+    create_graph={"a": lambda dy, a, b: dy * _turn(a, b), "b": lambda dy, a, b: -dy * _turn(b, a)},
 )
 
 

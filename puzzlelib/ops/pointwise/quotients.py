@@ -13,7 +13,7 @@ _FLAT = {
 
 
 def _pair(divide: str, remainder: str, **facts: Any) -> tuple[Pointwise, Pointwise]:
-    facts["dtype_rule"] = "promoted"
+    facts |= {"dtype_rule": "promoted", "create_graph": "operations"}
     quotient = Pointwise(divide, partial(elementwise, divide), _FLAT, **facts)
     derivatives: Any = {"a": lambda dy: dy, "b": lambda dy, a, b: -dy * quotient(a, b)}
     return quotient, Pointwise(remainder, partial(elementwise, remainder), derivatives, **facts)
