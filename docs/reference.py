@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 PAGE = Path(__file__).with_name("api.md")
-PACKAGES = "", ".modules", ".costs", ".optim", ".optim.lr_scheduler", ".models", ".data", ".kernels"
-PACKAGES += ".miopen", ".errors", ".compat"
+PACKAGES = "", ".modules", ".modules.init", ".functional", ".costs", ".optim", ".optim.lr_scheduler"
+PACKAGES += ".models", ".data", ".kernels", ".miopen", ".errors", ".compat"
 # What calls return. Users get these, and neither import nor make them.
 RETURNED = "training.meter.Epoch training.meter.Metrics opencl.pool.Pool opencl.profiler.Profile"
 RETURNED += " opencl.profiler.Launch kernels.probes.timing.Timing tuner.report.Report modules.hooks.Handle"

@@ -2,13 +2,12 @@
 
 from typing import Any
 
-from ..kernels.launch import expect_tensor
+from .. import functional as F
+from ..functional.targets import Values
 from ..kernels.losses.cross_entropy import check_smoothing
 from ..opencl import Tensor
 from ..opencl.shapes import as_integers
-from ..ops.losses import cross_entropy, nll_loss
-from ..ops.record import Op
-from .base import Cost, Values, class_labels
+from .base import Cost
 
 
 class _ClassCost(Cost):
@@ -20,15 +19,6 @@ class _ClassCost(Cost):
         super().__init__(reduction=reduction)
         (self.ignore_index,) = as_integers([ignore_index], "ignore_index")
         self._register_weight("weight", weight)
-
-    def _apply(self, op: Op, scores: Tensor, labels: Values, **settings: Any) -> Any:
-        expect_tensor("scores", scores)
-        settings |= {"weight": self.weight, "ignore_index": self.ignore_index, "reduction": self.reduction}
-        batch = scores[None] if scores.ndim == 1 else scores
-        labels = class_labels(batch, labels, self.ignore_index)
-        if batch is scores:
-            return op(scores, labels, settings)
-        return op(batch, labels[None], settings).reshape(())
 
 
 class CrossEntropyLoss(_ClassCost):
@@ -53,11 +43,20 @@ class CrossEntropyLoss(_ClassCost):
         self.label_smoothing = label_smoothing
 
     def forward(self, input: Tensor, target: Values) -> Any:
-        return self._apply(cross_entropy, input, target, label_smoothing=self.label_smoothing)
+        return F.cross_entropy(
+            input,
+            target,
+            self.weight,
+            ignore_index=self.ignore_index,
+            reduction=self.reduction,
+            label_smoothing=self.label_smoothing,
+        )
 
 
 class NLLLoss(_ClassCost):
     """As CrossEntropyLoss with integer labels, for scores that have been through LogSoftmax."""
 
     def forward(self, input: Tensor, target: Values) -> Any:
-        return self._apply(nll_loss, input, target)
+        return F.nll_loss(
+            input, target, self.weight, ignore_index=self.ignore_index, reduction=self.reduction
+        )

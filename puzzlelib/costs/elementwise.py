@@ -2,38 +2,29 @@
 
 from typing import Any
 
-from ..kernels.launch import expect_floats
-from ..kernels.losses.cost_pass import Comparison, Formula, reductions_of
+from .. import functional as F
+from ..functional.targets import Values
+from ..kernels.losses.cost_pass import Formula, reductions_of
 from ..kernels.losses.costs import check_beta
 from ..opencl import Tensor
-from ..ops.losses import pointwise_loss
-from .base import Cost, Values, beside
+from .base import Cost
 
 
-class _ElementwiseCost(Cost):
-    def forward(self, input: Tensor, target: Values) -> Any:
-        expect_floats(output=input)
-        return pointwise_loss(self._comparison(), input, beside(input, target))
-
-    def _comparison(self) -> Comparison:
-        raise NotImplementedError
-
-
-class MSELoss(_ElementwiseCost):
+class MSELoss(Cost):
     """(output − target)². `reduction` is "mean", "sum" or "none", as for the other costs."""
 
-    def _comparison(self) -> Comparison:
-        return Comparison(Formula.SQUARE, self.reduction)
+    def forward(self, input: Tensor, target: Values) -> Any:
+        return F.mse_loss(input, target, reduction=self.reduction)
 
 
-class L1Loss(_ElementwiseCost):
+class L1Loss(Cost):
     """|output − target|."""
 
-    def _comparison(self) -> Comparison:
-        return Comparison(Formula.SMOOTH_L1, self.reduction)
+    def forward(self, input: Tensor, target: Values) -> Any:
+        return F.l1_loss(input, target, reduction=self.reduction)
 
 
-class SmoothL1Loss(_ElementwiseCost):
+class SmoothL1Loss(Cost):
     """With d = |output − target|: d² / (2 · beta) below `beta`, and d − beta / 2 from there on."""
 
     def __init__(self, *, reduction: str = "mean", beta: float = 1.0) -> None:
@@ -41,11 +32,11 @@ class SmoothL1Loss(_ElementwiseCost):
         check_beta(beta)
         self.beta = beta
 
-    def _comparison(self) -> Comparison:
-        return Comparison(Formula.SMOOTH_L1, self.reduction, self.beta)
+    def forward(self, input: Tensor, target: Values) -> Any:
+        return F.smooth_l1_loss(input, target, reduction=self.reduction, beta=self.beta)
 
 
-class BCEWithLogitsLoss(_ElementwiseCost):
+class BCEWithLogitsLoss(Cost):
     """−weight · (pos_weight · t · log sigmoid(x) + (1 − t) · log sigmoid(−x)).
 
     It is finite for any finite score x. Both weights broadcast to the output's shape.
@@ -61,11 +52,13 @@ class BCEWithLogitsLoss(_ElementwiseCost):
         self._register_weight("weight", weight)
         self._register_weight("pos_weight", pos_weight)
 
-    def _comparison(self) -> Comparison:
-        return Comparison(Formula.LOGISTIC, self.reduction, 0, None, self.weight, self.pos_weight)
+    def forward(self, input: Tensor, target: Values) -> Any:
+        return F.binary_cross_entropy_with_logits(
+            input, target, self.weight, reduction=self.reduction, pos_weight=self.pos_weight
+        )
 
 
-class KLDivLoss(_ElementwiseCost):
+class KLDivLoss(Cost):
     """t · (log t − output), for an output of log-probabilities. With `log_target`, t comes as log t.
 
     The reduction "batchmean" gives the divergence for each sample. "mean" is over all elements.
@@ -77,5 +70,5 @@ class KLDivLoss(_ElementwiseCost):
         super().__init__(reduction=reduction)
         self.log_target = log_target
 
-    def _comparison(self) -> Comparison:
-        return Comparison(Formula.DIVERGENCE, self.reduction, bool(self.log_target))
+    def forward(self, input: Tensor, target: Values) -> Any:
+        return F.kl_div(input, target, reduction=self.reduction, log_target=self.log_target)

@@ -1,18 +1,16 @@
 """Costs that ask for a margin. A label that is not allowed raises OutOfRangeError, as in CrossEntropyLoss."""
 
-import math
 from typing import Any
 
-import numpy as np
-
-from ..errors import ArgumentError
+from .. import functional as F
+from ..functional.losses import check_triplets, triplet_loss
+from ..functional.targets import Values, beside, binary_labels, class_labels
 from ..kernels.launch import expect_floats
 from ..kernels.losses.cost_pass import Comparison, Formula
 from ..kernels.losses.costs import is_squared
 from ..opencl import Tensor
-from ..ops.losses import pairwise_distance, pointwise_loss
-from ..ops.pointwise.arithmetic import clip, minimum
-from .base import Cost, Values, beside, binary_labels, class_labels, spread
+from ..ops.losses import pointwise_loss
+from .base import Cost, spread
 
 
 class HingeLoss(Cost):
@@ -32,9 +30,7 @@ class HingeEmbeddingLoss(Cost):
         self.margin = margin
 
     def forward(self, input: Tensor, target: Values) -> Any:
-        expect_floats(input=input)
-        how = Comparison(Formula.EMBEDDING, self.reduction, self.margin, binary_labels(input, target, -1))
-        return pointwise_loss(how, input, None)
+        return F.hinge_embedding_loss(input, target, self.margin, reduction=self.reduction)
 
 
 class L1HingeLoss(Cost):
@@ -86,24 +82,11 @@ class TripletMarginLoss(Cost):
         squared: bool = False,
     ) -> None:
         super().__init__(reduction=reduction)
-        if not (np.ndim(margin) == 0 and np.isreal(margin) and margin > 0):
-            raise ArgumentError(f"margin must be a number above 0, got {margin!r}")
-        if not 0 < p < math.inf or (squared and p != 2):
-            raise ArgumentError(f"p must be above 0 and finite, and 2 for squared distances; got {p}")
+        check_triplets(margin, p, squared)
         self.margin, self.p, self.eps, self.swap, self.squared = margin, p, eps, swap, squared
 
     def forward(self, anchor: Any, positive: Any = None, negative: Any = None) -> Any:
         inputs = tuple(each for each in (anchor, positive, negative) if each is not None)
         anchor, positive, negative = spread(inputs, ("anchor", "positive", "negative"))
-        expect_floats(anchor=anchor)
-        positive, negative = beside(anchor, positive), beside(anchor, negative)
-        if not anchor.ndim == positive.ndim == negative.ndim:
-            shapes = anchor.shape, positive.shape, negative.shape
-            raise ArgumentError(f"anchor, positive and negative need equally many axes, got shapes {shapes}")
-        settings = self.p, 0 if self.squared else self.eps, self.squared
-        near, far = (pairwise_distance(anchor, other, *settings) for other in (positive, negative))
-        if self.swap:
-            far = minimum(far, pairwise_distance(positive, negative, *settings))
-        losses = clip(near - far + self.margin, 0)
-        loss = losses if self.reduction == "none" else getattr(losses, self.reduction)()
-        return loss if loss.dtype == anchor.dtype else loss.astype(anchor.dtype)
+        distance = self.p, 0 if self.squared else self.eps, self.squared
+        return triplet_loss(anchor, positive, negative, self.margin, distance, self.swap, self.reduction)

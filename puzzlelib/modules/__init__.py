@@ -1,10 +1,35 @@
 """Layers, with the names, arguments and parameter layouts of torch.nn."""
 
 from ..kernels.sparse.arrangement import ConvAlgo
-from .activation import ELU, GELU, Hardtanh, LeakyReLU, PReLU, ReLU, ReLU6, Sigmoid, SiLU, Softplus, Tanh
+from . import init
+from .activation import (
+    CELU,
+    ELU,
+    GELU,
+    GLU,
+    SELU,
+    Hardshrink,
+    Hardsigmoid,
+    Hardswish,
+    Hardtanh,
+    LeakyReLU,
+    LogSigmoid,
+    Mish,
+    PReLU,
+    ReLU,
+    ReLU6,
+    Sigmoid,
+    SiLU,
+    Softplus,
+    Softshrink,
+    Softsign,
+    Tanh,
+    Tanhshrink,
+    Threshold,
+)
 from .attention import MultiheadAttention
 from .branching import Add, Concat, DepthConcat, Mul, Replicate, Split
-from .container import Identity, ModuleList, Parallel, Sequential
+from .container import Identity, ModuleDict, ModuleList, Parallel, ParameterList, Sequential
 from .conv import Conv1d, Conv2d, Conv3d
 from .conv_transpose import ConvTranspose1d, ConvTranspose2d, ConvTranspose3d
 from .deform import DeformConv2d, ModulatedDeformConv2dPack
@@ -55,9 +80,10 @@ from .pooling import (
     MaxPool3d,
 )
 from .recurrent import GRU, LSTM, RNN
+from .recurrent_cells import GRUCell, LSTMCell, RNNCell
 from .response_norm import LCN, LocalResponseNorm, MapLRN, SubtractMean
 from .shape import Flatten
-from .softmax import LogSoftmax, Softmax
+from .softmax import LogSoftmax, Softmax, Softmin
 from .sparse.container import SparseModule, SparseSequential, ToDense
 from .sparse.conv import (
     SparseConv2d,
@@ -80,17 +106,26 @@ from .sparse.pooling import (
 from .sparse.tensor import SparseConvTensor, sparse_add
 from .sparse.voxels import PointToVoxel
 from .spatial_transformer import SpatialTf
-from .transformer import TransformerEncoder, TransformerEncoderLayer
+from .transformer import (
+    Transformer,
+    TransformerDecoder,
+    TransformerDecoderLayer,
+    TransformerEncoder,
+    TransformerEncoderLayer,
+)
 from .unpooling import MaxUnpool1d, MaxUnpool2d, MaxUnpool3d
-from .upsample import Upsample
+from .upsample import PixelShuffle, PixelUnshuffle, Upsample
 
 __all__ = [
+    "CELU",
     "ELU",
     "GELU",
+    "GLU",
     "GRU",
     "LCN",
     "LSTM",
     "RNN",
+    "SELU",
     "AdaptiveAvgPool1d",
     "AdaptiveAvgPool2d",
     "AdaptiveAvgPool3d",
@@ -121,19 +156,25 @@ __all__ = [
     "Dropout2d",
     "Embedding",
     "Flatten",
+    "GRUCell",
     "Graph",
     "GroupLinear",
     "GroupNorm",
+    "Hardshrink",
+    "Hardsigmoid",
+    "Hardswish",
     "Hardtanh",
     "Identity",
     "InstanceNorm1d",
     "InstanceNorm2d",
     "InstanceNorm3d",
     "KMaxPool",
+    "LSTMCell",
     "LayerNorm",
     "LeakyReLU",
     "Linear",
     "LocalResponseNorm",
+    "LogSigmoid",
     "LogSoftmax",
     "MapLRN",
     "MaxPool1d",
@@ -142,8 +183,10 @@ __all__ = [
     "MaxUnpool1d",
     "MaxUnpool2d",
     "MaxUnpool3d",
+    "Mish",
     "ModulatedDeformConv2dPack",
     "Module",
+    "ModuleDict",
     "ModuleList",
     "Mul",
     "MultiheadAttention",
@@ -151,9 +194,13 @@ __all__ = [
     "PReLU",
     "Parallel",
     "Parameter",
+    "ParameterList",
     "Penalty",
+    "PixelShuffle",
+    "PixelUnshuffle",
     "PointToVoxel",
     "RMSNorm",
+    "RNNCell",
     "ReLU",
     "ReLU6",
     "ReflectionPad1d",
@@ -167,7 +214,10 @@ __all__ = [
     "SiLU",
     "Sigmoid",
     "Softmax",
+    "Softmin",
     "Softplus",
+    "Softshrink",
+    "Softsign",
     "SparseAvgPool2d",
     "SparseAvgPool3d",
     "SparseConv2d",
@@ -189,12 +239,18 @@ __all__ = [
     "SubMConv3d",
     "SubtractMean",
     "Tanh",
+    "Tanhshrink",
+    "Threshold",
     "ToDense",
+    "Transformer",
+    "TransformerDecoder",
+    "TransformerDecoderLayer",
     "TransformerEncoder",
     "TransformerEncoderLayer",
     "Upsample",
     "ZeroPad1d",
     "ZeroPad2d",
     "ZeroPad3d",
+    "init",
     "sparse_add",
 ]

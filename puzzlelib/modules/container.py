@@ -1,12 +1,22 @@
-"""Modules that hold other modules."""
+"""Modules that hold other modules, or Parameters."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import ItemsView, Iterable, Iterator, KeysView, Mapping, ValuesView
 from typing import Any, Self, overload
 
-from ..errors import ArgumentError, OutOfRangeError
+from ..errors import ArgumentError, DTypeError, OutOfRangeError
+from ..kernels.launch import expect_tensor
+from ..opencl import Tensor
 from ..opencl.shapes import as_integers
 from .arguments import several
 from .module import Module
+from .parameter import Parameter
+
+
+def _place(index: int, length: int, what: str) -> int:
+    (index,) = as_integers([index], "an index")
+    if not -length <= index < length:
+        raise OutOfRangeError(f"index {index} is out of range for {length} {what}")
+    return index % length
 
 
 class ModuleList(Module):
@@ -46,13 +56,119 @@ class ModuleList(Module):
         self.add_module(self._at(index)[0], module)
 
     def _at(self, index: int) -> tuple[str, Module]:
-        (index,) = as_integers([index], "an index")
-        if not -len(self) <= index < len(self):
-            raise OutOfRangeError(f"index {index} is out of range for {len(self)} modules")
-        return list(self._own_attributes(Module))[index]
+        return list(self._own_attributes(Module))[_place(index, len(self), "modules")]
 
     def _part(self, modules: dict[str, Module]) -> "ModuleList":
         return ModuleList(modules.values())
+
+
+class _MissingKeyError(ArgumentError, KeyError):
+    __str__ = Exception.__str__  # KeyError's adds quotes
+
+
+class ModuleDict(Module):
+    """A dict whose modules are trained and stored with their owner. It keeps the order of insertion.
+
+    A key is a string without a dot that names no method or attribute, such as "keys" or "train".
+    """
+
+    def __init__(self, modules: Mapping[str, Module] | Iterable[tuple[str, Module]] | None = None) -> None:
+        self.update(() if modules is None else modules)
+
+    def update(self, modules: Mapping[str, Module] | Iterable[tuple[str, Module]]) -> None:
+        """Add or replace the entries of a dict, of a ModuleDict or of a list of pairs."""
+        entries: Any = modules.items() if isinstance(modules, Mapping | ModuleDict) else modules
+        for entry in list(entries) if isinstance(entries, Iterable) else [entries]:
+            if not (isinstance(entry, tuple | list) and len(entry) == 2):
+                raise DTypeError(f"expected a dict or pairs of a name and a module, got {entry!r}")
+            self[entry[0]] = entry[1]
+
+    def __getitem__(self, key: str) -> Module:
+        if not isinstance(module := vars(self).get(key), Module):
+            raise _MissingKeyError(f"there is no module {key!r} among {list(self)}")
+        return module
+
+    def __setitem__(self, key: str, module: Module) -> None:
+        if isinstance(key, str) and key not in self and hasattr(self, key):
+            raise ArgumentError(f"{key!r} cannot be a key, since a ModuleDict has an attribute of that name")
+        self.add_module(key, module)
+
+    def __delitem__(self, key: str) -> None:
+        self.pop(key)
+
+    def __contains__(self, key: object) -> bool:
+        return isinstance(key, str) and isinstance(vars(self).get(key), Module)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.keys())
+
+    def __len__(self) -> int:
+        return len(self.keys())
+
+    def keys(self) -> KeysView[str]:
+        return dict(self._own_attributes(Module)).keys()
+
+    def values(self) -> ValuesView[Module]:
+        return dict(self._own_attributes(Module)).values()
+
+    def items(self) -> ItemsView[str, Module]:
+        return dict(self._own_attributes(Module)).items()
+
+    def pop(self, key: str) -> Module:
+        module = self[key]
+        delattr(self, key)
+        return module
+
+    def clear(self) -> None:
+        for key in self:
+            delattr(self, key)
+
+
+class ParameterList(Module):
+    """A list whose Parameters are trained and stored with their owner. A Tensor becomes a Parameter."""
+
+    def __init__(self, values: Iterable[Tensor] | None = None) -> None:
+        self.extend(() if values is None else values)
+
+    def append(self, value: Tensor) -> Self:
+        self._put(len(self), value)
+        return self
+
+    def extend(self, values: Iterable[Tensor]) -> Self:
+        if isinstance(values, Tensor) or not isinstance(values, Iterable):
+            raise DTypeError(f"expected a list of Parameters, got a {type(values).__name__}")
+        for value in list(values):
+            self.append(value)
+        return self
+
+    def __iadd__(self, values: Iterable[Tensor]) -> Self:
+        return self.extend(values)
+
+    def __iter__(self) -> Iterator[Parameter]:
+        return iter([parameter for name, parameter in self._own_attributes(Parameter) if name.isdigit()])
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
+
+    @overload
+    def __getitem__(self, index: int) -> Parameter: ...
+    @overload
+    def __getitem__(self, index: slice) -> "ParameterList": ...
+    def __getitem__(self, index: int | slice) -> "Parameter | ParameterList":
+        parameters = list(iter(self))
+        if isinstance(index, slice):
+            return ParameterList(parameters[index])
+        return parameters[_place(index, len(parameters), "parameters")]
+
+    def __setitem__(self, index: int, value: Tensor) -> None:
+        self._put(_place(index, len(self), "parameters"), value)
+
+    def _put(self, place: int, value: Tensor) -> None:
+        expect_tensor("each entry", value)
+        setattr(self, str(place), value if isinstance(value, Parameter) else Parameter(value))
+
+    def extra_repr(self) -> str:
+        return ", ".join(str(parameter.shape) for parameter in self)
 
 
 class _Runnable(ModuleList):

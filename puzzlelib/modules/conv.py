@@ -1,16 +1,18 @@
 """Convolution layers."""
 
 import math
+from collections.abc import Callable
 from typing import Any, ClassVar
 
+from .. import functional as F
 from ..errors import ArgumentError
+from ..functional.arguments import over_batch
+from ..functional.convolutions import check_named_padding, padding_of
 from ..kernels.launch import one_of
 from ..kernels.movement.pad import MODES
 from ..kernels.spatial.windows import Sizes, per_axis
 from ..opencl import Tensor
-from ..ops.conv import conv
-from ..ops.movement.copies import pad
-from .arguments import count, over_batch, unusual
+from .arguments import count, unusual
 from .module import Module
 from .parameter import uniform_parameter
 
@@ -19,6 +21,7 @@ class ConvBase(Module):
     """The arguments and parameters of plain and transposed convolutions."""
 
     _rank: ClassVar[int]
+    _function: ClassVar[Callable[..., Any]]
     _transposed: ClassVar[bool] = False
 
     def __init__(
@@ -46,10 +49,8 @@ class ConvBase(Module):
         if in_channels % groups or out_channels % groups:
             raise ArgumentError(f"groups={groups} must divide {in_channels} and {out_channels} channels")
         one_of("padding_mode", padding_mode, ("zeros",) if self._transposed else ("zeros", *MODES[1:]))
-        if isinstance(padding, str) and padding != "valid" and (padding != "same" or max(self.stride) > 1):
-            raise ArgumentError(
-                f"padding is a size, 'valid' or, at stride 1, 'same'; got {padding!r} at stride {stride}"
-            )
+        if isinstance(padding, str):
+            check_named_padding(padding, stride, self._rank)
 
         filters, channels = (in_channels, out_channels) if self._transposed else (out_channels, in_channels)
         shape = (int(filters), int(channels) // self.groups, *self.kernel_size)
@@ -67,29 +68,25 @@ class ConvBase(Module):
 
 class _Conv(ConvBase):
     def forward(self, x: Tensor) -> Any:
-        return over_batch(self._convolve, self._rank, x)
-
-    def _convolve(self, x: Tensor) -> Any:
-        pairs = self._padding()
         if self.padding_mode != "zeros":
-            x = pad(x, [width for pair in reversed(pairs) for width in pair], self.padding_mode)
-        padding = pairs if self.padding_mode == "zeros" else 0
-        return conv(x, self.weight, self.bias, self.stride, padding, self.dilation, self.groups)
+            return over_batch(self._pad_and_convolve, self._rank, x)
+        return self._function(
+            x, self.weight, self.bias, self.stride, self.padding, self.dilation, self.groups
+        )
 
-    def _padding(self) -> tuple[tuple[int, int], ...]:
-        if self.padding == "same":
-            totals = (
-                spacing * (taps - 1) for spacing, taps in zip(self.dilation, self.kernel_size, strict=True)
-            )
-            return tuple((total // 2, total - total // 2) for total in totals)
-        widths = (0,) * self._rank if isinstance(self.padding, str) else self.padding
-        return tuple(zip(widths, widths, strict=True))
+    def _pad_and_convolve(self, x: Tensor) -> Any:
+        x = F.pad(x, [width for pair in reversed(self._padding()) for width in pair], self.padding_mode)
+        return self._function(x, self.weight, self.bias, self.stride, 0, self.dilation, self.groups)
+
+    def _padding(self) -> Any:
+        return padding_of(self.padding, self._rank, self.weight, self.stride, self.dilation)
 
 
 class Conv1d(_Conv):
     """As Conv2d, for (batch, channels, length)."""
 
     _rank = 1
+    _function = staticmethod(F.conv1d)
 
 
 class Conv2d(_Conv):
@@ -100,9 +97,11 @@ class Conv2d(_Conv):
     """
 
     _rank = 2
+    _function = staticmethod(F.conv2d)
 
 
 class Conv3d(_Conv):
     """As Conv2d, for (batch, channels, depth, height, width)."""
 
     _rank = 3
+    _function = staticmethod(F.conv3d)

@@ -1,13 +1,11 @@
 """Transposed convolution layers."""
 
-import operator
 from typing import Any
 
-from ..errors import ArgumentError
+from .. import functional as F
+from ..functional.convolutions import checked_output_padding
 from ..kernels.spatial.windows import Sizes, per_axis
 from ..opencl import Tensor
-from ..ops.conv import conv_transpose
-from .arguments import over_batch
 from .conv import ConvBase
 
 
@@ -31,35 +29,18 @@ class _ConvTranspose(ConvBase):
         super().__init__(
             in_channels, out_channels, kernel_size, stride, padding, dilation, groups, bias, padding_mode
         )
-        self.output_padding = per_axis("output_padding", output_padding, self._rank, least=0)
-        if any(map(operator.ge, self.output_padding, self.stride)):
-            raise ArgumentError(f"output_padding {output_padding} must be below the stride {stride}")
+        self.output_padding = checked_output_padding(output_padding, stride, self._rank)
 
     def forward(self, x: Tensor) -> Any:
-        return over_batch(self._forward_batch, self._rank, x)
-
-    def _forward_batch(self, x: Tensor) -> Any:
-        if x.shape[1] != self.in_channels:
-            raise ArgumentError(
-                f"expected {self.in_channels} input channels, got {x.shape[1]} in shape {x.shape}"
-            )
-        padding = per_axis("padding", self.padding, self._rank, least=0)  # type: ignore[arg-type]
-        window = self.stride, padding, self.dilation, self.kernel_size, self.output_padding
-        sizes = [
-            (n - 1) * step - 2 * pad + spacing * (taps - 1) + extra + 1
-            for n, step, pad, spacing, taps, extra in zip(x.shape[2:], *window, strict=True)
-        ]
-        if min(*sizes, *x.shape[2:]) < 1:
-            raise ArgumentError(f"an input of shape {x.shape} leaves no output inside the padding {padding}")
-        shape = x.shape[0], self.out_channels, *sizes
-        geometry = self.stride, padding, self.dilation, self.groups
-        return conv_transpose(x, self.weight, self.bias, shape, *geometry)
+        settings = self.stride, self.padding, self.output_padding, self.groups, self.dilation
+        return self._function(x, self.weight, self.bias, *settings)
 
 
 class ConvTranspose1d(_ConvTranspose):
     """As ConvTranspose2d, for (batch, channels, length)."""
 
     _rank = 1
+    _function = staticmethod(F.conv_transpose1d)
 
 
 class ConvTranspose2d(_ConvTranspose):
@@ -70,9 +51,11 @@ class ConvTranspose2d(_ConvTranspose):
     """
 
     _rank = 2
+    _function = staticmethod(F.conv_transpose2d)
 
 
 class ConvTranspose3d(_ConvTranspose):
     """As ConvTranspose2d, for (batch, channels, depth, height, width)."""
 
     _rank = 3
+    _function = staticmethod(F.conv_transpose3d)

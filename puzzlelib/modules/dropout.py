@@ -1,27 +1,27 @@
 """Layers that regularise: dropout, noise and a penalty on activations."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar
 
+from .. import functional as F
 from .. import kernels
 from ..errors import ArgumentError
 from ..kernels.launch import expect_floats, one_of
 from ..kernels.pointwise.random import check_probability
 from ..opencl import Tensor
-from ..ops.pointwise.regularizers import dropout, dropout2d, penalty
-from ..ops.record import Op
+from ..ops.pointwise.regularizers import penalty
 from .module import Module
 
 
 class _Dropout(Module):
-    _op: Op
+    _function: ClassVar[Callable[..., Any]]
 
     def __init__(self, p: float = 0.5, inplace: bool = False) -> None:
         check_probability(p)
         self.p, self.inplace = p, inplace
 
     def forward(self, x: Tensor) -> Any:
-        return self._op(x, self.p) if self.training and self.p else x
+        return self._function(x, self.p, self.training)
 
     def extra_repr(self) -> str:
         return f"p={self.p}, inplace={self.inplace}"
@@ -30,13 +30,13 @@ class _Dropout(Module):
 class Dropout(_Dropout):
     """In training, zeroes each element with probability `p` and scales the rest by 1 / (1 − p)."""
 
-    _op = dropout
+    _function = staticmethod(F.dropout)
 
 
 class Dropout2d(_Dropout):
     """As Dropout, for whole maps of a (batch, channels, ...) input."""
 
-    _op = dropout2d
+    _function = staticmethod(F.dropout2d)
 
 
 class NoiseInjector(Module):

@@ -4,12 +4,12 @@ from typing import Any, Self
 
 from numpy.typing import ArrayLike
 
-from ..errors import ArgumentError, OutOfRangeError
+from .. import functional as F
+from ..errors import ArgumentError
+from ..functional.linear_maps import check_embedding, padding_row
 from ..kernels import fill_normal
-from ..kernels.movement.indices import IndexRule, Indices, on_device
+from ..kernels.movement.indices import Indices
 from ..opencl import Tensor, empty, is_float, to_device
-from ..opencl.shapes import as_integers
-from ..ops.movement.embedding import embedding
 from .arguments import count, unusual
 from .module import Module
 from .parameter import Parameter
@@ -33,19 +33,10 @@ class Embedding(Module):
         sparse: bool = False,
         _weight: Parameter | None = None,
     ) -> None:
-        if max_norm is not None or norm_type != 2 or scale_grad_by_freq or sparse:
-            raise ArgumentError(
-                "max_norm, norm_type, scale_grad_by_freq and sparse are not supported, got "
-                f"{max_norm=}, {norm_type=}, {scale_grad_by_freq=}, {sparse=}"
-            )
+        check_embedding(max_norm, norm_type, scale_grad_by_freq, sparse)
         self.num_embeddings = rows = count("num_embeddings", num_embeddings, least=0)
         self.embedding_dim = count("embedding_dim", embedding_dim, least=0)
-        if padding_idx is not None:
-            (padding_idx,) = as_integers([padding_idx], "padding_idx")
-            if not -rows <= padding_idx < rows:
-                raise OutOfRangeError(f"padding_idx {padding_idx} is out of range for {rows} embeddings")
-            padding_idx %= rows
-        self.padding_idx = padding_idx
+        self.padding_idx = padding_idx = None if padding_idx is None else padding_row(padding_idx, rows)
         if _weight is None:
             initial = fill_normal(empty((rows, self.embedding_dim)))
             if padding_idx is not None:
@@ -72,8 +63,7 @@ class Embedding(Module):
         return cls(rows, width, padding_idx, max_norm, norm_type, scale_grad_by_freq, sparse, weight)
 
     def forward(self, indices: Indices) -> Any:
-        indices = on_device(indices, IndexRule(len(self.weight)), self.weight.driver)
-        return embedding(self.weight, indices, self.padding_idx)
+        return F.embedding(indices, self.weight, self.padding_idx)
 
     def extra_repr(self) -> str:
         return f"{self.num_embeddings}, {self.embedding_dim}" + unusual(self, padding_idx=None)

@@ -2,10 +2,10 @@
 
 from typing import Any
 
+from .. import functional as F
 from ..errors import ArgumentError
 from ..opencl import Tensor, ones, zeros
 from ..opencl.shapes import ShapeLike, as_shape
-from ..ops.norms import layer_norm, rms_norm
 from .module import Module
 from .parameter import Parameter
 
@@ -19,7 +19,8 @@ class _OverLastAxes(Module):
             raise ArgumentError(
                 f"expected at least one axis and eps of 0 or more, got {normalized_shape} and {eps}"
             )
-        self.eps, self.elementwise_affine = eps, elementwise_affine
+        self.eps: Any = eps  # only RMSNorm's may be None
+        self.elementwise_affine = elementwise_affine
         self.weight = Parameter(ones(self.normalized_shape)) if elementwise_affine else None
 
     def extra_repr(self) -> str:
@@ -40,7 +41,7 @@ class LayerNorm(_OverLastAxes):
         self.bias = Parameter(zeros(self.normalized_shape)) if elementwise_affine and bias else None
 
     def forward(self, x: Tensor) -> Any:
-        return layer_norm(x, self.weight, self.bias, self.normalized_shape, self.eps)
+        return F.layer_norm(x, self.normalized_shape, self.weight, self.bias, self.eps)
 
     def extra_repr(self) -> str:
         return f"{super().extra_repr()}, bias={self.bias is not None}"
@@ -58,4 +59,4 @@ class RMSNorm(_OverLastAxes):
         super().__init__(normalized_shape, eps, elementwise_affine)
 
     def forward(self, x: Tensor) -> Any:
-        return rms_norm(x, self.weight, self.normalized_shape, self.eps)
+        return F.rms_norm(x, self.normalized_shape, self.weight, self.eps)

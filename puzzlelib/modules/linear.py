@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from .. import functional as F
 from ..opencl import Tensor
-from ..ops.gemm import linear
 from .arguments import count
 from .module import Module
 from .parameter import uniform_parameter
@@ -19,7 +19,7 @@ class Linear(Module):
         self.bias = uniform_parameter((out_features,), fan_in=in_features) if bias else None
 
     def forward(self, x: Tensor) -> Any:
-        return linear(x, self.weight, self.bias)
+        return F.linear(x, self.weight, self.bias)
 
     def extra_repr(self) -> str:
         return (

@@ -4,11 +4,12 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from .. import functional as F
 from ..errors import ArgumentError
+from ..functional.arguments import over_batch
 from ..kernels.launch import expect_tensor
 from ..opencl import Tensor, ones, zeros
-from ..ops.norms import batch_norm, group_norm, instance_norm
-from .arguments import count, over_batch
+from .arguments import count
 from .module import Module
 from .parameter import Parameter
 
@@ -65,7 +66,7 @@ class _BatchNorm(_WithRunningStatistics):
         if self.momentum is None and batches is not None:
             momentum = 1 / (batches + 1)
         from_batch = self.training or self.running_mean is None
-        y = batch_norm(x, self.weight, self.bias, *running, from_batch, momentum, self.eps)
+        y = F.batch_norm(x, *running, self.weight, self.bias, from_batch, momentum, self.eps)
         if batches is not None:
             batches += 1
         return y
@@ -109,13 +110,11 @@ class _InstanceNorm(_WithRunningStatistics):
         super().__init__(num_features, eps, momentum, affine, track_running_stats, bias=bias)
 
     def forward(self, x: Tensor) -> Any:
-        return over_batch(self._normalize, self._rank, x)
-
-    def _normalize(self, x: Tensor) -> Any:
-        running, momentum = (self.running_mean, self.running_var), self.momentum or 0.0
-        if self.track_running_stats and not self.training:
-            return batch_norm(x, self.weight, self.bias, *running, False, momentum, self.eps)
-        return instance_norm(x, self.weight, self.bias, running, momentum, self.eps)
+        from_input = self.training or not self.track_running_stats
+        tensors = self.running_mean, self.running_var, self.weight, self.bias
+        return over_batch(
+            F.instance_norm, self._rank, x, *tensors, from_input, self.momentum or 0.0, self.eps
+        )
 
 
 class InstanceNorm2d(_InstanceNorm):
@@ -162,10 +161,7 @@ class GroupNorm(Module):
         self.bias = Parameter(zeros(num_channels)) if affine and bias else None
 
     def forward(self, x: Tensor) -> Any:
-        expect_tensor("the input", x)
-        if x.ndim >= 2 and x.shape[0] == 1 and x.size == self.num_groups:  # as PyTorch, only at batch 1
-            raise ArgumentError(f"a variance needs more than one value in each group, got shape {x.shape}")
-        return group_norm(x, self.weight, self.bias, self.num_groups, self.eps)
+        return F.group_norm(x, self.num_groups, self.weight, self.bias, self.eps)
 
     def extra_repr(self) -> str:
         return (

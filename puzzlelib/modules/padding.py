@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
+from .. import functional as F
 from ..errors import ArgumentError
 from ..opencl import Tensor
 from ..opencl.shapes import as_integers
-from ..ops.movement.copies import pad
 from .module import Module
 
 
@@ -22,7 +22,7 @@ class _Padding(Module):
             raise ArgumentError(f"padding is one width or {2 * self._rank} of them, got {padding!r}")
 
     def forward(self, x: Tensor) -> Any:
-        return pad(x, self.padding, self._mode, self.value)
+        return F.pad(x, self.padding, self._mode, self.value)
 
     def extra_repr(self) -> str:
         return str(self.padding)

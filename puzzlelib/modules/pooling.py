@@ -1,12 +1,13 @@
 """Pooling layers."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
+from .. import functional as F
+from ..functional.pooling import avg_pool, check_output_size
 from ..kernels.spatial.windows import Sizes, per_axis
 from ..opencl import Tensor
-from ..ops.spatial import adaptive_avg_pool, adaptive_max_pool, avg_pool, max_pool
-from .arguments import over_batch, unusual
+from .arguments import unusual
 from .module import Module
 
 
@@ -24,6 +25,8 @@ class _Pool(Module):
 
 
 class _MaxPool(_Pool):
+    _function: ClassVar[Callable[..., Any]]
+
     def __init__(
         self,
         kernel_size: Sizes,
@@ -38,7 +41,7 @@ class _MaxPool(_Pool):
 
     def forward(self, x: Tensor) -> Any:
         window = self.kernel_size, self.stride, self.padding, self.dilation, self.ceil_mode
-        return over_batch(max_pool, self._rank, x, *window, self.return_indices)
+        return self._function(x, *window, self.return_indices)
 
     def extra_repr(self) -> str:
         return f"{super().extra_repr()}, dilation={self.dilation}, ceil_mode={self.ceil_mode}"
@@ -59,7 +62,7 @@ class _AvgPool(_Pool):
 
     def forward(self, x: Tensor) -> Any:
         window = self.kernel_size, self.stride, self.padding, self.ceil_mode
-        return over_batch(avg_pool, self._rank, x, *window, self.count_include_pad, self.divisor_override)
+        return avg_pool(self._rank, x, *window, self.count_include_pad, self.divisor_override)
 
     def extra_repr(self) -> str:
         return super().extra_repr() + unusual(
@@ -69,14 +72,11 @@ class _AvgPool(_Pool):
 
 class _AdaptivePool(Module):
     _rank: ClassVar[int]
+    _function: ClassVar[Callable[..., Any]]
 
     def __init__(self, output_size: int | Sequence[int | None] | None) -> None:
         self.output_size = output_size
-        per_axis("output_size", [1 if size is None else size for size in self._sizes()], self._rank)
-
-    def _sizes(self) -> list[int | None]:
-        sizes = list(self.output_size) if isinstance(self.output_size, Sequence) else [self.output_size]
-        return sizes * self._rank if len(sizes) == 1 else sizes
+        check_output_size(output_size, self._rank)
 
     def extra_repr(self) -> str:
         return f"output_size={self.output_size}"
@@ -84,7 +84,7 @@ class _AdaptivePool(Module):
 
 class _AdaptiveAvgPool(_AdaptivePool):
     def forward(self, x: Tensor) -> Any:
-        return over_batch(adaptive_avg_pool, self._rank, x, self._sizes())
+        return self._function(x, self.output_size)
 
 
 class _AdaptiveMaxPool(_AdaptivePool):
@@ -93,13 +93,14 @@ class _AdaptiveMaxPool(_AdaptivePool):
         self.return_indices = return_indices
 
     def forward(self, x: Tensor) -> Any:
-        return over_batch(adaptive_max_pool, self._rank, x, self._sizes(), self.return_indices)
+        return self._function(x, self.output_size, self.return_indices)
 
 
 class MaxPool2d(_MaxPool):
     """The maximum of each window of (batch, channels, height, width). `stride` defaults to `kernel_size`."""
 
     _rank = 2
+    _function = staticmethod(F.max_pool2d)
 
 
 class AvgPool2d(_AvgPool):
@@ -112,24 +113,28 @@ class AdaptiveAvgPool2d(_AdaptiveAvgPool):
     """Averages (batch, channels, height, width) down to `output_size`. None keeps an axis as it is."""
 
     _rank = 2
+    _function = staticmethod(F.adaptive_avg_pool2d)
 
 
 class AdaptiveMaxPool2d(_AdaptiveMaxPool):
     """The maxima of AdaptiveAvgPool2d's windows. `return_indices` adds their positions within each plane."""
 
     _rank = 2
+    _function = staticmethod(F.adaptive_max_pool2d)
 
 
 class MaxPool1d(_MaxPool):
     """As MaxPool2d, for (batch, channels, length)."""
 
     _rank = 1
+    _function = staticmethod(F.max_pool1d)
 
 
 class MaxPool3d(_MaxPool):
     """As MaxPool2d, for (batch, channels, depth, height, width)."""
 
     _rank = 3
+    _function = staticmethod(F.max_pool3d)
 
 
 class AvgPool1d(_AvgPool):
@@ -148,21 +153,25 @@ class AdaptiveAvgPool1d(_AdaptiveAvgPool):
     """As AdaptiveAvgPool2d, for (batch, channels, length)."""
 
     _rank = 1
+    _function = staticmethod(F.adaptive_avg_pool1d)
 
 
 class AdaptiveAvgPool3d(_AdaptiveAvgPool):
     """As AdaptiveAvgPool2d, for (batch, channels, depth, height, width)."""
 
     _rank = 3
+    _function = staticmethod(F.adaptive_avg_pool3d)
 
 
 class AdaptiveMaxPool1d(_AdaptiveMaxPool):
     """As AdaptiveMaxPool2d, for (batch, channels, length)."""
 
     _rank = 1
+    _function = staticmethod(F.adaptive_max_pool1d)
 
 
 class AdaptiveMaxPool3d(_AdaptiveMaxPool):
     """As AdaptiveMaxPool2d, for (batch, channels, depth, height, width)."""
 
     _rank = 3
+    _function = staticmethod(F.adaptive_max_pool3d)

@@ -94,6 +94,20 @@ def _batch_of_one(x: Tensor) -> Tensor:
     return x.reshape(x.shape[0], 1, x.shape[1])
 
 
+def checked_nonlinearity(nonlinearity: str) -> str:
+    if nonlinearity not in ("tanh", "relu"):
+        raise ArgumentError(f"nonlinearity is 'tanh' or 'relu', got {nonlinearity!r}")
+    return nonlinearity
+
+
+def as_pair(hx: Any) -> Any:
+    """An LSTM's state."""
+    if hx is not None and not (isinstance(hx, tuple | list) and len(hx) == 2):
+        got = f"{len(hx)} values" if isinstance(hx, tuple | list) else f"a {type(hx).__name__}"
+        raise DTypeError(f"hx must be a pair (h_0, c_0), got {got}")
+    return hx or (None, None)
+
+
 class RNN(_Recurrent):
     """h ← tanh or relu(x @ weight_ih.T + bias_ih + h @ weight_hh.T + bias_hh), at each step of each layer.
 
@@ -112,9 +126,7 @@ class RNN(_Recurrent):
         dropout: float = 0.0,
         bidirectional: bool = False,
     ) -> None:
-        if nonlinearity not in ("tanh", "relu"):
-            raise ArgumentError(f"nonlinearity is 'tanh' or 'relu', got {nonlinearity!r}")
-        self._mode = self.nonlinearity = nonlinearity
+        self._mode = self.nonlinearity = checked_nonlinearity(nonlinearity)
         super().__init__(input_size, hidden_size, num_layers, bias, batch_first, dropout, bidirectional)
 
 
@@ -152,8 +164,5 @@ class LSTM(_Recurrent):
         super().__init__(input_size, hidden_size, num_layers, bias, batch_first, dropout, bidirectional)
 
     def forward(self, x: Tensor, hx: Any = None, lengths: Lengths = None) -> Any:
-        if hx is not None and not (isinstance(hx, tuple | list) and len(hx) == 2):
-            got = f"{len(hx)} values" if isinstance(hx, tuple | list) else f"a {type(hx).__name__}"
-            raise DTypeError(f"hx must be a pair (h_0, c_0), got {got}")
-        h, c = hx or (None, None)
+        h, c = as_pair(hx)
         return self._run(x, {"h_0": h, "c_0": c}, lengths)

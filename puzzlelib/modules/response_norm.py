@@ -2,8 +2,7 @@
 
 from typing import Any
 
-from ..errors import ArgumentError
-from ..kernels.launch import expect_tensor
+from .. import functional as F
 from ..kernels.norms.response_norm import Response
 from ..opencl import Tensor
 from ..ops.norms import lcn, lrn, subtract_mean
@@ -33,10 +32,7 @@ class LocalResponseNorm(_ResponseNorm):
         super().__init__(size, alpha, beta, k)
 
     def forward(self, x: Tensor) -> Any:
-        expect_tensor("the input", x)
-        if x.ndim < 3:
-            raise ArgumentError(f"expected (batch, channels) and at least one more axis, got shape {x.shape}")
-        return lrn(x, self.size, self._response(), "cross", self.size // 2)
+        return F.local_response_norm(x, self.size, self.alpha, self.beta, self.k)
 
 
 class MapLRN(_ResponseNorm):

@@ -2,9 +2,9 @@
 
 from typing import Any
 
+from .. import functional as F
 from ..opencl import Tensor
 from ..opencl.shapes import as_integers
-from ..ops.reducing import log_softmax, softmax
 from .module import Module
 
 
@@ -20,11 +20,18 @@ class Softmax(_AlongAxis):
     """y = exp(x), scaled to sum to 1 along the axis `dim`."""
 
     def forward(self, x: Tensor) -> Any:
-        return softmax(x, self.dim)
+        return F.softmax(x, self.dim)
 
 
 class LogSoftmax(_AlongAxis):
     """The logarithm of Softmax, which stays finite where that would round to 0."""
 
     def forward(self, x: Tensor) -> Any:
-        return log_softmax(x, self.dim)
+        return F.log_softmax(x, self.dim)
+
+
+class Softmin(_AlongAxis):
+    """Softmax of −x."""
+
+    def forward(self, x: Tensor) -> Any:
+        return F.softmin(x, self.dim)

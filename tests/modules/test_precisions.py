@@ -30,6 +30,10 @@ def unpool(layer, x):
     return layer(*nn.MaxPool2d(2, return_indices=True)(x))
 
 
+def twice(cell, x):
+    return cell(x[:, 0].reshape(-1, 6), cell(x[:, 1].reshape(-1, 6)))
+
+
 PLAIN = "ELU GELU Hardtanh LeakyReLU PReLU ReLU ReLU6 Sigmoid SiLU Softplus Tanh Flatten Identity Dropout"
 LAYERS = {
     **{name: alone(getattr(nn, name)) for name in f"{PLAIN} Dropout2d NoiseInjector Penalty".split()},
@@ -72,9 +76,28 @@ LAYERS = {
     "Split": alone(lambda: nn.Split(1, (1, 3))),
     "Replicate": alone(lambda: nn.Replicate(2)),
 }
+# Only the sweeps take these. They are made of the operations of others, or have check records in every type.
+SIMPLE = "CELU GLU Hardshrink Hardsigmoid Hardswish LogSigmoid Mish SELU Softshrink Softsign Tanhshrink"
+RARE = {
+    **{name: alone(getattr(nn, name)) for name in SIMPLE.split()},
+    "Softmin": alone(lambda: nn.Softmin(1)),
+    "Threshold": alone(lambda: nn.Threshold(0.5, -2)),
+    "PixelShuffle": alone(lambda: nn.PixelShuffle(2)),
+    "PixelUnshuffle": used(lambda: nn.PixelUnshuffle(2), lambda layer, x: layer(x[:, :, 1:])),
+    **{
+        name: used(lambda name=name: getattr(nn, name)(6, 5), twice)
+        for name in ("RNNCell", "LSTMCell", "GRUCell")
+    },
+    "Transformer": used(
+        lambda: nn.Transformer(6, 2, 1, 1, 9, activation="gelu"), lambda layer, x: layer(x[0], x[1])
+    ),
+}
+EVERY = LAYERS | RARE
 FAMILIES = "Conv2d", "DeformConv2d", "Embedding", "LSTM", "MultiheadAttention"
-WIDE = "Embedding", "LogSoftmax", "Softmax", "Softplus", "SpatialTf"  # whose results autocast keeps float32
+# Autocast keeps their results float32.
+WIDE = "Embedding", "LogSigmoid", "LogSoftmax", "Softmax", "Softmin", "Softplus", "SpatialTf"
 CONTAINERS = "Module ModuleList Parameter Sequential Parallel Graph TransformerEncoderLayer"
+CONTAINERS += " ModuleDict ParameterList TransformerDecoder TransformerDecoderLayer"
 SPARSE = "ConvAlgo PointToVoxel ToDense sparse_add"  # tests/sparse has these, with the layers of that name
 
 # Distinct and exact in half, so that rounding moves no maximum and crosses no kink.
@@ -84,7 +107,7 @@ X_IN_BFLOAT16 = X.astype(pz.bfloat16)
 
 def test_no_layer_is_left_out():
     names = {re.sub(r"[13]d$", "2d", name) for name in nn.__all__ if not name.startswith(("Sparse", "SubM"))}
-    assert names == {*LAYERS, *CONTAINERS.split(), *SPARSE.split()}
+    assert names == {*EVERY, *CONTAINERS.split(), *SPARSE.split(), "init"}
 
 
 def step(net, **options):
@@ -106,12 +129,14 @@ def step(net, **options):
     ]
 
 
-@pytest.mark.full
-@pytest.mark.parametrize("name", LAYERS)
+@pytest.mark.parametrize(
+    "name",
+    [pytest.param(name, marks=pytest.mark.sweep if name in RARE else pytest.mark.full) for name in EVERY],
+)
 def test_layer(any_driver, name):
     entrance = nn.Conv2d(4, 4, 1, bias=False)  # it makes the layer's input half, and gets its gradient
     entrance.load_state_dict({"weight": np.eye(4, dtype=np.float32)[..., None, None]})
-    net = nn.Sequential(entrance, LAYERS[name]())
+    net = nn.Sequential(entrance, EVERY[name]())
     outputs, moves = step(net)
     largest = max(abs(each).max() for each in moves)
     for other, options, tolerance in (
@@ -134,10 +159,7 @@ def test_layer(any_driver, name):
 
 @pytest.mark.parametrize(
     "name",
-    [
-        pytest.param(name, marks=pytest.mark.full if name in FAMILIES else pytest.mark.sweep)
-        for name in LAYERS
-    ],
+    [pytest.param(name, marks=pytest.mark.full if name in FAMILIES else pytest.mark.sweep) for name in EVERY],
 )
 def test_layer_under_autocast(any_driver, name):
     def both(net, dtype):
@@ -151,7 +173,7 @@ def test_layer_under_autocast(any_driver, name):
         assert {each.dtype for each in gradients} == {np.dtype(np.float32)}
         return [each.get().astype(np.float32) for each in (*outputs, *gradients)]
 
-    net = LAYERS[name]()._convert(np.dtype(pz.bfloat16)).float()
+    net = EVERY[name]()._convert(np.dtype(pz.bfloat16)).float()
     expected = both(copy.deepcopy(net), np.float32)
     for twin in copy.deepcopy(net), pz.compile(net):
         for actual, wanted in zip(both(twin, pz.bfloat16), expected, strict=True):
@@ -171,13 +193,10 @@ def both_passes(net, dtype):
 
 @pytest.mark.parametrize(
     "name",
-    [
-        pytest.param(name, marks=[] if name in ("Hardtanh", "Linear") else pytest.mark.sweep)
-        for name in LAYERS
-    ],
+    [pytest.param(name, marks=[] if name in ("Hardtanh", "Linear") else pytest.mark.sweep) for name in EVERY],
 )
 def test_layer_in_bfloat16(any_driver, name):
-    narrow = LAYERS[name]()._convert(np.dtype(pz.bfloat16))
+    narrow = EVERY[name]()._convert(np.dtype(pz.bfloat16))
     expected = both_passes(copy.deepcopy(narrow).float(), np.float32)
     for actual, wanted in zip(both_passes(narrow, pz.bfloat16), expected, strict=True):
         assert_close(actual, wanted, 4e-2)  # 8 times half's, for its 3 fewer bits
