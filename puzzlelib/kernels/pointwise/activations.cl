@@ -16,8 +16,7 @@ INLINE realv hardsigmoid(realv x, realv slope, realv offset) {
     return hardtanh(scaled + offset, ZERO, ONE);
 }
 INLINE realv hardsigmoid_backward(realv dy, realv x, realv slope, realv offset) {
-    const realv scaled = slope * x;
-    return hardtanh_backward(dy * slope, scaled + offset, ZERO, ONE);
+    return hardtanh_backward(dy * slope, slope * x, -offset, ONE - offset);
 }
 
 INLINE realv hardswish(realv x) { return x <= -3 ? ZERO : x >= 3 ? x : x * (x + 3) / 6; }
