@@ -1,6 +1,6 @@
 """Train neural networks on any OpenCL device. Importing the package opens no device."""
 
-from . import costs, data, errors, kernels, models, modules, optim
+from . import costs, data, errors, functional, kernels, models, modules, optim
 from .autograd import Context, Function, autocast, backward
 from .checks import first_use as _first_use  # noqa: F401, as it fills driver.OPENING_CHECKS
 from .compiler import compile
@@ -60,6 +60,7 @@ __all__ = [
     "from_onnx",
     "from_pyopencl",
     "full",
+    "functional",
     "gather",
     "gather_nd",
     "gradcheck",
