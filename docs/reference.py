@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 PAGE = Path(__file__).with_name("api.md")
-PACKAGES = "", ".modules", ".costs", ".optim", ".optim.lr_scheduler", ".models", ".data", ".kernels"
-PACKAGES += ".optim.swa_utils", ".miopen", ".errors", ".compat"
+PACKAGES = "", ".modules", ".modules.init", ".functional", ".costs", ".optim", ".optim.lr_scheduler"
+PACKAGES += ".optim.swa_utils", ".models", ".data", ".kernels", ".miopen", ".errors", ".compat"
 # What calls return. Users get these, and neither import nor make them.
 RETURNED = "training.meter.Epoch training.meter.Metrics opencl.pool.Pool opencl.profiler.Profile"
 RETURNED += " opencl.profiler.Launch kernels.probes.timing.Timing tuner.report.Report modules.hooks.Handle"
@@ -85,11 +85,16 @@ def _members(kind, public):
     return tuple(entries)
 
 
+def _names_of(package):
+    return [*package.__all__, *getattr(package, "_ALSO_BUILT_IN", ())]
+
+
 def public_entries():
     """For each package, its exported names."""
     packages = [importlib.import_module(f"puzzlelib{name}") for name in PACKAGES]
     values = {
-        package.__name__: {name: vars(package).get(name) for name in package.__all__} for package in packages
+        package.__name__: {name: vars(package).get(name) for name in _names_of(package)}
+        for package in packages
     }
     public = [value for each in values.values() for value in each.values() if inspect.isclass(value)]
 

@@ -1,6 +1,6 @@
 """Train neural networks on any OpenCL device. Importing the package opens no device."""
 
-from . import costs, data, errors, kernels, models, modules, optim
+from . import costs, data, errors, functional, kernels, models, modules, optim
 from .autograd import Context, Function, autocast, backward, checkpoint, grad
 from .checks import first_use as _first_use  # noqa: F401, as it fills driver.OPENING_CHECKS
 from .compiler import compile
@@ -35,8 +35,8 @@ from .ops.movement.scattering import gather_nd, scatter, scatter_nd
 from .ops.movement.sorting import argsort, nonzero, searchsorted, sort, topk, unique
 from .ops.pointwise.arithmetic import clip
 from .ops.pointwise.elementary import isnan, reciprocal, square
+from .ops.public import abs as abs
 from .ops.public import (
-    abs,
     acos,
     acosh,
     asin,
@@ -60,7 +60,6 @@ from .ops.public import (
     log10,
     maximum,
     minimum,
-    round,
     rsqrt,
     sigmoid,
     sign,
@@ -72,6 +71,7 @@ from .ops.public import (
     trunc,
     where,
 )
+from .ops.public import round as round
 from .ops.sampling import multinomial
 from .ops.statistics import logsumexp, norm, prod, std, var
 from .storage import load, save
@@ -80,6 +80,8 @@ from .tuner import tune
 
 __version__ = "0.1.0"
 
+# Public too, but `from puzzlelib import *` must leave Python's own alone.
+_ALSO_BUILT_IN = "abs", "round"
 __all__ = [
     "Context",
     "Driver",
@@ -87,7 +89,6 @@ __all__ = [
     "PuzzleError",
     "Tensor",
     "Trainer",
-    "abs",
     "acos",
     "acosh",
     "arange",
@@ -126,6 +127,7 @@ __all__ = [
     "from_onnx",
     "from_pyopencl",
     "full",
+    "functional",
     "gather",
     "gather_nd",
     "grad",
@@ -161,7 +163,6 @@ __all__ = [
     "reciprocal",
     "repeat",
     "roll",
-    "round",
     "rsqrt",
     "save",
     "scatter",

@@ -1,10 +1,35 @@
 """Layers, with the names, arguments and parameter layouts of torch.nn."""
 
 from ..kernels.sparse.arrangement import ConvAlgo
-from .activation import ELU, GELU, Hardtanh, LeakyReLU, PReLU, ReLU, ReLU6, Sigmoid, SiLU, Softplus, Tanh
+from . import init
+from .activation import (
+    CELU,
+    ELU,
+    GELU,
+    GLU,
+    SELU,
+    Hardshrink,
+    Hardsigmoid,
+    Hardswish,
+    Hardtanh,
+    LeakyReLU,
+    LogSigmoid,
+    Mish,
+    PReLU,
+    ReLU,
+    ReLU6,
+    Sigmoid,
+    SiLU,
+    Softplus,
+    Softshrink,
+    Softsign,
+    Tanh,
+    Tanhshrink,
+    Threshold,
+)
 from .attention import MultiheadAttention
 from .branching import Add, Concat, DepthConcat, Mul, Replicate, Split
-from .container import Identity, ModuleList, Parallel, Sequential
+from .container import Identity, ModuleDict, ModuleList, Parallel, ParameterList, Sequential
 from .conv import Conv1d, Conv2d, Conv3d
 from .conv_transpose import ConvTranspose1d, ConvTranspose2d, ConvTranspose3d
 from .deform import DeformConv2d, ModulatedDeformConv2dPack
@@ -55,9 +80,10 @@ from .pooling import (
     MaxPool3d,
 )
 from .recurrent import GRU, LSTM, RNN
+from .recurrent_cells import GRUCell, LSTMCell, RNNCell
 from .response_norm import LCN, LocalResponseNorm, MapLRN, SubtractMean
 from .shape import Flatten
-from .softmax import LogSoftmax, Softmax
+from .softmax import LogSoftmax, Softmax, Softmin
 from .sparse.container import SparseModule, SparseSequential, ToDense
 from .sparse.conv import (
     SparseConv1d,
@@ -93,17 +119,26 @@ from .sparse.tables import AddTable, ConcatTable, JoinTable
 from .sparse.tensor import SparseConvTensor, sparse_add
 from .sparse.voxels import PointToVoxel
 from .spatial_transformer import SpatialTf
-from .transformer import TransformerEncoder, TransformerEncoderLayer
+from .transformer import (
+    Transformer,
+    TransformerDecoder,
+    TransformerDecoderLayer,
+    TransformerEncoder,
+    TransformerEncoderLayer,
+)
 from .unpooling import MaxUnpool1d, MaxUnpool2d, MaxUnpool3d
-from .upsample import Upsample
+from .upsample import PixelShuffle, PixelUnshuffle, Upsample
 
 __all__ = [
+    "CELU",
     "ELU",
     "GELU",
+    "GLU",
     "GRU",
     "LCN",
     "LSTM",
     "RNN",
+    "SELU",
     "AdaptiveAvgPool1d",
     "AdaptiveAvgPool2d",
     "AdaptiveAvgPool3d",
@@ -136,9 +171,13 @@ __all__ = [
     "Dropout2d",
     "Embedding",
     "Flatten",
+    "GRUCell",
     "Graph",
     "GroupLinear",
     "GroupNorm",
+    "Hardshrink",
+    "Hardsigmoid",
+    "Hardswish",
     "Hardtanh",
     "Identity",
     "InstanceNorm1d",
@@ -146,10 +185,12 @@ __all__ = [
     "InstanceNorm3d",
     "JoinTable",
     "KMaxPool",
+    "LSTMCell",
     "LayerNorm",
     "LeakyReLU",
     "Linear",
     "LocalResponseNorm",
+    "LogSigmoid",
     "LogSoftmax",
     "MapLRN",
     "MaxPool1d",
@@ -158,8 +199,10 @@ __all__ = [
     "MaxUnpool1d",
     "MaxUnpool2d",
     "MaxUnpool3d",
+    "Mish",
     "ModulatedDeformConv2dPack",
     "Module",
+    "ModuleDict",
     "ModuleList",
     "Mul",
     "MultiheadAttention",
@@ -167,9 +210,13 @@ __all__ = [
     "PReLU",
     "Parallel",
     "Parameter",
+    "ParameterList",
     "Penalty",
+    "PixelShuffle",
+    "PixelUnshuffle",
     "PointToVoxel",
     "RMSNorm",
+    "RNNCell",
     "ReLU",
     "ReLU6",
     "ReflectionPad1d",
@@ -183,7 +230,10 @@ __all__ = [
     "SiLU",
     "Sigmoid",
     "Softmax",
+    "Softmin",
     "Softplus",
+    "Softshrink",
+    "Softsign",
     "SparseAvgPool1d",
     "SparseAvgPool2d",
     "SparseAvgPool3d",
@@ -217,12 +267,18 @@ __all__ = [
     "SubMConv4d",
     "SubtractMean",
     "Tanh",
+    "Tanhshrink",
+    "Threshold",
     "ToDense",
+    "Transformer",
+    "TransformerDecoder",
+    "TransformerDecoderLayer",
     "TransformerEncoder",
     "TransformerEncoderLayer",
     "Upsample",
     "ZeroPad1d",
     "ZeroPad2d",
     "ZeroPad3d",
+    "init",
     "sparse_add",
 ]

@@ -1,7 +1,9 @@
 """What is exported is a promise. A line of public-names.txt may be added, or gain an optional argument."""
 
+import builtins
 from pathlib import Path
 
+import puzzlelib
 from docs.reference import public_entries
 from puzzlelib.cli import make_parser
 
@@ -25,3 +27,7 @@ def test_exported_names_signatures_and_flags():
     pinned, current = set(PINNED.read_text(encoding="utf-8").splitlines()), set(lines())
     assert sorted(pinned - current) == [], "programs that use these would break"
     assert sorted(current - pinned) == [], "add these to public-names.txt, if they are meant to stay for good"
+
+
+def test_importing_all_hides_no_further_built_in():
+    assert set(puzzlelib.__all__) & set(vars(builtins)) == {"compile"}

@@ -27,10 +27,6 @@ def _of_many(function: Run) -> Run:
     return lambda *inputs: functools.reduce(function, inputs)
 
 
-def _hard_sigmoid(x: Tensor, alpha: float = 0.2, beta: float = 0.5) -> Tensor:
-    return hardtanh(x * alpha + beta, 0, 1)
-
-
 def _shrink(x: Tensor, bias: float = 0.0, lambd: float = 0.5) -> Tensor:
     return where(x < -lambd, x + bias, where(x > lambd, x - bias, 0))
 
@@ -45,14 +41,10 @@ _decompose("Reciprocal", lambda x: 1 / x)
 _decompose("Sign", lambda x: where(x > 0, 1, where(x < 0, -1, where(x == 0, 0, x))), for_arrays=np.sign)
 _decompose("PRelu", lambda x, slope: where(x < 0, x * slope, x))
 _decompose("Celu", lambda x, alpha=1.0: elu(x / alpha) * alpha)
-_decompose("Selu", lambda x, alpha=1.6732631921768188, gamma=1.0507010221481323: elu(x, alpha) * gamma)
 _decompose("ThresholdedRelu", lambda x, alpha=1.0: where(x > alpha, x, 0))
-_decompose("HardSigmoid", _hard_sigmoid)
-_decompose("HardSwish", lambda x: x * _hard_sigmoid(x, 1 / 6, 0.5))
 _decompose("Swish", lambda x, alpha=1.0: x * (x * alpha).sigmoid())
 _decompose("Softplus", lambda x: softplus(x, 1, math.inf))
 _decompose("Softsign", lambda x: x / (1 + abs(x)))
-_decompose("Mish", lambda x: x * softplus(x, 1, math.inf).tanh())
 _decompose("Shrink", _shrink, floats=True)
 
 
