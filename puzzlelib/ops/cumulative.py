@@ -13,6 +13,7 @@ running_sum = Op(
     "running_sum",
     cumulative.cumsum,
     {"x": lambda dy, axis, reverse: cumulative.cumsum(dy, axis, not reverse)},
+    create_graph="linear",
     **_FACTS,
 )
 running_product = Op("running_product", cumulative.cumprod, {"x": cumulative.cumprod_backward}, **_FACTS)

@@ -19,7 +19,7 @@ from ..operands import as_tensor
 from ..record import Op, composite
 
 _ANY_TYPE: dict[str, Any] = {"dtype_rule": "promoted", "in_json": False}
-_RECORD = _ANY_TYPE | {"method": True, "create_graph": "operations"}
+_RECORD: dict[str, Any] = _ANY_TYPE | {"method": True, "create_graph": "operations"}
 
 
 def _integer(name: str, value: Any) -> int:
