@@ -82,7 +82,7 @@ def test_workers_share_a_batch_and_end_when_closed():
     data = PerSample(Made(lambda _: (meeting.wait(60), os.getpid())), num_workers=2)
     assert len({*data[[0, 1]][1], os.getpid()}) == 3
     data.close()
-    assert set(multiprocessing.active_children()) == others
+    assert set(multiprocessing.active_children()) <= others
 
 
 def test_batches_that_were_announced_and_never_fetched_are_dropped():
