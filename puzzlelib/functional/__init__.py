@@ -64,6 +64,7 @@ from .pooling import (
     max_unpool3d,
 )
 from .resizing import interpolate, pad, pixel_shuffle, pixel_unshuffle
+from .sampling import affine_grid, fold, grid_sample, unfold
 from .vectors import cosine_similarity, normalize, pairwise_distance
 
 __all__ = [
@@ -73,6 +74,7 @@ __all__ = [
     "adaptive_max_pool1d",
     "adaptive_max_pool2d",
     "adaptive_max_pool3d",
+    "affine_grid",
     "avg_pool1d",
     "avg_pool2d",
     "avg_pool3d",
@@ -92,8 +94,10 @@ __all__ = [
     "dropout2d",
     "elu",
     "embedding",
+    "fold",
     "gelu",
     "glu",
+    "grid_sample",
     "group_norm",
     "hardshrink",
     "hardsigmoid",
@@ -143,4 +147,5 @@ __all__ = [
     "tanhshrink",
     "threshold",
     "triplet_margin_loss",
+    "unfold",
 ]

@@ -12,8 +12,8 @@ from ..ops.movement import copies
 from ..ops.spatial import adaptive_avg_pool, upsample
 from .arguments import count
 
-_LINEAR_RANKS = {"linear": 1, "bilinear": 2, "trilinear": 3}
-_MODES = ("nearest", "nearest-exact", *_LINEAR_RANKS, "area")
+_SMOOTH_RANKS = {"linear": 1, "bilinear": 2, "bicubic": 2, "trilinear": 3}
+_MODES = ("nearest", "nearest-exact", *_SMOOTH_RANKS, "area")
 _WIDTHS_AT_ONCE = 6  # of the kernel
 
 
@@ -60,12 +60,13 @@ def interpolate(
     sizes, factors = resolve_sizes(input.shape, size, scale_factor)
     if mode == "area":
         return adaptive_avg_pool(input, sizes)
-    if (rank := _LINEAR_RANKS.get(mode, len(sizes))) != len(sizes):
+    if (rank := _SMOOTH_RANKS.get(mode, len(sizes))) != len(sizes):
         raise ArgumentError(
             f"mode {mode!r} expects (batch, channels) and {rank} spatial axes, got shape {input.shape}"
         )
     target = (sizes, None) if factors is None or recompute_scale_factor else (None, factors)
-    return upsample(input, *target, "linear" if mode in _LINEAR_RANKS else mode, bool(align_corners))
+    kind = "cubic" if mode == "bicubic" else "linear" if mode in _SMOOTH_RANKS else mode
+    return upsample(input, *target, kind, bool(align_corners))
 
 
 def check_interpolation(
@@ -79,8 +80,8 @@ def check_interpolation(
         raise ArgumentError(f"give either size or scale_factor, got {size=} and {scale_factor=}")
     if mode not in _MODES:
         raise ArgumentError(f"mode must be one of {_MODES}, got {mode!r}")
-    if align_corners is not None and mode not in _LINEAR_RANKS:
-        raise ArgumentError(f"align_corners goes with the modes {tuple(_LINEAR_RANKS)}, not {mode!r}")
+    if align_corners is not None and mode not in _SMOOTH_RANKS:
+        raise ArgumentError(f"align_corners goes with the modes {tuple(_SMOOTH_RANKS)}, not {mode!r}")
     if recompute_scale_factor and size is not None:
         raise ArgumentError(f"recompute_scale_factor needs a scale_factor, got {size=}")
 

@@ -65,6 +65,7 @@ from .padding import (
     ZeroPad3d,
 )
 from .parameter import Parameter
+from .patches import Fold, Unfold
 from .pooling import (
     AdaptiveAvgPool1d,
     AdaptiveAvgPool2d,
@@ -171,6 +172,7 @@ __all__ = [
     "Dropout2d",
     "Embedding",
     "Flatten",
+    "Fold",
     "GRUCell",
     "Graph",
     "GroupLinear",
@@ -275,6 +277,7 @@ __all__ = [
     "TransformerDecoderLayer",
     "TransformerEncoder",
     "TransformerEncoderLayer",
+    "Unfold",
     "Upsample",
     "ZeroPad1d",
     "ZeroPad2d",

@@ -14,8 +14,8 @@ from .module import Module
 class Upsample(Module):
     """Resizes the 1 to 3 spatial axes of (batch, channels, *sizes), to `size` or by `scale_factor`.
 
-    `mode` is "nearest", "nearest-exact", "area", or by the number of axes "linear", "bilinear" or
-    "trilinear". With `align_corners`, the centres of the corner pixels of input and output coincide.
+    `mode` is "nearest", "nearest-exact", "area", or by the number of axes "linear", "bilinear",
+    "bicubic" or "trilinear". With `align_corners`, the centres of the corner pixels of both coincide.
     With `recompute_scale_factor`, the factor only decides the size, and positions follow from the sizes.
     """
 

@@ -1,4 +1,4 @@
-"""Pooling and resampling."""
+"""Pooling, resampling and patches."""
 
 import math
 from collections.abc import Sequence
@@ -9,8 +9,11 @@ import numpy as np
 from .. import dispatch, kernels
 from ..autograd import Context
 from ..autograd.higher_order import LinearMap, PastCall
-from ..kernels.spatial.affine import affine_backward_data, affine_backward_theta, affine_sample
+from ..autograd.precision import at_least_float32
+from ..kernels.launch import expect_floats
+from ..kernels.spatial import patches, sampling
 from ..kernels.spatial.pooling import pooling_axes
+from ..kernels.spatial.sampling import affine_backward_data, affine_backward_theta, affine_sample
 from ..kernels.spatial.windows import Sizes, hashable
 from ..opencl import INT64, Shape, Tensor, to_device
 from ..opencl.dtypes import UINT8
@@ -117,3 +120,28 @@ affine_grid_sample = Op(
     widens=True,  # 16 bits cannot place a point within a pixel
     in_half="narrow",
 )
+grid_sample = Op(
+    "grid_sample",
+    sampling.grid_sample,
+    {"x": sampling.grid_sample_backward_data, "grid": sampling.grid_sample_backward_grid},
+    widens=True,
+    in_json=False,
+)
+
+
+@grid_sample.entry
+def _(
+    x: Tensor, grid: Tensor, mode: str = "bilinear", padding_mode: str = "zeros", align_corners: bool = False
+) -> Any:
+    expect_floats(grid=grid)
+    return grid_sample.apply(x, at_least_float32(grid), mode, padding_mode, align_corners)
+
+
+def _unfold_backward(
+    dy: Tensor, x_shape: Shape, kernel_size: Shape, dilation: Shape, padding: Shape, stride: Shape
+) -> Tensor:
+    return patches.fold(dy, x_shape[2:], kernel_size, dilation, padding, stride)
+
+
+unfold = Op("unfold", patches.unfold, {"x": _unfold_backward}, create_graph="linear", in_json=False)
+fold = Op("fold", patches.fold, {"x": patches.unfold}, create_graph="linear", in_json=False)

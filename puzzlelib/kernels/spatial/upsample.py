@@ -1,4 +1,4 @@
-"""Nearest and linear resizing of (batch, channels, *sizes) Tensors in 1 to 3 dimensions."""
+"""Nearest, linear and cubic resizing of (batch, channels, *sizes) Tensors in 1 to 3 dimensions."""
 
 import math
 import numbers
@@ -17,7 +17,7 @@ from .windows import Sizes, per_axis, spatial_rank
 
 Scales: TypeAlias = float | Sequence[float]
 
-_MODES = ("nearest", "nearest-exact", "linear")
+_MODES = ("nearest", "nearest-exact", "linear", "cubic")
 
 # Adding this and truncating rounds halves up. With 0.5, the float32 just below 0.5 would go up as well.
 _ALMOST_HALF = float(np.nextafter(np.float32(0.5), np.float32(0)))
@@ -39,6 +39,8 @@ def upsample(
     | "nearest"       | floor(i * s)          | round(i * s), halves up, as in TensorFlow            |
     | "nearest-exact" | floor((i + 0.5) * s)  | refused                                              |
     | "linear"        | (i + 0.5) * s - 0.5   | i * s                                                |
+
+    "cubic" has the positions of "linear", and the weights of PyTorch's bicubic mode.
     """
     expect_floats(x=x)
     sizes, factors = resolve_sizes(x.shape, size, scale_factor)
@@ -102,18 +104,21 @@ def _rule(inputs: Shape, outputs: Shape, factors: tuple[float, ...] | None, mode
     if mode not in _MODES:
         raise ArgumentError(f"mode must be one of {_MODES}, got {mode!r}")
     if aligned and mode == "nearest-exact":
-        raise ArgumentError("align_corners goes with the modes 'nearest' and 'linear', not 'nearest-exact'")
+        raise ArgumentError("align_corners goes with every mode but 'nearest-exact'")
 
     def scale_of(axis: int) -> float:
         if aligned:
             return (inputs[axis] - 1) / (outputs[axis] - 1) if outputs[axis] > 1 else 0
-        # PyTorch does not interpolate along an axis that keeps its size, whatever the factor.
-        if factors is None or (mode == "linear" and inputs[axis] == outputs[axis]):
+        # PyTorch does not interpolate along an axis that keeps its size, whatever the factor. In cubic mode,
+        # all axes must keep theirs.
+        keeps = {"linear": inputs[axis] == outputs[axis], "cubic": inputs == outputs}.get(mode)
+        if factors is None or keeps:
             return inputs[axis] / outputs[axis]
         return 1 / factors[axis]
 
     scales = tuple(map(scale_of, range(len(inputs))))
-    if mode == "linear":
-        return Rule("linear", scales) if aligned else Rule("linear", scales, 0.5, -0.5)
+    if mode in ("linear", "cubic"):
+        rule = Rule("linear" if mode == "linear" else "cubic", scales)
+        return rule if aligned else rule._replace(before=0.5, after=-0.5)
     before, after = 0.5 if mode == "nearest-exact" else 0, _ALMOST_HALF if aligned else 0
     return Rule("nearest", tuple(float(np.float32(scale)) for scale in scales), before, after)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ....kernels.spatial.affine import affine_backward_data, affine_backward_theta, affine_sample
+from ....kernels.spatial.sampling import affine_backward_data, affine_backward_theta, affine_sample
 from ....opencl import FLOAT32, Shape
 from ...record import Array, Bad, Case, Check, Host, normal
 from ..cores.primitives import UPPER_CHUNKS

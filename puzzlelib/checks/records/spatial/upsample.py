@@ -1,4 +1,4 @@
-"""Nearest and linear resizing."""
+"""Nearest, linear and cubic resizing."""
 
 import math
 from collections.abc import Iterator
@@ -17,14 +17,24 @@ def _sizes(shape: Shape, size: Any, factor: Any, *_: Any) -> Shape:
     return tuple(map(int, np.broadcast_to(sizes, len(shape) - 2)))
 
 
+def cubic_weight(distance: Host) -> Any:
+    """Keys' kernel with a = −0.75, for distances from 0 to 2."""
+    near, far = np.polyval([1.25, -2.25, 0, 1], distance), np.polyval([-0.75, 3.75, -6, 3], distance)
+    return np.where(distance.real <= 1, near, far)
+
+
 def _matrix(inputs: int, outputs: int, factor: float | None, mode: str, aligned: bool) -> Any:
     """The weight of each input, by column, in each output."""
     scale = 1 / factor if factor else inputs / outputs
     if aligned:
         scale = (inputs - 1) / max(outputs - 1, 1)
     centres = np.arange(outputs) + (0 if aligned or mode == "nearest" else 0.5)
+    positions = centres * scale - (0 if aligned else 0.5)
+    if mode == "cubic":
+        taps = np.floor(positions) + np.arange(-1, 3)[:, None]
+        pulses = np.eye(inputs)[taps.clip(0, inputs - 1).astype(int)]
+        return (pulses * cubic_weight(abs(taps - positions))[..., None]).sum(0)
     if mode == "linear":
-        positions = centres * scale - (0 if aligned else 0.5)
         return np.stack([np.interp(positions, np.arange(inputs), pulse) for pulse in np.eye(inputs)], 1)
     positions = (centres.astype(np.float32) * np.float32(scale)).astype(np.float64)
     return np.eye(inputs)[np.minimum(np.floor(positions + 0.5 * aligned).astype(int), inputs - 1)]
@@ -69,6 +79,9 @@ _CASES: list[tuple[Any, ...]] = [
     ((1, 2, 1, 2), (5, 40), None, "linear"),
     ((1, 1, 2, 2, 1), (5, 3, 7), None, "linear", True),
     ((1, 2, 40), 2, None, "linear"),
+    ((1, 5, 6, 21), (13, 11), None, "cubic"),
+    ((1, 2, 2, 40), (37, 2), None, "cubic", True),
+    ((1, 2, 5, 2), (1, 41), None, "cubic"),
 ]
 _X = normal(1, 1, 4, 4)
 
@@ -86,7 +99,7 @@ CHECKS = [
             Bad(Case(_X, None, math.nan), "positive and finite"),
             Bad(Case(_X, None, "2"), "must be a number", DTypeError),
             Bad(Case(_X, None, 0.2), "(4, 4) to (0, 0)"),
-            Bad(Case(_X, 8, mode="cubic"), "mode must be one of"),
+            Bad(Case(_X, 8, mode="quintic"), "mode must be one of"),
             Bad(Case(_X, 8, None, "nearest-exact", True), "align_corners"),
             Bad(Case(normal(4, 4), 8), "spatial axes"),
         ],

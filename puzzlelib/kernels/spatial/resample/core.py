@@ -71,7 +71,7 @@ def _plan(
     few_rows = math.prod(result) < vec_size * groups_to_fill(target) * kernel.group_size // 2
     too_serial = math.prod(window) > _MOST_TAPS or (few_rows and window[0] >= vec_size)
     if scatters or not (far_apart or (target.is_gpu and too_serial)):
-        repeat = rule.kind != "linear" and not rule.maximum and len(source) > 3 and result[-2] > source[-2]
+        repeat = rule.taps == 1 and not rule.maximum and len(source) > 3 and result[-2] > source[-2]
         return _Launches(*packed, _by_rows(target, kernel, vec_size, result, repeat))
 
     pixels, vectors = math.prod(result[2:]), ceil_div(window[0], vec_size)

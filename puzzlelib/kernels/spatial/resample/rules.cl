@@ -4,7 +4,9 @@
 // A fused multiply-add would round positions differently from one device to the next.
 #pragma OPENCL FP_CONTRACT OFF
 
-enum { NEAREST, LINEAR, ADAPTIVE };  // the values of KIND
+#include "spatial/cubic.cl"
+
+enum { NEAREST, LINEAR, CUBIC, ADAPTIVE };  // the values of KIND
 
 // Output o lies at (o + before) * scale + after among the inputs.
 typedef struct {
@@ -30,22 +32,39 @@ INLINE realv position_of(const Rule *r, const Grid *g, int axis, intv output) {
     // The nearest pixel is chosen in float32 whatever the dtype.
     realv position =
         KIND == NEAREST ? CONVERT(real, CONVERT(float, scaled) + (float)g->after) : scaled + g->after;
+    if (KIND == CUBIC) return position;  // whose taps are clamped instead
     const realv last = (realv)(INPUTS(r, axis) - 1);
     position = MAX(position, ZERO);
     return MIN(position, last);
 }
 
+INLINE intv floored(realv position) {
+    const intv truncated = CONVERT(int, position);
+    return truncated + CONVERT(int, position < CONVERT(real, truncated));  // true is -1
+}
+
+INLINE intv cubic_input(const Rule *r, int axis, intv below, int tap) {
+    const intv input = MAX(below + (tap - 1), (intv)(0));
+    return MIN(input, (intv)(INPUTS(r, axis) - 1));
+}
+
 INLINE Span inputs_around(const Rule *r, const Grid *g, int axis, intv output) {
     const realv position = position_of(r, g, axis, output);
+    if (KIND == CUBIC) {
+        const intv below = floored(position);
+        return (Span){cubic_input(r, axis, below, 0), cubic_input(r, axis, below, 3) + 1};
+    }
     const intv below = CONVERT(int, position), begin = MIN(below, (intv)(INPUTS(r, axis) - 1));
     if (KIND == NEAREST) return (Span){begin, begin + 1};
     return (Span){begin, begin + 1 - CONVERT(int, position > CONVERT(real, below))};  // true is -1
 }
 
+#define REACH (KIND == CUBIC ? 2 : KIND == LINEAR ? 1 : 0)
+
 // The first output whose span begins, or ends, after `input`. Rounding can spoil a guess, so it then steps.
 INLINE intv first_output_past(const Rule *r, const Grid *g, int axis, intv input, bool by_end) {
     const intv outputs = (intv)(r->from[axis].value);
-    const realv edge = CONVERT(real, input + (by_end ? -(KIND == LINEAR) : 1));
+    const realv edge = CONVERT(real, input + (by_end ? -REACH : MAX(REACH, 1)));
     const realv guess = (edge - g->after) * g->inverse[axis] - g->before + (real)0.999f;
     intv first = CONVERT(int, MAX(guess, ZERO));
     first = MIN(first, outputs);
@@ -85,6 +104,16 @@ INLINE realv weight_of(const Rule *r, const Grid *g, int axis, intv written, int
     if (KIND == LINEAR) {
         const realv position = position_of(r, g, axis, BACKWARD ? read : written);
         return ONE - fabs(position - CONVERT(real, BACKWARD ? written : read));
+    }
+    if (KIND == CUBIC) {  // a pixel at the border also stands for those beyond it
+        const realv position = position_of(r, g, axis, BACKWARD ? read : written);
+        const intv below = floored(position), input = BACKWARD ? written : read;
+        realv weight = ZERO;
+        EACH(tap, 4) {
+            const realintv is_input = CONVERT(realint, cubic_input(r, axis, below, tap) == input);
+            weight += is_input ? cubic_weight(position - CONVERT(real, below), tap) : ZERO;
+        }
+        return weight;
     }
     if ((KIND == NEAREST) | !BACKWARD) return ONE;
     const Span window = share_of(read, r->from[axis], r->to[axis]);

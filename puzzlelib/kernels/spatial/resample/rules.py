@@ -10,17 +10,21 @@ from ...launch import ceil_div, pack
 class Rule(NamedTuple):
     """Unless the kind is adaptive, output o of an axis lies at (o + before) * its scale + after."""
 
-    kind: Literal["nearest", "linear", "adaptive"]
+    kind: Literal["nearest", "linear", "cubic", "adaptive"]
     scales: tuple[float, ...] = ()
     before: float = 0
     after: float = 0
     maximum: bool = False  # of each window, instead of its mean
 
+    @property
+    def taps(self) -> int:
+        """The inputs that an output interpolates between, along an axis."""
+        return {"linear": 2, "cubic": 4}.get(self.kind, 1)
+
     def window(self, source: Shape, result: Shape, backward: bool) -> Shape:
         """Roughly the pixels along each axis that are read for one that is written, innermost first."""
-        spread = 2 if self.kind == "linear" else 1
         return tuple(
-            min(read, spread * (ceil_div(read, written) if backward or self.kind == "adaptive" else 1))
+            min(read, self.taps * (ceil_div(read, written) if backward or self.kind == "adaptive" else 1))
             for read, written in zip(innermost_first(source), innermost_first(result), strict=True)
         )
 
