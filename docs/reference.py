@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 PAGE = Path(__file__).with_name("api.md")
 PACKAGES = "", ".modules", ".modules.init", ".functional", ".costs", ".optim", ".optim.lr_scheduler"
-PACKAGES += ".optim.swa_utils", ".models", ".data", ".kernels", ".miopen", ".errors", ".compat"
+PACKAGES += ".optim.swa_utils", ".vision", ".models", ".data", ".kernels", ".miopen", ".errors", ".compat"
 # What calls return. Users get these, and neither import nor make them.
 RETURNED = "training.meter.Epoch training.meter.Metrics opencl.pool.Pool opencl.profiler.Profile"
 RETURNED += " opencl.profiler.Launch kernels.probes.timing.Timing tuner.report.Report modules.hooks.Handle"

@@ -1,6 +1,6 @@
 """Train neural networks on any OpenCL device. Importing the package opens no device."""
 
-from . import costs, data, errors, functional, kernels, models, modules, optim
+from . import costs, data, errors, functional, kernels, models, modules, optim, vision
 from .autograd import Context, Function, autocast, backward, checkpoint, grad
 from .checks import first_use as _first_use  # noqa: F401, as it fills driver.OPENING_CHECKS
 from .compiler import compile
@@ -193,6 +193,7 @@ __all__ = [
     "tune",
     "unique",
     "var",
+    "vision",
     "where",
     "zeros",
 ]

@@ -1,0 +1,1 @@
+"""Boxes: suppressing those that overlap, and pooling the regions that they frame."""
