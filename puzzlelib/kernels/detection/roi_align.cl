@@ -111,7 +111,7 @@ KERNEL roi_pool(TENSOR(T, x), TENSOR(real, frames), TENSOR(int, images), TENSOR(
             if (at_y < 0 || at_x < 0) continue;
             const int top = MIN((int)at_y, height - 1), left = MIN((int)at_x, width - 1);
             missing--;
-            EACH(k, 4) {
+            NO_UNROLL for (int k = 0; k < 4; k++) {
                 const real weight =
                     (k / 2 ? at_y - top : 1 - (at_y - top)) * (k % 2 ? at_x - left : 1 - (at_x - left));
                 const int line = image * height + MIN(top + k / 2, height - 1);

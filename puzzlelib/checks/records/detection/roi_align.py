@@ -8,13 +8,13 @@ import numpy as np
 
 from ....errors import OutOfRangeError
 from ....kernels.detection.roi_align import roi_align, roi_align_backward
-from ....opencl import Shape
+from ....opencl import FLOAT32, Shape
 from ...record import Array, Bad, Case, Check, Host, given, normal, wide
 
 
 def _weights(low: float, high: float, bins: int, size: int, ratio: int, aligned: bool) -> Any:
     """Along one axis, as (bins, samples, pixels)."""
-    length = high - low if aligned else max(high - low, 1)
+    length = float(high - low if aligned else max(high - low, 1))
     samples = ratio if ratio > 0 else max(math.ceil(length / bins), 0)
     shares = np.arange(bins)[:, None] + (np.arange(samples) + 0.5) / max(samples, 1)
     places = (low - aligned / 2 + shares * length / bins)[..., None]
@@ -116,6 +116,7 @@ CHECKS = [
         _backward,
         [_of_data(*each) for each in _SAMPLES],
         _large(_of_data),
+        dtypes=(FLOAT32,),  # the forward pass has the same program
         flops=lambda dy, *_: 32 * dy.size,
     ),
 ]

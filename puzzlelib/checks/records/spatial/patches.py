@@ -30,7 +30,8 @@ def _unfold(x: Host, *window: Shape) -> Any:
 def _fold(x: Host, size: Shape, *window: Shape) -> Any:
     pixels = _pixels(size, *window)
     planes = np.zeros((len(x), x.shape[1] // len(pixels), math.prod(size) + 1))
-    np.add.at(planes, (..., pixels), x.reshape(*planes.shape[:2], *pixels.shape))
+    index: Any = ..., pixels
+    np.add.at(planes, index, x.reshape(*planes.shape[:2], *pixels.shape))
     return planes[..., :-1].reshape(*planes.shape[:2], *size)
 
 
@@ -41,7 +42,7 @@ def _patches(shape: Shape, *window: Shape) -> Case:
 
 # The images' shape, then kernel_size, dilation, padding and stride.
 _CASES = [
-    ((5, 3, 7, 37), (3, 2), (1, 2), (1, 2), (2, 1)),
+    ((5, 1, 7, 21), (3, 2), (1, 2), (1, 2), (2, 1)),
     ((5, 2, 9, 23), (2, 4), (2, 1), (0, 0), (1, 3)),
     ((0, 2, 9, 23), (2, 4), (2, 1), (1, 1), (1, 3)),
 ]

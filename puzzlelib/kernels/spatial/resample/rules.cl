@@ -98,6 +98,12 @@ INLINE Span span_of(const Rule *r, const Grid *g, int axis, intv index) {
     return (Span){first_output_past(r, g, axis, index, true), first_output_past(r, g, axis, index, false)};
 }
 
+#if REAL_BYTES == 8  // unrolled, doubles overflow a GPU's registers
+#define EACH_CUBIC_TAP(tap) NO_UNROLL for (int tap = 0; tap < 4; tap++)
+#else
+#define EACH_CUBIC_TAP(tap) EACH(tap, 4)
+#endif
+
 // Of the pixels `read` in the pixels `written`. An average's forward pass divides once, at the end.
 INLINE realv weight_of(const Rule *r, const Grid *g, int axis, intv written, intv read) {
     if (MAXIMUM || axis >= r->rank) return ONE;
@@ -109,7 +115,7 @@ INLINE realv weight_of(const Rule *r, const Grid *g, int axis, intv written, int
         const realv position = position_of(r, g, axis, BACKWARD ? read : written);
         const intv below = floored(position), input = BACKWARD ? written : read;
         realv weight = ZERO;
-        EACH(tap, 4) {
+        EACH_CUBIC_TAP(tap) {
             const realintv is_input = CONVERT(realint, cubic_input(r, axis, below, tap) == input);
             weight += is_input ? cubic_weight(position - CONVERT(real, below), tap) : ZERO;
         }
