@@ -40,6 +40,8 @@ EXCESS = {
     "tile": (1.33, Cause.BROADCAST),
     "affine_sample": (1.96, Cause.BILINEAR),
     "affine_backward_theta": (2.49, Cause.BILINEAR),
+    "grid_sample": (2.41, Cause.BILINEAR),
+    "grid_sample_backward_grid": (2.33, Cause.BILINEAR),
     "affine_backward_data": (6.83, Cause.PASSES),
     "gather_backward": (2.54, Cause.PASSES),
     "lcn_backward": (3.01, Cause.PASSES),

@@ -25,7 +25,7 @@ MISTAKES = {
     "weight is not supported": lambda: F.l1_loss(e(3), e(3), weight=e(3)),
     "out is not supported": lambda: F.normalize(e((2, 3)), out=e((2, 3))),
     "antialias is not supported": lambda: F.interpolate(e((1, 1, 4)), 2, antialias=True),
-    "got 'bicubic'": lambda: F.interpolate(e((1, 1, 4, 4)), 2, mode="bicubic"),
+    "got 'cubic'": lambda: F.interpolate(e((1, 1, 4, 4)), 2, mode="cubic"),
     "max_norm=1": lambda: F.embedding([0], e((2, 3)), max_norm=1),
     "index 2 is out of range": lambda: F.embedding([2], e((2, 3))),
     "label 3 is out of range": lambda: F.nll_loss(e((1, 3)), [3]),

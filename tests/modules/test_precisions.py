@@ -82,6 +82,8 @@ RARE = {
     **{name: alone(getattr(nn, name)) for name in SIMPLE.split()},
     "Softmin": alone(lambda: nn.Softmin(1)),
     "Threshold": alone(lambda: nn.Threshold(0.5, -2)),
+    "Unfold": alone(lambda: nn.Unfold(2, padding=1)),
+    "Fold": on_rows(lambda: nn.Fold((3, 4), 2)),
     "PixelShuffle": alone(lambda: nn.PixelShuffle(2)),
     "PixelUnshuffle": used(lambda: nn.PixelUnshuffle(2), lambda layer, x: layer(x[:, :, 1:])),
     **{

@@ -47,7 +47,7 @@ def test_the_backward_pass_follows_the_forward_where_float32_skips_positions(any
     [
         ({}, ArgumentError, "either size or scale_factor"),
         ({"size": 4, "scale_factor": 2}, ArgumentError, "either size or scale_factor"),
-        ({"size": 4, "mode": "bicubic"}, ArgumentError, "got 'bicubic'"),
+        ({"size": 4, "mode": "cubic"}, ArgumentError, "got 'cubic'"),
         ({"size": 4, "align_corners": False}, ArgumentError, "not 'nearest'"),
         ({"size": 4, "recompute_scale_factor": True}, ArgumentError, "needs a scale_factor"),
         ({"scale_factor": -2}, ArgumentError, "positive"),

@@ -211,6 +211,10 @@ SLICED = {
     "invert_block": small("positive_definite_inverse"),
     "ctc_alpha_beta": small("ctc"),
     "sort_spans": small("sort"),
+    "fold_patches": small("fold"),
+    "nms_compare": small("nms"),
+    "roi_pool": small("roi_align"),
+    "roi_gather": ("roi_align_backward", CHECKS["roi_align_backward"].samples[0]),
 }
 
 

@@ -29,6 +29,7 @@ OWN_PAGES = {
     "docs/replay.md": "",
     "docs/gradients.md": "",
     "docs/indexing.md": "",
+    "docs/vision.md": "",
     "docs/formats.md": "",
 }
 

@@ -53,19 +53,19 @@ def write_adaptive_max_pool(g: Graph, y: Any, x: Tensor, sizes: Any) -> str:
 
 @writes(upsample)
 def resize(g: Graph, y: Tensor, x: Tensor, sizes: Any, factors: Any, mode: str, aligned: bool) -> str:
-    if mode != "linear":
+    if mode not in ("linear", "cubic"):
         return _nearest(g, y, x, factors, mode)
     how = {"coordinate_transformation_mode": "align_corners" if aligned else "half_pixel", "mode": mode}
     if factors is None or aligned:
         return g.add("Resize", x, None, None, integers(*y.shape), **how)
-    scales = map(_scale, x.shape[2:], y.shape[2:], factors)
+    skips = mode == "linear" or x.shape == y.shape  # PyTorch then leaves an axis alone that keeps its size
+    axes = zip(x.shape[2:], y.shape[2:], factors, strict=True)
+    scales = [1 if skips and size == outputs else _scale(size, outputs, each) for size, outputs, each in axes]
     return g.add("Resize", x, None, np.array([1, 1, *scales], FLOAT32), **how)
 
 
 def _scale(size: int, outputs: int, factor: float) -> np.float32:
     """A float32 next to `factor` that gives `outputs`, in whichever precision a runtime multiplies."""
-    if size == outputs:  # PyTorch leaves an axis alone that keeps its size
-        return np.float32(1)
     scale = np.float32(factor)
     while math.floor(size * float(scale)) < outputs:
         scale = np.nextafter(scale, np.float32(math.inf))
