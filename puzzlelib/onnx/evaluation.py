@@ -21,8 +21,23 @@ class Evaluation:
         self._is_mixed = recording.state.autocast is not None
         # One for all readers, so that the parts of a half value's gradient cancel in float32.
         self._converted: dict[str, Tensor] = {}
+        self._truths: dict[str, bool] = {}
 
     def run(self, step: Step) -> None:
+        if all(self._truth_of(name) == wanted for name, wanted in step.conditions):
+            self._compute(step)
+        for name in step.spent:
+            self._values.pop(name, None)
+            self._converted.pop(name, None)
+
+    def _truth_of(self, name: str) -> bool:
+        if name not in self._truths:
+            if (value := self._values[name]).size != 1:
+                raise ArgumentError(f"the condition {name!r} of an If must be one value, got {value.shape}")
+            self._truths[name] = bool(np.asarray(value).item())
+        return self._truths[name]
+
+    def _compute(self, step: Step) -> None:
         is_layer = step.precision is Precision.OF_LAYERS
         floats: DType | None = FLOAT32 if step.precision is Precision.WIDE else None
         if is_layer:  # mixed precision converts a layer's arguments itself
@@ -31,7 +46,7 @@ class Evaluation:
             inputs = [self._input(step, index, floats) for index in range(len(step.inputs))]
             # Other products keep their operands' type, even under a half Trainer.
             with np.errstate(all="ignore"), nullcontext() if is_layer else recording.setting(autocast=None):
-                results = step.run(*inputs)
+                results = step.run(*inputs) if inputs else step.run(self._driver)
         except PuzzleError as error:
             error.args = (f"{step.label}: {error}",)
             raise
@@ -45,9 +60,6 @@ class Evaluation:
         ):
             if name:
                 self._values[name] = np.asarray(result) if step.on_host else result
-        for name in step.spent:
-            self._values.pop(name, None)
-            self._converted.pop(name, None)
 
     def output(self, name: str, dtype: DType | None) -> Tensor:
         """Mixed precision would only widen it again."""

@@ -67,9 +67,10 @@ def _batch_axes(arrays: Sequence[NDArray[Any]], batch_axis: Any) -> list[int | N
     ]
 
 
-def _described(name: str, tensors: Sequence[Tensor]) -> onnx.ValueInfoProto:
+def _described(name: str, tensors: Sequence[Tensor], counted: Sequence[int] = ()) -> onnx.ValueInfoProto:
     columns = zip(*(tensor.shape for tensor in tensors), strict=True)
     sizes = [each[0] if len(set(each)) == 1 else "batch" if each == BATCHES else None for each in columns]
+    sizes = [None if axis in counted else size for axis, size in enumerate(sizes)]
     return onnx.helper.make_tensor_value_info(name, TYPE_NUMBERS[tensors[0].dtype], sizes)
 
 
@@ -95,7 +96,10 @@ def _initializer(name: str, value: Any) -> onnx.TensorProto:
 def _write(path: Path, calls: list[Watched], title: str, metadata: Mapping[str, str]) -> None:
     graph = calls[0].graph
     inputs = [_described(name, [call.inputs[name] for call in calls]) for name in calls[0].inputs]
-    outputs = [_described(name, [call.outputs[name] for call in calls]) for name in calls[0].outputs]
+    outputs = [
+        _described(name, [call.outputs[name] for call in calls], calls[0].counted_axes.get(name, ()))
+        for name in calls[0].outputs
+    ]
     nodes, needed = _nodes(graph, list(calls[0].outputs))
     values: dict[str, Any] = {
         name: each for name, each in (graph.weights | graph.constants).items() if name in needed

@@ -13,13 +13,16 @@ from numpy.typing import NDArray
 from ..errors import FormatError
 from ..opencl.dtypes import FLOAT32, INT64, DType, is_float
 from .operators import OPERATORS
+from .operators.control import hand_on
 from .operators.node import Node, refuse_if
 from .operators.normalization import STATISTICS
 from .precision import with_precisions
 from .reading import Unsupported, dtype_of, read_tensor
-from .step import Step
+from .scopes import graphs_in, make_names_distinct
+from .step import Conditions, Step
+from .upgrading import OLDEST_OPSET, aligning, upgraded
 
-OLDEST_OPSET, NEWEST_OPSET = 7, 29
+NEWEST_OPSET = 29
 _MOST_HOST_FLOATS = 64  # in a constant that is not an initializer
 
 
@@ -45,24 +48,44 @@ class ParsedGraph:
         self._opset = max(
             (each.version for each in model.opset_import if each.domain in ("", "ai.onnx")), default=0
         )
-        self._read(model.graph)
+        self._conditions: Conditions = ()  # of the branch that is being read
+        self._old_axes: dict[str, int] = {}
+        self._read(model)
         if self._problems:
             lines = [f"  {what} ({_listing(places)})" for what, places in self._problems.items()]
             raise FormatError("\n".join([f"{path} needs what puzzlelib does not support:", *lines]))
         self.steps = with_precisions(self.steps, (each.name for each in self.inputs))
         self.output_dtypes = [self._dtypes[name] for name in self.outputs]
 
-    def _read(self, graph: onnx.GraphProto) -> None:
+    def _read(self, model: onnx.ModelProto) -> None:
+        graph = model.graph
+        make_names_distinct(graph)
         if self._opset < OLDEST_OPSET:
-            self._problems[f"opset {self._opset}"].append(f"the oldest that is read is {OLDEST_OPSET}")
-            return
+            with self._noting(f"opset {self._opset}", "the whole graph", []):
+                refuse_if(self._opset < 1, "")
+                graph, self._old_axes = upgraded(
+                    model, lambda node: self._check(node, node.name or node.op_type)
+                )
+            if self._problems:
+                return
+            self._opset = OLDEST_OPSET
         self._read_initializers(graph)
         for each in graph.input:
             if each.name not in self._dtypes:
                 with self._noting("an input of", each.name, [each.name]):
                     self._read_input(each)
+        self._read_nodes(graph)
+        last_readers = {
+            name: step
+            for step in self.steps
+            for name in (*step.outputs, *step.inputs, *dict(step.conditions))
+        }
+        for name in last_readers.keys() - {"", *self.outputs}:
+            last_readers[name].spent.append(name)
+
+    def _read_nodes(self, graph: onnx.GraphProto, place: str = "") -> None:
         for number, node in enumerate(graph.node):
-            label = node.name or f"node {number}"
+            label = node.name or f"node {number}{place}"
             if missing := [name for name in node.input if name and name not in self._dtypes]:
                 raise FormatError(
                     f"{self._path} is damaged: {label} reads {missing[0]!r}, which nothing gives"
@@ -71,11 +94,8 @@ class ParsedGraph:
                 ".".join(filter(None, (str(node.domain), str(node.op_type)))), label, node.output
             ):
                 self._read_node(node, label)
-        if missing := [name for name in self.outputs if name not in self._dtypes]:
-            raise FormatError(f"{self._path} is damaged: nothing gives its output {missing[0]!r}")
-        last_readers = {name: step for step in self.steps for name in (*step.outputs, *step.inputs)}
-        for name in last_readers.keys() - {"", *self.outputs}:
-            last_readers[name].spent.append(name)
+        if missing := [each.name for each in graph.output if each.name not in self._dtypes]:
+            raise FormatError(f"{self._path} is damaged: nothing gives its output {missing[0]!r}{place}")
 
     @contextmanager
     def _noting(self, subject: str, place: str, results: Sequence[str]) -> Iterator[None]:
@@ -88,9 +108,12 @@ class ParsedGraph:
             self._problems[f"{subject}{joint}{error}"].append(str(place))
             self._dtypes |= dict.fromkeys(results)
 
-    def _read_initializers(self, graph: onnx.GraphProto) -> None:
+    def _read_initializers(self, graph: onnx.GraphProto, is_branch: bool = False) -> None:
         uses: dict[str, set[str]] = defaultdict(set)
-        for node in graph.node:
+        graphs = list(graphs_in(graph))
+        for output in (output for branch in graphs[0 if is_branch else 1 :] for output in branch.output):
+            uses[output.name].add("data")
+        for node in (node for each in graphs for node in each.node):
             settings = OPERATORS[node.op_type].settings if node.op_type in OPERATORS else ()
             for index, name in enumerate(node.input):
                 is_statistic = index in STATISTICS.get(node.op_type, ())
@@ -125,6 +148,9 @@ class ParsedGraph:
         kind = proto.op_type
         refuse_if(proto.domain not in ("", "ai.onnx") or not (kind in OPERATORS or kind == "Constant"), "")
         self._check(proto, label)
+        if kind == "If":
+            self._read_if(proto, label)
+            return
         attributes = {each.name: self._value_of(each) for each in proto.attribute}
         if kind == "Constant":
             self._read_constant(proto.output[0], attributes)
@@ -138,9 +164,11 @@ class ParsedGraph:
             known=[self.host.get(name) for name in names],
         )
         run = operator.build(node)
+        if proto.output[0] in self._old_axes:
+            run = aligning(run, self._old_axes[proto.output[0]])
         refuse_if(node.attributes, f"the attribute {', '.join(node.attributes)}")
         outputs = tuple(proto.output)
-        self._dtypes.update(zip(outputs, [*node.dtypes, *[dtypes[0]] * len(outputs)], strict=False))
+        self._dtypes.update(zip(outputs, [*node.dtypes, *dtypes[:1] * len(outputs)], strict=False))
         self._on_host.update(outputs if node.on_host else ())
         self.steps.append(
             Step(
@@ -148,8 +176,48 @@ class ParsedGraph:
                 dtype=self._dtypes[outputs[0]] or FLOAT32,
                 is_composite=node.is_composite,
                 spent=[],
+                conditions=self._conditions,
             )
         )
+
+    def _read_if(self, proto: onnx.NodeProto, label: str) -> None:
+        """The branches' steps stand among the others, so that types and lifetimes follow from one list."""
+        around, condition = self._conditions, proto.input[0]
+        known = self.host.get(condition)
+        is_fixed = known is not None and known.size == 1
+        results: dict[Conditions, list[str]] = {}
+        dtypes: list[list[DType | None]] = []
+        for attribute in proto.attribute:
+            branch, truth = attribute.g, attribute.name == "then_branch"
+            if branch.input or len(branch.output) != len(proto.output):
+                raise FormatError(f"{self._path} is damaged: the {attribute.name} of {label} does not fit it")
+            if known is not None and is_fixed and bool(known.item()) != truth:
+                continue
+            self._conditions = around if is_fixed else (*around, (condition, truth))
+            visible = dict(self._dtypes)
+            self._read_initializers(branch, is_branch=True)
+            self._read_nodes(branch, f" of the {attribute.name} of {label}")
+            results[self._conditions] = [each.name for each in branch.output]
+            dtypes.append([self._dtypes[each.name] for each in branch.output])
+            self._conditions, self._dtypes = around, visible
+        for index, name in enumerate(proto.output):
+            found = {each[index] for each in dtypes} - {None}
+            if len(found) > 1:
+                raise FormatError(
+                    f"{self._path} is damaged: the branches of {label} give two types for {name!r}"
+                )
+            self._dtypes[name] = dtype = next(iter(found), None)
+            on_host = self._on_host.issuperset(each[index] for each in results.values())
+            self._on_host.update([name] if on_host else ())
+            self.steps += [
+                Step(
+                    *("If", f"If {label!r}", hand_on, (each[index],), (name,), (), on_host, dtype or FLOAT32),
+                    is_composite=False,
+                    spent=[],
+                    conditions=conditions,
+                )
+                for conditions, each in results.items()
+            ]
 
     def _check(self, proto: onnx.NodeProto, label: str) -> None:
         """The numbers of inputs and outputs, and the attributes' types."""
@@ -166,6 +234,8 @@ class ParsedGraph:
         for attribute in bare.attribute:
             if attribute.HasField("t"):  # `read_tensor` checks it, and knows where external data may be
                 attribute.t.CopyFrom(onnx.numpy_helper.from_array(np.zeros(())))
+            if attribute.HasField("g"):  # whose nodes are checked in their turn
+                attribute.g.CopyFrom(onnx.GraphProto(name="branch"))
         try:
             onnx.checker.check_node(bare, context)
         except (onnx.checker.ValidationError, ValueError) as error:

@@ -12,9 +12,10 @@ from .operators import OPERATORS
 from .step import Precision, Step
 
 _PRODUCTS = {"Conv", "ConvTranspose", "DeformConv", "Gemm", "MatMul", "GRU", "LSTM", "RNN"}
+_EXACT_FAMILIES = "constants", "control", "indexing", "random", "scattering", "shapes"
 # They round nothing.
 _EXACT = {
-    *(name for name, each in OPERATORS.items() if each.family in ("constants", "indexing", "shapes")),
+    *(name for name, each in OPERATORS.items() if each.family in _EXACT_FAMILIES),
     *("Abs", "Neg", "Sign", "Ceil", "Floor", "Round", "Cast", "CastLike", "Dropout"),
     *("Max", "Min", "Where", "Clip", "Relu", "ThresholdedRelu"),
     *("MaxPool", "GlobalMaxPool", "ReduceMax", "ReduceMin", "Hardmax"),
@@ -28,7 +29,7 @@ _ROUND_ONCE = {
     *("AveragePool", "GlobalAveragePool", "Resize", "Upsample"),
 }
 _POWERS = {"Pow", "Exp", "ReduceSumSquare"}
-_KEEP_POWERS = {*_EXACT, *_SUMS, "Sum", "Mean", "ReduceSum", "ReduceMean"}
+_KEEP_POWERS = {*_EXACT, *_SUMS, "Sum", "Mean", "ReduceSum", "ReduceMean", "CumSum"}
 
 
 def with_precisions(steps: Sequence[Step], inputs: Iterable[str]) -> list[Step]:
@@ -43,7 +44,7 @@ def with_precisions(steps: Sequence[Step], inputs: Iterable[str]) -> list[Step]:
             chosen.append(Precision.OF_LAYERS)
         elif not is_float(step.dtype) or step.kind == "Relu":
             chosen.append(Precision.OF_INPUTS)  # Relu ends a layer, so that a residual sum stays half
-        elif step.kind in _EXACT:
+        elif step.kind in _EXACT and not step.is_composite:
             chosen.append(Precision.OF_INPUTS)
             read_wide.update(step.data if feeds_wide else ())
             read_by_arithmetic.update(step.data if feeds_arithmetic else ())

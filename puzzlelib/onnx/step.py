@@ -2,10 +2,13 @@
 
 import enum
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from ..opencl.dtypes import DType
 from .operators.node import Run
+
+# The condition of each If around a step, from the outermost in, with the value that leads to the step.
+Conditions: TypeAlias = tuple[tuple[str, bool], ...]
 
 
 class Precision(enum.Enum):
@@ -25,6 +28,7 @@ class Step(NamedTuple):
     dtype: DType  # of its first output, in the file
     is_composite: bool
     spent: list[str]  # what no later step reads
+    conditions: Conditions
     precision: Precision = Precision.OF_INPUTS
 
     @property

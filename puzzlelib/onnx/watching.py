@@ -5,45 +5,56 @@ from typing import Any, NamedTuple
 
 from ..autograd.nested import tensors_in
 from ..errors import ArgumentError, DTypeError
+from ..kernels.pointwise.random import keeping_streams
 from ..modules import Module
 from ..modules.summary import evaluating
 from ..opencl import Tensor, recording
 from ..opencl.intercept import Enqueue, Interceptor
+from .counts import COUNTING, count_refusal, doubled, free_the_counts
 from .graph import Graph
 from .reading import Unsupported
 from .writers import WRITERS
+from .writers.random import DRAWS
 
 
 class Watched(NamedTuple):
     graph: Graph
     inputs: dict[str, Tensor]
     outputs: dict[str, Tensor]
+    counted_axes: dict[str, list[int]]  # of outputs: those whose size depends on values
 
 
 class _Watcher(Interceptor):
     is_eager = True
 
-    def __init__(self, graph: Graph) -> None:
-        self.graph = graph
+    def __init__(self, graph: Graph, doubles: bool) -> None:
+        self.graph, self.has_counts, self._doubles = graph, False, doubles
         self.problems: dict[str, None] = {}
 
     def call(self, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-        if not hasattr(function, "apply"):  # a kernel, whose launches show what it derives from the input
+        graph, tensors, draws = self.graph, list(tensors_in(tuple(args))), function in DRAWS
+        is_kernel = not hasattr(function, "apply")  # whose launches show what it derives from the input
+        if is_kernel and not (draws and tensors and not tensors[0]._storage.is_module_state):
             return NotImplemented
-        graph, tensors = self.graph, list(tensors_in(tuple(args)))
         with recording.bypassing(self), recording.setting(autocast=None):  # a file has the weights' type
-            result = function.apply(*args)
-            if not any(map(graph.knows, tensors)):  # a constant
+            result = function(*args, **kwargs) if is_kernel else function.apply(*args)
+            if not (draws or any(map(graph.knows, tensors))):  # a constant
                 return result
+            if function in COUNTING and graph.is_derived(tensors[0]):
+                self.has_counts = True
+                result = doubled(function, args, result) if self._doubles else result
+                if not next(iter(tensors_in(result))).size:
+                    self.note("an example in which nothing is selected")
             outputs = list(tensors_in(result))
             try:
                 if function not in WRITERS:
                     raise Unsupported(f"the operation {function.__name__.lstrip('_')}")
                 defaults = getattr(function, "defaults", ())[len(args) :]
-                names = WRITERS[function](graph, result, *args, *defaults)
+                names = WRITERS[function](graph, result, *args, *defaults, **kwargs)
             except Unsupported as error:
                 self.note(str(error))
                 names = ["unsupported"] * len(outputs)
+        graph.derived.update(tensor._storage.serial for tensor in outputs if draws)
         for tensor, name in zip(outputs, [names] if isinstance(names, str) else names, strict=False):
             graph.bind(tensor, name)
         self._derive(tensors, outputs)
@@ -75,12 +86,28 @@ def _named(kind: str, tensors: Sequence[Tensor]) -> dict[str, Tensor]:
 
 
 def watch(net: Module, arguments: Sequence[Tensor]) -> Watched:
+    call, has_counts = _watch(net, arguments, doubles=False)
+    if has_counts:
+        try:
+            twice, _ = _watch(net, arguments, doubles=True)
+        except ArgumentError as error:
+            raise count_refusal() from error
+        free_the_counts(call.graph, twice.graph)
+        for name, y in call.outputs.items():
+            call.counted_axes[name] = [
+                axis for axis, size in enumerate(y.shape) if size != twice.outputs[name].shape[axis]
+            ]
+    return call
+
+
+def _watch(net: Module, arguments: Sequence[Tensor], doubles: bool) -> tuple[Watched, bool]:
+    """With whether a size depended on the values of the arguments."""
     graph, inputs = Graph(net._stored_tensors() | dict(net.named_buffers())), _named("input", arguments)
     for name, tensor in inputs.items():
         graph.bind(tensor, name)
         graph.derived.add(tensor._storage.serial)
-    watcher = _Watcher(graph)
-    with evaluating(net), recording.intercepting(watcher):
+    watcher = _Watcher(graph, doubles)
+    with evaluating(net), keeping_streams(), recording.intercepting(watcher):
         result = net(*arguments)
     outputs = _named("output", list(tensors_in(result)))
     if not outputs:
@@ -95,4 +122,4 @@ def watch(net: Module, arguments: Sequence[Tensor]) -> Watched:
         raise ArgumentError(
             "\n  ".join(["this net cannot be written in ONNX, because of", *watcher.problems])
         )
-    return Watched(graph, inputs, outputs)
+    return Watched(graph, inputs, outputs, {}), watcher.has_counts

@@ -31,6 +31,7 @@ USES_OF_THE_BATCH = {
     "state": lambda net, x: pz.cat([net.fc(x), pz.ones((len(x), 2))], 1),
     "number": lambda net, x: x / len(x) - x.mean(0),
     "picking": lambda net, x: x[pz.arange(len(x)), x.argmax(1)],
+    "mask": lambda net, x: net.fc(x[x[:, 0] > -9])[:, 1],
     "slice": lambda net, x: pz.where(x[1:] > 0, x[:-1], 0),
 }
 
@@ -65,8 +66,11 @@ def in_place(net, x):
         ),
         (lambda net, x: kernels.softmax(x.detach()) + 1, ["raw kernel"]),
         (in_place, ["a write in place"]),
-        (lambda net, x: x + pz.randn(4), ["drawing random numbers"]),
-        (lambda net, x: pz.sort(x)[x > 0].cumsum(), ["ordered", "flat_nonzero"]),
+        (lambda net, x: x + pz.randint(4), ["drawing random numbers"]),
+        (lambda net, x: x.cumprod(1) + (x + 1).multinomial(4), ["running_product", "without replacement"]),
+        (lambda net, x: x[x > 0], ["nothing is selected"]),
+        (lambda net, x: x.sum() / len(x[x == 0]), ["the number of elements that a mask"]),
+        (lambda net, x: x[x == 0] + x.reshape(-1), ["the number of elements that a mask"]),
         (lambda net, x: x if float(x.sum()) > 0 else -x, ["reading on the host"]),
         (lambda net, x: pz.stack(list(x)), ["the batch size changes its operations"]),
         (lambda net, x: x * len(x) ** 2, ["the batch size changes a constant"]),

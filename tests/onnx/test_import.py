@@ -65,7 +65,7 @@ def test_all_that_is_unsupported_is_listed_at_once(tmp_path):
         a = Det (x)
         b = Det (a)
         c = other.Relu (b)
-        d = Div (n, n)
+        d = Sqrt (n)
         e = Cast <to = 17> (c)
         f = Resize <mode = "lanczos"> (x)
         y = LSTM <input_forget = 1> (x, x, x)
@@ -76,14 +76,14 @@ def test_all_that_is_unsupported_is_listed_at_once(tmp_path):
         "an input of the type STRING (s)",
         "Det (node 0 and 1 more)",
         "other.Relu (node 2)",
-        "Div with int64 inputs (node 3)",
+        "Sqrt with int64 inputs (node 3)",
         "Cast with the type FLOAT8E4M3FN (node 4)",
         "Resize with mode='lanczos' (node 5)",
         "LSTM with input_forget=1 (node 6)",
     ]
 
 
-@pytest.mark.parametrize("opset", [6, 999])
+@pytest.mark.parametrize("opset", [0, 999])
 def test_an_opset_that_may_mean_something_else(tmp_path, opset):
     with pytest.raises(FormatError, match=f"opset {opset}"):
         pz.from_onnx(save_text(tmp_path / "net.onnx", LINEAR, opset, w=WEIGHT))

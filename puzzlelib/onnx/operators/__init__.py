@@ -2,6 +2,7 @@
 
 from . import (  # noqa: F401
     constants,
+    control,
     convolution,
     declared,
     elementwise,
@@ -9,10 +10,13 @@ from . import (  # noqa: F401
     normalization,
     pooling,
     products,
+    random,
     recurrent,
     reductions,
     resize,
+    scattering,
     shapes,
+    signals,
 )
 from .node import OPERATORS as OPERATORS
 

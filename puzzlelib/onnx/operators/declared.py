@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import onnx
 
-from ...opencl.dtypes import BOOL, is_float
+from ...opencl.dtypes import BOOL
 from ...ops.record import Op, records
 from .node import OPERATORS, Node, Operator, Run
 
@@ -19,7 +19,6 @@ _ON_HOST: dict[str, Run] = {
     **{"And": np.bitwise_and, "Or": np.bitwise_or, "Xor": np.bitwise_xor, "Not": np.invert},
     **{"Equal": np.equal, "Less": np.less, "LessOrEqual": np.less_equal},
     **{"Greater": np.greater, "GreaterOrEqual": np.greater_equal},
-    "Div": lambda a, b: a / b if is_float(a.dtype) else (a - np.fmod(a, b)) // b,
 }
 
 

@@ -6,10 +6,13 @@ from typing import Any, Literal
 import numpy as np
 
 from ...kernels.pointwise.ranges import arange
-from ...opencl import Tensor
+from ...opencl import INT64, Tensor
 from ...opencl.shapes import resolve_axis
 from ...ops.movement import gathering
+from ...ops.movement.arranging import tril, triu
 from ...ops.movement.copies import pad
+from ...ops.movement.joining import stack
+from ...ops.movement.sorting import nonzero, topk
 from ...ops.public import where
 from .node import Node, Run, Value, along, ints, number, operator, plain
 
@@ -49,10 +52,20 @@ def gather_nd(x: Tensor, indices: Tensor, batch_dims: int = 0) -> Tensor:
 
 @plain("Trilu", settings=(1,))
 def trilu(x: Tensor, k: Any = None, upper: int = 1) -> Tensor:
-    rows, columns = (arange(size, driver=x.driver) for size in x.shape[-2:])
-    diagonal = columns - rows[:, None]
-    kept = diagonal >= number(k, 0) if upper else diagonal <= number(k, 0)
-    return where(kept, x, x.dtype.type(0).item())
+    return (triu if upper else tril)(x, number(k, 0))
+
+
+@operator("TopK", settings=(1,))
+def top_k(node: Node) -> Run:
+    axis, largest, fixed = node.get("axis", -1), bool(node.get("largest", 1)), node.get("k")
+    node.get("sorted")  # without it, any order will do
+    node.dtypes = [node.inputs[0], INT64]
+    return lambda x, k=fixed: topk(x, number(k), axis, largest)
+
+
+@plain("NonZero", result=INT64)
+def non_zero(x: Tensor) -> Tensor:
+    return stack(nonzero(x)) if x.ndim else stack(nonzero(x.reshape(1)))[:0]
 
 
 def padded(x: Tensor, pairs: Sequence[Sequence[int]], value: Any = 0) -> Tensor:

@@ -2,7 +2,7 @@
 
 An operator is a builder: it reads a Node's attributes, refuses what it cannot do, and returns the function
 that runs it. That function gets Tensors, and None for an input that is left out. Where a builder would only
-pass attributes on, `plain` makes it from the function.
+pass attributes on, `plain` makes it from the function. That of an operator without inputs gets the Driver.
 
 Sizes, axes and whatever else follows from constants and shapes alone stay on the host, as arrays.
 """
@@ -121,6 +121,10 @@ def number(value: Any, default: Any = None) -> Any:
 
 def along(x: Value, axis: int, index: Any) -> Value:
     return x[(slice(None),) * axis + (index,)]
+
+
+def as_type(x: Value, dtype: Any) -> Value:
+    return x if x.dtype == dtype else x.astype(dtype)
 
 
 def per_channel(values: Tensor, like: Tensor) -> Tensor:

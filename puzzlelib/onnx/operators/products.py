@@ -1,8 +1,15 @@
 """Matrix products."""
 
-from ...opencl import Tensor
+from ...opencl import Tensor, is_float
+from ...ops.einsum.contraction import einsum
 from ...ops.gemm import linear
-from .node import Node, Run, operator
+from .node import Node, Run, as_type, operator, plain
+
+
+@plain("Einsum")
+def read_einsum(*operands: Tensor, equation: str) -> Tensor:
+    y = einsum(equation, *operands)
+    return y if is_float(y.dtype) else as_type(y, operands[0].dtype)
 
 
 @operator("Gemm")

@@ -1,4 +1,4 @@
-"""Reductions, the places of extremes, and softmax."""
+"""Reductions, running ones, the places of extremes, and softmax."""
 
 import math
 from collections.abc import Callable
@@ -7,13 +7,15 @@ from typing import Any
 import numpy as np
 
 from ...kernels.pointwise.ranges import one_hot
-from ...kernels.reducing.reductions import reduced_shape
 from ...opencl import BOOL, INT64, Tensor, is_float
-from ...opencl.shapes import resolve_axes, resolve_axis
+from ...opencl.shapes import resolve_axis
+from ...ops.cumulative import cumprod, running_sum
+from ...ops.movement.arranging import flip
 from ...ops.movement.joining import cat
 from ...ops.reducing import log_softmax, softmax
+from ...ops.statistics import norm
 from .declared import DECLARED
-from .node import Node, Run, Value, along, ints, operator, plain, root
+from .node import Node, Run, Value, along, as_type, ints, number, operator, plain
 from .shapes import as_matrix
 
 
@@ -31,30 +33,16 @@ def _extreme(name: str) -> Run:
     return run
 
 
-def _product(x: Value, axes: Any, keepdims: bool) -> Value:
-    """Half by half, since no kernel reduces by products."""
-    if not isinstance(x, Tensor):
-        return x.prod(axes, keepdims=keepdims)
-    axes = resolve_axes(axes, x.shape)
-    shape = reduced_shape(x.shape, axes, keepdims)
-    others = (axis for axis in range(x.ndim) if axis not in axes)
-    x = x.transpose(*axes, *others).reshape(-1, math.prod(shape))
-    while len(x) > 1:
-        half = len(x) // 2
-        x = cat([x[:half] * x[half : 2 * half], x[2 * half :]])
-    return x.reshape(shape) if len(x) else x._new(shape).fill(1)
-
-
 _ANY_TYPE: dict[str, Run] = {
     "Sum": lambda x, axes, keepdims: x.sum(axes, keepdims=keepdims),
     "Max": _extreme("max"),
     "Min": _extreme("min"),
     "L1": lambda x, axes, keepdims: abs(x).sum(axes, keepdims=keepdims),
     "SumSquare": lambda x, axes, keepdims: (x * x).sum(axes, keepdims=keepdims),
-    "Prod": _product,
+    "Prod": lambda x, axes, keepdims: x.prod(axes, keepdims=keepdims),
 }
 _FLOATS: dict[str, Run] = {
-    "L2": lambda x, *how: root((x * x).sum(*how)),
+    "L2": lambda x, *how: norm(x, 2, *how),
     "LogSum": lambda x, *how: x.sum(*how).log(),
 }
 _FLOATS |= {
@@ -67,7 +55,7 @@ _FLOATS |= {
 def _reduction(function: Run) -> Run:
     def run(x: Value, axes: Any = None, keepdims: int = 1, noop_with_empty_axes: int = 0) -> Value:
         y = function(x, tuple(ints(axes)) or (() if noop_with_empty_axes else None), bool(keepdims))
-        return y if y.dtype == x.dtype else y.astype(x.dtype)
+        return as_type(y, x.dtype)
 
     return run
 
@@ -76,6 +64,26 @@ for _kind, _function in _ANY_TYPE.items():
     plain(f"Reduce{_kind}", settings=(1,), also_on_host=True)(_reduction(_function))
 for _kind, _function in _FLOATS.items():
     plain(f"Reduce{_kind}", settings=(1,), floats=True)(_reduction(_function))
+
+
+def _running(scan: Run, identity: int) -> Run:
+    def run(x: Tensor, axis: Any, exclusive: int = 0, reverse: int = 0) -> Any:
+        axis = resolve_axis(number(axis), x.shape)
+        if exclusive and x.size:
+            first = x._new((*x.shape[:axis], 1, *x.shape[axis + 1 :])).fill(identity)
+            rest = along(x, axis, slice(1, None) if reverse else slice(-1))
+            x = cat([rest, first] if reverse else [first, rest], axis)
+        return as_type(scan(x, axis, bool(reverse)), x.dtype)
+
+    return run
+
+
+def _running_product(x: Tensor, axis: int, reverse: bool) -> Tensor:
+    return flip(cumprod(flip(x, axis), axis), axis) if reverse else cumprod(x, axis)
+
+
+plain("CumSum", settings=(1,))(_running(running_sum, 0))
+plain("CumProd", settings=(1,))(_running(_running_product, 1))
 
 
 def _place_of(name: str) -> Run:

@@ -7,8 +7,9 @@ import numpy as np
 
 from ...errors import ArgumentError
 from ...opencl import Tensor
-from ...opencl.shapes import broadcast_shapes, pad_shape, resolve_axis
+from ...opencl.shapes import broadcast_shapes, resolve_axis
 from ...ops.movement import joining
+from ...ops.movement.arranging import broadcast_to
 from .node import Node, Run, Value, along, ints, operator, plain
 
 
@@ -73,8 +74,7 @@ def expand(x: Value, shape: Any) -> Value:
     wanted = broadcast_shapes(x.shape, tuple(ints(shape)))
     if not isinstance(x, Tensor):
         return np.broadcast_to(x, wanted)
-    sizes = zip(pad_shape(x.shape, len(wanted)), wanted, strict=True)
-    return x if wanted == x.shape else joining.tile(x, [size if own == 1 else 1 for own, size in sizes])
+    return x if wanted == x.shape else broadcast_to(x, wanted)
 
 
 @plain("Tile", settings=(1,))

@@ -1,4 +1,16 @@
 """How each operation is written in ONNX. Importing a file enters its writers into WRITERS."""
 
-from . import declared, dot_product_attention, resizing, sequences, tensors, windows  # noqa: F401
+from . import (  # noqa: F401
+    arranging,
+    declared,
+    dot_product_attention,
+    elementary,
+    ordering,
+    random,
+    resizing,
+    sequences,
+    statistics,
+    tensors,
+    windows,
+)
 from .table import WRITERS as WRITERS

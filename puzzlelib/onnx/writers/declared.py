@@ -4,12 +4,17 @@ import functools
 from typing import Any
 
 from ...opencl import Tensor
-from ...opencl.dtypes import BOOL, INT16, NARROW_FLOATS, compute_dtype, result_dtype
+from ...opencl.dtypes import BOOL, INT16, INT64, NARROW_FLOATS, DType, compute_dtype, is_float, result_dtype
 from ...opencl.shapes import resolve_axes
 from ...ops.record import Op, records
 from ...ops.reducing import ReductionOp
 from ..graph import Graph, integers
 from .table import WRITERS
+
+
+def usual_type(dtype: DType) -> DType:
+    """One of the few for which runtimes have every operator."""
+    return compute_dtype(dtype) if is_float(dtype) else INT64
 
 
 def write_as(kind: str, g: Graph, y: Tensor, *operands: Any, **attributes: Any) -> str:

@@ -24,7 +24,7 @@ from ..graph import Graph, integers
 from .declared import write_as
 from .table import WRITERS, writes
 
-_FOREVER = 2**63 - 1
+FOREVER = 2**63 - 1
 
 WRITERS |= {
     comparisons.not_equal: lambda g, y, a, b: g.add("Not", write_as("Equal", g, y, a, b)),
@@ -65,7 +65,7 @@ WRITERS[reducing.any_of] = functools.partial(_truth, "ReduceMax")
 WRITERS[reducing.all_of] = functools.partial(_truth, "ReduceMin")
 
 
-def _formula(op: Op) -> Callable[[Callable[..., str]], Any]:
+def formula_of(op: Op) -> Callable[[Callable[..., str]], Any]:
     """For a `formula(node, x, *settings)`, in which `node(kind, *inputs)` takes names and numbers."""
 
     def write(formula: Callable[..., str], g: Graph, y: Tensor, x: Tensor, *settings: float) -> str:
@@ -77,24 +77,24 @@ def _formula(op: Op) -> Callable[[Callable[..., str]], Any]:
     return lambda formula: writes(op)(functools.partial(write, formula))
 
 
-_formula(functions.rsqrt)(lambda node, x: node("Reciprocal", node("Sqrt", x)))
-_formula(functions.silu)(lambda node, x: node("Mul", x, node("Sigmoid", x)))
-_formula(functions.hardtanh)(lambda node, x, *limits: node("Clip", x, *limits))
+formula_of(functions.rsqrt)(lambda node, x: node("Reciprocal", node("Sqrt", x)))
+formula_of(functions.silu)(lambda node, x: node("Mul", x, node("Sigmoid", x)))
+formula_of(functions.hardtanh)(lambda node, x, *limits: node("Clip", x, *limits))
 
 
-@_formula(functions.gelu)
+@formula_of(functions.gelu)
 def gelu(node: Any, x: str) -> Any:
     return node("Mul", node("Mul", x, 0.5), node("Add", node("Erf", node("Mul", x, math.sqrt(0.5))), 1))
 
 
-@_formula(functions.tanh_gelu)
+@formula_of(functions.tanh_gelu)
 def tanh_gelu(node: Any, x: str) -> Any:
     cubic = node("Add", x, node("Mul", node("Mul", x, node("Mul", x, x)), 0.044715))
     bend = node("Tanh", node("Mul", cubic, math.sqrt(2 / math.pi)))
     return node("Mul", node("Mul", x, 0.5), node("Add", bend, 1))
 
 
-@_formula(functions.softplus)
+@formula_of(functions.softplus)
 def softplus(node: Any, x: str, beta: float, threshold: float) -> Any:
     scaled = node("Mul", x, beta)
     return node("Where", node("Greater", scaled, threshold), x, node("Div", node("Softplus", scaled), beta))
@@ -129,7 +129,7 @@ def index(g: Graph, y: Tensor, x: Tensor, key: Any) -> str:
     for axis, entry in enumerate(each for each in entries if each is not None):
         cut = entry if isinstance(entry, slice) else slice(entry, entry + 1 or None)
         step = int(cut.step or 1)
-        start, end = (0, _FOREVER) if step > 0 else (-1, -_FOREVER)
+        start, end = (0, FOREVER) if step > 0 else (-1, -FOREVER)
         if cut != slice(None):
             cuts.append(
                 (start if cut.start is None else cut.start, end if cut.stop is None else cut.stop, axis, step)
