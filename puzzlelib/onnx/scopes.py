@@ -19,17 +19,18 @@ def make_names_distinct(graph: onnx.GraphProto) -> None:
     mentioned = {name for each in graphs_in(graph) for name in _mentioned_in(each)}
     taken = {*_given_by(graph)}
 
+    def claim(name: str) -> str:
+        if name in taken:
+            name = next(each for count in itertools.count(1) if (each := name + "_" * count) not in mentioned)
+        taken.add(name)
+        mentioned.add(name)
+        return name
+
     def rename(branch: onnx.GraphProto, outer: Mapping[str, str]) -> None:
-        names, own = dict(outer), {}
-        for name in _given_by(branch):
-            longer = (name + "_" * count for count in itertools.count(1))
-            is_free = name not in taken
-            own[name] = own.get(name) or (name if is_free else next(x for x in longer if x not in mentioned))
-            taken.add(own[name])
-            mentioned.add(own[name])
+        names, own = dict(outer), {name: claim(name) for name in dict.fromkeys(_given_by(branch))}
         for tensor in branch.initializer:
-            names[tensor.name] = new = own.get(tensor.name, "")
-            tensor.name = new
+            names[tensor.name] = own.get(tensor.name, "")
+            tensor.name = names[tensor.name]
         for node in branch.node:
             node.input[:] = [names.get(name, name) for name in node.input]
             for inner in _graphs_of(node):
