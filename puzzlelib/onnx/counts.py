@@ -1,4 +1,4 @@
-"""One graph for any number of elements that a mask selects, or that are distinct.
+"""One graph for any number of elements that a mask, `unique` or `nms` selects.
 
 Such a count reaches a graph as a constant wherever the net uses it. So the net runs again with everything
 selected twice, and the two graphs show those places.
@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 
 from ..errors import ArgumentError
+from ..ops import detection
 from ..ops.movement import sorting
 from ..ops.movement.joining import cat
 from .graph import Graph
 
-COUNTING = sorting.flat_nonzero, sorting.coordinates, sorting.distinct
+COUNTING = sorting.flat_nonzero, sorting.coordinates, sorting.distinct, detection.nms
 
 
 def doubled(function: Any, args: Sequence[Any], result: Any) -> Any:
@@ -38,6 +39,6 @@ def free_the_counts(graph: Graph, twice: Graph) -> None:
 
 def count_refusal() -> ArgumentError:
     return ArgumentError(
-        "this net uses the number of elements that a mask, nonzero or unique gives, in a way that the file "
-        "cannot follow. Use pz.where, and mask.sum() for that number"
+        "this net uses the number of elements that a mask, nonzero, unique or nms gives, in a way that "
+        "the file cannot follow. Use pz.where, and mask.sum() for that number"
     )

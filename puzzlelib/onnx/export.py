@@ -107,6 +107,9 @@ def _write(path: Path, calls: list[Watched], title: str, metadata: Mapping[str, 
     dtypes = {each.dtype for each in (*values.values(), *calls[0].inputs.values())}
     dtypes |= {line.attributes["to"] for line in graph.lines if "to" in line.attributes}
     opset, ir_version = _VERSIONS_FOR_BFLOAT16 if BFLOAT16 in dtypes else _VERSIONS
+    for mode in (each for node in nodes if node.op_type == "GridSample" for each in node.attribute):
+        if mode.name == "mode" and opset >= 20:  # which renamed "bilinear" and "bicubic"
+            mode.s = mode.s.removeprefix(b"bi")
     model = onnx.helper.make_model(
         onnx.helper.make_graph(nodes, title, inputs, outputs),
         ir_version=ir_version,

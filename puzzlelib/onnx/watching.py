@@ -40,7 +40,7 @@ class _Watcher(Interceptor):
             result = function(*args, **kwargs) if is_kernel else function.apply(*args)
             if not (draws or any(map(graph.knows, tensors))):  # a constant
                 return result
-            if function in COUNTING and graph.is_derived(tensors[0]):
+            if function in COUNTING and any(map(graph.is_derived, tensors)):
                 self.has_counts = True
                 result = doubled(function, args, result) if self._doubles else result
                 if not next(iter(tensors_in(result))).size:

@@ -9,6 +9,7 @@ from onnx.reference import ReferenceEvaluator
 
 import puzzlelib as pz
 from puzzlelib.errors import ArgumentError, FormatError, OutOfRangeError
+from puzzlelib.onnx.operators import vision
 from tests.autograd.oracle import assert_close, assert_same, check_gradients, leaf, normal
 from tests.onnx.graphs import save_text
 
@@ -228,3 +229,29 @@ def test_sums_do_not_overflow_in_a_half_graph(load):
     }"""
     net = load(text, axis=np.array(0), at=np.zeros(4, np.int64))
     assert_same(net(np.full(4, 60_000, np.float16)), np.float16([5, 2, 3, 4]))
+
+
+@pytest.mark.full
+@pytest.mark.parametrize(("limit", "least"), [(8192, 0.2), (50, -9), (50, 9)])
+def test_suppression_in_several_images_and_classes(load, tmp_path, monkeypatch, limit, least):
+    monkeypatch.setattr(vision, "_MOST_RIVALS", limit)
+    text = """g (float[2, 30, 4] boxes, float[2, 3, 30] scores) => (int64[N, 3] y) {
+        y = NonMaxSuppression (boxes, scores, most, overlap, least)
+    }"""
+    net = load(text, most=np.array([7]), overlap=np.float32([0.1]), least=np.float32([least]))
+    inputs = {"boxes": normal(2, 30, 4), "scores": normal(2, 3, 30).round(1)}
+    assert not list(net.parameters())
+    assert_same(net(**inputs), ReferenceEvaluator(str(tmp_path / "net.onnx")).run(None, inputs)[0])
+
+
+@pytest.mark.sweep
+@pytest.mark.parametrize("padding", ["zeros", "border", "reflection"])
+@pytest.mark.parametrize("mode", ["linear", "nearest", "cubic"])
+def test_grids_that_leave_the_image(load, tmp_path, mode, padding):
+    if (mode, padding) == ("cubic", "border"):
+        pytest.skip("the reference differs from onnxruntime, with which test_onnx_writers.py compares")
+    text = f"""g (float[1, 2, 4, 5] x, float[1, 5, 6, 2] grid) => (float[1, 2, 5, 6] y) {{
+        y = GridSample <mode = "{mode}", padding_mode = "{padding}"> (x, grid)
+    }}"""
+    net, inputs = load(text, 20), {"x": normal(1, 2, 4, 5), "grid": normal(1, 5, 6, 2)}
+    assert_close(net(**inputs), ReferenceEvaluator(str(tmp_path / "net.onnx")).run(None, inputs)[0])

@@ -5,12 +5,18 @@ import onnx
 import pytest
 
 import puzzlelib as pz
+from puzzlelib import functional as F
+from puzzlelib import vision
 from puzzlelib.ops.pointwise.quotients import trunc_divide, trunc_mod
 from tests.autograd.oracle import normal
 from tests.compiler.twins import Net
 from tests.peers.test_onnxruntime import run_theirs
 
 pytestmark = [pytest.mark.sweep, pytest.mark.usefixtures("any_driver")]
+
+
+PADDINGS = "zeros", "border", "reflection"
+NOT_IMPORTED = "unique", "batched_nms", "fold"  # for Unique and Col2Im
 
 
 def whole(x, dtype=np.int64):
@@ -25,7 +31,34 @@ def octets(x):
     return whole(abs(x), np.uint8)
 
 
+def boxes(x):
+    return pz.cat([x[:, :2], x[:, :2] + 3 + abs(x[:, 2:])], 1)
+
+
+def images(x):
+    return (x[:, None, :, None] * x[:, None, None, :]).sin()
+
+
+def sampled(x, *how):
+    return F.grid_sample(images(x), x.reshape(-1, 1, 2, 2) / 2, *how)
+
+
 CASES = {
+    "grids": lambda x: (
+        *(
+            sampled(x, mode, padding, mode == "nearest")
+            for mode in ("bilinear", "nearest")
+            for padding in PADDINGS
+        ),
+        F.affine_grid(x.reshape(-1, 2, 2)[:, :, [0, 1, 0]], (len(x), 1, 2, 3)),
+    ),
+    "bicubic": lambda x: tuple(sampled(x, "bicubic", padding) / 4 for padding in PADDINGS),
+    "regions": lambda x: (
+        vision.roi_align(images(x), pz.cat([x[:, :1] > 0, boxes(x)], 1), (2, 3), 0.5, 2, True),
+    ),
+    "nms": lambda x: (boxes(x)[vision.nms(boxes(x), x[:, 0], 0.1)][:, 2],),
+    "batched_nms": lambda x: (vision.batched_nms(boxes(x), x[:, 0].trunc(), whole(x[:, 1]) % 2, 0.1),),
+    "fold": lambda x: (F.fold(images(x)[:, 0], (3, 4), 2, (1, 2), (0, 1), (1, 3)),),
     "unary": lambda x: (
         x.sign(),
         (3 * x).trunc(),
@@ -107,10 +140,16 @@ def test_an_operation(name, tmp_path):
     expected, theirs = CASES[name](pz.to_device(x)), run_theirs(path, x)
     for ours, other in zip(expected, theirs, strict=True):
         np.testing.assert_allclose(other, ours.get(), 1e-5, 1e-6, equal_nan=False, strict=True)
-    if name != "unique":  # which is not imported
+    if name not in NOT_IMPORTED:
         again = pz.from_onnx(path)(x)
         for ours, other in zip(expected, again if isinstance(again, tuple) else [again], strict=True):
             np.testing.assert_allclose(other.get(), ours.get(), 1e-5, 1e-6, equal_nan=False, strict=True)
+
+
+def test_a_grid_in_bfloat16_has_the_newer_names(tmp_path):
+    path = exported(lambda x: sampled(x.astype(pz.bfloat16), "bicubic"), tmp_path / "net.onnx")
+    (node,) = (node for node in onnx.load(path).graph.node if node.op_type == "GridSample")
+    assert onnx.helper.get_node_attr_value(node, "mode") == b"cubic"
 
 
 def test_random_numbers_are_drawn_by_the_runtime(tmp_path):

@@ -17,6 +17,7 @@ from . import (  # noqa: F401
     scattering,
     shapes,
     signals,
+    vision,
 )
 from .node import OPERATORS as OPERATORS
 

@@ -11,6 +11,7 @@ from . import (  # noqa: F401
     sequences,
     statistics,
     tensors,
+    vision,
     windows,
 )
 from .table import WRITERS as WRITERS
