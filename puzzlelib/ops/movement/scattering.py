@@ -14,7 +14,7 @@ from ...kernels.movement.put import count_each
 from ...kernels.movement.scatter import Destinations, extreme_backward, product_backward
 from ...kernels.pointwise.elementwise import convert
 from ...kernels.sparse.sites import as_coordinates, keys_of
-from ...opencl import INT32, Operand, Tensor, compute_dtype, full, is_float
+from ...opencl import INT32, Operand, Tensor, compute_dtype, full, is_float, recording
 from ...opencl.shapes import Shape, ShapeLike, as_integers, as_shape, resolve_axis
 from ..operands import as_operand, as_tensor
 from ..pointwise.arithmetic import maximum, where
@@ -89,7 +89,9 @@ def scatter(
     """
     x = as_tensor("x", x)
     axis = resolve_axis(as_integers([axis], "axis")[0], x.shape)
-    return scatter_elements(x, axis, indices, IndexRule(x.shape[axis]), src, reduce, include_self)
+    rule = IndexRule(x.shape[axis])
+    function = scatter_elements if recording.state.enabled else whole_scatter
+    return function(x, axis, on_device(indices, rule, x.driver), rule, as_operand(src), reduce, include_self)
 
 
 def scatter_elements(
@@ -114,6 +116,10 @@ def scatter_elements(
     part = x if wanted == x.shape else x[corner]
     y = scatter_into_rows(part.reshape(part.size, 1), keys, src, reduce, include_self).reshape(wanted)
     return y if wanted == x.shape else write(x.copy(), y, Sliced(corner))
+
+
+# With no gradient to record, a scatter is one call, which the export to ONNX can write.
+whole_scatter = Op("whole_scatter", scatter_elements, {"x": None}, dtype_rule="promoted", in_json=False)
 
 
 def scatter_into_rows(
