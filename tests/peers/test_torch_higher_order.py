@@ -149,7 +149,7 @@ EXPRESSIONS = {
         a.clip(-1, 1),
     ),
     "functions": lambda m, a, b: (a.exp() * b.log(), a.sin() * a.cos(), b.sqrt(), b.rsqrt()),
-    "sums": lambda m, a, b: (a.sum(0) * b, a.mean(1), (a * b).sum()),
+    "sums": lambda m, a, b: (a.sum(0) * b, a.mean(1), (a * b).sum(), a.cumsum(1)),
     "products": lambda m, a, b: (a @ b, a @ a.T, m.stack([a, a * a]) @ a.T),
     "views": lambda m, a, b: (a[1:] * b, a[:, ::2], a.T.reshape(6, 2), b[None], a[1, 2]),
     "look-ups": lambda m, a, b: (a[[2, 0, 2]] * b, a[[0, 1], [3, 3]]),
