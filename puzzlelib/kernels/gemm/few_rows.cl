@@ -30,15 +30,17 @@ INLINE bool is_aligned(const __global T *p, int stride, int elements) {
     return ((size_t)p / (T_IS_NARROW ? 2 : 4) | stride) % elements == 0;
 }
 
+#define COMPONENT_OF(v, i) ((i) == 0 ? (v).x : (i) == 1 ? (v).y : (i) == 2 ? (v).z : (v).w)
+
 // Element i of a piece, for a constant i.
 INLINE float element_of(uint4 piece, const int i) {
-    const int at = i * 4 / PIECE;
-    const uint word = at == 0 ? piece.x : at == 1 ? piece.y : at == 2 ? piece.z : piece.w;
 #if T_IS_NARROW
-    const ushort bits = word >> i % 2 * 16;
+    // Taken word by word, LLVM would cut the piece's load up.
+    const ushort4 four = i < 4 ? as_ushort8(piece).lo : as_ushort8(piece).hi;
+    const ushort bits = COMPONENT_OF(four, i % 4);
     return CAT(WIDEN_, T)(bits);
 #else
-    return as_float(word);
+    return as_float(COMPONENT_OF(piece, i));
 #endif
 }
 

@@ -112,7 +112,10 @@ CHECKS = [
         "nan_propagation",
         _nan_masks,
         _expected_nan_masks,
-        [Case(given([[[[1, np.nan, 0, 1], [5, 6, 2, 3], [1, 2, 3, 4], [5, 6, 7, np.nan]]]]))],
+        [
+            Case(given([[[[1, np.nan, 0, 1], [5, 6, 2, 3], [1, 2, 3, 4], [5, 6, 7, np.nan]]]])),
+            Case(normal(0, 1, 4, 4)),
+        ],
         scaled=None,
     ),
 ]
