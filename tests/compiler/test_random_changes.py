@@ -145,7 +145,11 @@ def test_random_changes(driver, replays, seed):
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("driver", ["cpu", "gpu", "plain gpu"], indirect=True)
+@pytest.mark.parametrize(
+    "driver",
+    ["cpu", *(pytest.param(each, marks=pytest.mark.sweep) for each in ("gpu", "plain gpu"))],
+    indirect=True,
+)
 def test_random_changes_in_half_with_clipping(driver, replays):
     check(replays, 2, precision="fp16", max_grad_norm=0.5)
 

@@ -16,7 +16,7 @@ def assert_no_scratch(kernels, mesa, chip):
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("chip", CHIPS)
+@pytest.mark.parametrize("chip", ["polaris10", "navi21", "navi31"])
 def test_the_hot_kernels(chip):
     """With samples on the chip that has the fewest registers to spare."""
     kernels = [kernel for name in HOT for kernel in kernels_of(name, chip, samples=chip == "polaris10")]

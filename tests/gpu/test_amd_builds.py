@@ -1,6 +1,7 @@
 """Every program of the GPU schedule, compiled to AMD machine code."""
 
 import functools
+import itertools
 import subprocess
 
 import pytest
@@ -11,7 +12,7 @@ from puzzlelib.checks.dry_run import dry_run, gpu_target
 from puzzlelib.checks.record import LARGE
 from puzzlelib.checks.tiles import OneTile, edge_cases
 from puzzlelib.kernels.gemm.tiles import TILES
-from puzzlelib.opencl.dtypes import FLOAT32
+from puzzlelib.opencl.dtypes import FLOAT16, FLOAT32
 
 pytestmark = pytest.mark.full
 
@@ -32,19 +33,23 @@ def assert_lean(launches, chip, dtype, is_default=True):
             assert needs.groups >= 2, (kernel.label, needs)
 
 
-@pytest.mark.parametrize(
-    ("chip", "name"),
-    [(chip, name) for chip in amd.FAMILIES for name in CHECKS if chip in EVERYTHING_ON or name in PRODUCTS],
-)
-def test_every_program(chip, name):
+def builds():
+    for chip, (name, check) in itertools.product(amd.FAMILIES, CHECKS.items()):
+        if chip in EVERYTHING_ON or name in PRODUCTS:
+            for dtype in check.dtypes[: None if chip == EVERY_DTYPE_ON else 1]:
+                is_usual = dtype == check.dtypes[0] or (dtype == FLOAT16 and bool(check.flops))
+                yield pytest.param(chip, name, dtype, marks=() if is_usual else pytest.mark.sweep)
+
+
+@pytest.mark.parametrize(("chip", "name", "dtype"), list(builds()), ids=str)
+def test_every_program(chip, name, dtype):
     check, target = CHECKS[name], amd.target_for(chip)
     cases = [*check.samples, *([check.scaled(LARGE)] if check.scaled else [])]
-    for dtype in check.dtypes[: None if chip == EVERY_DTYPE_ON else 1]:
-        assert_lean([launch for case in cases for launch in dry_run(check, case, dtype, target)], chip, dtype)
+    assert_lean([launch for case in cases for launch in dry_run(check, case, dtype, target)], chip, dtype)
 
 
 @pytest.mark.parametrize("tile", TILES, ids=str)
-@pytest.mark.parametrize("chip", ["gfx803", "gfx1030", "gfx1201"])
+@pytest.mark.parametrize("chip", ["gfx803", "gfx1030", pytest.param("gfx1201", marks=pytest.mark.sweep)])
 def test_every_tile(chip, tile):
     target = amd.target_for(chip)
     for check, case in edge_cases(tile):

@@ -12,6 +12,7 @@ from puzzlelib.opencl.target import MATRICES
 pytestmark = pytest.mark.full
 
 CHECKS = all_checks()
+SLOW = [name for name in CHECKS if name.startswith(("attention", "winograd", "nhwc_conv"))]
 
 # Edits the text of every program, then runs a check.
 PLANTED = """
@@ -28,10 +29,16 @@ def in_batches(names):
     return pytest.mark.parametrize("names", batches, ids=" ".join)
 
 
+@pytest.mark.sweep
+@pytest.mark.parametrize("name", SLOW)
+def test_no_report_from_any_sample_of_a_slow_kernel(name):
+    assert "cases passed" in simulate(f"run_check({name!r}, '{CHECKS[name].dtypes[0]}')", "--data-races")
+
+
 @in_batches(list(CHECKS))
 def test_no_report_from_any_kernel(names):
     calls = [
-        f"run_check({name!r}, '{dtype}')"
+        f"{'run_first_sample' if name in SLOW else 'run_check'}({name!r}, '{dtype}')"
         for name in names
         for dtype in CHECKS[name].dtypes[: 1 if CHECKS[name].flops or CHECKS[name].gpu_only else 2]
     ]

@@ -37,7 +37,8 @@ LOSE_NO_GRADIENT = {
 }
 
 each_check = pytest.mark.parametrize("check", CHECKS.values(), ids=CHECKS)
-WITH_BFLOAT16 = "add", "sum", "transpose", "matmul", "conv", "layer_norm", "max_pool", "gather", "adam_update"
+IN_EVERY_DTYPE = "add", "sum", "transpose", "matmul", "conv", "layer_norm", "max_pool", "gather"
+IN_EVERY_DTYPE += "adam_update", "conv_backward_weights"
 QUICK_SAMPLES = 2  # of each record. Most further ones cost a build, and are left to `make test-full`
 
 
@@ -51,7 +52,7 @@ def parts_of(check, dtypes):
         yield pytest.param(rest, dtypes[0], id=f"{check.name}-{dtypes[0]}-rest", marks=pytest.mark.full)
     for dtype in dtypes[1:]:
         # bfloat16 differs from half in its loads and stores, which the products and a few others cover.
-        is_rare = dtype == BFLOAT16 and check.name not in WITH_BFLOAT16
+        is_rare = dtype in (BFLOAT16, FLOAT64) and check.name not in IN_EVERY_DTYPE
         is_rare |= check.name == "nhwc_conv"  # whose 16-bit types are checked on the matrix paths
         marks = pytest.mark.sweep if is_rare else pytest.mark.full
         yield pytest.param(check, dtype, id=f"{check.name}-{dtype}", marks=marks)
@@ -130,7 +131,10 @@ def test_the_cpu_schedule_at_its_other_vector_width(check):
 @pytest.mark.parametrize("driver", ["gpu"], indirect=True)
 @pytest.mark.parametrize(
     ("tile", "dtype"),
-    [(tile, FLOAT32) for tile in tiles_for(gpu_target("other"), FLOAT32)]
+    [
+        pytest.param(tile, FLOAT32, marks=[pytest.mark.sweep] * (index in (1, 2, 11)))
+        for index, tile in enumerate(tiles_for(gpu_target("other"), FLOAT32))
+    ]
     + [(tiles_for(gpu_target("other"), dtype)[0], dtype) for dtype in (FLOAT16, FLOAT64)],
     ids=str,
 )

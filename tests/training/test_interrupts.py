@@ -226,7 +226,7 @@ VARIANTS = {
 }
 
 
-@pytest.mark.full
+@pytest.mark.sweep
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_ctrl_c_at_each_line_of_other_steps(variant):
     check_every_line(trainer := make(**VARIANTS[variant]), stepping(trainer), steps_before=1)

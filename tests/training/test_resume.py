@@ -136,16 +136,17 @@ fit(lambda: print(flush=True), 10_000, checkpoint="checkpoint.safetensors", chec
 
 
 @pytest.mark.full
-def test_fifty_kills_lose_nothing(any_driver, path):
+@pytest.mark.parametrize("kills", [15, pytest.param(50, marks=pytest.mark.sweep)])
+def test_kills_lose_nothing(any_driver, path, kills):
     progress, partials = [], 0
-    for number, delay in enumerate(np.random.default_rng(0).uniform(0, 0.03, 51)):
+    for number, delay in enumerate(np.random.default_rng(0).uniform(0, 0.03, kills + 1)):
         with start(SCRIPT, path.parent) as process:
             assert all(process.stdout.readline() for _ in "12"), process.stderr.read()
             time.sleep(delay)
             # Every fifth kill waits for a save to be under way.
             while number % 5 == 4 and not any(path.parent.glob(".*.partial")) and process.poll() is None:
                 pass
-            process.send_signal(signal.SIGKILL if number < 50 else signal.SIGTERM)
+            process.send_signal(signal.SIGKILL if number < kills else signal.SIGTERM)
             error = process.communicate()[1]
         partials += any(path.parent.glob(".*.partial"))
         state = checkpoints.read(path)

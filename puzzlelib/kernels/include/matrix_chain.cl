@@ -114,7 +114,11 @@ INLINE void load_transposed(Fragment *pair, const __local uint4 *corner, const i
         const ushort2 high = as_ushort2(own[K_OF_WORD(w, 1) * 4 * pitch]);
         words[0][w] = as_uint((ushort2)(low.x, high.x)), words[1][w] = as_uint((ushort2)(low.y, high.y));
     }
+#if FRAGMENT_WORDS == 2  // PoCL 3's vload2 of this array gives zeros
+    EACH(j, 2) pair[j] = (Fragment)(words[j][0], words[j][1]);
+#else
     EACH(j, 2) pair[j] = CAT(vload, FRAGMENT_WORDS)(0, words[j]);
+#endif
 }
 #endif
 

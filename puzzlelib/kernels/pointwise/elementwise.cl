@@ -18,7 +18,11 @@ INLINE realv equal(realv a, realv b) { return TRUTH(a == b); }
 INLINE realv not_equal(realv a, realv b) { return TRUTH(a != b); }
 INLINE realv is_finite(realv x) { return TRUTH(IS_FINITE(x)); }
 
+#if FLOATING
 INLINE realv signum(realv x) { return x > ZERO ? ONE : x < ZERO ? -ONE : x; }
+#else
+INLINE realv signum(realv x) { return clamp(x, -ONE, ONE); }
+#endif
 INLINE realv absolute_backward(realv dy, realv x) { return dy * (TRUTH(x > ZERO) - TRUTH(x < ZERO)); }
 
 INLINE realv where(realv condition, realv a, realv b) { return condition != ZERO ? a : b; }

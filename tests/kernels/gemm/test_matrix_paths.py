@@ -113,7 +113,11 @@ def assert_right(outcome):
 @pytest.mark.full
 @pytest.mark.parametrize(
     ("matrix_driver", "index", "dtype"),
-    [("nvidia", 0, FLOAT16), ("rdna3", 1, BFLOAT16), ("cdna", 4, FLOAT16), ("dot2", 0, FLOAT16)],
+    [
+        ("rdna3", 1, BFLOAT16),
+        ("dot2", 0, FLOAT16),
+        *(pytest.param(*each, FLOAT16, marks=pytest.mark.sweep) for each in [("nvidia", 0), ("cdna", 4)]),
+    ],
     indirect=["matrix_driver"],
     ids=str,
 )
