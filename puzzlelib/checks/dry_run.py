@@ -51,6 +51,7 @@ def bytes_needed(check: Check, case: Case, dtype: DType) -> int:
     read = {
         Reads.NEVER: 0,
         Reads.IN_PART: sum(min(size, written) for size in arguments),
+        Reads.HALF: sum(arguments) // 2,
         Reads.ONCE: sum(arguments),
         Reads.LARGEST_TWICE: sum(arguments) + max(arguments, default=0),
         Reads.TWICE: 2 * sum(arguments),

@@ -104,6 +104,7 @@ class Reads(Enum):
 
     NEVER = auto()  # they are only written
     IN_PART = auto()  # no more of each than the results hold
+    HALF = auto()  # as of a triangle
     ONCE = auto()
     # For a sum that every result depends on, and again to apply it. The tests look for it in the reference.
     LARGEST_TWICE = auto()

@@ -16,6 +16,7 @@ pytestmark = pytest.mark.full
 
 CHECKS = all_checks()
 MMA_CHIPS, DOT2_CHIPS = ("sm_86", "sm_90", "gfx90a", "gfx1100", "gfx1201"), ("gfx906", "gfx1030")
+KNOWN_SPILLS = {("sm_86", "attention_backward"): 8}  # bytes: see the limits in docs/performance.md
 
 
 def sweep(*values):
@@ -31,8 +32,10 @@ def lean_kernels(name, case, dtype, chip):
     launches = dry_run(CHECKS[name], case, dtype, maker_of(chip).target_for(chip))
     kernels = [each.kernel for each in launches if each.work]
     found = {kernel.label: resources(kernel.source, chip)[kernel.function] for kernel in kernels}
-    for needs in found.values():
-        assert (needs.scratch, needs.calls) == (0, 0) and needs.local <= 32 << 10, found
+    for label, needs in found.items():
+        assert needs.scratch <= KNOWN_SPILLS.get((chip, label), 0), found
+        assert needs.calls == 0 and needs.local <= 32 << 10, found
+        assert not [line for line in needs.loop if "LDL" in line or "STL" in line], found
     return found
 
 
@@ -56,9 +59,10 @@ def both_passes(chip, dtype, width):
 @pytest.mark.parametrize("chip", MMA_CHIPS)
 def test_every_pass_is_on_matrix_instructions(chip, dtype, width):
     found = both_passes(chip, dtype, width)
+    fewest = 16 if chip == "gfx1100" and width % 8 else 24  # its steps are half as long there
     assert list(found) == [f"attention_{name}_mma" for name in ("forward", "backward", "backward_queries")]
     for needs in found.values():
-        assert needs.groups >= 2 and needs.mmas >= 24 and (16 in needs.loads or width % 8), found
+        assert needs.groups >= 2 and needs.mmas >= fewest and (16 in needs.loads or width % 8), found
 
 
 @pytest.mark.parametrize("chip", DOT2_CHIPS)

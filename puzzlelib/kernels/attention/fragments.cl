@@ -101,14 +101,18 @@ INLINE void expect_inner(Worker *worker, const int which, Rows rows) {
 
 INLINE void begin_block(Worker *worker, const Problem *problem, Task task, int first, int count) {
     worker->id = opaque_id(first);
-    EACH(which, 2) {  // the outer rows have zeros there too, but 0 times infinity is NaN
-        const int columns = which ? problem->value_dim : problem->head_dim;
-        if (columns < DEPTH) EACH_PIECE(f, STEP)
-            worker->next[which][f] = cut_off(worker->next[which][f], columns - 8 * PIECE_CHUNK(STEP));
-    }
     barrier(CLK_LOCAL_MEM_FENCE);
     EACH(which, 2) EACH_PIECE(f, STEP) if (HAS_PIECE(STEP))
         worker->shared[(which * STEP + PIECE_ROW(STEP)) * PITCH + PIECE_CHUNK(STEP)] = worker->next[which][f];
+    // The outer rows have zeros there too, but 0 times infinity is NaN.
+    EACH(which, 2) {
+        const int columns = which ? problem->value_dim : problem->head_dim;
+        const uint end = columns < DEPTH ? STEP * DEPTH / 8 : 0;
+        NO_UNROLL for (uint place = worker->id; place < end; place += GROUP) {
+            const uint at = (which * STEP + PIECE_ROW(STEP)) * PITCH + PIECE_CHUNK(STEP);
+            worker->shared[at] = cut_off(worker->shared[at], columns - 8 * PIECE_CHUNK(STEP));
+        }
+    }
     take_notes(worker->notes, worker->statistics, problem, task, first);
     barrier(CLK_LOCAL_MEM_FENCE);
 }

@@ -82,10 +82,20 @@ INLINE void store_transposed(__local word *to, Piece piece) {
     EACH(w, 4) to[4 * w * PITCH] = words[w];
 }
 
+// Zeros after the `left` elements that its row still had.
+INLINE void cut_word(__local word *at, int left) {
+    if (left <= 0) *at = 0;
+#if PACKED == 2
+    if (left == 1) *at &= 0xffff;
+#endif
+}
+
 INLINE void multiply(const Worker *worker, Array tile, Outer outer, Inner inner) {
     __local wordv *outer_panel = worker->shared, *inner_panel = outer_panel + DEPTH * PITCH;
     // 32 neighbours take two pieces of 16 rows, and write to different banks.
-    const uint id = worker->id, row = id / 2 % 16 + id / 64 * 16, piece = id % 2 + id / 32 % 2 * 2;
+#define ROW_OF(id) ((id) / 2 % 16 + (id) / 64 * 16)
+#define PIECE_OF(id) ((id) % 2 + (id) / 32 % 2 * 2)
+    const uint row = ROW_OF(worker->id), piece = PIECE_OF(worker->id);
     Piece outer_next[ROW_FETCHES], inner_next[ROW_FETCHES];
 #define FETCH_ROWS(side, k) side##_next[f] = \
     fetch_piece(side, row + f * (GROUP / 4), k + piece * PIECE, is_wide)
@@ -95,15 +105,20 @@ INLINE void multiply(const Worker *worker, Array tile, Outer outer, Inner inner)
     FETCH_BOTH(0)
     EACH(i, OWN_ROWS) tile[i] = ZERO;
     NO_UNROLL for (int column = 0;;) {
-        if (column + 4 * PIECE > inner.columns) EACH(f, ROW_FETCHES) {  // both, since 0 times infinity is NaN
-            const int left = inner.columns - column - piece * PIECE;
-            outer_next[f] = cut_off(outer_next[f], left), inner_next[f] = cut_off(inner_next[f], left);
-        }
         EACH(f, ROW_FETCHES) {
             const uint at = 16 * piece * PITCH + row + f * (GROUP / 4);
             store_transposed((__local word *)outer_panel + at, outer_next[f]);
             store_transposed((__local word *)inner_panel + at, inner_next[f]);
         }
+        // Of both, since 0 times infinity is NaN. In registers, it would cost every step.
+        if (column + 4 * PIECE > inner.columns)
+            NO_UNROLL for (int i = 0; i < 4 * ROW_FETCHES; i += 1 + UNSEEN_ZERO) {
+                const uint id = opaque_id(column), row = ROW_OF(id), piece = PIECE_OF(id);
+                const uint at = (16 * piece + i % 4 * 4) * PITCH + row + i / 4 * (GROUP / 4);
+                const int left = inner.columns - column - piece * PIECE - i % 4 * PACKED;
+                cut_word((__local word *)outer_panel + at, left);
+                cut_word((__local word *)inner_panel + at, left);
+            }
         barrier(CLK_LOCAL_MEM_FENCE);
         if ((column += 4 * PIECE) < inner.columns) FETCH_BOTH(column)
         EACH_K(k, DEPTH, 4 * OWN_ROWS) {

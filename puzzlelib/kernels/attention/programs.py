@@ -44,9 +44,9 @@ def tile_for(target: Target, dtype: DType, columns: int, kind: Pass) -> Tile:
     if depth > _WIDEST_FRAGMENTS or group > target.max_group:
         return _tile_of_items(target, dtype, columns, kind)
     # Those that fit beside the fragments and the accumulators.
-    step = {Pass.FORWARD: (64, 32), Pass.BACKWARD: (32, 16), Pass.BACKWARD_QUERIES: (32, 32)}[kind][
-        depth > 64
-    ]
+    # On RDNA3, whose fragments are the largest, rows that are fetched by elements take the rest.
+    is_tight = depth > 64 or (target.matrix == "rdna3" and columns % 8 != 0)
+    step = {Pass.FORWARD: (64, 32), Pass.BACKWARD: (32, 16), Pass.BACKWARD_QUERIES: (32, 32)}[kind][is_tight]
     return Tile(_BLOCK, step, 64 if kind is Pass.BACKWARD and depth > 96 else depth, group, matrix)
 
 

@@ -20,8 +20,12 @@ INLINE uint4 load_matrices(const __local uint4 *chunk, __local uint *exchange) {
 INLINE Sums multiply_fragments(Fragment a, Fragment b, Sums sums, __local uint *exchange) {
     const bool is_repeated = LANE >= 128 / FRAGMENT_WORDS;  // RDNA3's upper half
     uint words[2][FRAGMENT_WORDS];
+#if FRAGMENT_WORDS == 2  // PoCL 3 loses what vstore2 writes here
+    words[0][0] = a.x, words[0][1] = a.y, words[1][0] = b.x, words[1][1] = b.y;
+#else
     CAT(vstore, FRAGMENT_WORDS)(a, 0, words[0]);
     CAT(vstore, FRAGMENT_WORDS)(b, 0, words[1]);
+#endif
     exchange += WAVE * 256;
     barrier(CLK_LOCAL_MEM_FENCE);
     if (!is_repeated) EACH(is_b, 2) EACH(w, FRAGMENT_WORDS) exchange[PLACE_OF_WORD(is_b, w)] = words[is_b][w];

@@ -7,7 +7,7 @@ import numpy as np
 from ....errors import DTypeError
 from ....opencl import Tensor
 from ....opencl.dtypes import FLOAT16, FLOAT32, INT64, UINT8
-from ...record import Array, Bad, Case, Check, integers, normal
+from ...record import Array, Bad, Case, Check, Reads, integers, normal
 
 _TYPES = FLOAT32, FLOAT16, INT64, UINT8
 
@@ -61,5 +61,6 @@ CHECKS = [
             Bad(Case(normal(3, 3), 0.5, True), "k must be", DTypeError),
         ],
         _TYPES,
+        reads=Reads.HALF,
     ),
 ]

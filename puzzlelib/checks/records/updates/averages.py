@@ -13,13 +13,9 @@ _ODD = 1057, 0, 1, CHUNK + 5, 3
 _CROWD = [1 + index % 7 for index in range(POINTERS // 2 + 2)]
 
 
-def _pairs(sizes: Any, **settings: Any) -> Case:
-    """Each average is followed by its newest value."""
-    return Case(*(normal(size) for size in sizes for _ in range(2)), **settings)
-
-
 def _after(count: int, sizes: Any, share: float | None) -> Case:
-    return _pairs(sizes, count=given(count, INT64), share=share)
+    """Each average is followed by its newest value."""
+    return Case(*(normal(size) for size in sizes for _ in range(2)), count=given(count, INT64), share=share)
 
 
 def _run_average(*tensors: Tensor, count: Tensor, share: float | None) -> Any:
@@ -35,8 +31,9 @@ def _average(*arrays: Host, count: Host, share: float | None) -> Any:
 
 
 def _run_copy(*tensors: Tensor) -> Any:
-    copy_all(tensors[::2], tensors[1::2])
-    return tensors[::2]
+    copies = [each._new() for each in tensors]
+    copy_all(copies, tensors)
+    return copies
 
 
 CHECKS = [
@@ -45,16 +42,20 @@ CHECKS = [
         _run_average,
         _average,
         samples=[_after(3, _ODD, None), _after(3, _CROWD, 0.1), _after(0, _ODD, 0.1)],
-        scaled=lambda n: _after(3, layer_sizes(n // 2), 0.1),
+        scaled=lambda n: _after(3, layer_sizes(n), 0.1),
+        bad=[
+            Bad(
+                Case(normal(3), normal(4), count=given(0, INT64), share=None), "cannot take a Tensor of shape"
+            )
+        ],
         dtypes=(FLOAT32, FLOAT16),
     ),
     Check(
         "copy_weights",
         _run_copy,
-        lambda *arrays: arrays[1::2],
-        samples=[_pairs(_ODD)],
-        scaled=lambda n: _pairs(layer_sizes(n // 2)),
-        bad=[Bad(Case(normal(3), normal(4)), "cannot take a Tensor of shape (4,)")],
+        lambda *arrays: arrays,
+        samples=[Case(*map(normal, _ODD))],
+        scaled=lambda n: Case(*map(normal, layer_sizes(n))),
         dtypes=(FLOAT32, INT64),
     ),
 ]
