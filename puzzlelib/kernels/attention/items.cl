@@ -82,14 +82,6 @@ INLINE void store_transposed(__local word *to, Piece piece) {
     EACH(w, 4) to[4 * w * PITCH] = words[w];
 }
 
-// Zeros after the `left` elements that its row still had.
-INLINE void cut_word(__local word *at, int left) {
-    if (left <= 0) *at = 0;
-#if PACKED == 2
-    if (left == 1) *at &= 0xffff;
-#endif
-}
-
 INLINE void multiply(const Worker *worker, Array tile, Outer outer, Inner inner) {
     __local wordv *outer_panel = worker->shared, *inner_panel = outer_panel + DEPTH * PITCH;
     // 32 neighbours take two pieces of 16 rows, and write to different banks.
@@ -105,20 +97,23 @@ INLINE void multiply(const Worker *worker, Array tile, Outer outer, Inner inner)
     FETCH_BOTH(0)
     EACH(i, OWN_ROWS) tile[i] = ZERO;
     NO_UNROLL for (int column = 0;;) {
+        // The columns past the last become 0 on both sides, since 0 times infinity is NaN.
+        const bool is_ragged = column + 4 * PIECE > inner.columns;
+        if (PACKED == 2 && is_ragged) EACH(f, ROW_FETCHES) {
+            const int left = inner.columns - column - piece * PIECE;
+            outer_next[f] = cut_off(outer_next[f], left), inner_next[f] = cut_off(inner_next[f], left);
+        }
         EACH(f, ROW_FETCHES) {
             const uint at = 16 * piece * PITCH + row + f * (GROUP / 4);
             store_transposed((__local word *)outer_panel + at, outer_next[f]);
             store_transposed((__local word *)inner_panel + at, inner_next[f]);
         }
-        // Of both, since 0 times infinity is NaN. In registers, it would cost every step.
-        if (column + 4 * PIECE > inner.columns)
-            NO_UNROLL for (int i = 0; i < 4 * ROW_FETCHES; i += 1 + UNSEEN_ZERO) {
-                const uint id = opaque_id(column), row = ROW_OF(id), piece = PIECE_OF(id);
-                const uint at = (16 * piece + i % 4 * 4) * PITCH + row + i / 4 * (GROUP / 4);
-                const int left = inner.columns - column - piece * PIECE - i % 4 * PACKED;
-                cut_word((__local word *)outer_panel + at, left);
-                cut_word((__local word *)inner_panel + at, left);
-            }
+        // In float32, the same in registers would lengthen every step by 5%.
+        if (PACKED == 1 && is_ragged) NO_UNROLL for (int i = 0; i < 4 * ROW_FETCHES; i += 1 + UNSEEN_ZERO) {
+            const uint id = opaque_id(column), k = PIECE_OF(id) * 4 + i % 4;
+            __local word *own = (__local word *)(outer_panel + k * PITCH) + ROW_OF(id) + i / 4 * (GROUP / 4);
+            if (column + (int)k >= inner.columns) own[0] = own[4 * DEPTH * PITCH] = 0;
+        }
         barrier(CLK_LOCAL_MEM_FENCE);
         if ((column += 4 * PIECE) < inner.columns) FETCH_BOTH(column)
         EACH_K(k, DEPTH, 4 * OWN_ROWS) {

@@ -2,7 +2,10 @@
 
 // `count` values are in the average. The newest gets `share` of it, or with a negative one an equal share.
 KERNEL average(TENSOR(long, count), const real share, MANY_TENSORS) {
-    const long earlier = count[count_offset];
+    __local long shared;
+    if (get_local_id(0) == 0) shared = count[count_offset];
+    barrier(CLK_LOCAL_MEM_FENCE);
+    const long earlier = shared;
     const real weight = share < 0 ? 1 / (real)(earlier + 1) : share;
     FIND_CHUNK;
     EACH_VECTOR(at, chunk.size) {
