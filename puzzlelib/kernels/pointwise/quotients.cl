@@ -44,7 +44,10 @@ INLINE realv mod(realv a, realv b) {
 INLINE realintv may_trap(realv b) { return (b == ZERO) | (b == -ONE); }
 INLINE realv safe_divisor(realv b) { return may_trap(b) ? (realv)(3) : b; }  // Oclgrind would make 255 of a 1
 
-INLINE realv trunc_mod(realv a, realv b) { return may_trap(b) ? ZERO : a % safe_divisor(b); }
+// Not by %: with two divisions of 64 bits, Mesa unrolls no loop around them, and needs scratch memory.
+INLINE realv trunc_mod(realv a, realv b) {
+    return may_trap(b) ? ZERO : a - a / safe_divisor(b) * safe_divisor(b);
+}
 
 INLINE realv trunc_divide(realv a, realv b) {
     const realv negated = REINTERPRET(real, -REINTERPRET(CAT(u, real), a));
