@@ -32,7 +32,9 @@ def convolutions():
     [
         (convolutions, (3, 3, 29, 23), np.float32, 1e-4),
         (convolutions, (3, 3, 9, 7), np.float16, 1e-2),
-        (lambda: models.unet(width=3, depth=1), (2, 3, 9, 11), np.float64, 1e-11),
+        pytest.param(
+            lambda: models.unet(width=3, depth=1), (2, 3, 9, 11), np.float64, 1e-11, marks=pytest.mark.sweep
+        ),
         (encoder, (7, 3, 12), np.float32, 2e-5),
         (lambda: nn.LSTM(5, 6, 2, dropout=0.2, bidirectional=True), (4, 3, 5), np.float32, 2e-5),
     ],

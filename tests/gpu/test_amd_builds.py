@@ -49,7 +49,9 @@ def test_every_program(chip, name, dtype):
 
 
 @pytest.mark.parametrize("tile", TILES, ids=str)
-@pytest.mark.parametrize("chip", ["gfx803", "gfx1030", pytest.param("gfx1201", marks=pytest.mark.sweep)])
+@pytest.mark.parametrize(
+    "chip", ["gfx803", *(pytest.param(each, marks=pytest.mark.sweep) for each in ("gfx1030", "gfx1201"))]
+)
 def test_every_tile(chip, tile):
     target = amd.target_for(chip)
     for check, case in edge_cases(tile):

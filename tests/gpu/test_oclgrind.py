@@ -12,7 +12,7 @@ from puzzlelib.opencl.target import MATRICES
 pytestmark = pytest.mark.full
 
 CHECKS = all_checks()
-SLOW = [name for name in CHECKS if name.startswith(("attention", "winograd", "nhwc_conv"))]
+SLOW = [name for name, check in CHECKS.items() if check.flops and name != "matmul"]
 
 # Edits the text of every program, then runs a check.
 PLANTED = """
@@ -79,7 +79,7 @@ def test_no_report_from_any_product_in_half():
 @pytest.mark.parametrize(
     "index",
     [
-        pytest.param(i, marks=[pytest.mark.sweep] * (i in (1, 2, 9, 12)), id=str(tile))
+        pytest.param(i, marks=[pytest.mark.sweep] * (i in (1, 2, 4, 9, 11, 12)), id=str(tile))
         for i, tile in enumerate(TILES)
     ],
 )

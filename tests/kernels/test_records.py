@@ -105,7 +105,14 @@ def test_a_plan_gives_the_same_results(driver, check, dtype, monkeypatch):
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("name", [name for name, check in CHECKS.items() if check.scaled])
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param(name, marks=[pytest.mark.sweep] * (not check.flops and name not in IN_EVERY_DTYPE))
+        for name, check in CHECKS.items()
+        if check.scaled
+    ],
+)
 def test_the_large_case_is_right(driver, name):
     verify(CHECKS[name], CHECKS[name].scaled(LARGE // 2), FLOAT32, driver)
     driver.pool.release()
@@ -132,7 +139,7 @@ def test_the_cpu_schedule_at_its_other_vector_width(check):
 @pytest.mark.parametrize(
     ("tile", "dtype"),
     [
-        pytest.param(tile, FLOAT32, marks=[pytest.mark.sweep] * (index in (1, 2, 11)))
+        pytest.param(tile, FLOAT32, marks=[pytest.mark.sweep] * (index in (1, 2, 4, 9, 11)))
         for index, tile in enumerate(tiles_for(gpu_target("other"), FLOAT32))
     ]
     + [(tiles_for(gpu_target("other"), dtype)[0], dtype) for dtype in (FLOAT16, FLOAT64)],

@@ -34,7 +34,7 @@ def repository(tmp_path):
     return copy
 
 
-@pytest.mark.parametrize("form", ["wheel", "git"])
+@pytest.mark.parametrize("form", ["wheel", pytest.param("git", marks=pytest.mark.sweep)])
 def test_an_installed_copy_trains(form, repository, tmp_path):
     run(sys.executable, "-m", "venv", "environment", cwd=tmp_path)
     programs = tmp_path / "environment" / "bin"
