@@ -103,7 +103,7 @@ def test_the_manual_lists_every_public_name(package):
     names = "kernels" if package == "kernels" else "layers", "sparse", "deformable"
     page = "".join((ROOT / "docs" / f"{name}.md").read_text(encoding="utf-8") for name in names)
     for name in importlib.import_module(f"puzzlelib.{package}").__all__:
-        assert re.search(rf"[`.]{re.sub(r'[123]d$|_backward.*', '', name)}([23]d)?[`(]", page), name
+        assert re.search(rf"[`.]{re.sub(r'[1-4]d$|_backward.*', '', name)}([23]d)?[`(]", page), name
 
 
 def test_an_operation_is_three_new_files(tmp_path):

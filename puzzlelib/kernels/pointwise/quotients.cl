@@ -46,7 +46,8 @@ INLINE realv safe_divisor(realv b) { return may_trap(b) ? (realv)(3) : b; }  // 
 
 // Not by %: with two divisions of 64 bits, Mesa unrolls no loop around them, and needs scratch memory.
 INLINE realv trunc_mod(realv a, realv b) {
-    return may_trap(b) ? ZERO : a - a / safe_divisor(b) * safe_divisor(b);
+    const realv multiple = a / safe_divisor(b) * safe_divisor(b);
+    return may_trap(b) ? ZERO : a - multiple;
 }
 
 INLINE realv trunc_divide(realv a, realv b) {
