@@ -120,6 +120,10 @@ def test_an_announced_batch_is_decoded_in_the_background_and_once(tmp_path, monk
 def test_memory_holds_names_and_no_pixels(tmp_path):
     def held(count):
         folder = fill(tmp_path / str(count), {"a": count, "b": count}, (64, 64))
+        # Paths intern their names. Now and then Python moves its table of those, megabytes that would count.
+        return min(held_once(folder), held_once(folder))
+
+    def held_once(folder):
         tracemalloc.start()
         try:
             train = data.load(folder).train
@@ -130,7 +134,7 @@ def test_memory_holds_names_and_no_pixels(tmp_path):
         finally:
             tracemalloc.stop()
 
-    held(15)
+    held(15)  # what is loaded on first use does not count
     assert held(120) - held(20) < 200 * 3 * 64 * 64 / 10
 
 

@@ -14,7 +14,12 @@ CATEGORIES = "a,b,kind\n" + "".join(f"a{n % 250},b{n % 249},{n % 3}\n" for n in 
 
 
 def peak(work):
-    work()  # what is loaded on first use does not count
+    """What is loaded on first use does not count, nor a growth of Python's table of interned strings."""
+    work()
+    return min(peak_once(work), peak_once(work))
+
+
+def peak_once(work):
     tracemalloc.start()
     try:
         work()
