@@ -38,17 +38,21 @@ class Text:
         print(f"held-out bits per character: {name} {model:.3f}, bigram {bigram:.3f}")
 
 
+def read_text(parser, path):
+    if path:
+        text = path.read_text(encoding="utf-8")
+    else:  # topics quote each other, which would put training text into the held-out part
+        paragraphs = (" ".join(each.split()) for topic in topics.values() for each in topic.split("\n\n"))
+        text = "\n".join(dict.fromkeys(paragraphs))
+    if len(text) < _FEWEST:
+        parser.error(f"the text has {len(text):,} characters, and needs {_FEWEST:,}")
+    return text
+
+
 def parse(description):
     """The Text and the number of steps, from the command line."""
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--text", type=Path, help="a UTF-8 file (default: Python's help texts)")
     parser.add_argument("--steps", type=int, default=1500)
     options = parser.parse_args()
-    if options.text:
-        text = options.text.read_text(encoding="utf-8")
-    else:  # topics quote each other, which would put training text into the held-out part
-        paragraphs = (" ".join(each.split()) for topic in topics.values() for each in topic.split("\n\n"))
-        text = "\n".join(dict.fromkeys(paragraphs))
-    if len(text) < _FEWEST:
-        parser.error(f"the text has {len(text):,} characters, and needs {_FEWEST:,}")
-    return Text(text), options.steps
+    return Text(read_text(parser, options.text)), options.steps

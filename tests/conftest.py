@@ -130,6 +130,17 @@ def any_driver(monkeypatch):
     yield from for_one_test(shared_driver("cpu"), monkeypatch)
 
 
+@pytest.fixture(scope="session")
+def smollm():
+    """The folder of a small language model. Not every mirror of the hub has it."""
+    from huggingface_hub import errors, snapshot_download
+
+    try:
+        return snapshot_download("HuggingFaceTB/SmolLM2-135M", allow_patterns=["*.json", "*.safetensors"])
+    except (errors.HfHubHTTPError, errors.LocalEntryNotFoundError) as error:
+        pytest.skip(f"SmolLM2 cannot be downloaded: {error}")
+
+
 @pytest.fixture(autouse=True)
 def answers_ctrl_c():
     """A job in the background of a shell starts with it ignored, and training would respect that."""

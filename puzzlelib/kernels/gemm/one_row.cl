@@ -15,7 +15,11 @@ INLINE void multiply_row(const __global T *a, int a_step, const __global T *b, i
         NO_UNROLL for (int k = task.k; k < task.k_end; k += VEC_SIZE) {
             const uint mask = prefix_mask(task.k_end - k);
             const realv factor = LOAD(T, a + k * a_step, a_step, mask);
-            EACH_STREAM(s) sum[s] += factor * LOAD(T, b + MIN(column + s, columns - 1) * ld + k, 1, mask);
+            EACH_STREAM(s) {
+                const __global T *from = b + MIN(column + s, columns - 1) * ld + k;
+                PREFETCH(from + STREAMS * ld);  // rows are too short for the processor to see ahead
+                sum[s] += factor * LOAD(T, from, 1, mask);
+            }
         }
         EACH_STREAM(s) ((__global real *)sums)[column + s] = horizontal_sum(sum[s]);
     }
@@ -32,7 +36,7 @@ INLINE void multiply_row(const __global T *a, int a_step, const __global T *b, i
                 const uint mask = prefix_mask(columns - v * VEC_SIZE);
                 EACH_STREAM(s) {
                     const __global T *from = b + (k + s) * ld + v * VEC_SIZE;
-                    PREFETCH(from + STREAMS * ld);  // rows are too short for the processor to see ahead
+                    PREFETCH(from + STREAMS * ld);
                     block[v] += factor[s] * LOAD(T, from, 1, k + s < end ? mask : 0);
                 }
             }
