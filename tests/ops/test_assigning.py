@@ -242,3 +242,21 @@ def test_a_scatter_copies_and_the_last_of_equal_indices_wins():
 def test_mistakes_are_named(call, error, text):
     with pytest.raises(error, match=text):
         call(pz.to_device(X)).get()
+
+
+@pytest.mark.parametrize(("axis", "reduce"), [(0, None), (1, "mean"), (0, "sum")])
+def test_a_scatter_moves_whole_rows_if_its_index_is_broadcast_along_them(axis, reduce):
+    chosen = np.array([[2, 0], [2, 2], [1, 0]])[:, : 1 + axis, None]
+    indices = pz.to_device(chosen).broadcast_to((3, 2, 5))
+
+    def reference(x, src):
+        y, counts = x.copy(), np.ones(x.shape)
+        for place in np.ndindex(src.shape):
+            to = (*place[:axis], chosen[place[0], place[1] * axis, 0], *place[axis + 1 :])
+            y[to] = y[to] + src[place] if reduce else src[place]
+            counts[to] += reduce == "mean"
+        return y / counts
+
+    x, src = normal(3, 3, 5), normal(3, 2, 5, seed=1)
+    check_gradients(lambda x, src: x.scatter(axis, indices, src, reduce), x, src, reference=reference)
+    assert indices._storage.lazy_copy

@@ -97,3 +97,24 @@ def test_one_hot(any_driver):
 def test_mistakes_are_named(any_driver, call, error, text):
     with pytest.raises(error, match=text):
         call(pz.ones((3, 4))).get()
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_an_index_that_is_broadcast_along_rows_is_read_once_a_row(any_driver, axis):
+    chosen = np.array([[2, 0], [2, 2], [1, 0]])[:, : 1 + axis, None]
+    every = np.broadcast_to(chosen, (3, 2, 5))
+    for _ in range(3):  # the dispatch cache repeats the last
+        indices = pz.to_device(chosen).broadcast_to(every.shape)
+        check_gradients(
+            lambda x, indices=indices: x.gather(axis, indices),
+            normal(3, 3, 5),
+            reference=lambda x: np.take_along_axis(x[:, : 2 + axis], every, axis),
+        )
+        assert indices._storage.lazy_copy
+    with pytest.raises(OutOfRangeError, match="index 2"):
+        pz.ones((2, 5)).gather(0, pz.to_device(chosen[:, 0]).broadcast_to((3, 5))).get()
+
+
+def test_a_tensor_in_a_slice_says_what_to_write(any_driver):
+    with pytest.raises(ArgumentError, match=r"int\(n\)"):
+        pz.ones(3)[: pz.to_device(2)]

@@ -2,13 +2,16 @@
 
 import math
 
-from ...opencl import Shape, Target, Tensor
+from ...opencl import Shape, Target, Tensor, View
 from ...opencl.dispatch_cache import cached
 from ...opencl.dtypes import FLOAT32, INT32, NARROW_FLOATS, DType
 from ...opencl.faults import FAULTS
+from ...opencl.lazy_copies import view_of
+from ...opencl.shapes import contiguous_strides
 from ..cores.segments import scatter_sum, segment_sum
 from ..cores.tasks import cut_rows
 from ..launch import Launch, make_kernel, pack, planned, vec_size_for
+from ..pointwise.elementwise import convert
 from .axes import transpose
 from .indices import IndexRule, readable
 
@@ -43,7 +46,12 @@ def take_backward(dy: Tensor, axis: int, indices: Tensor, rule: IndexRule, shape
 @cached
 def gather(x: Tensor, axis: int, indices: Tensor) -> Tensor:
     """The elements of x that `indices` name along `axis`. Their other axes are those of x."""
-    y, rule, indices = x._new(indices.shape), IndexRule(x.shape[axis]), readable(indices)
+    (outer, size, inner), rule = around(x.shape, axis), IndexRule(x.shape[axis])
+    if is_same_along_rows(indices, axis):
+        rows, _ = destinations_of(indices, axis, rule)
+        found = take(x._view((outer * size, inner)), 0, rows, IndexRule(outer * size, ignored=-1))
+        return found._view(indices.shape)
+    y, indices = x._new(indices.shape), readable(indices)
     launch = _plan(x.driver.runtime.target, x.dtype, indices.dtype, rule, around(indices.shape, axis), False)
     launch(x, indices, FAULTS, y, None, writes=(y,))
     return y
@@ -57,10 +65,32 @@ def gather_backward(dy: Tensor, axis: int, indices: Tensor, size: int, *, distin
         dx = dy._new(shape)
         scatter_rows(dy._view((outer, count)), indices, dx._view((outer, size)), adds=True)
         return dx
-    places, column = places_of(indices, IndexRule(size), (outer, count, inner)), dy._view((dy.size, 1))
+    keys, width = destinations_of(indices, axis, IndexRule(size))
+    rows, destinations = dy._view((keys.size, width)), math.prod(shape) // width
     if distinct or dy.shape[axis] == 1:
-        return segment_sum(column, places, None, math.prod(shape))._view(shape)
-    return scatter_sum(column, places, math.prod(shape))._view(shape)
+        return segment_sum(rows, keys, None, destinations)._view(shape)
+    return scatter_sum(rows, keys, destinations)._view(shape)
+
+
+def is_same_along_rows(indices: Tensor, axis: int) -> bool:
+    """Whether they are a lazy broadcast along all later axes, as one index for all features of a node is."""
+    _, shape, strides = view_of(indices)
+    later = [stride for size, stride in zip(shape[axis + 1 :], strides[axis + 1 :], strict=True) if size != 1]
+    return bool(later) and not any(later)
+
+
+def destinations_of(indices: Tensor, axis: int, rule: IndexRule) -> tuple[Tensor, int]:
+    """What indices along an axis name, as rows of a matrix or −1. Then the width of those rows.
+
+    That is 1 unless `is_same_along_rows`, which leaves so many times fewer keys to sort.
+    """
+    (outer, count, inner), width = around(indices.shape, axis), 1
+    if is_same_along_rows(indices, axis):
+        tensor, shape, strides = view_of(indices)
+        once = View(tensor, shape[: axis + 1], strides[: axis + 1])
+        is_dense = once.strides == contiguous_strides(once.shape)
+        indices, inner, width = tensor._view(once.shape) if is_dense else convert(once), 1, inner
+    return places_of(indices, rule, (outer, count, inner))._view((indices.size,)), width
 
 
 def resolve(indices: Tensor, rule: IndexRule) -> Tensor:

@@ -68,7 +68,9 @@ def _range_of(entry: slice, size: int) -> tuple[int, int, int]:
     try:
         chosen = range(size)[entry]
     except (TypeError, ValueError) as error:
-        raise ArgumentError(f"{entry} is no valid slice: {error}") from None
+        has_tensor = any(isinstance(each, Tensor) for each in (entry.start, entry.stop, entry.step))
+        reason = "for a Tensor n, write int(n), which waits for the device" if has_tensor else error
+        raise ArgumentError(f"{entry} is no valid slice: {reason}") from None
     return chosen.start, len(chosen), chosen.step
 
 

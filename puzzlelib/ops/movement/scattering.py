@@ -110,11 +110,12 @@ def scatter_elements(
         if src.ndim != x.ndim or any(map(operator.gt, indices.shape, src.shape)):
             raise ArgumentError(f"src needs at least the indices' shape {indices.shape}, got {src.shape}")
         src = src[tuple(map(slice, indices.shape))]
-    src = src.reshape(src.size, 1) if isinstance(src, Tensor) else src
-    keys = kernels.places_of(indices, rule, kernels.around(indices.shape, axis))._view((indices.size,))
+    keys, width = kernels.destinations_of(indices, axis, rule)
+    src = src.reshape(keys.size, width) if isinstance(src, Tensor) else src
     corner = tuple(map(slice, wanted))
     part = x if wanted == x.shape else x[corner]
-    y = scatter_into_rows(part.reshape(part.size, 1), keys, src, reduce, include_self).reshape(wanted)
+    rows = part.reshape(part.size // width, width)
+    y = scatter_into_rows(rows, keys, src, reduce, include_self).reshape(wanted)
     return y if wanted == x.shape else write(x.copy(), y, Sliced(corner))
 
 
