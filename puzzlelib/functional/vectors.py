@@ -3,8 +3,6 @@
 import math
 from collections.abc import Sequence
 
-import numpy as np
-
 from ..autograd.precision import at_least_float32, widened
 from ..errors import ArgumentError
 from ..kernels.launch import expect_floats
@@ -14,30 +12,24 @@ from ..opencl.shapes import Axes, broadcast_shapes, resolve_axis
 from ..ops import losses
 from ..ops.movement.joining import tile
 from ..ops.pointwise.arithmetic import maximum
+from ..ops.statistics import norm
 from .arguments import as_axis, as_type, refuse
 
 
 def normalize(
     input: Tensor, p: float = 2.0, dim: int | Sequence[int] = 1, eps: float = 1e-12, out: None = None
 ) -> Tensor:
-    """x / max(‖x‖, eps), with the p-norm along `dim`. `p` is 1 or more, or infinite. `out` is refused."""
+    """x / max(‖x‖, eps), with the p-norm along `dim`. `out` is refused."""
     refuse("use the result", out=out)
     expect_floats(x=input)
-    if not p >= 1:
-        raise ArgumentError(f"p must be at least 1, got {p}")
     input = widened(input)
     return as_type(_unit(at_least_float32(input), p, dim, eps), input.dtype)
 
 
 def _unit(x: Tensor, p: float, axis: Axes, eps: float) -> Tensor:
-    """The limit comes before the root, whose gradient at 0 is infinite."""
     if not eps >= 0:
         raise ArgumentError(f"eps must be 0 or more, got {eps}")
-    if p == math.inf:
-        return x / maximum(abs(x).max(axis, True), eps)
-    powers = x * x if p == 2 else abs(x) if p == 1 else abs(x) ** p
-    total = maximum(powers.sum(axis, True), max(eps**p, float(np.finfo(x.dtype).tiny)))
-    return x / (total.sqrt() if p == 2 else total if p == 1 else total ** (1 / p))
+    return x / maximum(norm(x, p, axis, keepdims=True), eps)
 
 
 def cosine_similarity(x1: Tensor, x2: Tensor, dim: int = 1, eps: float = 1e-8) -> Tensor:

@@ -43,7 +43,7 @@ MISTAKES = {
     "pair for each of the last axes": lambda: F.pad(e((2, 2, 2)), (1,) * 8),
     "a multiple of 4 channels": lambda: F.pixel_shuffle(e((6, 2, 2)), 2),
     "multiples of 2 pixels": lambda: F.pixel_unshuffle(e((1, 4, 3)), 2),
-    "p must be at least 1": lambda: F.normalize(e((2, 3)), 0.5),
+    "eps must be 0 or more": lambda: F.normalize(e((2, 3)), eps=-1),
     "do not broadcast": lambda: F.cosine_similarity(e((2, 3)), e((2, 4))),
     "2 equal parts": lambda: F.glu(e((2, 3))),
     "alpha must be above 0": lambda: F.celu(e(3), 0),
@@ -173,6 +173,17 @@ def test_under_autocast_losses_and_lengths_are_float32_and_attention_is_not():
 def test_lengths_beyond_the_range_of_half():
     x = pz.to_device(np.float16([[3e4, 4e4], [3e-5, 4e-5], [0, 0]]))
     assert_close(F.normalize(x), [[0.6, 0.8], [0.6, 0.8], [0, 0]], 2e-3)
+
+
+@pytest.mark.parametrize("p", [2, 0.5])
+def test_normalize_is_a_norm_a_limit_and_a_division(p):
+    x = np.float32([[3, 4], [0, 0]])
+    lengths = np.linalg.norm(np.float64(x), p, 1, keepdims=True)
+    on_device = pz.to_device(x)
+    with pz.profile() as profile:
+        y = F.normalize(on_device, p)
+    assert_close(y, x / np.maximum(lengths, 1e-12))
+    assert len(profile.launches) == 3
 
 
 def test_empty_tensors_and_integers():
