@@ -120,7 +120,9 @@ def norm(x: Tensor, ord: float = 2, axis: Axes = None, keepdims: bool = False) -
     if p and math.isfinite(p):
         return p_norm(x, axis, keepdims, p)
     sizes = abs(widened(x) if is_float(x.dtype) else x.astype(FLOAT32))
-    return (sizes.max if p > 0 else sizes.min if p < 0 else sizes.sign().sum)(axis, keepdims)
+    if not p:
+        return where(sizes == 0, sizes, 1).sum(axis, keepdims)
+    return (sizes.max if p > 0 else sizes.min)(axis, keepdims)
 
 
 product = ReductionOp(

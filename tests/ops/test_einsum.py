@@ -153,3 +153,9 @@ def test_a_mistake_is_named(any_driver, equation, text):
 def test_the_equation_comes_first(any_driver):
     with pytest.raises(DTypeError, match="an equation first"):
         pz.einsum(pz.empty(2), [0])
+
+
+def test_products_of_small_integers_do_not_wrap_before_their_sum(any_driver):
+    a = pz.to_device(np.uint8([100, 200]))
+    assert_same(pz.einsum("i,i", a, a), np.int64(50_000))
+    assert_same(pz.einsum("i,i,i", a, a, a), np.int64(9_000_000))

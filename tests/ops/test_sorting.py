@@ -165,3 +165,11 @@ def test_running_sums_are_float32_under_autocast(any_driver):
 def test_mistakes_are_named(any_driver, call, error, text):
     with pytest.raises(error, match=text):
         call(leaf(normal(3, 4)))
+
+
+def test_a_search_does_not_round_integers_to_the_floats_beside_them(any_driver):
+    large = pz.to_device(np.int64([0, 1, 2, 3]) + 2**30)
+    assert [int(large.searchsorted(2**30 + 1.5, side)) for side in ("left", "right")] == [2, 2]
+    assert [int(large.searchsorted(number)) for number in (-np.inf, 1e30, np.nan)] == [0, 4, 4]
+    halves = pz.to_device(np.float16([2048, np.inf]))
+    assert_same(pz.to_device([2048, 2049, 70_000]).searchsorted(halves, "right"), np.int64([1, 3]))

@@ -135,3 +135,7 @@ def test_types_under_autocast(any_driver):
 def test_a_mistake_is_named(any_driver, error, text, call):
     with pytest.raises(error, match=text):
         call(pz.empty(A.shape))
+
+
+def test_nan_counts_as_an_element_that_is_not_zero(any_driver):
+    assert float(pz.to_device(np.float32([np.nan, 0, -2])).norm(0)) == 2

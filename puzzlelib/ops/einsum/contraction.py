@@ -8,7 +8,7 @@ from ...autograd.precision import autocast_dtype
 from ...errors import DTypeError
 from ...kernels.movement.axes import as_view
 from ...kernels.pointwise.elementwise import assign
-from ...opencl import Shape, Tensor, View, is_float
+from ...opencl import BOOL, INT64, Shape, Tensor, View, is_float
 from ...opencl.dtypes import NARROW_FLOATS, result_dtype
 from ...opencl.lazy_copies import lazy_copy, view_of
 from ...opencl.symbols import decided
@@ -60,7 +60,7 @@ def einsum(equation: str, *operands: Tensor) -> Tensor:
     A label that the output lacks is summed over, and one that an operand repeats takes its diagonal. `...`
     stands for the axes without a label. Sizes of 1 broadcast. With no `->`, the output has those axes and
     then the labels that occur once, in alphabetical order. Pairs are multiplied in an order that keeps their
-    results small. If all operands are integers, their products are stored before they are summed, to int64.
+    results small. If all operands are integers, a sum gives int64, and its products are all stored first.
     """
     if not isinstance(equation, str):
         raise DTypeError(f"einsum takes an equation first, as in 'ij,jk->ik', got {type(equation).__name__}")
@@ -70,6 +70,8 @@ def einsum(equation: str, *operands: Tensor) -> Tensor:
     plan, sizes = decided(plan_for, parsed, shapes), sizes_of(parsed, shapes)
     if is_float(dtype := result_dtype(x.dtype for x in tensors)):
         tensors = [x if is_float(x.dtype) else x.astype(dtype) for x in tensors]
+    elif dtype != BOOL and plan.products and len(sizes) > len(parsed.output):  # or a sum's terms would wrap
+        tensors = [x if x.dtype == INT64 else x.astype(INT64) for x in tensors]
     terms = dict(enumerate(map(_reduced, tensors, parsed.inputs, plan.terms)))
     for number, product in enumerate(plan.products, len(terms)):
         terms[number] = _multiplied(terms.pop(product.left), terms.pop(product.right), product, sizes)

@@ -1,5 +1,6 @@
 """Sorts, the largest few, and searches."""
 
+import math
 from typing import Any, NamedTuple
 
 from ...autograd import Context
@@ -9,7 +10,7 @@ from ...kernels.movement import searching
 from ...kernels.movement.gather import gather_backward
 from ...kernels.movement.sorting import first_in_order
 from ...kernels.pointwise.elementwise import convert
-from ...opencl import INT64, DType, Number, Operand, Tensor, full, is_float
+from ...opencl import INT64, DType, Number, Operand, Tensor, compute_dtype, full, is_float
 from ...opencl.dtypes import result_dtype
 from ...opencl.shapes import as_integers
 from ..operands import as_operand, as_tensor
@@ -66,7 +67,10 @@ def topk(x: Tensor, k: int, axis: int = -1, largest: bool = True) -> TopK:
 
 
 def _search(x: Tensor, values: Operand, side: str = "left") -> Tensor:
+    after_equals = one_of("side", side, ("left", "right")) == "right"
     if not isinstance(values, Tensor):
+        if not is_float(x.dtype) and abs(values) < 2**63:  # as floats, large integers would be rounded
+            values = math.floor(values) if after_equals else math.ceil(values)
         values = full((), values, _dtype_with(x, values), driver=x.driver)
     if not x.ndim or (x.ndim > 1 and values.shape[:-1] != x.shape[:-1]):
         raise ArgumentError(
@@ -74,8 +78,10 @@ def _search(x: Tensor, values: Operand, side: str = "left") -> Tensor:
             f"got shapes {x.shape} and {values.shape}"
         )
     dtype = result_dtype([x.dtype, values.dtype])
+    if is_float(x.dtype) != is_float(values.dtype):
+        dtype = compute_dtype(dtype)
     x, values = (each if each.dtype == dtype else convert(each, dtype) for each in (x, values))
-    return searching.search_sorted(x, values, one_of("side", side, ("left", "right")) == "right")
+    return searching.search_sorted(x, values, after_equals)
 
 
 def _dtype_with(x: Tensor, number: Number) -> DType:
