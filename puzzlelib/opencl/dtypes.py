@@ -48,7 +48,8 @@ def as_dtype(dtype: DTypeLike) -> DType:
     try:
         resolved = np.dtype(dtype).newbyteorder("=")
     except TypeError:
-        raise DTypeError(f"{dtype!r} is not a dtype") from None
+        advice = ": a shape is one argument, as in zeros((2, 3))" if isinstance(dtype, int) else ""
+        raise DTypeError(f"{dtype!r} is not a dtype{advice}") from None
     if resolved not in C_NAMES:
         supported = ", ".join(map(str, C_NAMES))
         raise DTypeError(f"a Tensor cannot hold {resolved}; convert it with astype to one of {supported}")
