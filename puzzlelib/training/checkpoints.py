@@ -15,7 +15,7 @@ from ..modules import Module
 from ..modules.state import checked_load
 from ..modules.summary import driver_of
 from ..opencl import to_device
-from ..optim.lr_scheduler import schedules_of
+from ..optim.lr_scheduler.base import schedules_of
 from ..optim.swa_utils import averages_of
 from ..storage import container
 from .stepping import Stepper

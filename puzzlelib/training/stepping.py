@@ -21,7 +21,7 @@ from ..opencl.runtime import note_writes
 from ..opencl.transaction import Transaction, on_rollback
 from ..opencl.unwinding import restoring
 from ..optim.fused import FusedOptimizer
-from ..optim.lr_scheduler import schedules_of
+from ..optim.lr_scheduler.base import schedules_of
 from ..optim.optimizer import Optimizer, gradients_of
 from ..ranks import World
 from .backups import Backups
