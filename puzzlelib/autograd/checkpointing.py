@@ -105,7 +105,7 @@ class _Region:
 
     def drop_contexts(self, output: Any) -> None:
         run, records = self.first_run, _records_since(self.start, output)
-        self._outline = _outline_of(records)
+        self._outline = _outline_of(records, run.first_serial)
         read = [each for each in run.versions.items() if each[0] not in run.written]
         for index, record in enumerate(records):
             is_intact = all(storage.version == version for storage, version in record.versions)
@@ -130,7 +130,7 @@ class _Region:
         contexts = [record.ctx for record in records]
         for record in records:
             record.free()  # or each Context would keep all earlier ones, through its Tensors
-        if _outline_of(records) != self._outline:
+        if _outline_of(records, self.first_run.first_serial) != self._outline:
             raise GradientError(
                 f"{self} did other work when backward ran it again. Until then, leave its modules' modes and "
                 "requires_grad as they were, and the variables that it closes over"
@@ -167,11 +167,13 @@ def _records_since(start: int, output: Any) -> list[Record]:
     return sorted(found, key=lambda record: record.sequence)
 
 
-def _outline_of(records: list[Record]) -> list[Any]:
+def _outline_of(records: list[Record], first_serial: int) -> list[Any]:
     """What two runs must have in common."""
     places = {record: (index,) for index, record in enumerate(records)}
 
     def name_of(edge: Edge) -> Any:
+        if type(edge) is Tensor:  # by its memory, since each run may make a leaf of its own
+            return min(edge._storage.serial, first_serial), edge._offset, edge.shape
         return (places.get(edge[0], id(edge[0])), edge[1]) if isinstance(edge, tuple) else id(edge)
 
     return [(each.function.__name__, each.outputs, *map(name_of, each.edges)) for each in records]

@@ -235,3 +235,20 @@ def test_a_backward_hook_runs_once():
     net.register_full_backward_hook(lambda _, dxs, dys: seen.append((dxs[0].get(), dys[0].get())))
     pz.checkpoint(net, leaf(A)).backward(pz.to_device(B))
     assert_close(seen, [(B / np.cosh(A) ** 2, B)])
+
+
+@pytest.mark.parametrize("fresh", [pz.Tensor.detach, lambda x: x.detach() * 1])
+def test_the_function_may_take_the_gradient_of_its_input(fresh):
+    def outcome(call):
+        pz.manual_seed(0)
+        net = nn.Sequential(nn.Linear(4, 4, bias=False), nn.Tanh())
+
+        def slope(x):
+            x = fresh(x)
+            x.requires_grad = True
+            return pz.grad(net(x).sum(), x, create_graph=True)[0]
+
+        call(slope, pz.to_device(A)).backward(pz.to_device(B))
+        return outcome_of(net)
+
+    assert_all_same(outcome(pz.checkpoint), outcome(plain))
