@@ -1,11 +1,7 @@
-"""Reading samples with random numbers of their own, here or in a worker process."""
+"""Reading samples with random numbers of their own."""
 
-import multiprocessing
-import os
 import random
-import signal
 import sys
-import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -21,7 +17,7 @@ class Reader(NamedTuple):
         samples = []
         with _random_state_kept():
             for row in rows:
-                _seed_all(int(np.random.SeedSequence([seed, row]).generate_state(1)[0]))
+                _seed_all(seed, row)
                 try:
                     sample = self.dataset[row]
                     samples.append(self.convert(sample) if self.convert else sample)
@@ -30,13 +26,21 @@ class Reader(NamedTuple):
                     raise
         return samples
 
+    def collated(
+        self, collate: Callable[[list[Any]], Any], seed: int, rows: Sequence[int], samples: list[Any]
+    ) -> Any:
+        with _random_state_kept():
+            _seed_all(seed, len(self.dataset), *rows)  # no sample has that index
+            return collate(samples)
+
 
 def _torch_generator() -> Any:
     """torchvision's transforms draw from it, and forked workers would all draw the same."""
     return getattr(sys.modules.get("torch"), "default_generator", None)
 
 
-def _seed_all(seed: int) -> None:
+def _seed_all(*words: int) -> None:
+    seed = int(np.random.SeedSequence(words).generate_state(1)[0])
     random.seed(seed)
     np.random.seed([seed, 1])  # noqa: NPY002
     if generator := _torch_generator():
@@ -54,27 +58,3 @@ def _random_state_kept() -> Iterator[None]:
         np.random.set_state(states[1])  # noqa: NPY002
         if generator:
             generator.set_state(states[2])
-
-
-_in_this_worker: list[Reader] = []
-
-
-def start_worker(reader: Reader) -> None:
-    # Ctrl-C reaches all processes of the terminal, and the parent may need a batch before it can save.
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    signal.signal(signal.SIGTERM, signal.SIG_DFL)
-    threading.Thread(target=_end_with_parent, daemon=True).start()
-    if torch := sys.modules.get("torch"):
-        torch.set_num_threads(1)  # its pool of threads does not survive a fork
-    _in_this_worker[:] = [reader]
-
-
-def read_in_worker(seed: int, rows: Sequence[int]) -> list[Any]:
-    return _in_this_worker[0].read(seed, rows)
-
-
-def _end_with_parent() -> None:
-    parent = multiprocessing.parent_process()
-    assert parent is not None
-    parent.join()
-    os._exit(1)

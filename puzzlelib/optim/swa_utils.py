@@ -3,6 +3,7 @@
 import copy
 import weakref
 from collections.abc import Callable, Iterable
+from contextlib import nullcontext
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any
@@ -12,22 +13,29 @@ import numpy as np
 from ..errors import ArgumentError, DTypeError
 from ..kernels.updates.averages import average, copy_all
 from ..modules import BatchNorm1d, BatchNorm2d, BatchNorm3d, Module
+from ..modules.inputs import upload
 from ..modules.summary import driver_of, evaluating
 from ..opencl import Tensor, no_grad, zeros
-from ..opencl.dtypes import is_float
+from ..opencl.dtypes import is_float, main_float
+from ..ops.public import where
+from .gating import gated
 
 __all__ = ["AveragedModel", "get_ema_multi_avg_fn", "update_bn"]
 
 Averaging = Callable[[list[Tensor], list[Tensor], Tensor], object]
 
-# Each living average, with the net that it was made of.
-_sources: "weakref.WeakKeyDictionary[AveragedModel, weakref.ref[Module]]" = weakref.WeakKeyDictionary()
+# Each living average, with the Parameters that it was made of. A net and its compiled twin have the same.
+_sources: "weakref.WeakKeyDictionary[AveragedModel, list[weakref.ref[Tensor]]]" = weakref.WeakKeyDictionary()
 
 
 def averages_of(net: Module) -> list["AveragedModel"]:
-    """Of it or its parts, in the order in which they were made."""
-    parts = set(net.modules())
-    return [each for each, source in list(_sources.items()) if source() in parts]
+    """Of it, of a part of it, or of a module that holds it, in the order in which they were made."""
+    own, found = set(map(id, net.parameters())), []
+    for each, references in list(_sources.items()):
+        source = {id(parameter) for reference in references if (parameter := reference()) is not None}
+        if source and own and (source <= own or own <= source):
+            found.append(each)
+    return found
 
 
 @dataclass(frozen=True)
@@ -66,7 +74,7 @@ class AveragedModel(Module):
         self.module.zero_grad()
         self.register_buffer("n_averaged", zeros((), np.int64, driver=driver_of(model)))
         self.multi_avg_fn, self.use_buffers = multi_avg_fn or _RunningAverage(None), use_buffers
-        _sources[self] = weakref.ref(model)
+        _sources[self] = [weakref.ref(each) for each in model.parameters()]
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         return self.module(*args, **kwargs)
@@ -81,13 +89,17 @@ class AveragedModel(Module):
                 f"this average is of a {type(self.module).__name__} with other weights or buffers than the "
                 f"{type(model).__name__} that it was given"
             )
-        with no_grad():
-            if isinstance(self.multi_avg_fn, _RunningAverage) or self.n_averaged.item():
-                self.multi_avg_fn(averages, newest, self.n_averaged)
+        is_ours = isinstance(self.multi_avg_fn, _RunningAverage)
+        with no_grad(), gated() if is_ours else nullcontext() as is_wanted:
+            count = self.n_averaged
+            if is_wanted is not None:
+                count = where(is_wanted := is_wanted.to(count.driver), count, -1)
+            if is_ours or count.item():
+                self.multi_avg_fn(averages, newest, count)
             else:
-                copy_all(averages, newest)
-            copy_all(own_rest, rest)
-            self.n_averaged += 1
+                copy_all(averages, newest, count)
+            copy_all(own_rest, rest, count)
+            self.n_averaged += 1 if is_wanted is None else is_wanted
 
     def _parts_of(self, net: Module) -> tuple[list[Tensor], list[Tensor]]:
         """Those that are averaged, and those that are copied."""
@@ -101,13 +113,19 @@ class AveragedModel(Module):
 def update_bn(loader: Iterable[Any], model: Module) -> None:
     """Measure the batch norms' running statistics anew, as the means over the batches of `loader`.
 
-    A batch is the input, or a tuple that begins with it.
+    A batch is the input, or a tuple that begins with it or with a tuple of inputs. Arrays are converted as
+    by a Trainer.
     """
     _expect_module(model)
     kinds = BatchNorm1d | BatchNorm2d | BatchNorm3d
     momenta = {each: each.momentum for each in model.modules() if isinstance(each, kinds)}
     if not momenta:
         return
+    floats, number = main_float([each.dtype for each in model.parameters() if is_float(each.dtype)]), None
+
+    def placed(x: Any) -> Any:
+        return upload(x, driver_of(model), floats, pixels=True) if hasattr(x, "__array__") else x
+
     with evaluating(model):
         model.train()
         try:
@@ -116,10 +134,15 @@ def update_bn(loader: Iterable[Any], model: Module) -> None:
                     norm.momentum = 1 / (number + 1)
                     if number == 0 and norm.num_batches_tracked is not None:
                         norm.num_batches_tracked.fill(0)
-                model(batch[0] if isinstance(batch, tuple | list) else batch)
+                inputs = batch[0] if isinstance(batch, tuple | list) else batch
+                model(*(placed(x) for x in (inputs if isinstance(inputs, tuple) else [inputs])))
         finally:
             for norm, momentum in momenta.items():
                 norm.momentum = momentum
+    if number is None:
+        raise ArgumentError(
+            "the loader gave no batch. An iterator, such as `batches` returns, serves only once"
+        )
 
 
 def _expect_module(model: Any) -> None:

@@ -19,12 +19,12 @@ from ..kernels.pointwise.random import next_stream, upcoming_stream
 from ..modules import Module
 from ..modules.summary import turn_of
 from ..opencl.recording import intercepting
+from ..optim.gating import CheckingFirst
 from . import checkpoints
 from .batches import Arrays, Piece, updates_of
 from .best_epoch import BestEpoch
 from .evaluation import evaluate, share_buffers
 from .feeding import for_each_update
-from .loss_watch import CheckingFirst
 from .meter import Epoch, meter_for
 from .stepping import Stepper
 from .stopping import Stop, leave, listening
@@ -197,7 +197,7 @@ class Run:
                 )
                 position.samples += samples
                 if settings.on_step:
-                    with intercepting(CheckingFirst(stepper.check_losses)):
+                    with intercepting(CheckingFirst(stepper.check_losses, stepper.watch.is_sound)):
                         settings.on_step()
                 if bar.update(samples) and (metrics := meter.peek()):
                     bar.set_postfix_str(metrics._text(digits=3), refresh=False)

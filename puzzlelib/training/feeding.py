@@ -3,16 +3,17 @@
 import copy
 import functools
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing, nullcontext
 from typing import Any
-
-import numpy as np
 
 from ..autograd.nested import WithFeatures, map_tensors
 from ..data.dataset import AHEAD
-from ..opencl import Driver, Tensor, to_device
-from ..opencl.dtypes import C_NAMES, FLOAT32, INT16, INT64, UINT8, DType, is_float
-from ..opencl.host_arrays import HostArray
+from ..data.per_sample import PerSample
+from ..errors import DTypeError
+from ..modules.inputs import upload
+from ..opencl import Driver, Tensor
+from ..opencl.dtypes import DType
 from .batches import Indices, Piece, Update
 
 
@@ -23,7 +24,18 @@ def for_each_update(
     work: Callable[[int, list[Piece]], bool],
 ) -> None:
     """Call `work(samples, pieces)` until it returns False. The next inputs are uploaded while it computes."""
+    if isinstance(data, PerSample):
+        data.close()  # a worker has the data set as it was when it started
+    with closing(data) if isinstance(data, PerSample) else nullcontext():
+        _feed(data, updates, placement, work)
 
+
+def _feed(
+    data: Any,
+    updates: list[Update],
+    placement: tuple[Driver, DType],
+    work: Callable[[int, list[Piece]], bool],
+) -> None:
     def sent(x: Any) -> Any:
         if isinstance(x, tuple):
             return tuple(map(sent, x))
@@ -38,7 +50,7 @@ def for_each_update(
         if hasattr(data, "prefetch"):
             for ahead in itertools.islice(announced, next(counts)):
                 data.prefetch(ahead)
-        x, targets = data[indices]
+        x, targets = _checked(data[indices])
         # A Dataset may fill the same arrays or Tensors for each batch. Further pieces wait on the host.
         return Piece(len(indices), x if is_alone else _copied(x), _copied(targets))
 
@@ -55,23 +67,16 @@ def for_each_update(
         work(*ready)
 
 
+def _checked(batch: Any) -> Any:
+    if isinstance(batch, Mapping) or (isinstance(batch, Sequence) and len(batch) != 2):
+        got = type(batch).__name__ + f" of {len(batch)}" * isinstance(batch, Sequence)
+        raise DTypeError(f"a data set must give (inputs, targets), got a {got}. Either may be a tuple")
+    return batch
+
+
 def _copied(value: Any) -> Any:
     if isinstance(value, tuple):
         return tuple(map(_copied, value))
     return (
         map_tensors(Tensor.copy, value) if isinstance(value, Tensor | WithFeatures) else copy.deepcopy(value)
     )
-
-
-def upload(value: Any, driver: Driver, floats: DType = FLOAT32, *, pixels: bool = False) -> Any:
-    """A host array as the net wants it: floats in its own type, and with `pixels`, bytes as floats too."""
-    if isinstance(value, WithFeatures):
-        return value.replace_feature(upload(value.features, driver, floats))
-    if isinstance(value, Tensor):
-        converted = value.dtype != floats and (is_float(value.dtype) or (pixels and value.dtype == UINT8))
-        return value.astype(floats) if converted else value
-    array = value if type(value) is HostArray else np.asarray(value)
-    if is_float(array.dtype) or (pixels and array.dtype == UINT8):
-        return to_device(array, floats, driver=driver)
-    widened = array.dtype.kind in "iu" and (array.dtype not in C_NAMES or array.dtype == INT16)
-    return to_device(array, INT64 if widened else None, driver=driver)

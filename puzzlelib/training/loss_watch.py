@@ -6,7 +6,7 @@ later, and then takes back all else that those steps did.
 
 import functools
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,9 +14,7 @@ import numpy as np
 from ..kernels.losses.metrics import LabelCounts, judge_loss
 from ..kernels.pointwise.random import Stream
 from ..opencl import FLOAT64, Driver, Tensor, to_device
-from ..opencl.intercept import NONE, Interceptor
 from ..opencl.readings import Reading
-from ..opencl.recording import setting, state
 from ..opencl.trace import after_last_use
 from ..opencl.transaction import Transaction
 from ..ops.public import minimum, where
@@ -86,6 +84,10 @@ class LossWatch:
         loss = to_device(loss.reshape(()), np.float32, driver=gate.driver)
         return judge_loss(loss, labelled, weight, self.streak, gate, self._patience)
 
+    def is_sound(self) -> Tensor:
+        """Whether no step so far will be taken back, as a bool on the device."""
+        return self.streak < self._patience
+
     def send(self, verdict: Tensor) -> None:
         """To the host, as `latest_verdict`."""
         after_last_use(verdict, self._start_reading)
@@ -122,21 +124,6 @@ class LossWatch:
     def _is_far_ahead(self) -> bool:
         count = len(self.steps)
         return count > _FEWEST_AHEAD and (count > _MOST_AHEAD or count * self.steps[-1].nbytes > _MOST_BYTES)
-
-
-class CheckingFirst(Interceptor):
-    """For a user's callback, whose work on the device no gate would stop. A schedule has none."""
-
-    def __init__(self, check: Callable[[], object]) -> None:
-        self._check = check
-
-    def write(self, tensors: Sequence[Any]) -> None:
-        state.interceptors = state.interceptors.without(self)
-        with setting(interceptors=NONE, layers=(), backward=False, autocast=None):
-            self._check()
-
-    def read(self, tensor: Any) -> None:
-        self.write(())
 
 
 def _fewest(counts: Sequence[Tensor | None], driver: Driver) -> Tensor | None:

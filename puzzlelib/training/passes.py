@@ -10,13 +10,13 @@ from ..compiler.snapshot import USERS_CODE
 from ..costs import WeightedSum
 from ..errors import DTypeError
 from ..modules import Module
+from ..modules.inputs import upload
 from ..modules.summary import driver_of, evaluating, turn_of
 from ..opencl import Driver, Tensor, no_grad
 from ..opencl.dtypes import FLOAT16, FLOAT32, DType, is_float, main_float
 from ..opencl.recording import state
 from .advice import Advisor
 from .batches import Piece, as_arrays, as_tuple, is_sparse
-from .feeding import upload
 from .meter import Meter, SumMeter
 
 Placement: TypeAlias = tuple[Driver, DType]

@@ -1,7 +1,9 @@
 import multiprocessing
+import multiprocessing.connection
 import os
 import random
 import signal
+import threading
 import time
 from pathlib import Path
 
@@ -128,6 +130,103 @@ def test_a_worker_that_is_ended_is_replaced_but_not_for_ever():
     with pytest.raises(WorkerError, match=r"ended twice while it read the samples \[0, 1\]"):
         data[[0, 1]]
     assert data[[0]] != [first]
+
+
+def test_a_worker_that_is_ended_while_it_answers_is_replaced(tmp_path):
+    """As when a cluster sends SIGTERM to all."""
+
+    def cut_short(connection, message):
+        os.write(connection.fileno(), b"\0\1\0\0 and no more")
+        os._exit(1)
+
+    def make(index):
+        if not (tmp_path / "once").exists():
+            (tmp_path / "once").touch()
+            multiprocessing.connection.Connection._send_bytes = cut_short  # in this worker alone
+        return index
+
+    assert PerSample(Made(make), num_workers=1)[[3]].tolist() == [3]
+
+
+def test_ctrl_c_ends_a_worker_that_is_stuck():
+    def make(index):
+        has_begun.wait(60)
+        os.kill(os.getppid(), signal.SIGUSR1)
+        time.sleep(60)
+
+    others, has_begun = set(multiprocessing.active_children()), multiprocessing.Event()
+    data, before = (
+        PerSample(Made(make), num_workers=1),
+        signal.signal(signal.SIGUSR1, signal.default_int_handler),
+    )
+    try:
+        data.prefetch([0])
+        threading.Timer(0.1, has_begun.set).start()
+        with pytest.raises(KeyboardInterrupt):
+            data[[0]]
+    finally:
+        signal.signal(signal.SIGUSR1, before)
+    assert set(multiprocessing.active_children()) <= others
+
+
+class Unpicklable(Exception):
+    def __init__(self, path, reason):
+        super().__init__(f"{path} is {reason}")
+
+
+def test_an_error_that_cannot_be_sent_keeps_its_text():
+    def make(index):
+        raise EOFError("cut short") if index else Unpicklable("cat.png", "empty")
+
+    data = PerSample(Made(make), num_workers=1)
+    with pytest.raises(WorkerError, match=r"(?s)in make.*Unpicklable: cat\.png is empty.*in sample 0"):
+        data[[0]]
+    with pytest.raises(EOFError, match="cut short") as caught:
+        data[[1]]
+    assert "in make" in str(caught.value.__cause__)
+
+
+def linear_trainer():
+    net = nn.Linear(6, 3)
+    return pz.Trainer(net, costs.CrossEntropyLoss(), optim.SGD(net.parameters(), 0.1))
+
+
+def test_no_worker_outlives_a_pass_or_keeps_an_old_data_set(any_driver):
+    others, trainer, dataset = set(multiprocessing.active_children()), linear_trainer(), Made(noisy)
+    data = PerSample(dataset, num_workers=1)
+    trainer.fit(data, batch_size=5, progress=False)
+    assert set(multiprocessing.active_children()) <= others
+    data[[0]]
+    dataset.make = lambda index: (np.ones(6), 0)
+    assert trainer.evaluate(data, batch_size=5) == trainer.evaluate(PerSample(dataset), batch_size=5)
+    with pytest.raises(ZeroDivisionError):
+        trainer.fit(data, batch_size=5, progress=False, on_step=lambda: 1 / 0)
+    for _ in data.batches(5):
+        break
+    PerSample(dataset, num_workers=1)[[0]]
+    assert set(multiprocessing.active_children()) <= others
+
+
+def test_two_epochs_side_by_side_have_their_own_random_numbers():
+    data = PerSample(Made(noisy))
+    views = [np.stack([a, b]) for (a, _), (b, _) in zip(data.batches(5), data.batches(5), strict=True)]
+    assert np.unique(np.concatenate(views, 1)).size == 2 * 23 * 6
+
+
+def test_the_random_numbers_of_a_collate_fn_repeat_too():
+    def epoch():
+        pz.manual_seed(0)
+        data = PerSample(Made(lambda _: random.random()), collate_fn=lambda own: [*own, random.random()])
+        return list(data.batches(1))
+
+    assert epoch() == epoch()
+    assert np.unique(epoch()).size == 2 * 23
+
+
+@pytest.mark.parametrize("sample", [{"x": np.ones(6), "y": 0}, (np.ones(6), 0, 0)])
+def test_the_trainer_says_what_a_batch_must_be(any_driver, sample):
+    with pytest.raises(DTypeError, match=r"must give \(inputs, targets\), got a (dict|tuple of 3)"):
+        linear_trainer().fit(PerSample(Made(lambda _: sample)), progress=False)
 
 
 SPAWNED = """

@@ -4,7 +4,7 @@ import pytest
 import puzzlelib as pz
 from puzzlelib import modules as nn
 from puzzlelib.errors import ArgumentError
-from puzzlelib.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
+from puzzlelib.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn, update_bn
 from tests.autograd.oracle import assert_close, normal
 
 
@@ -51,3 +51,13 @@ def test_bad_arguments(any_driver):
     assert average.n_averaged.item() == 0
     with pytest.raises(ArgumentError, match="decay is a number from 0 to 1"):
         get_ema_multi_avg_fn(2)
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.float64])
+def test_update_bn_takes_batches_as_a_trainer_does_and_refuses_none(any_driver, dtype):
+    norm, x = nn.BatchNorm1d(3), np.arange(12, dtype=dtype).reshape(4, 3)
+    loader = iter([((x,), "unused"), x + 2])
+    update_bn(loader, norm)
+    assert_close(norm.running_mean, x.mean(0) + 1)
+    with pytest.raises(ArgumentError, match="gave no batch"):
+        update_bn(loader, norm)

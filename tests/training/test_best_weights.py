@@ -90,3 +90,24 @@ def test_an_average_survives_a_resume_and_is_not_lost_unnoticed(any_driver, tmp_
     assert run(3, resume=tmp_path / "run") == run(3)
     with pytest.raises(ArgumentError, match="has 1 AveragedModel of the net, and this run has 0"):
         stateful()[1](resume=tmp_path / "run")
+
+
+@pytest.mark.parametrize("is_compiled", ["average", "trainer"])
+def test_a_checkpoint_has_the_average_of_a_compiled_twin_but_not_of_a_relative(
+    any_driver, tmp_path, is_compiled
+):
+    def counts(epochs):
+        net = nn.Sequential(nn.Linear(1, 1, bias=False), nn.Linear(1, 1, bias=False))
+        own, trained = (pz.compile(net) if is_compiled == each else net for each in ("average", "trainer"))
+        relative = nn.Sequential(net[0], nn.Linear(1, 1, bias=False))
+        averages = {AveragedModel(each): each for each in (own, relative)}
+        pz.Trainer(trained, costs.L1Loss(), optim.SGD(net.parameters(), 1)).fit(
+            (ONES, ONES),
+            epochs=epochs,
+            on_step=lambda: [each.update_parameters(source) for each, source in averages.items()],
+            checkpoint=tmp_path / "run",
+            resume=True,
+        )
+        return [each.n_averaged.item() for each in averages]
+
+    assert (counts(2), counts(3)) == ([2, 2], [3, 1])

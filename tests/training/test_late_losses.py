@@ -1,6 +1,7 @@
 """`fit` never waits for a loss. It learns late of a bad one, and ends as if it had stopped there."""
 
 import threading
+from contextlib import suppress
 
 import numpy as np
 import pyopencl as cl
@@ -14,6 +15,7 @@ from puzzlelib.kernels.pointwise.random import upcoming_stream
 from puzzlelib.opencl import driver as driver_module
 from puzzlelib.opencl.readings import Reading
 from puzzlelib.opencl.stream import Transfer
+from puzzlelib.optim.swa_utils import AveragedModel
 from puzzlelib.training import checkpoints
 from tests.autograd.oracle import assert_close, normal
 from tests.training.runs import stateful
@@ -92,6 +94,25 @@ def test_a_bad_loss_undoes_its_step_and_the_later_ones(any_driver, monkeypatch, 
     assert len(steps) == (min(good + 8, 20) if is_late else good)
     assert state_of(trainer) == expected
     assert np.isfinite(trainer.fit((X, LABELS), **SETTINGS)[0].train_loss)
+
+
+@pytest.mark.parametrize(("precision", "taken"), [("fp32", 3), ("fp16", 12)])
+def test_an_average_waits_for_no_loss_and_takes_no_step_that_is_undone(
+    any_driver, monkeypatch, precision, taken
+):
+    def run(x):
+        trainer, steps = stateful(precision=precision)[0], []
+        average = AveragedModel(trainer.net)
+        with suppress(NonFiniteError):
+            on_step = lambda: steps.append(average.update_parameters(trainer.net))  # noqa: E731
+            trainer.fit((x, LABELS[: len(x)]), on_step=on_step, **SETTINGS)
+        assert average.n_averaged.item() == taken
+        return len(steps), flat(average.state_dict())
+
+    monkeypatch.setattr(Transfer, "is_done", False)
+    x = X.copy()
+    x[15 : 5 * taken + 5] = np.inf
+    assert run(x) == (taken + 8, run(x[: 5 * taken])[1])
 
 
 def test_in_half_the_tenth_bad_loss_in_a_row_stops_it(any_driver, monkeypatch):
