@@ -65,7 +65,7 @@ class ReplayError(PuzzleError, RuntimeError):
 
 
 class WorkerError(PuzzleError, RuntimeError):
-    """A process that reads samples has ended without an answer."""
+    """A process that reads samples has ended, or failed with an error that it cannot send."""
 
 
 class FormatError(PuzzleError, ValueError):

@@ -19,6 +19,7 @@ from ..dispatch.trial import Trial
 from ..kernels.pointwise.random import keeping_streams
 from ..kernels.sparse.rulebook import Rulebook
 from ..modules import Module
+from ..modules.inputs import upload
 from ..modules.summary import driver_of
 from ..opencl import FLOAT32, Driver, DType, Tensor, ones
 from ..opencl.intercept import Interceptor
@@ -26,7 +27,6 @@ from ..opencl.lazy_copies import view_of
 from ..opencl.recording import intercepting
 from ..opencl.tuning import Choice, Tunable
 from ..opencl.views import View, tensor_of
-from ..training.feeding import upload
 from .channels_last import with_channels_last
 
 _MADE_OF_PRODUCTS = "modulated_deform_conv2d", "modulated_deform_conv2d_backward"  # which are observed too

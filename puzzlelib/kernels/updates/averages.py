@@ -13,7 +13,10 @@ _PAIRS = MultiTensor("updates/averages.cl", own=2)
 
 
 def average(averages: Sequence[Tensor], newest: Sequence[Tensor], count: Tensor, share: float | None) -> None:
-    """Take `newest` into averages of `count` values, an int64, with `share` or else with an equal share."""
+    """Take `newest` into averages of `count` values, an int64, with `share` or else with an equal share.
+
+    A negative `count` leaves them as they are.
+    """
     launches = []
     for batch in _batches(averages, newest):
         weight = pack_number(-1 if share is None else share, compute_dtype(batch.like.dtype))
@@ -21,8 +24,14 @@ def average(averages: Sequence[Tensor], newest: Sequence[Tensor], count: Tensor,
     launch_in_bulk(launches)
 
 
-def copy_all(targets: Sequence[Tensor], sources: Sequence[Tensor]) -> None:
-    launch_in_bulk([each.launch("copy_partners", writes=each.tensors) for each in _batches(targets, sources)])
+def copy_all(targets: Sequence[Tensor], sources: Sequence[Tensor], count: Tensor) -> None:
+    """Unless `count`, an int64, is negative."""
+    launch_in_bulk(
+        [
+            batch.launch("copy_partners", count.to(batch.like.driver), writes=batch.tensors)
+            for batch in _batches(targets, sources)
+        ]
+    )
 
 
 def _batches(own: Sequence[Tensor], partners: Sequence[Tensor]) -> list[Batch]:

@@ -24,15 +24,17 @@ def _run_average(*tensors: Tensor, count: Tensor, share: float | None) -> Any:
 
 
 def _average(*arrays: Host, count: Host, share: float | None) -> Any:
+    if count < 0:
+        return arrays[::2]
     weight = 1 / (count + 1) if share is None or count == 0 else share
     return tuple(
         (1 - weight) * old + weight * new for old, new in zip(arrays[::2], arrays[1::2], strict=True)
     )
 
 
-def _run_copy(*tensors: Tensor) -> Any:
+def _run_copy(*tensors: Tensor, count: Tensor) -> Any:
     copies = [each._new() for each in tensors]
-    copy_all(copies, tensors)
+    copy_all(copies, tensors, count)
     return copies
 
 
@@ -41,7 +43,7 @@ CHECKS = [
         "average_weights",
         _run_average,
         _average,
-        samples=[_after(3, _ODD, None), _after(3, _CROWD, 0.1), _after(0, _ODD, 0.1)],
+        samples=[_after(3, _ODD, None), _after(3, _CROWD, 0.1), _after(0, _ODD, 0.1), _after(-1, _ODD, 0.1)],
         scaled=lambda n: _after(3, layer_sizes(n), 0.1),
         bad=[
             Bad(
@@ -53,9 +55,9 @@ CHECKS = [
     Check(
         "copy_weights",
         _run_copy,
-        lambda *arrays: arrays,
-        samples=[Case(*map(normal, _ODD))],
-        scaled=lambda n: Case(*map(normal, layer_sizes(n))),
+        lambda *arrays, count: arrays,
+        samples=[Case(*map(normal, _ODD), count=given(0, INT64))],
+        scaled=lambda n: Case(*map(normal, layer_sizes(n)), count=given(0, INT64)),
         dtypes=(FLOAT32, INT64),
     ),
 ]
