@@ -7,14 +7,17 @@ import puzzlelib as pz
 from puzzlelib import kernels
 from puzzlelib import modules as nn
 from puzzlelib.checks import all_checks
-from puzzlelib.checks.dry_run import dry_run, gpu_target
+from puzzlelib.checks.dry_run import DryDriver, dry_run, gpu_target
+from puzzlelib.checks.record import uniform
 from puzzlelib.checks.records.deform import passes as deform
 from puzzlelib.checks.verify import verify
 from puzzlelib.errors import ArgumentError
-from puzzlelib.opencl.dtypes import FLOAT32
+from puzzlelib.opencl.dtypes import BFLOAT16, FLOAT16, FLOAT32, FLOAT64
 from tests.autograd.oracle import assert_close, assert_same, differences, normal
+from tests.kernels.test_many_compute_units import Meter
 
 X = normal(2, 19, 4, 5)
+FORWARD, BACKWARD = (all_checks()[f"modulated_deform_conv2d{each}"] for each in ("", "_backward"))
 
 
 def test_the_reference_has_the_gradients_of_its_own_output():
@@ -72,6 +75,89 @@ def test_chunks(driver, monkeypatch, name, memory):
     check = all_checks()[name]
     for case in check.samples[:2]:
         verify(check, case, FLOAT32, driver)
+
+
+def anywhere(*shape):
+    return uniform(*shape, low=-6, high=6)
+
+
+# Each with the bytes of its workspaces, which its image's copies exceed.
+TOO_LARGE = {
+    "slices of a group": (deform.Layer((2, 19, 4, 5), (7, 19, 3, 3)), 1024),
+    "whole groups": (deform.Layer((2, 12, 7, 6), (12, 2, 2, 1), 2, (2, 0, 1, 6), offsets=anywhere), 1024),
+    "single channels": (deform.Layer((2, 6, 7, 6), (4, 3, 1, 2), 3, (3, 1, 2, 2), has_mask=False), 1024),
+    "bands of pixels": (deform.Layer((2, 2, 11, 13), (3, 2, 1, 2), 1, (4, 0, 1, 1), offsets=anywhere), 256),
+}
+
+
+def limit_workspaces(monkeypatch, driver, size):
+    monkeypatch.setattr(driver.runtime, "target", driver.runtime.target._replace(memory_bytes=8 * size))
+
+
+@pytest.mark.parametrize(
+    ("name", "dtype"),
+    [
+        *(
+            pytest.param(name, FLOAT32, marks=pytest.mark.full)
+            for name in ("whole groups", "single channels")
+        ),
+        pytest.param("bands of pixels", FLOAT16, marks=pytest.mark.full),
+        *(
+            pytest.param(name, dtype, marks=pytest.mark.sweep)
+            for name, dtypes in {
+                "slices of a group": (FLOAT32, FLOAT16, BFLOAT16, FLOAT64),
+                "whole groups": (FLOAT16,),
+                "single channels": (FLOAT16,),
+                "bands of pixels": (FLOAT32,),
+            }.items()
+            for dtype in dtypes
+        ),
+    ],
+    ids=str,
+)
+def test_images_that_are_too_large_to_copy(driver, monkeypatch, name, dtype):
+    layer, size = TOO_LARGE[name]
+    limit_workspaces(monkeypatch, driver, size)
+    for check, case in (FORWARD, layer.forward()), (BACKWARD, layer.backward()):
+        launches = dry_run(check, case, dtype, driver.runtime.target)
+        assert any("#define IN_PLACE 1" in each.kernel.source for each in launches)
+        assert verify(check, case, dtype, driver) <= 1
+
+
+@pytest.mark.full
+def test_small_shares_of_a_half_gradient_are_not_lost_between_chunks(any_driver, monkeypatch):
+    """All points fall on the last pixel, one in each chunk. Half has no 2049."""
+    limit_workspaces(monkeypatch, any_driver, 128)
+    dy, offset = np.ones((1, 1, 1, 41), np.float16), np.zeros((1, 2, 1, 41), np.float16)
+    dy.flat[0], offset[0, 1] = 2048, np.arange(40, -1, -1)
+    dy, offset, weight = map(pz.to_device, (dy, offset, np.ones((1, 1, 1, 1), np.float16)))
+    dx, *_ = kernels.modulated_deform_conv2d_backward(
+        dy, dy, offset, None, weight, wanted=[True] + [False] * 4
+    )
+    assert dx.get().ravel().tolist() == [0] * 40 + [2088]
+
+
+def huge(x, weight, dtype, stride, offset_groups=1, groups=1):
+    return pytest.param(
+        deform.Layer(x, weight, offset_groups, (stride, 1, 1, groups)), dtype, id=f"{x}-{dtype}"
+    )
+
+
+@pytest.mark.parametrize(
+    ("layer", "dtype"),
+    [  # The strides only save chunks, which take time to plan.
+        huge((1, 256, 512, 512), (64, 256, 3, 3), FLOAT32, 12),
+        huge((2, 96, 700, 700), (96, 4, 3, 3), FLOAT16, 16, offset_groups=2, groups=24),
+        huge((1, 3, 16384, 16384), (8, 3, 3, 3), FLOAT32, 100),
+        huge((1, 1, 8192, 8192), (8, 1, 3, 3), FLOAT16, 50),
+    ],
+)
+@pytest.mark.parametrize("schedule", ["cpu", "gpu"])
+def test_the_workspace_does_not_grow_with_the_image(schedule, layer, dtype):
+    target = gpu_target("other", 8)._replace(schedule=schedule, memory_bytes=4 << 30)
+    for check, case in (FORWARD, layer.forward()), (BACKWARD, layer.backward()):
+        tensors = DryDriver(target, dry=(meter := Meter())).run(check, case, dtype)
+        assert meter.peak - sum(each.nbytes for each in tensors) < 64e6
 
 
 def test_gradients_that_are_not_wanted_cost_nothing(any_driver):

@@ -1,6 +1,7 @@
 // Where the taps of a deformable window fall, and the gradients of that. A sample is the channels of one
 // segment under one tap, and samples are numbered [group][image][position][tap][segment]. The image that
-// they read is [group][image][pixel][segment], in rows of one segment's channels.
+// they read is [group][image][pixel][segment], in rows of one segment's channels. Of one that is read in
+// place, a row is the element where those channels begin.
 
 #include "cores/tasks.cl"
 
@@ -14,6 +15,7 @@ typedef struct {
     Divisor segments, taps, positions, images;  // of the chunk; the segments are those of a group
     Divisor output_width, kernel_width, sharing;  // so many segments share their offsets
     Axis y, x;
+    int image_step, pixel_step, segment_step, first_row;  // in rows of the image
 } Chunk;
 
 typedef struct {
@@ -48,13 +50,14 @@ INLINE Point point_at(const Chunk *c, const __global T *offsets, const __global 
 #define POINT_AT(plane) \
     point_at(&c, offsets + offsets_offset, masks ? masks + masks_offset : 0, plane, tap, position)
 
-// Each sample's four rows of the image, or -1, and their weights.
+// Each sample's four rows of the image, counted from `first_row`, or -1, and their weights.
 KERNEL find_corners(TENSOR(T, offsets), TENSOR(T, masks), TENSOR(int, rows), TENSOR(real, weights),
                     const Chunk c) {
     EACH_TASK(sample, c.tasks) {
         int rest = sample;
         const int segment = divmod(&rest, c.segments), tap = divmod(&rest, c.taps);
-        const int position = divmod(&rest, c.positions), first_pixel = rest * c.y.size * c.x.size;
+        const int position = divmod(&rest, c.positions);
+        const int origin = rest * c.image_step + segment * c.segment_step - c.first_row;
         const int image = divmod(&rest, c.images);
         const int offset_group = quotient(rest * c.segments.value + segment, c.sharing);
         const Point p = POINT_AT((image * c.offset_groups + offset_group) * c.taps.value + tap);
@@ -62,8 +65,7 @@ KERNEL find_corners(TENSOR(T, offsets), TENSOR(T, masks), TENSOR(int, rows), TEN
             const int y = p.row + corner / 2, x = p.column + corner % 2;
             const bool exists = p.is_inside && (uint)y < c.y.size && (uint)x < c.x.size;
             const real weight = (corner / 2 ? p.down : 1 - p.down) * (corner % 2 ? p.right : 1 - p.right);
-            rows[rows_offset + 4 * sample + corner] =
-                exists ? (first_pixel + y * c.x.size + x) * c.segments.value + segment : -1;
+            rows[rows_offset + 4 * sample + corner] = exists ? origin + (y * c.x.size + x) * c.pixel_step : -1;
             weights[weights_offset + 4 * sample + corner] = exists ? weight * p.mask : 0;
         }
     }

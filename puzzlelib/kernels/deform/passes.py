@@ -1,4 +1,7 @@
-"""Both passes. Inside, the channels are last, so that they share each sample's corners and weights."""
+"""Both passes. Inside, the channels are last, so that they share each sample's corners and weights.
+
+An image whose copies would not fit their workspace is read in place, and slices.py gives its gradient.
+"""
 
 import math
 from collections.abc import Sequence
@@ -11,11 +14,12 @@ from ..cores.segments import scatter_sum
 from ..gemm import Destination, Product, dense, gemm, matmul
 from ..gemm.epilogue import Epilogue
 from ..launch import expect_floats, expect_shape, planned, unrecorded
-from ..launch.workspaces import Span
+from ..launch.workspaces import Span, deformable_image_bytes
 from ..pointwise.elementwise import assign, convert
 from ..reducing.reductions import total
 from ..spatial.windows import Sizes, hashable
 from .chunks import Chunk, Deformation, sample_dtype
+from .slices import sum_in_slices
 
 
 @unrecorded
@@ -36,12 +40,18 @@ def modulated_deform_conv2d(
     `mask` has half as many channels, or is None. A point that is not strictly between −1 and the image's size
     gives 0 and has no gradient, and so does one that is NaN.
     """
-    how = _checked(x, offset, mask, weight, (stride, padding, dilation), groups)
+    how = deformation_of(x, offset, mask, weight, (stride, padding, dilation), groups)
     expect_floats(x=x, bias=bias)
     expect_shape("bias", bias, weight.shape[:1])
+    return forward_pass(how, x, offset, mask, weight, bias)
+
+
+def forward_pass(
+    how: Deformation, x: Tensor, offset: Tensor, mask: Tensor | None, weight: Tensor, bias: Tensor | None
+) -> Tensor:
     y, filters = x._new(how.conv.output_shape), _taps_first(how, weight)
     for images, runs in how.cut(x):
-        image = convert(_channels_last(how, x, images), filters.dtype)
+        image = _to_sample(how, x, images)
         for positions in runs:
             chunk, part = Chunk(how, images, positions, offset, mask), _part(how, y, images, positions)
             _multiply_into(part, filters, chunk.samples(image), bias)
@@ -88,18 +98,32 @@ def modulated_deform_conv2d_backward(
     wanted: Sequence[bool] = (True,) * 5,
 ) -> tuple[Tensor | None, ...]:
     """The gradients of x, offset, mask, weight and bias, or None for those not `wanted`."""
-    how = _checked(x, offset, mask, weight, (stride, padding, dilation), groups)
+    how = deformation_of(x, offset, mask, weight, (stride, padding, dilation), groups)
     expect_floats(x=x, dy=dy)
     expect_shape("dy", dy, how.conv.output_shape)
     if len(wanted) != 5:
         raise ArgumentError(f"wanted has an entry for each of x, offset, mask, weight and bias, got {wanted}")
+    return backward_pass(how, dy, x, offset, mask, weight, wanted)
+
+
+def backward_pass(
+    how: Deformation,
+    dy: Tensor,
+    x: Tensor,
+    offset: Tensor,
+    mask: Tensor | None,
+    weight: Tensor,
+    wanted: Sequence[bool],
+) -> tuple[Tensor | None, ...]:
     p, real, narrow = how.conv, compute_dtype(x.dtype), sample_dtype(x)
     dx, doffset, dmask = (
         each._new() if each is not None and wish else None
         for each, wish in zip((x, offset, mask), wanted, strict=False)
     )
-    moves = doffset is not None or dmask is not None
-    filters = _taps_first(how, weight) if moves or wanted[0] else None
+    if dx is not None and how.slice_bytes:
+        sum_in_slices(how, dy, offset, mask, weight, dx)
+    moves, scatters = doffset is not None or dmask is not None, dx is not None and not how.slice_bytes
+    filters = _taps_first(how, weight) if moves or scatters else None
     dfilters = x._new((p.groups, p.filters, how.taps * p.channels), real) if wanted[3] else None
     if dfilters is not None and not p.images * p.positions:
         assign(dfilters, 0)
@@ -113,7 +137,7 @@ def modulated_deform_conv2d_backward(
         samples = None
         if filters is not None:
             dsamples = matmul(gradient, filters, transpose_a=True)
-            if dx is not None:
+            if scatters:
                 rows = dsamples._view((dsamples.size // how.width, how.width))
                 dimage = scatter_sum(rows, chunk.rows, image.size // how.width, chunk.weights, onto=dimage)
                 del rows
@@ -126,8 +150,8 @@ def modulated_deform_conv2d_backward(
             _add_product(dfilters, gradient, samples, is_first=images.first + positions.first == 0)
         return dimage
 
-    for images, runs in how.cut(x) if any(wanted[:4]) else ():
-        image, dimage = convert(_channels_last(how, x, images), narrow), None
+    for images, runs in how.cut(x) if scatters or any(wanted[1:4]) else ():
+        image, dimage = _to_sample(how, x, images), None
         for positions in runs:
             dimage = go_back(images, positions, image, dimage)
         if dx is not None and dimage is not None:
@@ -150,7 +174,7 @@ def _add_product(sums: Tensor, a: Tensor, b: Tensor, is_first: bool) -> None:
         Map("pointwise/elementwise.cl", "add")((matmul(a, b), 0 if is_first else sums), sums)
 
 
-def _checked(
+def deformation_of(
     x: Tensor, offset: Tensor, mask: Tensor | None, weight: Tensor, geometry: tuple[Sizes, ...], groups: int
 ) -> Deformation:
     expect_floats(offset=offset, x=x, mask=mask, weight=weight)
@@ -177,7 +201,9 @@ def _checked(
             f"which do not divide the {x.shape[1]} input channels"
         )
     expect_shape("mask", mask, shape(1))
-    return Deformation(p, offset_groups)
+    limit = deformable_image_bytes(x.driver.runtime.target)
+    copies = 2 * math.prod(x.shape[1:]) * sample_dtype(x).itemsize
+    return Deformation(p, offset_groups, limit if copies > limit else 0)
 
 
 def _taps_first(how: Deformation, weight: Tensor) -> Tensor:
@@ -192,10 +218,14 @@ def _swapped(x: Tensor, rows: int, columns: int) -> View:
     return View(x, (x.size // (rows * columns), columns, rows), (rows * columns, 1, columns))
 
 
-def _channels_last(how: Deformation, x: Tensor, images: Span) -> View:
+def _to_sample(how: Deformation, x: Tensor, images: Span) -> Tensor:
+    """The images as their chunks read them."""
     p, image = how.conv, math.prod(x.shape[1:])
+    own = x._view((images.length, image), images.first * image)
+    if how.slice_bytes:
+        return own
     strides = p.channels * p.pixels, image, 1, p.pixels
-    return View(x._view((0,), images.first * image), (p.groups, images.length, p.pixels, p.channels), strides)
+    return convert(View(own, (p.groups, images.length, p.pixels, p.channels), strides), sample_dtype(x))
 
 
 def _part(how: Deformation, y: Tensor, images: Span, positions: Span) -> View:

@@ -8,7 +8,9 @@ import numpy as np
 
 from .... import kernels
 from ....kernels.conv.problem import problem_of
+from ....kernels.deform.passes import backward_pass, deformation_of, forward_pass
 from ....kernels.spatial.windows import hashable, slide
+from ....opencl import FLOAT16, FLOAT32, Tensor
 from ....opencl.shapes import Shape
 from ...record import Array, Bad, Case, Check, Host, normal, uniform
 from ..cores.primitives import UPPER_CHUNKS
@@ -157,6 +159,18 @@ def _flops(x: Any, weight: Any, geometry: tuple[Any, ...]) -> int:
     return problem_of(x.shape, weight.shape, hashable((stride, padding, dilation)), groups).flops
 
 
+def _in_place(dy: Tensor, x: Tensor, offset: Tensor, mask: Any, weight: Tensor, *geometry: Any) -> Any:
+    """Both passes as for an image that is too large to copy, of which a slice holds two thirds."""
+    operands = x, offset, mask, weight
+    how = deformation_of(*operands, geometry[:3], geometry[3])
+    how = how._replace(slice_bytes=4 * math.prod(x.shape[1:]) * 2 // 3)
+    return forward_pass(how, *operands, None), *backward_pass(how, dy, *operands, (True,) * 5)
+
+
+def _both_passes(dy: Host, *operands: Any) -> Any:
+    return _passes(None, *operands), *_passes(dy, *operands)
+
+
 def _bad(offset: Shape, mask: Shape, text: str) -> Bad:
     return Bad(Case(normal(1, 3, 5, 6), normal(*offset), normal(*mask), normal(2, 3, 3, 3)), text)
 
@@ -182,5 +196,13 @@ CHECKS = [
         lambda n: _large(n).backward(),
         flops=lambda dy, x, offset, mask, weight, *geometry: 2 * _flops(x, weight, geometry),
         narrow=UPPER_CHUNKS,
+    ),
+    Check(
+        "deform_in_place",
+        _in_place,
+        _both_passes,
+        [Layer((1, 19, 2, 3), (7, 19, 3, 3)).backward(), _LAYERS[2].backward()],
+        None,  # but for their loads, its kernels are those of the two above
+        dtypes=(FLOAT32, FLOAT16),
     ),
 ]
