@@ -25,6 +25,7 @@ typedef struct {
     int levels;      // whose sums are there
     int adds;        // to what the result holds
     Divisor shares;  // the entries for each row of the source
+    Divisor plane;   // the rows of the result that `sum_into_planes` stores as one image
     Rows rows;
 } Segments;
 
@@ -79,6 +80,17 @@ INLINE bool starts_segment(const __global int *keys, const Segments *s, int entr
     return (uint)key < s->destinations && (entry == 0 || keys[entry - 1] != key);
 }
 
+// The sum of the segment of `key`, which starts at `entry` unless that is negative.
+INLINE void sum_segment(realv *sum, const Terms *t, const Segments *s, int entry, int key, int first) {
+    EACH(v, TASK_VECTORS) sum[v] = START;
+    for (bool more = entry >= 0; more; more = entry < s->entries && t->keys[entry] == key) {
+        int level = 0;
+        while (level < s->levels && chunk_fits(t, s, level + 1, entry, key)) level++;
+        add_chunk(sum, t, s, level, entry, first);
+        entry += SPAN(level);
+    }
+}
+
 // Makes the sums of the next level.
 KERNEL sum_chunks(TERM_PARAMETERS, const Segments segments) {
     const Terms t = TERMS;
@@ -105,6 +117,27 @@ KERNEL find_segments(TENSOR(int, keys), TENSOR(int, starts), const Segments s) {
     }
 }
 
+#if TILE
+// Stores the result as [image][column][pixel]. Neighbouring work-items take a tile of TILE rows and columns,
+// so that both their loads and their stores come in runs of that length.
+KERNEL sum_into_planes(TERM_PARAMETERS, TENSOR(int, starts), TENSOR(T, result), const Segments segments) {
+    const Terms t = TERMS;
+    const Segments *s = &segments;
+    const int across = TILE / VEC_SIZE, plane = s->plane.value;
+    EACH_TASK(task, s->rows.tasks) {
+        int first;
+        const int key = find_row(&s->rows, task / (TILE * across), &first) * TILE + task / across % TILE;
+        first += task % across * VEC_SIZE;
+        if (key >= s->destinations || first >= s->rows.width) continue;
+        realv sum[TASK_VECTORS];
+        sum_segment(sum, &t, s, starts[starts_offset + key], key, first);
+        int image = key;
+        const int pixel = divmod(&image, s->plane);
+        __global T *out = result + result_offset + image * s->rows.width * plane + pixel;
+        EACH_VECTOR(v, column) STORE(T, out + column * plane, plane, MASK_AT(column), sum[v]);
+    }
+}
+#else
 // With `starts`, there are tasks for each row of the result. Without, the result is zero already, and there
 // are tasks for each entry.
 KERNEL sum_segments(TERM_PARAMETERS, TENSOR(int, starts), TENSOR(T, result), const Segments segments) {
@@ -114,16 +147,10 @@ KERNEL sum_segments(TERM_PARAMETERS, TENSOR(int, starts), TENSOR(T, result), con
         int first;
         const int row = find_row(&s->rows, task, &first), key = starts ? row : t.keys[row];
         if (!starts && !starts_segment(t.keys, s, row, key)) continue;
-        int entry = starts ? starts[starts_offset + row] : row;
+        const int entry = starts ? starts[starts_offset + row] : row;
         if (s->adds && entry < 0) continue;
         realv sum[TASK_VECTORS];
-        EACH(v, TASK_VECTORS) sum[v] = START;
-        for (bool more = entry >= 0; more; more = entry < s->entries && t.keys[entry] == key) {
-            int level = 0;
-            while (level < s->levels && chunk_fits(&t, s, level + 1, entry, key)) level++;
-            add_chunk(sum, &t, s, level, entry, first);
-            entry += SPAN(level);
-        }
+        sum_segment(sum, &t, s, entry, key, first);
         __global T *out = result + result_offset + key * s->rows.width;
         EACH_VECTOR(v, column) {
             if (s->adds) sum[v] = reduced(sum[v], LOAD(T, out + column, 1, MASK_AT(column)));
@@ -132,3 +159,4 @@ KERNEL sum_segments(TERM_PARAMETERS, TENSOR(int, starts), TENSOR(T, result), con
         }
     }
 }
+#endif

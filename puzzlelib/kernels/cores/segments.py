@@ -2,14 +2,15 @@
 
 import math
 
-from ...opencl import BOOL, INT32, DType, Number, Shape, Target, Tensor, compute_dtype, is_float
-from ..launch import Launch, make_kernel, pack, planned, vec_size_for
-from ..pointwise.elementwise import assign, integer_limits
+from ...opencl import BOOL, INT32, DType, Number, Shape, Target, Tensor, View, compute_dtype, is_float
+from ..launch import Launch, ceil_div, make_kernel, pack, planned, vec_size_for
+from ..pointwise.elementwise import assign, convert, integer_limits
 from .sort import sort_keys
 from .tasks import Rows, cut_rows, groups_for
 
 _FAN_BITS = 5
 _WIDE = 16  # for a row this long, noting where its segment starts costs less than clearing it first
+_TILE = 16  # rows and columns: 64 bytes of float32 each way
 
 
 def scatter_sum(
@@ -17,6 +18,19 @@ def scatter_sum(
 ) -> Tensor:
     """`segment_sum` for int32 keys in any order."""
     return segment_sum(source, *sort_keys(keys, destinations), destinations, weights, onto)
+
+
+def scatter_into_images(source: Tensor, keys: Tensor, weights: Tensor, shape: Shape) -> Tensor:
+    """`scatter_sum` into a (batch, channels, *sizes) result, whose pixels the keys number."""
+    (batch, channels), plane = shape[:2], math.prod(shape[2:])
+    # A CPU stores no vector across planes, and a narrow row would leave most of a tile idle.
+    is_direct = source.driver.runtime.target.is_gpu and channels >= _WIDE
+    order = sort_keys(keys, batch * plane)
+    sums = _reduce("sum", source, *order, batch * plane, weights, None, plane if is_direct else 0)
+    if not is_direct:
+        del order
+        sums = convert(View(sums, (batch, channels, plane), (plane * channels, 1, channels)))
+    return sums._view(shape)
 
 
 def segment_sum(
@@ -60,12 +74,22 @@ def _reduce(
     destinations: int,
     weights: Tensor | None,
     onto: Tensor | None,
+    plane: int = 0,
 ) -> Tensor:
+    """With a `plane`, each run of so many rows of the result is stored transposed."""
     rows, width = source.shape
     result = source._new((destinations, width)) if onto is None else onto
     target, shares = source.driver.runtime.target, keys.size // max(rows, 1)
     chunks, levels, find, finish = _plan(
-        target, reduction, source.dtype, keys.size, shares, result.shape, positions is None, onto is not None
+        target,
+        reduction,
+        source.dtype,
+        keys.size,
+        shares,
+        result.shape,
+        positions is None,
+        onto is not None,
+        plane,
     )
     sums = source._new((chunks, width), compute_dtype(source.dtype))
     terms = keys, positions, source, weights, sums
@@ -97,6 +121,7 @@ def _plan(
     shape: Shape,
     distinct: bool,
     adds: bool,
+    plane: int,
 ) -> tuple[int, list[Launch], Launch | None, Launch]:
     """The number of chunks, and the launches that sum them, find the segments and sum those."""
     (destinations, width), vec_size = shape, vec_size_for(target, dtype, on_gpu=4)
@@ -108,10 +133,11 @@ def _plan(
         vec_size=vec_size,
         READS_AHEAD=False,
         FAN_BITS=_FAN_BITS,
+        TILE=_TILE if plane else 0,
         REDUCTION=f"{reduction.upper()}_OF",
         START=f"(real)({_literal(identity_of(reduction, dtype))})",
     )
-    sizes = {"entries": entries, "destinations": destinations, "shares": shares}
+    sizes = {"entries": entries, "destinations": destinations, "shares": shares, "plane": plane}
     levels: list[Launch] = []
 
     def launch(function: str, rows: Rows, label: str | None = None) -> Launch:
@@ -127,4 +153,7 @@ def _plan(
     is_wide = width >= _WIDE
     rows = cut_rows(target, destinations if is_wide else entries, width, vec_size)
     find = launch("find_segments", rows._replace(groups=groups_for(target, entries))) if is_wide else None
+    if plane:
+        tiles = cut_rows(target, ceil_div(destinations, _TILE) * _TILE * _TILE // vec_size, width, _TILE)
+        return chunks, levels, find, launch("sum_into_planes", tiles)
     return chunks, levels, find, launch("sum_segments", rows)

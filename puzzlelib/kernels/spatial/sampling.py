@@ -6,7 +6,7 @@ from typing import NamedTuple
 from ...errors import ArgumentError, DTypeError
 from ...opencl import INT32, DType, Shape, Target, Tensor, compute_dtype
 from ..cores.map_reduce import add_up
-from ..cores.segments import scatter_sum
+from ..cores.segments import scatter_into_images
 from ..launch import (
     Launch,
     ceil_div,
@@ -118,8 +118,7 @@ def _scattered(how: _Sampler, dy: Tensor, points: Tensor, shape: Shape) -> Tenso
     launch, grid = _plan(dy.driver.runtime.target, how, "corners", dy.dtype, (batch, 1, *image), size)
     launch(points, keys, weights, grid, writes=(keys, weights))
     rows = transpose(dy, (0, *range(2, last + 1), 1))._view((samples, channels))
-    sums = scatter_sum(rows, keys, batch * math.prod(image), weights)
-    return transpose(sums._view((batch, *image, channels)), (0, last, *range(1, last)))
+    return scatter_into_images(rows, keys, weights, shape)
 
 
 @planned

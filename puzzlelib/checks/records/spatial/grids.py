@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from ....kernels.spatial.sampling import grid_sample, grid_sample_backward_data, grid_sample_backward_grid
-from ....opencl import FLOAT32, Shape
+from ....opencl import FLOAT16, FLOAT32, Shape
 from ...record import Array, Bad, Case, Check, Host, normal, wide
+from ..cores.primitives import UPPER_CHUNKS
 from .upsample import cubic_weight
 
 _STEP = 1e-30  # along the imaginary axis, which gives a derivative without a difference
@@ -114,15 +115,11 @@ _BAD = [
     Bad(_forward((2, 1, 3, 0), (4, 4), 1, "nearest", "border", True), "not empty"),
     Bad(_forward((2, 1, 3, 3, 3), (4, 4, 4), 1, "bicubic", "zeros", True), "no volumes"),
 ]
-# The three share their programs, so one has the other dtypes.
+# The three share their programs, so one has the other dtypes. The last has a store of its own.
 CHECKS = [
     _check(grid_sample, _sample, _forward, bad=_BAD),
     _check(grid_sample_backward_grid, _backward_grid, _of_grid, dtypes=(FLOAT32,)),
-    # Its large case is affine_backward_data's.
-    Check.combination(
-        "grid_sample_backward_data",
-        grid_sample_backward_data,
-        _backward_data,
-        [_of_data(*each) for each in _SAMPLES],
+    _check(
+        grid_sample_backward_data, _backward_data, _of_data, dtypes=(FLOAT32, FLOAT16), narrow=UPPER_CHUNKS
     ),
 ]
