@@ -28,6 +28,11 @@ def deformable_chunk_bytes(target: Target) -> int:
     return _round_bytes(target, (20 if target.is_gpu else 10) * _MIB)
 
 
+def deformable_image_bytes(target: Target) -> int:
+    """Of an image's channels-last copy and its gradient together, or of a slice of that gradient."""
+    return _round_bytes(target, 32 * _MIB)
+
+
 def unfolded_patches(target: Target) -> int:
     """The elements that K-FAC unfolds at once."""
     return _round_bytes(target, 64 * _MIB) // 4
