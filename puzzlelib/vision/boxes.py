@@ -1,10 +1,11 @@
 """The overlaps of boxes, and suppression by them."""
 
-from ..errors import ArgumentError
+from ..functional.arguments import as_type
 from ..kernels.launch import expect_tensor, one_of
+from ..kernels.pointwise.detection import expect_boxes
 from ..opencl import FLOAT32, FLOAT64, Tensor
 from ..ops import detection
-from ..ops.pointwise.arithmetic import maximum, minimum
+from ..ops.movement.joining import cat
 from .arguments import as_number
 
 
@@ -29,26 +30,14 @@ def box_iou(boxes1: Tensor, boxes2: Tensor, fmt: str = "xyxy") -> Tensor:
     `fmt` is "xyxy", "xywh" or "cxcywh". The result is float32, or float64 if one of the two is.
     """
     one_of("fmt", fmt, ("xyxy", "xywh", "cxcywh"))
-    *first, first_area = (each[..., None] for each in _edges_and_area("boxes1", boxes1, fmt))
-    *second, second_area = (each[..., None, :] for each in _edges_and_area("boxes2", boxes2, fmt))
-    width, height = (
-        (minimum(first[axis + 2], second[axis + 2]) - maximum(first[axis], second[axis])).clip(0)
-        for axis in range(2)
-    )
-    shared = width * height
-    iou: Tensor = shared / (first_area + second_area - shared)
-    return iou
+    expect_boxes("boxes1", boxes1)
+    expect_boxes("boxes2", boxes2)
+    real = FLOAT64 if FLOAT64 in (boxes1.dtype, boxes2.dtype) else FLOAT32
+    return detection.box_iou(*(_corners(as_type(each, real), fmt) for each in (boxes1, boxes2)))
 
 
-def _edges_and_area(name: str, boxes: Tensor, fmt: str) -> tuple[Tensor, ...]:
-    expect_tensor(name, boxes)
-    if boxes.ndim < 2 or boxes.shape[-1] != 4:
-        raise ArgumentError(f"{name} must have shape (..., N, 4), got {boxes.shape}")
-    boxes = boxes if boxes.dtype in (FLOAT32, FLOAT64) else boxes.astype(FLOAT32)
-    x, y, *rest = (boxes[..., column] for column in range(4))
+def _corners(boxes: Tensor, fmt: str) -> Tensor:
     if fmt == "xyxy":
-        return x, y, *rest, (rest[0] - x) * (rest[1] - y)
-    width, height = rest
-    if fmt == "xywh":
-        return x, y, x + width, y + height, width * height
-    return x - width / 2, y - height / 2, x + width / 2, y + height / 2, width * height
+        return boxes
+    place, size = boxes[..., :2], boxes[..., 2:]
+    return cat([place, place + size] if fmt == "xywh" else [place - size / 2, place + size / 2], -1)

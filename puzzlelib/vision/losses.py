@@ -2,12 +2,12 @@
 
 from ..autograd.precision import at_least_float32, widened
 from ..errors import ArgumentError
-from ..functional import binary_cross_entropy_with_logits
 from ..functional.arguments import as_type
 from ..functional.targets import Values, beside
 from ..kernels.launch import expect_floats, one_of
 from ..kernels.losses.arguments import REDUCTIONS
-from ..opencl import Tensor
+from ..opencl import Tensor, is_float
+from ..ops.detection import focal_loss
 from .arguments import as_number
 
 
@@ -26,13 +26,11 @@ def sigmoid_focal_loss(
         raise ArgumentError(f"alpha is between 0 and 1, or -1 for no weights, got {alpha}")
     inputs = widened(inputs)
     x = at_least_float32(inputs)
-    yes = beside(x, targets)
-    loss, no = binary_cross_entropy_with_logits(x, yes, reduction="none"), 1 - yes
-    if gamma:
-        miss = (-x).sigmoid() * yes + x.sigmoid() * no
-        # Below 1, the power's slope at 0 is infinite. The loss there is 0 in any case.
-        loss = loss * (miss.clip(1e-30) if 0 < gamma < 1 else miss) ** gamma
-    if alpha >= 0:
-        loss = loss * (alpha * yes + (1 - alpha) * no)
+    if not isinstance(targets, Tensor) or is_float(targets.dtype):  # the kernel reads bools and integers
+        targets = beside(x, targets)
+    if targets.shape != x.shape:  # (n, 1) against (n,) would compare all pairs
+        raise ArgumentError(f"the target must have the output's shape {x.shape}, got {targets.shape}")
+    weights = (1.0, 1.0) if alpha < 0 else (alpha, 1 - alpha)
+    loss = focal_loss(x, targets, *weights, gamma)
     loss = loss if reduction == "none" else loss.sum() if reduction == "sum" else loss.mean()
     return as_type(loss, inputs.dtype)

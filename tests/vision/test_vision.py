@@ -10,6 +10,7 @@ from puzzlelib import functional as F
 from puzzlelib import modules as nn
 from puzzlelib import optim, vision
 from puzzlelib.checks.records.detection.nms import suppressed
+from puzzlelib.checks.records.detection.overlaps import iou
 from puzzlelib.checks.records.detection.roi_align import pooled
 from tests.autograd.oracle import assert_close, assert_same, check_gradients, leaf, normal
 from tests.compiler.conftest import replays  # noqa: F401
@@ -34,6 +35,7 @@ MISTAKES = {
     "boxes must be a Tensor": lambda: vision.nms(np.ones((2, 4)), e(2), 0.5),
     "idxs must be a Tensor": lambda: vision.batched_nms(e((2, 4)), e(2), None, 0.5),
     "boxes2 must have shape (..., N, 4)": lambda: vision.box_iou(e((2, 4)), e(4)),
+    "got shapes (2, 1, 4) and (3, 5, 4)": lambda: vision.box_iou(e((2, 1, 4)), e((3, 5, 4))),
     "got 'xywhr'": lambda: vision.box_iou(e((2, 5)), e((2, 5)), "xywhr"),
     "an (L, 4) Tensor for each image": lambda: vision.roi_align(e((1, 1, 3, 3)), [e((2, 5))], 2),
     "output_size must be": lambda: vision.roi_align(e((1, 1, 3, 3)), e((2, 5)), 0),
@@ -74,13 +76,6 @@ def test_several_rounds(driver):
     assert sum(each.kernel.startswith("nms") for each in profile.launches) == 7
 
 
-def iou(first, second):
-    first, second = first[..., None, :], second[..., None, :, :]
-    sides = np.minimum(first[..., 2:], second[..., 2:]) - np.maximum(first[..., :2], second[..., :2])
-    shared = sides.clip(0).prod(-1)
-    return shared / (sum((each[..., 2:] - each[..., :2]).prod(-1) for each in (first, second)) - shared)
-
-
 @pytest.mark.full
 def test_box_iou():
     first, second = random_boxes(6, 5).reshape(2, 3, 4), random_boxes(5, 5, seed=1)
@@ -93,6 +88,29 @@ def test_box_iou():
         large = pz.to_device([[0, 0, 1000, 1000], [0, 0, 500, 1000]], dtype)
         assert_same(vision.box_iou(large, large), np.float32([[1, 0.5], [0.5, 1]]))
     assert vision.box_iou(e((0, 4)), e((3, 4))).shape == (0, 3)
+
+
+@pytest.mark.full
+def test_a_box_overlaps_itself_by_exactly_one_and_no_boxes_give_no_gradient():
+    boxes = leaf(random_boxes(50, 1000))
+    for fmt in "xyxy", "xywh", "cxcywh":
+        assert_same(np.diag(vision.box_iou(boxes, boxes, fmt).get()), np.ones(50, np.float32))
+    vision.box_iou(boxes, e((0, 4))).sum().backward()
+    assert_same(boxes.grad, np.zeros((50, 4), np.float32))
+
+
+@pytest.mark.full
+def test_the_launches_of_box_iou_and_the_focal_loss():
+    def launches(function, x, other):
+        with pz.profile() as forward:
+            y = function(leaf(x), other)
+        dy = pz.ones(y.shape)
+        with pz.profile() as backward:
+            y.backward(dy)
+        return len(forward.launches), len(backward.launches)
+
+    assert launches(vision.box_iou, random_boxes(37, 9), floats(random_boxes(21, 9))) == (1, 2)
+    assert launches(vision.sigmoid_focal_loss, normal(3, 7), pz.ones((3, 7), bool)) == (1, 1)
 
 
 @pytest.mark.parametrize(("ratio", "aligned"), [(-1, False), (2, True)])
@@ -153,6 +171,16 @@ def test_focal_loss(alpha, gamma, reduction):
     extreme = leaf(np.float32([1e4, -1e4, 1e4, -1e4]))
     ours(extreme, [1, 0, 0, 1]).sum().backward()
     assert_same(np.sign(extreme.grad.get()), np.float32([0, 0, 1, -1]))
+
+
+@pytest.mark.full
+def test_the_focal_loss_of_many_halves_is_summed_in_float32_and_that_of_none_is_zero():
+    x, no = leaf(np.full(200_000, 3, np.float16)), pz.zeros(200_000, bool)
+    each = 0.75 * np.logaddexp(0, 3) / (1 + np.exp(-3)) ** 2
+    assert_same(vision.sigmoid_focal_loss(x, no, reduction="mean"), np.array(each, np.float16))
+    with pz.autocast(np.float16):
+        assert_close(vision.sigmoid_focal_loss(x, no, reduction="sum"), 200_000 * each)
+    assert float(vision.sigmoid_focal_loss(x[:0], no[:0], reduction="sum")) == 0
 
 
 @pytest.mark.full
