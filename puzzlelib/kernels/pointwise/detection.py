@@ -35,7 +35,7 @@ def box_iou_backward(dy: Tensor, boxes1: Tensor, boxes2: Tensor, which: int) -> 
     edges, shape = (_edges(boxes1, 0), _edges(boxes2, 1)), (*dy.shape[:-2], dy.shape[which - 2])
     sides = dy._new((4, *shape))
     sums = [sides._view(shape, side * (sides.size // 4)) for side in range(4)]
-    inputs = dy, *edges[which], *edges[1 - which]
+    inputs: list[Tensor | View] = [dy, *edges[which], *edges[1 - which]]
     add_up_terms(_FILE, "box_iou_backward", inputs, (dy.ndim - 1 - which,), *sums)
     return transpose(sides, (*range(1, sides.ndim), 0))
 
