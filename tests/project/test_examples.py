@@ -62,3 +62,10 @@ def test_the_gan_beats_independent_pixels_and_draws_its_samples(tmp_path, monkey
     samples, independent, real = scores(tmp_path, monkeypatch, "wgan_gp", "--steps", "200")
     assert real < samples < independent
     assert (tmp_path / "samples.png").exists()
+
+
+def test_the_detector_beats_the_best_threshold_and_draws_its_boxes(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONWARNINGS", "error:despite replay")  # its steps are replayed
+    _, ours, threshold = scores(tmp_path, monkeypatch, "detector", "--steps", "200")
+    assert ours > threshold + 0.2 > 0.6
+    assert (tmp_path / "boxes.png").exists()
