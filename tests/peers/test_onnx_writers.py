@@ -56,6 +56,7 @@ CASES = {
     "regions": lambda x: (
         vision.roi_align(images(x), pz.cat([x[:, :1] > 0, boxes(x)], 1), (2, 3), 0.5, 2, True),
     ),
+    "box_iou": lambda x: (vision.box_iou(boxes(x), boxes(x * x)[:1]),),
     "nms": lambda x: (boxes(x)[vision.nms(boxes(x), x[:, 0], 0.1)][:, 2],),
     "batched_nms": lambda x: (vision.batched_nms(boxes(x), x[:, 0].trunc(), whole(x[:, 1]) % 2, 0.1),),
     "fold": lambda x: (F.fold(images(x)[:, 0], (3, 4), 2, (1, 2), (0, 1), (1, 3)),),

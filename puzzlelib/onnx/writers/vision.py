@@ -56,6 +56,22 @@ def roi_align(
     return g.narrowed(name, y.dtype)
 
 
+@writes(detection.box_iou)
+def box_iou(g: Graph, y: Tensor, boxes1: Tensor, boxes2: Tensor) -> str:
+    def halves(name: str) -> tuple[str, ...]:
+        return g.add_several(2, "Split", name, axis=-1, num_outputs=2)
+
+    def area(sides: str) -> str:
+        return g.add("Mul", *halves(sides))
+
+    low, high = halves(g.add("Unsqueeze", boxes1, integers(-2)))
+    other_low, other_high = halves(g.add("Unsqueeze", boxes2, integers(-3)))
+    lengths = g.add("Sub", g.add("Min", high, other_high), g.add("Max", low, other_low))
+    shared = area(g.add("Max", lengths, g.cast(0, y.dtype)))
+    both = g.add("Add", area(g.add("Sub", high, low)), area(g.add("Sub", other_high, other_low)))
+    return g.add("Squeeze", g.add("Div", shared, g.add("Sub", both, shared)), integers(-1))
+
+
 @writes(detection.nms)
 def nms(g: Graph, y: Tensor, boxes: Tensor, scores: Tensor, labels: Tensor | None, threshold: float) -> str:
     if not 0 <= threshold <= 1:
