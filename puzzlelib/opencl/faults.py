@@ -84,4 +84,8 @@ class Faults:
                 (report,) = reading.wait()
                 if report["kind"]:
                     error, message = _MESSAGES[FAULT_KINDS[report["kind"]]]
-                    raise error(message.format(report["value"], report["limit"]))
+                    fault = error(message.format(report["value"], report["limit"]))
+                    vars(fault)["_is_fault"] = (
+                        True  # and not an error in the arguments of the call that waits
+                    )
+                    raise fault

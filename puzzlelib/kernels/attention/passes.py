@@ -59,7 +59,7 @@ def attention(
     query's own. A query that sees no key gives zeros.
     """
     shape = _result_shape(query, key, value, enable_gqa)
-    operands, y = (_in_place(query), _in_place(key), _in_place(value)), view_of(tensor_of(query)._new(shape))
+    operands, y = (in_place(query), in_place(key), in_place(value)), view_of(tensor_of(query)._new(shape))
     return y.tensor, attend(
         operands, y, (attn_mask, key_padding_mask), dropout_p, is_causal, scale, causal_offset
     )
@@ -76,18 +76,18 @@ def attention_backward(
     expect_shape("y", y, shape)
     if not isinstance(saved, Saved):
         raise DTypeError(f"saved must be the second result of attention, got {type(saved).__name__}")
-    operands, like = (_in_place(query), _in_place(key), _in_place(value)), tensor_of(y)
+    operands, like = (in_place(query), in_place(key), in_place(value)), tensor_of(y)
     if (saved.settings.sizes, saved.statistics.dtype) != (_sizes_of(operands), compute_dtype(like.dtype)):
         raise ArgumentError(
             f"saved is from a call in {saved.statistics.dtype} with {saved.settings.sizes}, "
             f"and this one is in {compute_dtype(like.dtype)} with {_sizes_of(operands)}"
         )
     gradients = like._new(query.shape), like._new(key.shape), like._new(value.shape)
-    attend_backward(_in_place(dy), operands, view_of(y), saved, list(map(view_of, gradients)))
+    attend_backward(in_place(dy), operands, view_of(y), saved, list(map(view_of, gradients)))
     return gradients
 
 
-def _in_place(x: Array) -> View:
+def in_place(x: Array) -> View:
     """The source of a lazy copy, unless its head dimension is strided."""
     view = view_of(x)
     if view.strides[3] == 1 or view.shape[3] == 1:
@@ -168,17 +168,31 @@ def attend(
     causal_offset: int = 0,
 ) -> Saved:
     """`attention` on Views whose last axis is contiguous, so that heads stay where a projection put them."""
+    settings = settings_for(operands, masks, dropout_p, is_causal, scale, causal_offset)
+    if dropout_p:
+        settings = settings._replace(stream=next_stream())
+    return Saved(_forward(forward_pass(settings.sizes, dropout_p), settings, operands, y), settings)
+
+
+def settings_for(
+    operands: Operands,
+    masks: tuple[Tensor | None, Tensor | None],
+    dropout_p: float,
+    is_causal: bool,
+    scale: float | None = None,
+    causal_offset: int = 0,
+) -> Settings:
+    """All but the stream of the dropout."""
     check_probability(dropout_p)
     sizes = _sizes_of(operands)
-    settings = Settings(
+    return Settings(
         sizes,
         _checked_masks(*masks, sizes),
         _checked_offset(is_causal, causal_offset, sizes),
         1 / math.sqrt(sizes.head_dim) if scale is None else scale,
         dropout_p,
-        next_stream() if dropout_p else Stream(0, 0),
+        Stream(0, 0),
     )
-    return Saved(_forward(forward_pass(sizes, dropout_p), settings, operands, y), settings)
 
 
 def _forward(kind: Pass, settings: Settings, operands: Operands, y: View) -> Tensor:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeAlias
 from ...autograd import Context
 from ...kernels.cores.map import Map
 from ...kernels.movement.axes import permuted
-from ...kernels.movement.gather import take
+from ...kernels.movement.gather import take, take_backward
 from ...kernels.movement.indices import IndexRule
 from ...kernels.movement.put import last_of_each, put
 from ...kernels.pointwise.elementwise import assign as copy_into
@@ -19,7 +19,7 @@ from .gathering import flat_indices
 from .indexing import select
 from .keys import ALL, Key, has_arrays, is_array, is_mask, parsed
 
-_WHERE = Map("pointwise/elementwise.cl", "where")
+_WHERE, _ADD = Map("pointwise/elementwise.cl", "where"), Map("pointwise/elementwise.cl", "add")
 
 
 class Sliced(NamedTuple):
@@ -84,6 +84,14 @@ class Indexed(NamedTuple):
         put(rows, axis, indices, self.rule, _apart(value, x))
         if isinstance(part, View):
             copy_into(part, rows._view(part.shape))
+
+    def add(self, x: Tensor, value: Tensor) -> None:
+        """All of equal indices count."""
+        part, rows, axis = self._rows_of(x)
+        shape = (*rows.shape[:axis], *self.indices.shape, *rows.shape[axis + 1 :])
+        copy_into(values := x._new(shape), _without_leading_ones(value, len(shape)))
+        sums = take_backward(values, axis, self.indices, self.rule, rows.shape)
+        _ADD((rows._view(part.shape), sums._view(part.shape)), part)
 
     def read(self, x: Tensor) -> Tensor:
         _, rows, axis = self._rows_of(x)
