@@ -9,7 +9,7 @@ VISION := $(VENV)/vision
 RUN_TESTS := -m pytest -n auto --maxprocesses 8 --dist worksteal
 PYTEST := $(BIN)/python $(RUN_TESTS)
 
-.PHONY: demo test test-oldest test-full test-drivers test-sweeps lint reference benchmark clean
+.PHONY: demo test test-oldest test-full test-torch test-drivers test-sweeps lint reference benchmark clean
 
 demo: $(VENV)/.installed
 	$(BIN)/puzzlelib train
@@ -30,6 +30,11 @@ test-oldest: $(OLDEST)/.ready
 # The tests that `make test` leaves out. They need PyTorch, and the packages that .ci/run installs.
 test-full: $(VENV)/.installed-test $(VENV)/.installed-peers
 	$(PYTEST) -m 'full and not sweep'
+	$(MAKE) test-torch
+
+# PyTorch's device "opencl".
+test-torch: $(VENV)/.installed-test $(VENV)/.installed-peers
+	$(PYTEST) tests/pytorch
 
 # Every kernel on each other OpenCL compiler that installs without root: see tests/drivers/installs.py.
 test-drivers: $(VENV)/.installed-test

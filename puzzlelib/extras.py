@@ -11,6 +11,7 @@ _EXTRAS = {
     "h5py": ("hdf", "h5py", "PuzzleLib's HDF5 files"),
     "huggingface_hub": ("hub", "huggingface_hub", "downloading pretrained weights"),
     "matplotlib": ("plot", "matplotlib", "plots"),
+    "torch": ("torch", "torch", "puzzlelib.pytorch"),
     "mpi4py": ("mpi", "mpi4py", "training under mpiexec"),
 }
 

@@ -28,6 +28,7 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
 )
 settings.load_profile("seeded")
+collect_ignore = ["pytorch"]  # it changes PyTorch for the whole process, so it has a run of its own
 builders.MOST_CHILDREN = 0  # the tests' own processes take all cores
 
 

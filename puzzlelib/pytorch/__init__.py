@@ -1,0 +1,9 @@
+"""Importing this gives PyTorch the device "opencl", and `torch.compile` the backend "puzzlelib"."""
+
+from . import versions  # noqa: F401, as it refuses a PyTorch that the others would fail on
+
+# isort: split
+from . import aten, autocast, device, patches  # noqa: F401
+from .fallback import fallbacks
+
+__all__ = ["fallbacks"]

@@ -1,0 +1,39 @@
+"""PyTorch's conventions for arguments, in our terms."""
+
+from typing import Any
+
+from ..errors import DTypeError
+from ..kernels.pointwise.elementwise import convert
+from ..opencl import DType, Tensor, compute_dtype, is_float
+from ..opencl.shapes import resolve_axis
+
+
+def axes_of(x: Tensor, dim: Any) -> Any:
+    """No axes mean all, and a Tensor without any counts as having one."""
+    return None if dim is None or dim == () or not x.shape else dim
+
+
+def along(x: Tensor, dim: int) -> tuple[Tensor, int]:
+    """With at least one axis, and `dim` counted from the front."""
+    x = x if x.shape else x._view((1,))
+    return x, resolve_axis(dim, x.shape)
+
+
+def as_dtype(x: Tensor, dtype: DType | None) -> Tensor:
+    return x if dtype is None or x.dtype == dtype else convert(x, dtype)
+
+
+def wide(x: Any) -> Any:
+    """Statistics, and the parameters of norms, are at least float32."""
+    return None if x is None else as_dtype(x, compute_dtype(x.dtype))
+
+
+def expect_float(x: Tensor) -> Tensor:
+    if not is_float(x.dtype):
+        raise DTypeError(f"it does not take {x.dtype}")
+    return x
+
+
+def per_axis(values: Any, rank: int) -> Any:
+    """One value stands for all axes."""
+    return values * rank if len(values) == 1 else values
