@@ -9,7 +9,7 @@ VISION := $(VENV)/vision
 RUN_TESTS := -m pytest -n auto --maxprocesses 8 --dist worksteal
 PYTEST := $(BIN)/python $(RUN_TESTS)
 
-.PHONY: demo test test-oldest test-full test-torch test-drivers test-sweeps lint reference benchmark clean
+.PHONY: demo test test-oldest test-full test-torch test-torch-all test-drivers test-sweeps lint reference benchmark clean
 
 demo: $(VENV)/.installed
 	$(BIN)/puzzlelib train
@@ -35,6 +35,10 @@ test-full: $(VENV)/.installed-test $(VENV)/.installed-peers
 # PyTorch's device "opencl".
 test-torch: $(VENV)/.installed-test $(VENV)/.installed-peers
 	$(PYTEST) tests/pytorch
+
+# All of PyTorch's op_db and module_db, of which test-torch runs a seeded part.
+test-torch-all: $(VENV)/.installed-test $(VENV)/.installed-peers
+	$(BIN)/python -m tests.pytorch.conformance
 
 # Every kernel on each other OpenCL compiler that installs without root: see tests/drivers/installs.py.
 test-drivers: $(VENV)/.installed-test
