@@ -1,4 +1,5 @@
-// Running sums and products along the middle axis of (outer, size, inner). Each (outer, inner) is a line.
+// Running sums, products and extremes along the middle axis of (outer, size, inner). Each (outer, inner) is a
+// line.
 //
 // The gradient of a running product y of x is a scan too, from the end and without a division, so zeros need
 // no care: dx[i] = y[i - 1] * s[i], where s[i] = x[i + 1] * s[i + 1] + dy[i]. Its State is the map
@@ -6,18 +7,35 @@
 
 #include "include/collectives.cl"
 
-#if !BACKWARD
+#define HAS_PAIRS (BACKWARD || ADDS_EXPONENTIALS)
+#if !HAS_PAIRS
 #define State realv
-#define IDENTITY (MULTIPLIES ? ONE : ZERO)
-INLINE State then(State a, State b) { return MULTIPLIES ? a * b : a + b; }
-#else
-#if GPU
+#elif GPU
 #define State CAT(real, 2)
 #else
 #define State CAT(real, 16)  // VEC_SIZE is 8
 #endif
+
+#if BACKWARD
 #define IDENTITY ((State)(ONE, ZERO))
 INLINE State then(State a, State b) { return (State)(a.lo * b.lo, a.hi * b.lo + b.hi); }
+#elif ADDS_EXPONENTIALS  // the largest term, and the sum of exp(term - largest)
+#define IDENTITY ((State)((realv)(-INFINITY), ZERO))
+INLINE realv sum_below(State a, realv peak) { return a.lo == peak ? a.hi : a.hi * exp(a.lo - peak); }
+INLINE State then(State a, State b) {
+    const realv peak = fmax(a.lo, b.lo);
+    return (State)(peak, sum_below(a, peak) + sum_below(b, peak));
+}
+#elif EXTREME  // 1 for the largest, -1 for the least. NaN wins, and of equals the later
+#if FLOATING
+#define IDENTITY ((realv)(EXTREME > 0 ? -INFINITY : INFINITY))
+#else
+#define IDENTITY ((realv)(EXTREME > 0 ? LONG_MIN : LONG_MAX))
+#endif
+INLINE State then(State a, State b) { return ((EXTREME > 0 ? a > b : a < b) | IS_NAN(a)) ? a : b; }
+#else
+#define IDENTITY (MULTIPLIES ? ONE : ZERO)
+INLINE State then(State a, State b) { return MULTIPLIES ? a * b : a + b; }
 #endif
 
 typedef struct {
@@ -53,6 +71,8 @@ INLINE State state_at(const Line *line, int i) {
     const realv term = LOAD(T, line->terms + AT(line, i), 1, line->mask);
 #if BACKWARD
     return (State)(i > 0 ? LOAD(T, line->factors + AT(line, i - 1), 1, line->mask) : ONE, term);
+#elif ADDS_EXPONENTIALS
+    return (State)(term, ONE);
 #else
     return term;
 #endif
@@ -62,6 +82,8 @@ INLINE void store_result(__global T *y, const Line *line, int i, State state) {
 #if BACKWARD
     const realv before = i + 1 < line->size ? LOAD(T, line->products + AT(line, i + 1), 1, line->mask) : ONE;
     STORE(T, y + AT(line, i), 1, line->mask, before * state.hi);
+#elif ADDS_EXPONENTIALS
+    STORE(T, y + AT(line, i), 1, line->mask, state.lo + log(state.hi));
 #else
     STORE(T, y + AT(line, i), 1, line->mask, state);
 #endif
@@ -69,7 +91,7 @@ INLINE void store_result(__global T *y, const Line *line, int i, State state) {
 
 #if GPU
 // What a run of members comes to, and the same without its last. A float sum cannot be taken back.
-#if BACKWARD
+#if HAS_PAIRS
 #define Prefixes CAT(real, 4)
 #else
 #define Prefixes CAT(real, 2)

@@ -1,4 +1,4 @@
-"""Running sums and products along any axis."""
+"""Running sums, products and extremes along any axis."""
 
 import math
 
@@ -20,6 +20,7 @@ from ..pointwise.elementwise import convert
 
 _RUN = {"gpu": 4, "cpu": 256}  # the elements that a work-item scans by itself
 _FEWEST_TILES = 4  # of a block. Less does not pay for a second launch
+_WITH_PAIRS = "cumprod_backward", "logcumsumexp"  # whose state is two numbers
 _CPU_VECTOR, _CPU_STEPS = 8, 4096  # the second of a group
 
 
@@ -39,6 +40,23 @@ def cumprod_backward(dy: Tensor, x: Tensor, y: Tensor, axis: int) -> Tensor:
     return _scan("cumprod_backward", axis, True, dy, x, y)
 
 
+@cached
+def cummax(x: Tensor, axis: int) -> Tensor:
+    """NaN stays from where it comes. Integers and bool give int64."""
+    return _scan("cummax", axis, False, _as_result(x))
+
+
+@cached
+def cummin(x: Tensor, axis: int) -> Tensor:
+    return _scan("cummin", axis, False, _as_result(x))
+
+
+@cached
+def logcumsumexp(x: Tensor, axis: int) -> Tensor:
+    """log(cumsum(exp(x))) of floats, without overflow."""
+    return _scan("logcumsumexp", axis, False, x)
+
+
 def _as_result(x: Tensor) -> Tensor:
     return x if is_float(x.dtype) or x.dtype == INT64 else convert(x, INT64)
 
@@ -55,7 +73,7 @@ def _scan(
     launch, states = _plan(terms.driver.runtime.target, terms.dtype, kind, shape, reverse)
     y, totals = terms._new(), None
     if states:
-        totals = terms._new((states, 1 if factors is None else 2), compute_dtype(terms.dtype))
+        totals = terms._new((states, 1 + (kind in _WITH_PAIRS)), compute_dtype(terms.dtype))
         launch(terms, factors, products, totals, None, writes=(totals,))
     launch(terms, factors, products, totals, y, writes=(y,))
     return y
@@ -65,7 +83,7 @@ def _scan(
 def _plan(target: Target, dtype: DType, kind: str, shape: Shape, reverse: bool) -> tuple[Launch, int]:
     """With the number of the blocks' totals, if lines are cut into blocks."""
     (outer, size, inner), run, is_backward = shape, _RUN[target.schedule], kind == "cumprod_backward"
-    vec_size = _CPU_VECTOR if not target.is_gpu and (inner > 1 or is_backward) else 1
+    vec_size = _CPU_VECTOR if not target.is_gpu and (inner > 1 or kind in _WITH_PAIRS) else 1
     kernel = make_kernel(
         target,
         ("cores/cumulative.cl",),
@@ -76,6 +94,8 @@ def _plan(target: Target, dtype: DType, kind: str, shape: Shape, reverse: bool) 
         READS_AHEAD=False,
         RUN=run,
         MULTIPLIES=kind == "cumprod",
+        EXTREME={"cummax": 1, "cummin": -1}.get(kind, 0),
+        ADDS_EXPONENTIALS=kind == "logcumsumexp",
         BACKWARD=is_backward,
     )
     per_outer = ceil_div(inner, vec_size)

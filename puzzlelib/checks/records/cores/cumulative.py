@@ -1,10 +1,10 @@
-"""Running sums and products."""
+"""Running sums, products and extremes."""
 
 from collections.abc import Callable
 
 import numpy as np
 
-from ....kernels.cores.cumulative import cumprod, cumprod_backward, cumsum
+from ....kernels.cores.cumulative import cummax, cummin, cumprod, cumprod_backward, cumsum, logcumsumexp
 from ....opencl.dtypes import FLOAT32, INT64
 from ...record import FLOATS, Array, Case, Check, Host, integers, normal, uniform
 
@@ -60,5 +60,15 @@ CHECKS = [
         [Case(normal(*shape), _factors(*shape), uniform(*shape), axis) for shape, axis in _SHAPES],
         _large(normal, _factors, uniform),
         dtypes=FLOATS[:2],
+    ),
+    *(
+        Check.of(
+            scan,
+            ufunc.accumulate,
+            [Case(normal(*shape), axis) for shape, axis in _SHAPES],
+            _large(normal),
+            dtypes=FLOATS[:1],
+        )
+        for scan, ufunc in ((cummax, np.maximum), (cummin, np.minimum), (logcumsumexp, np.logaddexp))
     ),
 ]
