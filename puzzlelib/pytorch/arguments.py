@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from ..errors import DTypeError
+from ..errors import ArgumentError, DTypeError
 from ..kernels.pointwise.elementwise import convert
-from ..opencl import DType, Tensor, compute_dtype, is_float
+from ..opencl import BOOL, DType, Tensor, compute_dtype, is_float
 from ..opencl.shapes import resolve_axis
 
 
@@ -32,6 +32,18 @@ def expect_float(x: Tensor) -> Tensor:
     if not is_float(x.dtype):
         raise DTypeError(f"it does not take {x.dtype}")
     return x
+
+
+def expect_integers(indices: Tensor, axes: int) -> Tensor:
+    if indices.dtype.kind != "i" or indices.ndim != axes:
+        raise ArgumentError(
+            f"expected integers with {axes} axes, got {indices.dtype} of shape {indices.shape}"
+        )
+    return indices
+
+
+def as_element(number: Any, dtype: DType) -> Any:
+    return number if is_float(dtype) else bool(number) if dtype == BOOL else int(number)
 
 
 def per_axis(values: Any, rank: int) -> Any:

@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch._decomp import decomposition_table
 
-from ..errors import ArgumentError, DeviceError
+from ..errors import ArgumentError, DeviceError, DTypeError
 from ..kernels.pointwise.random import next_stream
 from .device import DEVICE, KEY, NAME
 from .memory import Declined, allocate, our_dtype
@@ -20,6 +20,7 @@ from .transfers import copy_, download
 
 KERNELS: dict[Any, Callable[..., Any]] = {}  # by operator
 _POLICIES = "warn", "allow", "error"
+_IN_THE_TYPE_OF_OUT = "sum", "nansum", "mean", "prod", "cumsum", "cumprod"
 _counts: Counter[str] = Counter()
 
 
@@ -48,15 +49,26 @@ def substitute(op: Any, /, *args: Any, **kwargs: Any) -> Any:
 def _written(op: Any, function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     """An operator that works in place or has `out`, from the `function` that gives new tensors."""
     names = outputs_of(op)
-    outputs = [kwargs.pop(name) for name in names] if names else [args[0]]
-    results = function(*args, **kwargs)
-    for output, result in zip(outputs, results if len(outputs) > 1 else [results], strict=True):
+    outputs = [kwargs[name] for name in names] if names else [args[0]]
+    inputs = {name: each for name, each in kwargs.items() if name not in names}
+    if names and op.overloadpacket.__name__ in _IN_THE_TYPE_OF_OUT and not inputs.get("dtype"):
+        inputs["dtype"] = outputs[0].dtype
+    results = function(*args, **inputs)
+    pairs = list(zip(outputs, results if len(outputs) > 1 else [results], strict=True))
+    if names and not _converts(op) and any(output.dtype != result.dtype for output, result in pairs):
+        return on_cpu(op, args, kwargs, DTypeError("out has another type than the result"))
+    for output, result in pairs:
         if not torch.can_cast(result.dtype, output.dtype):
             raise RuntimeError(f"result type {result.dtype} can't be cast to the output type {output.dtype}")
         if result.shape != output.shape and not names:
             raise RuntimeError(f"output with shape {output.shape} doesn't match the shape {result.shape}")
         copy_(output.resize_(result.shape), result)
     return tuple(outputs) if len(outputs) > 1 else outputs[0]
+
+
+def _converts(op: Any) -> bool:
+    """Of the others, most refuse an `out` of another type."""
+    return torch.Tag.pointwise in op.tags or op.overloadpacket.__name__ == "cat"
 
 
 def decomposed(op: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -86,6 +98,8 @@ def _have_our_dtypes(args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
 
 def on_cpu(op: Any, args: Sequence[Any], kwargs: Mapping[str, Any], cause: Exception | None = None) -> Any:
     """It runs even where it is then refused, since an error in the arguments is the better message."""
+    if op.is_view:  # which would come back as a copy
+        raise NotImplementedError(f"{op} has no {NAME} kernel")
     hosts: dict[int, torch.Tensor] = {}
 
     def fetched(value: Any) -> Any:

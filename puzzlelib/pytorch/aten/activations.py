@@ -6,10 +6,10 @@ import torch
 
 from ...ops.pointwise.record import Pointwise
 from ...ops.record import records
-from ..elementwise import pointwise
+from ..elementwise import apply, pointwise
 from ..fallback import KERNELS
 from ..formulas import ELEMENTWISE, Formula, Term, call, where
-from ..registry import operator
+from ..registry import on_their_tensors, operator
 from ..schemas import is_composite
 from . import pointwise as _  # noqa: F401, as its operators come before the records'
 
@@ -42,6 +42,48 @@ def _gelu(formulas: dict[str, Formula], *operands: Any, approximate: str = "none
     if approximate not in formulas:
         raise RuntimeError("approximate argument must be either none or tanh.")
     return formulas[approximate](*operands)
+
+
+_SHRUNK = _of_floats(lambda x, limit=0: where(abs(x) <= limit, 0, x - call("copysign", limit, x)))
+_LOG_SIGMOID = _of_floats(lambda x: -call("log_one_plus_exp", -x))
+_LOG_SIGMOID_BACKWARD = _of_floats(lambda dy, x: dy * call("sigmoid", -x))
+_SLOPE_BACKWARD = _of_floats(lambda dy, x: where(x > 0, 0, dy * x))
+_GATED = _of_floats(lambda x, gate: x * call("sigmoid", gate))
+_GATE_BACKWARD = _of_floats(lambda dy, x, gate: call("sigmoid_backward", dy * x, call("sigmoid", gate)))
+
+
+def _softshrink(x: Any, limit: float = 0.5) -> Any:
+    if x.is_floating_point() and not 0 <= limit <= torch.finfo(x.dtype).max:
+        raise RuntimeError(f"softshrink takes a lambda from 0 to the largest {x.dtype}, got {limit}")
+    return _SHRUNK(x, limit)
+
+
+@on_their_tensors("log_sigmoid_forward")
+def log_sigmoid(x: torch.Tensor) -> Any:
+    return apply(*_LOG_SIGMOID(x)), x.new_empty(0)
+
+
+@on_their_tensors("_prelu_kernel_backward")
+def prelu_backward(dy: torch.Tensor, x: torch.Tensor, slope: torch.Tensor) -> Any:
+    return apply(*_LEAKY_BACKWARD(dy, x, slope)), apply(*_SLOPE_BACKWARD(dy, x))
+
+
+def _halves(x: torch.Tensor, dim: int) -> Any:
+    if not x.ndim or x.shape[dim] % 2:
+        raise RuntimeError(f"glu halves an axis of even size, got axis {dim} of shape {list(x.shape)}")
+    return x.tensor_split(2, dim)
+
+
+pointwise("glu")(lambda x, dim=-1: _GATED(*_halves(x, dim)))
+
+
+@on_their_tensors("glu_backward")
+def glu_backward(dy: torch.Tensor, x: torch.Tensor, dim: int) -> torch.Tensor:
+    (values, gates), dx = _halves(x, dim), x.new_empty(x.shape)
+    dvalues, dgates = _halves(dx, dim)
+    apply(*_GATED(dy, gates), dvalues)
+    apply(*_GATE_BACKWARD(dy, values, gates), dgates)
+    return dx
 
 
 _TABLE: dict[str, Any] = {
@@ -77,6 +119,8 @@ _TABLE: dict[str, Any] = {
     "hardshrink_backward softshrink_backward": _of_floats(
         lambda dy, x, limit=0: where(abs(x) <= limit, 0, dy)
     ),
+    "softshrink": _softshrink,
+    "log_sigmoid_backward": lambda dy, x, buffer: _LOG_SIGMOID_BACKWARD(dy, x),
     "_prelu_kernel": _of_floats(lambda x, slope: call("leaky_relu", x, slope)),
 }
 for _names, _formula in _TABLE.items():

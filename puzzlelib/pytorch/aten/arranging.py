@@ -32,7 +32,7 @@ def flip(x: Tensor, dims: Any) -> Tensor:
 
 @operator("roll")
 def roll(x: Tensor, shifts: Any, dims: Any = ()) -> Tensor:
-    if len(shifts) != max(len(dims), 1):
+    if len(shifts) != max(len(dims), 1) or (dims and not x.shape):
         raise ArgumentError("each axis needs a shift")
     return x.roll(shifts, dims or None) if x.shape else x
 

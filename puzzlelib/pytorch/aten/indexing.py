@@ -10,16 +10,15 @@ from ...kernels.movement import gather as gathering
 from ...kernels.movement import searching
 from ...kernels.movement.indices import IndexRule
 from ...kernels.movement.put import put
-from ...opencl import BOOL, INT64, Tensor, is_float
+from ...opencl import BOOL, INT64, Tensor
 from ...opencl.dtypes import UINT8
 from ...opencl.shapes import broadcast_shapes
 from ...ops.movement.gathering import flat_indices, gather, index
 from ...ops.movement.keys import ALL, parsed
 from ...ops.movement.scattering import scatter
 from ...ops.movement.writing import Indexed, part_for
-from ..arguments import along, as_dtype
+from ..arguments import along, as_dtype, as_element, expect_integers
 from ..device import DEVICE
-from ..memory import Declined
 from ..registry import adapted, on_their_tensors, operator
 
 
@@ -32,7 +31,7 @@ def _on_device(tensors: Any) -> list[Any]:
     return [None if each is None else each.to(DEVICE) for each in tensors]
 
 
-def _put(x: Tensor, indices: Any, values: Tensor, accumulate: bool = False, unsafe: bool = False) -> None:
+def put_at(x: Tensor, indices: Any, values: Tensor, accumulate: bool = False, unsafe: bool = False) -> None:
     if values.dtype != x.dtype:
         raise DTypeError(f"the values are {values.dtype}, and the destination {x.dtype}")
     if not accumulate:
@@ -44,7 +43,7 @@ def _put(x: Tensor, indices: Any, values: Tensor, accumulate: bool = False, unsa
     part.add(x, values)
 
 
-_index, _index_put = adapted(lambda x, indices: index(x, _key(indices))), adapted(_put, writes=(0,))
+_index, _index_put = adapted(lambda x, indices: index(x, _key(indices))), adapted(put_at, writes=(0,))
 
 
 @on_their_tensors("index.Tensor", "_unsafe_index")
@@ -64,16 +63,8 @@ def index_put_(x: torch.Tensor, indices: Any, values: torch.Tensor, *how: bool) 
 @operator("index_select")
 def index_select(x: Tensor, dim: int, indices: Tensor) -> Tensor:
     rows, axis = along(x, dim)
-    y = gathering.take(rows, axis, _integers(along(indices, 0)[0], 1), IndexRule(rows.shape[axis]))
+    y = gathering.take(rows, axis, expect_integers(along(indices, 0)[0], 1), IndexRule(rows.shape[axis]))
     return y if x.shape else y.reshape(())
-
-
-def _integers(indices: Tensor, axes: int) -> Tensor:
-    if indices.dtype.kind != "i" or indices.ndim != axes:
-        raise ArgumentError(
-            f"expected integers with {axes} axes, got {indices.dtype} of shape {indices.shape}"
-        )
-    return indices
 
 
 @operator("gather")
@@ -83,7 +74,7 @@ def gather_elements(x: Tensor, dim: int, indices: Tensor, sparse_grad: bool = Fa
     return gather(*along(x, dim), along(indices, 0)[0])._view(indices.shape)
 
 
-_REDUCTIONS = {"add": "sum", "multiply": "prod", "amax": "max", "amin": "min"}
+REDUCTIONS = {"add": "sum", "multiply": "prod", "amax": "max", "amin": "min"}
 
 
 @operator("scatter", "scatter_reduce")
@@ -96,29 +87,15 @@ def scatter_elements(
         if src.dtype != x.dtype:
             raise DTypeError(f"src is {src.dtype}, and the destination {x.dtype}")
         src = along(src, 0)[0]
-    elif not is_float(x.dtype):
-        src = bool(src) if x.dtype == BOOL else int(src)
-    reduce = _REDUCTIONS.get(reduce, reduce)
+    else:
+        src = as_element(src, x.dtype)
+    reduce = REDUCTIONS.get(reduce, reduce)
     return scatter(*along(x, dim), along(indices, 0)[0], src, reduce, include_self)._view(x.shape)
 
 
 @operator("scatter_add")
 def scatter_add(x: Tensor, dim: int, indices: Tensor, src: Tensor) -> Tensor:
     return scatter_elements(x, dim, indices, src, "sum")
-
-
-@operator("embedding")
-def embedding(weight: Tensor, indices: Tensor, *of_the_gradient: Any) -> Tensor:
-    if weight.ndim != 2:
-        raise ArgumentError("the weight must be a matrix")
-    return gathering.take(weight, 0, _integers(indices, indices.ndim), IndexRule(weight.shape[0]))
-
-
-@operator("embedding_dense_backward")
-def embedding_backward(dy: Tensor, indices: Tensor, rows: int, padding: int, by_frequency: bool) -> Tensor:
-    if by_frequency:
-        raise Declined("scale_grad_by_freq")
-    return kernels.embed_backward(dy, indices, rows, ignore_index=None if padding < 0 else padding)
 
 
 @operator("nonzero")

@@ -1,9 +1,12 @@
 """Arithmetic, comparisons, logic and the functions of floats."""
 
+import functools
+import math
 from typing import Any
 
 import torch
 
+from ...errors import DTypeError
 from ..elementwise import pointwise
 from ..formulas import ELEMENTWISE, Formula, Term, call, larger, smaller, where
 
@@ -85,13 +88,28 @@ _MASKED = Formula(lambda x, mask, value: where(mask, value, x), promoting=slice(
 _WHERE = Formula(lambda condition, a, b: where(condition, a, b), promoting=slice(1, 3))
 
 
+@functools.lru_cache(64)
+def _stored(number: Any, dtype: Any) -> Any:
+    """PyTorch decides what a number becomes in the type, or that it does not fit."""
+    return (
+        torch.empty(2, dtype=dtype, device="cpu")
+        .masked_fill_(torch.tensor(True, device="cpu"), number)[0]
+        .item()
+    )
+
+
 @pointwise("masked_fill")
 def masked_fill(x: Any, mask: Any, value: Any) -> Any:
     if mask.dtype != torch.bool:
         raise RuntimeError(f"masked_fill only supports boolean masks, but got mask with dtype {mask.dtype}")
-    if not x.is_floating_point() and not isinstance(value, complex):
-        is_tensor = isinstance(value, torch.Tensor)
-        value = value.to(x.dtype) if is_tensor else bool(value) if x.dtype == torch.bool else int(value)
+    if isinstance(value, torch.Tensor):
+        if value.ndim:
+            raise RuntimeError(
+                f"masked_fill only supports a 0-dimensional value tensor, got {value.ndim} axes"
+            )
+        value = value if x.is_floating_point() else value.to(x.dtype)
+    elif not (x.is_floating_point() and type(value) in (int, float) and abs(value) < 1e4):
+        value = _stored(value, x.dtype)
     return _MASKED(x, mask, value)
 
 
@@ -107,10 +125,23 @@ _INVERT = Formula(lambda x: -1 - x, "only integer")
 pointwise("bitwise_not")(lambda x: (_NOT if x.dtype == torch.bool else _INVERT)(x))
 
 
+def _of_floats_or(formula: Formula, other: Formula) -> Any:
+    return lambda x: (formula if x.is_floating_point() else other)(x)
+
+
 def _rounding(function: str) -> Any:
     """Integers are whole already."""
-    formula = unary(function)
-    return lambda x: (formula if x.is_floating_point() else _SAME)(x)
+    return _of_floats_or(unary(function), _SAME)
+
+
+_NEVER, _NEXT = Formula(lambda x: x != x, "bool"), binary("nextafter", "only float")
+
+
+@pointwise("nextafter")
+def nextafter(a: Any, b: Any) -> Any:
+    if torch.result_type(a, b).itemsize == 2:
+        raise DTypeError("its steps are those of float32")
+    return _NEXT(a, b)
 
 
 _FINITE = Formula(
@@ -187,6 +218,13 @@ _TABLE |= {
     "gt": Formula(lambda a, b: a > b, "bool"),
     "ge": Formula(lambda a, b: a >= b, "bool"),
     "isnan": Formula(lambda x: x != x, "bool"),
+    "isinf": _of_floats_or(Formula(lambda x: abs(x) == math.inf, "bool"), _NEVER),
+    "isposinf": _of_floats_or(Formula(lambda x: x == math.inf, "bool"), _NEVER),
+    "isneginf": _of_floats_or(Formula(lambda x: x == -math.inf, "bool"), _NEVER),
+    "signbit": _of_floats_or(
+        Formula(lambda x: call("copysign", 1, x) < 0, "bool"), Formula(lambda x: x < 0, "bool")
+    ),
+    "angle": Formula(lambda x: where(x < 0, math.pi, where(x != x, x, 0)), "float"),
     "logical_not": _NOT,
     "logical_and": Formula(lambda a, b: (a != 0) & (b != 0), "bool"),
     "logical_or": Formula(lambda a, b: (a != 0) | (b != 0), "bool"),

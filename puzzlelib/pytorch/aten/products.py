@@ -2,13 +2,15 @@
 
 from typing import Any
 
+import torch
+
 from ... import dispatch, kernels
 from ...errors import ArgumentError
 from ...kernels.pointwise.elementwise import assign
 from ...opencl import Tensor
 from ...ops.conv import conv_transpose
 from ..arguments import per_axis
-from ..registry import operator
+from ..registry import on_their_tensors, operator
 
 
 def _expect_axes(count: int, a: Tensor, b: Tensor) -> None:
@@ -49,6 +51,20 @@ def baddbmm(start: Tensor, a: Tensor, b: Tensor, beta: Any = 1, alpha: Any = 1) 
     return _scaled_sum(start, a, b, beta, alpha)
 
 
+@operator("addbmm")
+def addbmm(start: Tensor, a: Tensor, b: Tensor, beta: Any = 1, alpha: Any = 1) -> Tensor:
+    """One product, whose K runs over the batch too."""
+    _expect_axes(3, a, b)
+    rows = a.transpose(1, 0, 2).reshape(a.shape[1], a.shape[0] * a.shape[2])
+    return addmm(start, rows, b.reshape(b.shape[0] * b.shape[1], b.shape[2]), beta, alpha)
+
+
+@on_their_tensors("addbmm_")
+def addbmm_(start: Any, a: Any, b: Any, **factors: Any) -> Any:
+    """Unlike its siblings, it resizes."""
+    return torch.addbmm(start, a, b, **factors, out=start)
+
+
 @operator("addmv")
 def addmv(start: Tensor, a: Tensor, b: Tensor, beta: Any = 1, alpha: Any = 1) -> Tensor:
     return addmm(start, b._view((1, *b.shape)), a.T, beta, alpha)._view(a.shape[:1])
@@ -69,7 +85,18 @@ def convolution(x: Tensor, weight: Tensor, bias: Any, *settings: Any) -> Tensor:
         (size - 1) * stride - 2 * padding + dilation * (taps - 1) + more + 1
         for size, taps, stride, padding, dilation, more in axes
     ]
-    return conv_transpose(x, weight, bias, (x.shape[0], weight.shape[1] * geometry[3], *sizes), *geometry)
+    shape = x.shape[0], weight.shape[1] * geometry[3], *sizes
+    return conv_transpose(_extended(x, settings), weight, bias, shape, *geometry)
+
+
+def _extended(x: Tensor, settings: Any) -> Tensor:
+    """An output padding of a whole stride, which a dilation allows, has room for another window."""
+    stride, _, dilation, _ = _geometry(x, settings)
+    extra = per_axis(settings[4], x.ndim - 2)
+    if any(not 0 <= more < max(steps) for more, *steps in zip(extra, stride, dilation, strict=True)):
+        raise ArgumentError("the output padding must be less than the stride or the dilation")
+    after = [more // step for more, step in zip(extra, stride, strict=True)]
+    return kernels.pad(x, [each for count in after[::-1] for each in (0, count)]) if any(after) else x
 
 
 @operator("_convolution.default")
@@ -88,10 +115,10 @@ def convolution_backward(dy: Tensor, x: Tensor, weight: Tensor, bias_shape: Any,
     dx = dweight = None
     if wanted[0] and is_transposed:
         dx = dispatch.conv(dy, weight, None, *geometry)
+        dx = dx if dx.shape == x.shape else dx[tuple(map(slice, x.shape))]
     elif wanted[0]:
         dx = dispatch.conv_backward_data(dy, weight, x.shape, *geometry)
     if wanted[1]:
-        dweight = dispatch.conv_backward_weights(
-            *((x, dy) if is_transposed else (dy, x)), weight.shape, *geometry
-        )
+        operands = (_extended(x, settings[:-1]), dy) if is_transposed else (dy, x)
+        dweight = dispatch.conv_backward_weights(*operands, weight.shape, *geometry)
     return dx, dweight, dy.sum((0, *range(2, dy.ndim))) if wanted[2] else None

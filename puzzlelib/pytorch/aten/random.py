@@ -1,5 +1,6 @@
 """Random numbers, and dropout."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -72,6 +73,54 @@ def exponential_(x: Tensor, rate: float = 1.0) -> None:
     _EXPONENTIAL.on(x.dtype, _fractions(expect_float(x)), rate, out=x)
 
 
+_CAUCHY = Formula(lambda share, median, width: median + width * call("tan", math.pi * (share - 0.5)))
+_GEOMETRIC = Formula(lambda share, p: call("floor", call("log1p", -share) / call("log1p", -p)) + 1)
+_EXP = Formula(lambda x: call("exp", x))
+
+
+@_fills("cauchy_")
+def cauchy_(x: Tensor, median: float = 0.0, width: float = 1.0) -> None:
+    if not width > 0:
+        raise ArgumentError("sigma must be above 0")
+    _CAUCHY.on(x.dtype, _fractions(expect_float(x)), median, width, out=x)
+
+
+@_fills("geometric_")
+def geometric_(x: Tensor, p: float) -> None:
+    if not 0 < p < 1:
+        raise ArgumentError("p must lie between 0 and 1")
+    shares = _fractions(x)
+    _GEOMETRIC.on(shares.dtype, shares, p, out=x)
+
+
+@_fills("log_normal_")
+def log_normal_(x: Tensor, mean: float = 1.0, std: float = 2.0) -> None:
+    if not std > 0:
+        raise ArgumentError("std must be above 0")
+    _EXP.on(x.dtype, random.fill_normal(x._new(dtype=compute_dtype(expect_float(x).dtype)), mean, std), out=x)
+
+
+@on_their_tensors("normal.Tensor_float", "normal.float_Tensor", "normal.Tensor_Tensor")
+def normal(mean: Any, std: Any = 1.0, generator: Any = None) -> Any:
+    tensors = [each for each in (mean, std) if isinstance(each, torch.Tensor)]
+    if not (bool((std >= 0).all()) if isinstance(std, torch.Tensor) else std >= 0):
+        raise RuntimeError("normal expects std >= 0.0")
+    draws = tensors[0].new_empty(torch.broadcast_shapes(*(each.shape for each in tensors)))
+    return draws.normal_(generator=generator).mul_(std).add_(mean)
+
+
+@on_their_tensors("rrelu_with_noise")
+def rrelu(
+    x: Any, noise: Any, low: Any = 1 / 8, high: Any = 1 / 3, training: bool = False, generator: Any = None
+) -> Any:
+    if not training:
+        return torch.nn.functional.leaky_relu(x, (low + high) / 2)
+    return x * noise.uniform_(low, high, generator=generator).masked_fill_(x > 0, 1)
+
+
+on_their_tensors("rrelu_with_noise_")(lambda x, *args: x.copy_(rrelu(x, *args)))
+
+
 def _most(x: Tensor) -> int:
     """The end of the integers that its type holds without a gap."""
     if is_float(x.dtype):
@@ -92,6 +141,12 @@ def integers_below_(x: Tensor, high: int | None = None) -> None:
     integers_between_(x, 0, high)
 
 
+def _rows(weights: Tensor) -> Tensor:
+    if weights.ndim > 2:
+        raise ArgumentError("the weights have more than two axes")
+    return weights
+
+
 @on_their_tensors("randperm.generator_out")
 @_seeded
 def randperm(count: int, *, out: torch.Tensor) -> torch.Tensor:
@@ -99,7 +154,7 @@ def randperm(count: int, *, out: torch.Tensor) -> torch.Tensor:
 
 
 operator("multinomial")(
-    _seeded(lambda x, count, replacement=False: sampling.multinomial(x, count, replacement))
+    _seeded(lambda x, count, replacement=False: sampling.multinomial(_rows(x), count, replacement))
 )
 
 _IS_KEPT = Formula(lambda factor: factor != 0)

@@ -5,13 +5,17 @@ from collections.abc import Callable
 from typing import Any
 
 from ... import dispatch, kernels
+from ...errors import ArgumentError
 from ...kernels.cores import cumulative
-from ...kernels.pointwise.elementwise import convert
+from ...kernels.pointwise.elementwise import assign, convert
+from ...kernels.pointwise.ranges import arange
 from ...kernels.reducing import reductions
-from ...opencl import FLOAT32, DType, Tensor, is_float
+from ...opencl import BOOL, FLOAT32, INT64, DType, Tensor, is_float
 from ...opencl.dtypes import UINT8
 from ...ops import statistics
 from ..arguments import along, as_dtype, axes_of, expect_float
+from ..formulas import Formula, where
+from ..memory import Declined
 from ..registry import operator
 
 
@@ -57,6 +61,18 @@ for _name in "any", "all":
     operator(_name)(functools.partial(_truth, _name))
 
 
+@operator("aminmax")
+def aminmax(x: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
+    return [_extreme(name, x, dim, keepdim) for name in ("minimum", "maximum")]
+
+
+@operator("logsumexp")
+def logsumexp(x: Tensor, dim: Any, keepdim: bool = False) -> Tensor:
+    if not is_float(x.dtype):
+        raise Declined("integers take the default dtype")
+    return as_dtype(statistics.logsumexp(x, axes_of(x, dim), keepdim), x.dtype)
+
+
 def _spread(
     find: Callable[..., Tensor], x: Tensor, dim: Any = None, correction: Any = None, keepdim: bool = False
 ) -> Tensor:
@@ -91,6 +107,22 @@ def _scan(scan: Callable[..., Tensor], x: Tensor, dim: int, dtype: DType | None 
     return as_dtype(scan(*along(as_dtype(x, dtype), dim)), dtype)._view(x.shape)
 
 
+_IS_REACHED = Formula(lambda x, y: (x == y) | (x != x))
+_PLACE_IF = Formula(lambda is_reached, place: where(is_reached, place, 0))
+
+
+def _running_extreme(
+    scan: Callable[..., Tensor], x: Tensor, values: Tensor, indices: Tensor, dim: int
+) -> None:
+    """The indices are the latest places at which each value was reached."""
+    axis = along(x, dim)[1]
+    y, places = _scan(scan, x, dim, x.dtype), arange(x.shape[axis])
+    is_reached = _IS_REACHED.launcher(x.dtype, BOOL)(None, x, y)
+    places = _PLACE_IF.on(INT64, is_reached, places._view((places.size, *[1] * (x.ndim - axis - 1))))
+    assign(values, y)
+    assign(indices, cumulative.cummax(places, axis))
+
+
 def _softmax(function: Callable[..., Tensor], x: Tensor, dim: int, half_to_float: bool) -> Tensor:
     return function(*along(convert(x, FLOAT32) if half_to_float else x, dim))._view(x.shape)
 
@@ -103,7 +135,18 @@ def _softmax_backward(
 
 operator("cumsum")(functools.partial(_scan, cumulative.cumsum))
 operator("cumprod")(functools.partial(_scan, cumulative.cumprod))
+operator("_cummax_helper", writes=(1, 2))(functools.partial(_running_extreme, cumulative.cummax))
+operator("_cummin_helper", writes=(1, 2))(functools.partial(_running_extreme, cumulative.cummin))
+operator("_logcumsumexp")(lambda x, dim: _scan(cumulative.logcumsumexp, expect_float(x), dim))
 operator("_softmax")(functools.partial(_softmax, dispatch.softmax))
 operator("_log_softmax")(functools.partial(_softmax, kernels.log_softmax))
 operator("_softmax_backward_data")(functools.partial(_softmax_backward, dispatch.softmax_backward))
 operator("_log_softmax_backward_data")(functools.partial(_softmax_backward, kernels.log_softmax_backward))
+
+
+@operator("_assert_async")
+def assert_true(x: Tensor, message: str = "Expected Tensor with single nonzero value, but got zero") -> None:
+    if x.size != 1:
+        raise ArgumentError("it takes one element")
+    if not bool(x):
+        raise RuntimeError(message)

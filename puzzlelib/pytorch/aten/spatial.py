@@ -5,8 +5,9 @@ from collections.abc import Callable
 from typing import Any
 
 from ... import dispatch, kernels
-from ...kernels.spatial import sampling
-from ...opencl import INT32, INT64, Tensor
+from ...errors import ArgumentError
+from ...kernels.spatial import patches, sampling
+from ...opencl import INT32, INT64, Tensor, is_float
 from ..arguments import as_dtype, per_axis, wide
 from ..memory import Declined
 from ..registry import operator
@@ -38,6 +39,8 @@ def _window(rank: int, size: Any, stride: Any = (), padding: Any = (0,), *others
 
 @_planar("max_pool{}d_with_indices")
 def max_pool(rank: int, x: Tensor, *window: Any) -> Any:
+    if 0 in x.shape[1:]:
+        raise ArgumentError("only the batch may be empty")
     y, indices = dispatch.max_pool(x, *_window(rank, *window))
     return y, as_dtype(indices, INT64)
 
@@ -125,6 +128,20 @@ def grid_sample_backward(dy: Tensor, x: Tensor, grid: Tensor, *rest: Any) -> Any
     how, points = _sampler(*rest[:3]), wide(grid)
     dx = sampling.grid_sample_backward_data(dy, points, x.shape, *how) if rest[3][0] else None
     return dx, as_dtype(sampling.grid_sample_backward_grid(dy, x, points, *how), grid.dtype)
+
+
+@operator("im2col")
+def im2col(x: Tensor, *window: Any) -> Tensor:
+    if x.ndim not in (3, 4) or 0 in x.shape[-3:]:
+        raise ArgumentError(f"expected images, got shape {x.shape}")
+    return patches.unfold(x, *window) if x.ndim == 4 else patches.unfold(x._view((1, *x.shape)), *window)[0]
+
+
+@operator("col2im")
+def col2im(x: Tensor, *window: Any) -> Tensor:
+    if not is_float(x.dtype):
+        raise Declined("only floats")
+    return patches.fold(x._view((1, *x.shape)), *window)[0] if x.ndim == 2 else patches.fold(x, *window)
 
 
 def _pad_backward(mode: str, dy: Tensor, x: Tensor, padding: Any) -> Tensor:

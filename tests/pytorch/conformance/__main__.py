@@ -1,4 +1,4 @@
-"""Runs PyTorch's op_db and module_db on the device, and compares the outcomes with outcomes.txt."""
+"""Runs PyTorch's op_db and module_db on the device, and compares the outcomes with outcomes.tsv."""
 
 import argparse
 import json
@@ -38,7 +38,7 @@ def _arguments():
     parser.add_argument("--log", type=Path, default=Path("build/conformance.jsonl"))
     parser.add_argument("--keep", nargs="*", default=[], help="outcomes in the log that need no new run")
     parser.add_argument("--resume", action="store_true", help="keep all that the log has")
-    parser.add_argument("--accept", action="store_true", help="write outcomes.txt and the manual's page")
+    parser.add_argument("--accept", action="store_true", help="write outcomes.tsv and the manual's page")
     return parser.parse_args()
 
 
@@ -52,13 +52,16 @@ def main():
     keys = [(name, variant) for variant in options.variants for name in names]
     expected = outcomes.read()
 
+    kept = {key for key, each in logged.items() if options.resume or each["outcome"] in options.keep}
+
     def is_wanted(name, variant):
         """Other variants are for what runs on the device in float32."""
-        return variant in ("float32", "errors") or logged.get((name, "float32"), {}).get("outcome") == "device"
+        in_float32 = logged.get((name, "float32")) or expected.get((name, "float32"), {})
+        return variant in ("float32", "errors") or in_float32.get("outcome") == "device"
 
     def work(worker, pending):
         for key in pending:
-            if is_wanted(*key) and not (key in logged and (options.resume or logged[key]["outcome"] in options.keep)):
+            if is_wanted(*key) and key not in kept:
                 found = worker.ask(*key, options.samples or outcomes.SAMPLES[key[1]])
                 with lock, options.log.open("a") as log:
                     logged[key] = found

@@ -77,7 +77,7 @@ def moved(arguments, device, change=lambda x: x):
             return change(torch.empty(0, dtype=x)).dtype if x.is_floating_point else x
         if isinstance(x, torch.device) or (isinstance(x, str) and x == "cpu"):
             return device
-        if not isinstance(x, torch.Tensor) or getattr(x, "stays", False):
+        if not isinstance(x, torch.Tensor) or x.is_meta or getattr(x, "stays", False):
             return x
         if x.layout != torch.strided:
             return x.detach().to(device).requires_grad_(x.requires_grad)

@@ -35,7 +35,9 @@ def compare(call):
     assert got.values.keys() == expected.values.keys(), f"{list(got.values)} for {list(expected.values)}"
     assert got.aliases == expected.aliases, f"shares memory with {got.aliases}, not {expected.aliases}"
     for name, value in expected.values.items():
-        assert _form(got.values[name]) == _form(value), f"{name} is {_form(got.values[name])}, not {_form(value)}"
+        assert _form(got.values[name]) == _form(value), (
+            f"{name} is {_form(got.values[name])}, not {_form(value)}"
+        )
     if not call.has_values:
         return expected
     if expected.is_random and not call.defined:

@@ -2,6 +2,7 @@
 
 import os
 import random
+import re
 import warnings
 from unittest import mock
 
@@ -217,7 +218,7 @@ def outcome_of(name, variant, count=None):
         except Exception as error:
             is_clear = isinstance(error, NotImplementedError) or type(error) is DeviceError
             outcome = "refused" if is_clear and not isinstance(error, AssertionError) else "wrong"
-            reason = f"{type(error).__name__}: {str(error).partition(chr(10))[0]}"[:200]
+            reason = re.split(r"\n|\. This could be", f"{type(error).__name__}: {error}")[0][:200]
             details = _described(tally["at"]) if tally["at"] else ""
             return {"outcome": outcome, "reason": reason, "samples": tally["samples"], "details": details}
     operators = [key.removeprefix("aten.") for key, calls in fallbacks().items() if calls != before.get(key)]
