@@ -59,8 +59,8 @@ def our_step(net, x, labels, **options):
     return lambda: trainer.step(*batch)
 
 
-def their_step(net, x, labels, layout):
-    x, labels = torch.tensor(x).contiguous(memory_format=layout), torch.tensor(labels)
+def their_step(net, x, labels, layout, device="cpu"):
+    x, labels = torch.tensor(x).contiguous(memory_format=layout).to(device), torch.tensor(labels).to(device)
     optimizer = torch.optim.SGD(net.parameters(), LEARNING_RATE, MOMENTUM)
 
     def step():

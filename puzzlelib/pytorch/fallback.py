@@ -14,6 +14,7 @@ from torch._decomp import decomposition_table
 from ..errors import ArgumentError, DeviceError
 from ..kernels.pointwise.random import next_stream
 from .device import DEVICE, KEY, NAME
+from .library import Library
 from .memory import Declined, allocate, our_dtype
 from .schemas import functional_form, outputs_of, written_by
 from .transfers import copy_, download
@@ -147,5 +148,5 @@ def mapped(function: Callable[[torch.Tensor], Any], result: Any) -> Any:
     return function(result) if isinstance(result, torch.Tensor) else result
 
 
-EVERY_OPERATOR = torch.library.Library("_", "IMPL")
+EVERY_OPERATOR = Library("_", "IMPL")
 EVERY_OPERATOR.fallback(substitute, KEY)

@@ -12,13 +12,14 @@ from ..opencl import Tensor, View
 from ..opencl.storage import storage_serials
 from .device import KEY
 from .fallback import KERNELS, decomposed, on_cpu
+from .library import Library
 from .memory import Declined, expect_writable, our_dtype, ours, place_of, theirs
 from .schemas import functional_form, overloads
 from .streams import as_tensor, is_stream, stream_in
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-ATEN, OWN = torch.library.Library("aten", "IMPL"), torch.library.Library("puzzlelib", "DEF")
+ATEN, OWN = Library("aten", "IMPL"), Library("puzzlelib", "DEF")
 _PLAIN = frozenset((int, float, bool, str, type(None)))
 
 
