@@ -5,12 +5,17 @@ from typing import Any
 from ..errors import ArgumentError, DTypeError
 from ..kernels.pointwise.elementwise import convert
 from ..opencl import BOOL, DType, Tensor, compute_dtype, is_float
-from ..opencl.shapes import resolve_axis
+from ..opencl.shapes import resolve_axes, resolve_axis
 
 
 def axes_of(x: Tensor, dim: Any) -> Any:
     """No axes mean all, and a Tensor without any counts as having one."""
-    return None if dim is None or dim == () or not x.shape else dim
+    if dim is None or dim == ():
+        return None
+    if x.shape:
+        return dim
+    resolve_axes(dim, (1,))
+    return None
 
 
 def along(x: Tensor, dim: int) -> tuple[Tensor, int]:

@@ -4,13 +4,16 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
+import numpy as np
 import torch
 
 from ..errors import DTypeError
+from ..kernels.pointwise.elementwise import check_range, convert, integer_limits
 from ..opencl import BOOL, Array, DType, Shape, View, is_float
 from ..opencl.dtypes import NARROW_FLOATS, rounded, torch_result_dtype
 from ..opencl.lazy_copies import view_of
 from ..opencl.shapes import contiguous_strides, pad_shape
+from ..opencl.views import tensor_of
 from .formulas import Formula
 from .memory import THEIR_DTYPES, Declined, expect_writable, in_order, our_dtype, place_of, readable, theirs
 from .registry import enter, mixed_devices
@@ -67,8 +70,8 @@ def apply(formula: Formula, operands: Sequence[Any], out: Any = None, resizes: b
         values.append(each)
         kinds.append(kind)
     launch, dtype, result_dtype = _launcher(formula, _default_dtype(), *kinds)
-    if result_dtype is BOOL and dtype in NARROW_FLOATS:  # 0.1 equals the half that it was stored as
-        values = [rounded(each, dtype) if type(each) in _NUMBERS else each for each in values]
+    if dtype.kind in "iu" or (result_dtype is BOOL and dtype in NARROW_FLOATS):
+        values = [_in_type(each, dtype) for each in values]
     if out is None:
         return theirs(_in_their_order(launch, values, result_dtype) if is_strided else launch(None, *values))
 
@@ -91,6 +94,19 @@ def apply(formula: Formula, operands: Sequence[Any], out: Any = None, resizes: b
     else:
         launch(place, *values)
     return out
+
+
+def _in_type(x: Any, dtype: DType) -> Any:
+    """Kernels compute in a wider one. But 0.1 equals the half that it was stored as, and −1 the byte 255."""
+    if type(x) not in _NUMBERS:
+        own = tensor_of(x).dtype
+        return x if own is dtype or np.can_cast(own, dtype) else convert(x, dtype)
+    if is_float(dtype):
+        return rounded(x, dtype)
+    most = integer_limits(dtype)[1]
+    x = x + most + 1 if dtype.kind == "u" and -most <= x < 0 else x
+    check_range(x, dtype)  # beyond that, some operators wrap and some raise
+    return x
 
 
 @functools.cache

@@ -73,8 +73,8 @@ def test_bad_arguments_give_pytorchs_own_error_and_no_refusal():
 WRITES = {
     "in place": lambda x: x.i0_(),
     "to a view with gaps": lambda x: x[1:, ::2].i0_(),
-    "to a transposed view": lambda x: x.T[1].igamma_(x[0]),
-    "to out, beside the input": lambda x: torch.i0(x[0], out=x[:, 3].flatten()[:4].clone()),
+    "to a transposed view": lambda x: x.T[1].igamma_(x.T[0]),
+    "to out, beside the input": lambda x: torch.i0(x[:, 0], out=x[:, 3]),
     "to out, in the input's memory": lambda x: torch.i0(x[0], out=x[2]),
     "to out, which is the input": lambda x: torch.i0(x, out=x),
     "to out, which is resized": lambda x: torch.i0(x, out=x.new_empty(0)),

@@ -220,3 +220,33 @@ def test_an_assertion_on_the_device(any_driver):
     torch._assert_async(torch.ones((), device="opencl"), "it holds")
     with pytest.raises(RuntimeError, match="it fails"):
         torch._assert_async(torch.zeros((), device="opencl"), "it fails")
+
+
+@pytest.mark.parametrize("mode", ["bilinear", "bicubic"])
+@pytest.mark.parametrize(
+    "how", [{"size": (5, 30)}, {"size": (16, 7), "align_corners": True}, {"scale_factor": 0.7}]
+)
+def test_antialiased_resizing(mode, how, any_driver):
+    same(lambda x: F.interpolate(x, mode=mode, antialias=True, **how), leaf(2, 3, 16, 19))
+
+
+def test_numbers_and_scalars_take_the_promoted_type_first(any_driver):
+    x, wider = torch.tensor([0, 1, 200, 255], dtype=torch.uint8), torch.tensor(-7)
+    same(lambda x, wider: (x == -1, x // -2, torch.maximum(x, wider), x > wider), x, wider)
+    same(torch.eq, torch.tensor([0.1, 2048]).half(), torch.tensor(0.1))
+    same(torch.eq, torch.tensor([0.1, 2048]).half(), torch.tensor([0, 2049]))
+
+
+BAD_CALLS = {
+    "overflow": lambda x: x.byte().clamp(0, 300),
+    "unsigned": lambda x: F.hardtanh(x.byte(), -1, 3),
+    "Dimension out of range": lambda x: x[0, 0].sum(5),
+    "must match the existing size": lambda x: torch.addmm(x[:2, :3], x, x, beta=0),
+    "opposites": lambda x: torch.searchsorted(x, x, right=True, side="left"),
+}
+
+
+@pytest.mark.parametrize("message", BAD_CALLS)
+def test_bad_arguments_raise_what_the_cpu_does(message, any_driver):
+    with pytest.raises((RuntimeError, IndexError), match=message):
+        BAD_CALLS[message](torch.ones(4, 4, device="opencl"))

@@ -4,6 +4,7 @@ from typing import Any
 
 import torch
 
+from ...errors import DTypeError
 from ...ops.pointwise.record import Pointwise
 from ...ops.record import records
 from ..elementwise import apply, pointwise
@@ -44,12 +45,21 @@ def _gelu(formulas: dict[str, Formula], *operands: Any, approximate: str = "none
     return formulas[approximate](*operands)
 
 
+_CLIPPED = Formula(lambda x, low=-1, high=1: where(x < low, low, where(x > high, high, x)))
 _SHRUNK = _of_floats(lambda x, limit=0: where(abs(x) <= limit, 0, x - call("copysign", limit, x)))
 _LOG_SIGMOID = _of_floats(lambda x: -call("log_one_plus_exp", -x))
 _LOG_SIGMOID_BACKWARD = _of_floats(lambda dy, x: dy * call("sigmoid", -x))
 _SLOPE_BACKWARD = _of_floats(lambda dy, x: where(x > 0, 0, dy * x))
 _GATED = _of_floats(lambda x, gate: x * call("sigmoid", gate))
 _GATE_BACKWARD = _of_floats(lambda dy, x, gate: call("sigmoid_backward", dy * x, call("sigmoid", gate)))
+
+
+def _hardtanh(x: Any, low: Any = -1, high: Any = 1) -> Any:
+    if not x.is_floating_point():
+        low, high = int(low), int(high)
+        if x.dtype == torch.bool or (min(low, high) < 0 and not x.is_signed()):
+            raise DTypeError(f"{x.dtype} cannot hold the limits")
+    return _CLIPPED(x, low, high)
 
 
 def _softshrink(x: Any, limit: float = 0.5) -> Any:
@@ -100,7 +110,7 @@ _TABLE: dict[str, Any] = {
     "tanh_backward": _of_floats(lambda dy, y: call("tanh_backward", dy, y)),
     "leaky_relu": _of_floats(lambda x, slope=0.01: call("leaky_relu", x, slope)),
     "leaky_relu_backward": lambda dy, x, slope, is_result: _LEAKY_BACKWARD(dy, x, slope),
-    "hardtanh": Formula(lambda x, low=-1, high=1: where(x < low, low, where(x > high, high, x))),
+    "hardtanh": _hardtanh,
     "hardtanh_backward": _of_floats(lambda dy, x, low=0, high=0: call("hardtanh_backward", dy, x, low, high)),
     "elu": _of_floats(
         lambda x, alpha=1, scale=1, rate=1: scale * where(x > 0, x, alpha * call("expm1", x * rate))

@@ -12,7 +12,7 @@ from ...opencl import INT32, INT64, Tensor
 from ...opencl.dtypes import torch_result_dtype
 from ...ops.movement import sorting
 from ...ops.movement.gathering import gather
-from ..arguments import along, as_dtype
+from ..arguments import along, as_dtype, axes_of
 from ..registry import operator
 
 
@@ -27,7 +27,7 @@ def cat(tensors: tuple[Tensor, ...], dim: int = 0) -> Tensor:
 
 @operator("flip")
 def flip(x: Tensor, dims: Any) -> Tensor:
-    return x.flip(dims) if x.shape else x
+    return x.flip(dims) if axes_of(x, dims) else x
 
 
 @operator("roll")
@@ -63,6 +63,8 @@ def searchsorted(
     side: str | None = None,
     sorter: Any = None,
 ) -> Tensor:
+    if right and side == "left":
+        raise ArgumentError("side and right are opposites")
     x = x if sorter is None else gather(x, -1, sorter)
     return as_dtype(
         sorting.searchsorted(x, values, side or ("left", "right")[right]), INT32 if out_int32 else INT64

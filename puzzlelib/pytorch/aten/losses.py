@@ -164,7 +164,8 @@ def _ctc(
     x: Tensor, targets: Tensor, lengths: Any, blank: int, zero_infinity: bool, for_backward: bool
 ) -> Any:
     lengths = [each if isinstance(each, Tensor) else to_device(np.array(each, INT64)) for each in lengths]
-    return ctc_forward(x, targets, *lengths, blank, "none", zero_infinity, for_backward=for_backward)  # type: ignore[call-arg]
+    frames, labels = lengths
+    return ctc_forward(x, targets, frames, labels, blank, "none", zero_infinity, for_backward=for_backward)
 
 
 @operator("_ctc_loss")

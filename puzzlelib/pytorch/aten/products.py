@@ -8,6 +8,7 @@ from ... import dispatch, kernels
 from ...errors import ArgumentError
 from ...kernels.pointwise.elementwise import assign
 from ...opencl import Tensor
+from ...opencl.shapes import broadcast_shapes
 from ...ops.conv import conv_transpose
 from ..arguments import per_axis
 from ..registry import on_their_tensors, operator
@@ -20,6 +21,8 @@ def _expect_axes(count: int, a: Tensor, b: Tensor) -> None:
 
 def _scaled_sum(start: Tensor, a: Tensor, b: Tensor, beta: Any, alpha: Any) -> Tensor:
     if not beta:  # which hides a NaN too
+        if broadcast_shapes(start.shape, shape := (*a.shape[:-1], b.shape[-1])) != shape:
+            raise ArgumentError(f"shape {start.shape} does not broadcast to {shape}")
         return kernels.matmul(a, b, alpha=alpha)
     if beta == 1 and start.shape == b.shape[-1:]:
         return kernels.matmul(a, b, alpha=alpha, bias=start)

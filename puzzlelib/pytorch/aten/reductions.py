@@ -41,7 +41,7 @@ def _extreme(name: str, x: Tensor, dim: Any = None, keepdim: bool = False) -> Te
 
 
 def _place(find: Callable[..., Any], x: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
-    return find(x, None if dim is None or not x.shape else dim, keepdim)
+    return find(x, axes_of(x, dim), keepdim)
 
 
 def _value_and_place(find: Callable[..., Any], x: Tensor, dim: int, keepdim: bool = False) -> Any:

@@ -29,7 +29,9 @@ def _in_both_forms(name: str) -> Callable[[Any], Any]:
 
         def in_place(x: Tensor, *args: Any, **kwargs: Any) -> None:
             if any(isinstance(each, Tensor) and overlaps(x, each) for each in args):
-                raise ArgumentError("an argument shares memory with the destination")
+                raise RuntimeError(
+                    f"an argument of {name}_ shares memory with the tensor that it writes: clone() it"
+                )
             write(x, *args, **kwargs)
 
         operator(name)(on_a_copy)

@@ -19,6 +19,7 @@ class Call(NamedTuple):
     differentiated: Callable = lambda result: result  # the part of the result that has a defined gradient
     defined: Callable | None = None  # of the result and the arguments, where several results are right
     has_values: bool = True
+    is_elementwise: bool = False
 
 
 class Seen(NamedTuple):

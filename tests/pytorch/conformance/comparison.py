@@ -6,7 +6,8 @@ take them. Otherwise the call is repeated in float64, and the error against that
 - `ulps` roundings of the result, and what as many roundings of each input would do to it. That is the bound
   of a backward stable algorithm. OpenCL allows a float32 function 16 ulp. A 16-bit operator computes in
   float32, so it gets one rounding for its result and one for a tensor on its way.
-- Twice the CPU's own largest error in that tensor, for what PyTorch composes of several operators.
+- Twice the CPU's own largest error in that tensor, for what PyTorch composes of several operators. For an
+  element-wise operator that is its error in the same element.
 """
 
 import functools
@@ -51,7 +52,7 @@ def compare(call):
     exact = functools.cache(lambda: _exact(call))
     for name, value in expected.values.items():
         if not (is_other_choice and name.startswith("gradient")):
-            _expect_close(name, got.values[name], value, exact, _coarsest(expected))
+            _expect_close(name, got.values[name], value, exact, _coarsest(expected), call.is_elementwise)
     return expected
 
 
@@ -72,7 +73,7 @@ def _real(x):
     return (torch.view_as_real(x.resolve_conj()) if x.is_complex() else x).resolve_neg()
 
 
-def _expect_close(name, got, expected, exact, coarsest):
+def _expect_close(name, got, expected, exact, coarsest, is_elementwise):
     if not isinstance(expected, torch.Tensor):
         assert _same(got, expected), f"{name} is {got}, not {expected}"
         return
@@ -83,7 +84,8 @@ def _expect_close(name, got, expected, exact, coarsest):
         is_right |= torch.isclose(got, expected, _RELATIVE[dtype], 1e-7 if dtype == torch.float64 else 1e-5)
         if not is_right.all() and name in exact():
             value, slope = exact()[name]
-            own = (expected - value).abs().nan_to_num(0, 0, 0).max()
+            own = (expected - value).abs().nan_to_num(0, 0, 0)
+            own = own if is_elementwise else own.max()
             ulps = 2 if coarsest.itemsize == 2 else 16
             bound = ulps * torch.finfo(coarsest).eps * (value.abs() + slope) + 2 * own
             is_right |= value.isfinite() & ((got - value).abs() <= bound)

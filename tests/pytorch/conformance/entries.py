@@ -9,6 +9,7 @@ from unittest import mock
 import torch
 from torch.testing._internal import common_methods_invocations as invocations
 from torch.testing._internal.common_modules import module_db
+from torch.testing._internal.opinfo import core
 
 from puzzlelib.errors import DeviceError
 from puzzlelib.pytorch import fallbacks
@@ -36,9 +37,14 @@ def _top(result, x, k, dim=-1, largest=True, is_sorted=True):
     return [each if is_sorted else each.sort(dim).values for each in _chosen_values(result, x, dim)]
 
 
+def _statistics(result, *args):
+    """Those of 16-bit tensors stay float32 for the backward pass, where the CPU rounds them."""
+    return [each.to(result[0].dtype) for each in result[:3]]
+
+
 def _batch_norm(result, *args):
     """In eval mode the CPU leaves the statistics empty, and PyTorch expects them of every other device."""
-    return result if args[-3] else result[0]
+    return _statistics(result) if args[-3] else result[0]
 
 
 def _with_the_cpus_numbers(function):
@@ -56,6 +62,9 @@ DEFINED = {
     "median": _chosen_values,
     "nanmedian": _chosen_values,
     "mode": _chosen_values,
+    "native_layer_norm": _statistics,
+    "native_group_norm": _statistics,
+    "_batch_norm_with_update": _statistics,
     "native_batch_norm": _batch_norm,
     "_native_batch_norm_legit": _batch_norm,
     "svd_lowrank": lambda result, *args, **kwargs: result[1],
@@ -80,7 +89,10 @@ def _call_of(name, sample):
     if name.endswith("_lowrank"):
         function, differentiated = _with_the_cpus_numbers(function), DEFINED[name]
     has_values = not name.startswith(_UNINITIALISED)
-    return Call(function, args, kwargs, op.supports_autograd, differentiated, DEFINED.get(name), has_values)
+    is_elementwise = isinstance(op, core.UnaryUfuncInfo | core.BinaryUfuncInfo)
+    how = differentiated, DEFINED.get(name), has_values, is_elementwise
+    has_ties = name == "msort" and (sample.input.detach().msort().reshape(-1).diff() == 0).any()
+    return Call(function, args, kwargs, op.supports_autograd and not has_ties, *how)
 
 
 def _writing_forms(op, call, resizes):
@@ -118,6 +130,24 @@ def _operator_calls(name, dtype, count):
     return calls, [form for index, call in enumerate(chosen) for form in _writing_forms(op, call, index)]
 
 
+def _extreme_calls(name):
+    """Forward only, of the element-wise operators' reference inputs: tiny, huge, infinite and NaN."""
+    op = OPERATORS.get(name)
+    if isinstance(op, core.BinaryUfuncInfo):
+        kind = "binary"
+    elif isinstance(op, core.UnaryUfuncInfo):
+        kind = "unary"
+    else:
+        return []
+    return [
+        _call_of(name, sample)._replace(backward=False)
+        for size in ("small", "large", "extremal")
+        for sample in getattr(core, f"generate_elementwise_{kind}_{size}_value_tensors")(
+            op, device="cpu", dtype=torch.float32
+        )
+    ]
+
+
 def _forward(module, *args, **kwargs):
     return module(*args, **kwargs)
 
@@ -144,8 +174,11 @@ def _relaid(call, layout):
 
 
 def _check(name, variant, count, tally):
-    dtype = torch.float32 if variant == "strided" else getattr(torch, variant)
-    calls, forms = (_module_calls if name in MODULES else _operator_calls)(name, dtype, count)
+    dtype = torch.float32 if variant in ("strided", "extremes") else getattr(torch, variant)
+    if variant == "extremes":
+        calls, forms = _extreme_calls(name), []
+    else:
+        calls, forms = (_module_calls if name in MODULES else _operator_calls)(name, dtype, count)
     if variant == "strided":
         calls = [_relaid(call, (transposed, with_gaps)[index % 2]) for index, call in enumerate(calls * 2)]
         calls, forms = calls[: max(2, len(calls) // 2)], []
@@ -160,7 +193,7 @@ def _check(name, variant, count, tally):
         is_random |= seen.is_random and not call.defined
         is_complex = any(each.is_complex() for each in tensors(seen.values))
         tally["is_complex"] |= is_complex and name != "view_as_complex"
-    if is_random and variant != "strided":
+    if is_random and variant not in ("strided", "extremes"):
         compare_distributions(DRAWS[name], dtype)
 
 
@@ -205,7 +238,7 @@ def _unseeded(op, *args, **kwargs):
 def outcome_of(name, variant, count=None):
     """On the "device", on the "cpu", "refused" or "wrong", or "none" if the CPU takes no sample.
 
-    The variant is a dtype, "strided" or "errors". All samples run, or `count` of them.
+    The variant is a dtype, "strided", "extremes" or "errors". All samples run, or `count` of them.
     """
     before, tally = fallbacks(), {"samples": 0, "is_complex": False, "at": None}
     with mock.patch.dict(os.environ, PUZZLELIB_TORCH_FALLBACK="allow"), warnings.catch_warnings():

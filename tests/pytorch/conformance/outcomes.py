@@ -9,7 +9,7 @@ FILE = Path(__file__).with_name("outcomes.tsv")
 PAGE = Path(__file__).parents[3] / "docs" / "pytorch-operators.md"
 
 # The variants, with the most samples of an entry. Each new type and layout builds kernels of its own.
-SAMPLES = {"float32": None, "errors": None, "strided": 4}
+SAMPLES = {"float32": None, "errors": None, "extremes": None, "strided": 4}
 SAMPLES |= dict.fromkeys(("bfloat16", "float16", "int64", "int32", "uint8", "bool"), 4)
 
 _FROM_BEST = "device", "cpu", "none", "refused", "wrong"
