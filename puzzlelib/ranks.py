@@ -25,6 +25,8 @@ _SIZES = "OMPI_COMM_WORLD_SIZE", "PMI_SIZE"
 _LOCAL_RANKS = "OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID", "MV2_COMM_WORLD_LOCAL_RANK", "SLURM_LOCALID"
 _LOCAL_SIZES = "OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS", "MV2_COMM_WORLD_LOCAL_SIZE"
 
+other_local_rank = 0  # a seam: puzzlelib.pytorch gives torchrun's, so that each rank takes another card
+
 _ENDED = "ended"
 _WRITER_PATIENCE, _JOIN_PATIENCE = 60, 1800  # seconds
 _RELAY_SECONDS = 0.2  # for mpiexec to pass an error's text on, before it ends everyone

@@ -135,7 +135,7 @@ def choose_device(devices: Sequence[cl.Device], wanted: int | str | None) -> cl.
                     f"({best.platform.name}) is too old. {_ASK_DOCTOR}"
                 )
             alike = _alike(best, named)
-            return alike[ranks.local_rank() % len(alike)]
+            return alike[(ranks.local_rank() or ranks.other_local_rank) % len(alike)]
     listing = "; ".join(f"{index}: {name_of(device)}" for index, device in enumerate(devices))
     raise DeviceError(f"no device matches {wanted!r}. The devices are {listing}")
 

@@ -88,6 +88,8 @@ class Pool:
     That is safe because the queue is in order: the block's next user runs after them.
     """
 
+    _error = OutOfMemoryError  # a seam: puzzlelib.pytorch makes it PyTorch's error too
+
     def __init__(
         self, queue: cl.CommandQueue, lock: AbstractContextManager[Any], limit: float | None, in_svm: bool
     ) -> None:
@@ -319,7 +321,7 @@ class Pool:
             cause += f", of which {format_bytes(_HEADROOM)} are kept for building programs"
             reason = f"{reason}, and {cause}" if size > self._largest else cause
             advice = "Raise the limit, or take a smaller batch"
-        return OutOfMemoryError(
+        return self._error(
             f"out of device memory: {format_bytes(size)} were asked for with {format_bytes(self.live)} "
             f"in use, and {reason}. {advice}"
         )

@@ -127,7 +127,7 @@ def outside_work(driver: Driver, label: str) -> Iterator[None]:
         driver.runtime.stream.finish()
 
 
-def _tick(driver: Driver) -> float:
+def tick_of(driver: Driver) -> float:
     """Events should count nanoseconds, but on Apple's own chips they count the ticks of a 24 MHz clock."""
     return 1 / 24e6 if driver.device.platform.name == "Apple" and platform.machine() == "arm64" else 1e-9
 
@@ -141,7 +141,7 @@ def recording_launches(driver: Driver) -> Iterator[Profile]:
         yield result
         flush()
     driver.synchronize()
-    result._collect(_tick(driver))
+    result._collect(tick_of(driver))
 
 
 @contextmanager

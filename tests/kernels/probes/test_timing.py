@@ -41,7 +41,7 @@ def test_an_update_in_place_counts_its_writes():
 
 
 def test_a_stuck_event_clock_is_replaced_by_the_hosts_and_reported_in_profiles(monkeypatch):
-    monkeypatch.setattr("puzzlelib.opencl.profiler._tick", lambda driver: 0)
+    monkeypatch.setattr("puzzlelib.opencl.profiler.tick_of", lambda driver: 0)
     x = pz.ones(100, driver=pz.Driver(schedule="cpu", memory_limit=32 << 20))
     timing = kernels.time_kernel(kernels.relu, x)
     assert min(timing.seconds, *timing.peaks) > 0
