@@ -3,7 +3,12 @@
 from . import versions  # noqa: F401, as it refuses a PyTorch that the others would fail on
 
 # isort: split
-from . import aten, autocast, device, patches  # noqa: F401
+import torch
+
+from . import accelerator, aten, autocast, device, patches  # noqa: F401
 from .fallback import fallbacks
+
+if torch.distributed.is_available():
+    from . import distributed  # noqa: F401
 
 __all__ = ["fallbacks"]

@@ -1,5 +1,6 @@
 """torch.autocast("opencl"), with the rules that CUDA has."""
 
+import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -41,8 +42,39 @@ def _is_eligible(x: torch.Tensor) -> bool:
     return bool(x.is_floating_point() and x.dtype != torch.float64 and x.device.type == NAME)
 
 
+class _Thread(threading.local):
+    def __init__(self) -> None:
+        self.casts: dict[Any, tuple[Any, ...]] = {}  # of weights, until the outermost block ends
+
+
+_thread = _Thread()
+_clear_their_cache = torch.clear_autocast_cache
+
+
+def _clear_cache() -> None:
+    _thread.casts.clear()
+    _clear_their_cache()
+
+
+torch.clear_autocast_cache = _clear_cache
+
+
+def _converted(x: torch.Tensor, dtype: Any) -> torch.Tensor:
+    """Unlike CUDA's cache, this one notices a weight that has changed, and a cast made under no_grad."""
+    if x.dtype == dtype or not _is_eligible(x):
+        return x
+    is_weight = type(x) is torch.nn.Parameter and x.requires_grad and dtype != torch.float32
+    if not (is_weight and torch.is_autocast_cache_enabled()) or torch._C._len_torch_dispatch_stack():
+        return x.to(dtype)
+    storage, key = x.untyped_storage().ours, (id(x), dtype, torch.is_grad_enabled())
+    content = storage.serial, storage.version, x._version, x.storage_offset(), x.shape, x.stride()
+    if (known := _thread.casts.get(key)) is None or known[0] != content:
+        known = _thread.casts[key] = content, x.to(dtype), x  # which keeps its id
+    return known[1]
+
+
 def cast(values: Any, dtype: Any) -> Any:
-    return mapped(lambda x: x.to(dtype) if _is_eligible(x) else x, values)
+    return mapped(lambda x: _converted(x, dtype), values)
 
 
 def narrow(*args: Any) -> Any:

@@ -1,53 +1,92 @@
 """What a device in Python cannot register, and PyTorch would crash on, refuse or get wrong."""
 
+import contextlib
+import sys
 from typing import Any
 
+import safetensors
 import torch
+from torch.nn.parallel import comm
 
-from .aten.tensors import resize_storage
-from .device import KEY, NAME, expect_own, pending_errors
-from .memory import new_storage
+from .device import DEVICE, KEY, NAME, expect_own, is_initialized
+from .guard import shield_from_signals, taken_errors
+from .pinning import allocating_pinned
 from .registry import ATEN
+from .replacing import around, look_alike
 
 
 def _keeps_parameters(a: torch.Tensor, b: torch.Tensor) -> bool:
     """If not, Module.to makes new Parameters, and tied weights come apart."""
-    return bool(a.layout == b.layout == torch.strided and not (a.is_meta or b.is_meta))
+    return all(x.layout == torch.strided and not (x.is_meta or x.is_quantized or x.is_nested) for x in (a, b))
 
 
 ATEN.impl("_has_compatible_shallow_copy_type", _keeps_parameters, KEY)
 ATEN.impl("_has_compatible_shallow_copy_type", torch.library.fallthrough_kernel, f"Autograd{KEY}")
 
 
-def _new_storage(cls: Any, *args: Any, **options: Any) -> Any:
-    """PyTorch has no allocator for us. deepcopy and torch.load come here."""
-    device = options.get("device")
-    if device is None or torch.device(device).type != NAME:
-        return torch._C.StorageBase.__new__(cls, *args, **options)
-    expect_own(device)
-    return new_storage(args[0] if args else 0)
-
-
-def _resize_storage(storage: Any, size: int) -> Any:
-    resize = resize_storage if storage.device.type == NAME else torch._C.StorageBase.resize_
-    return resize(storage, size)
-
-
-torch.UntypedStorage.__new__ = staticmethod(_new_storage)
-torch.UntypedStorage.resize_ = _resize_storage
-
-_run_backward = torch.autograd._engine_run_backward
-
-
-def _backward(*args: Any, **kwargs: Any) -> Any:
+@around(torch.autograd, "_engine_run_backward")
+def _backward(run: Any, *args: Any, **kwargs: Any) -> Any:
     """In the caller's thread. With a second one alive, every transposed operand would be copied."""
+    if not is_initialized():
+        return run(*args, **kwargs)
+    shield_from_signals()
+    # DistributedDataParallel asks for pinned memory when it looks for unused parameters.
+    is_distributed = torch.distributed.is_available() and torch.distributed.is_initialized()
     try:
-        with torch.autograd.set_multithreading_enabled(False):
-            return _run_backward(*args, **kwargs)
+        with (
+            torch.autograd.set_multithreading_enabled(False),
+            allocating_pinned() if is_distributed else contextlib.nullcontext(),
+        ):
+            return run(*args, **kwargs)
     except (SystemError, RuntimeError):
-        if pending_errors:
-            raise pending_errors.pop() from None
-        raise
+        if not taken_errors:
+            raise
+    raise taken_errors.pop()
 
 
-torch.autograd._engine_run_backward = _backward
+@around(torch._tensor_str, "_tensor_str")
+def _printed(original: Any, tensor: torch.Tensor, indent: int) -> Any:
+    """On the device, choosing the format would build a dozen kernels and wait for each element."""
+    return original(tensor.cpu() if tensor.device.type == NAME else tensor, indent)
+
+
+def _refuse_layout(op: Any, /, *args: Any, **kwargs: Any) -> None:
+    raise NotImplementedError(f"{NAME} has no sparse, nested or quantized tensors, and {op} needs one")
+
+
+_OTHER_LAYOUTS = torch.library.Library("_", "IMPL")
+for _layout in "Sparse", "SparseCsr", "NestedTensor", "Quantized":
+    _OTHER_LAYOUTS.fallback(_refuse_layout, f"{_layout}{KEY}")
+
+# In inference, nn.Transformer's layers would otherwise take a path of nested tensors and fused C++ operators.
+torch.utils.backend_registration._privateuse1_backend_name = "privateuseone"
+
+
+@around(comm, "scatter")
+def _scatter(original: Any, tensor: torch.Tensor, devices: Any = None, *args: Any, **kwargs: Any) -> Any:
+    """nn.DataParallel's, which exists for CUDA alone."""
+    return (tensor.to(DEVICE),) if devices == [0] and not tensor.is_cuda else original(tensor, devices, *args, **kwargs)
+
+
+@around(comm, "gather")
+def _gather(original: Any, tensors: Any, dim: int = 0, destination: Any = None, **kwargs: Any) -> Any:
+    if any(each.device.type != NAME for each in tensors) or kwargs:
+        return original(tensors, dim, destination, **kwargs)
+    return torch.cat(tensors, dim).to("cpu" if destination in (-1, "cpu") else DEVICE)
+
+
+_their_safe_open = safetensors.safe_open
+
+
+def _safe_open(filename: Any, framework: str, device: Any = "cpu", *args: Any, **kwargs: Any) -> Any:
+    """safetensors has a closed list of names, but hands an index on to PyTorch."""
+    if str(device).partition(":")[0] == NAME:
+        expect_own(device)
+        device = 0
+    return _their_safe_open(filename, framework, device, *args, **kwargs)
+
+
+_our_safe_open = look_alike(_their_safe_open, _safe_open)
+for _module in list(sys.modules.values()):  # any may have imported it by name
+    if getattr(_module, "__dict__", {}).get("safe_open") is _their_safe_open:
+        vars(_module)["safe_open"] = _our_safe_open

@@ -11,16 +11,17 @@ from ...kernels.pointwise.ranges import arange
 from ...opencl import BOOL, is_float
 from ...opencl.shapes import contiguous_strides
 from ..device import KEY, expect_own
-from ..memory import CPU, Declined, allocate, bytes_of, new_storage, our_dtype, place_of, placed, theirs
+from ..memory import CPU, Declined, allocate, new_storage, our_dtype, place_of, placed, span, theirs
 from ..registry import ATEN, on_their_tensors
 from ..schemas import overloads
+from ..storages import resize_storage
 from ..transfers import copy_, download
 
 aten = torch.ops.aten
 
 # The CPU's kernels of these touch no element.
 _VIEWS = "as_strided view.default _reshape_alias unfold view_as_real view_as_complex is_set_to"
-_SETS = "set_.source_Tensor set_.source_Storage set_.source_Storage_storage_offset"
+_SETS = "set_.source_Tensor set_.source_Storage"
 for _op in (op for name in f"{_VIEWS} {_SETS}".split() for op in overloads(name)):
     ATEN.impl(_op, functools.partial(_op._op_dk, CPU), KEY)
 
@@ -30,6 +31,7 @@ ATEN.impl("_copy_from_and_resize", lambda source, to: copy_(to.resize_(source.sh
 ATEN.impl("_local_scalar_dense", lambda x: download(x).item(), KEY)
 ATEN.impl("set_", lambda x: placed(x, new_storage(0), 0, (0,), (1,)), KEY)
 ATEN.impl("record_stream", lambda x, stream: None, KEY)  # there is one
+ATEN.impl("_lazy_clone", lambda x: x.clone(), KEY)  # PyTorch's would copy on the host, at the first write
 
 
 def _strides(size: Any, memory_format: Any) -> Any:
@@ -39,8 +41,12 @@ def _strides(size: Any, memory_format: Any) -> Any:
 
 
 @on_their_tensors("empty_strided")
-def empty_strided(size: Any, stride: Any, dtype: Any = None, device: Any = None, **_: Any) -> torch.Tensor:
+def empty_strided(
+    size: Any, stride: Any, dtype: Any = None, device: Any = None, pin_memory: Any = None, **_: Any
+) -> torch.Tensor:
     expect_own(device)
+    if pin_memory:
+        raise RuntimeError("Only dense CPU tensors can be pinned")
     if size and min(*size, *stride) < 0:
         raise RuntimeError(f"Trying to create tensor with negative dimension or stride: {size}, {stride}")
     return allocate(size, stride, dtype or torch.get_default_dtype())
@@ -56,16 +62,17 @@ def zeros(size: Any, **options: Any) -> torch.Tensor:
     return empty(size, **options).zero_()
 
 
-def resize_storage(storage: Any, nbytes: int) -> Any:
-    """In place, so that all its views follow."""
-    other = new_storage(nbytes)
-    if kept := min(nbytes, storage.nbytes()):
-        assign(bytes_of(other, 0, kept), bytes_of(storage, 0, kept))
-    nothing = new_storage(0)  # PyTorch swaps only with a storage of the same size, or of none
-    storage._swap_data_ptr_(nothing)
-    storage._swap_data_ptr_(other)
-    storage.ours = other.ours
-    return storage
+@on_their_tensors("set_.source_Storage_storage_offset")
+def set_(x: torch.Tensor, storage: Any, offset: int, size: Any, stride: Any = ()) -> torch.Tensor:
+    stride = stride or _strides(size, None)
+    if storage.device == x.device and len(size) == len(stride):  # or else PyTorch refuses
+        _make_room(storage, offset, span(size, stride), x.dtype)
+    return placed(x, storage, offset, size, stride)
+
+
+def _make_room(storage: Any, offset: int, count: int, dtype: Any) -> None:
+    if count and (needed := (offset + count) * dtype.itemsize) > storage.nbytes():
+        resize_storage(storage, needed)
 
 
 @on_their_tensors("resize_")
@@ -73,8 +80,7 @@ def resize_(x: torch.Tensor, size: Any, memory_format: Any = None) -> torch.Tens
     if tuple(size) == x.shape and memory_format is None:
         return x
     storage, offset = x.untyped_storage(), x.storage_offset()
-    if math.prod(size) and (needed := (offset + math.prod(size)) * x.element_size()) > storage.nbytes():
-        resize_storage(storage, needed)
+    _make_room(storage, offset, math.prod(size), x.dtype)
     return placed(x, storage, offset, size, _strides(size, memory_format))
 
 
