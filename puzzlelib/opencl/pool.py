@@ -88,7 +88,7 @@ class Pool:
     That is safe because the queue is in order: the block's next user runs after them.
     """
 
-    _error = OutOfMemoryError  # a seam: puzzlelib.pytorch makes it PyTorch's error too
+    _error: type[OutOfMemoryError] = OutOfMemoryError  # a seam: puzzlelib.pytorch makes it PyTorch's too
 
     def __init__(
         self, queue: cl.CommandQueue, lock: AbstractContextManager[Any], limit: float | None, in_svm: bool

@@ -65,9 +65,15 @@ def _translating(function: Any, place: int | None = None, name: str = "device", 
                 return function(*args, **kwargs)
         return function(*args, **kwargs)
 
-    if operator := _find_builtin(function):  # TorchScript knows them by their identity
-        _register_builtin(call, operator)
-    return call
+    call.__qualname__ = call.__qualname__.removeprefix("_VariableFunctionsClass.")  # for pickle
+    return _scripted_as(function, call)
+
+
+def _scripted_as(original: Any, function: Any) -> Any:
+    """TorchScript knows PyTorch's functions by their identity."""
+    if operator := _find_builtin(original):
+        _register_builtin(function, operator)
+    return function
 
 
 def _translate(owner: Any, attribute: str, *where: Any) -> None:
@@ -122,7 +128,7 @@ def _cover_tensor_types() -> None:
         def __instancecheck__(cls, x: Any) -> bool:
             return bool(torch.is_tensor(x) and x.device == DEVICE and x.dtype == cls.on_host.dtype)
 
-    dtypes = {}
+    dtypes: dict[Any, Any] = {}
     for name in (f"{each}Tensor" for each in _TENSOR_TYPES.split()):
         on_host = getattr(torch, name)
         kind = TensorType(name, (), {"on_host": on_host, "dtype": on_host.dtype, "__module__": "torch.cuda"})
@@ -166,19 +172,16 @@ def _cover_autocast() -> None:
     def _(original: Any, scaler: Any, device: Any = "cuda", *args: Any, **kwargs: Any) -> None:
         original(scaler, _translated_type(str(device)), *args, **kwargs)
 
-    def asking(question: Any) -> Any:
-        return lambda device_type="cuda": question(_translated_type(device_type))
+    def replace(name: str, question: Any) -> None:
+        @functools.wraps(original := getattr(torch, name))
+        def ask(device_type: str = "cuda") -> Any:
+            return question(_translated_type(device_type))
 
-    is_enabled, dtype = torch.is_autocast_enabled, torch.get_autocast_dtype
-    for name, question in (
-        ("is_autocast_enabled", is_enabled),
-        ("get_autocast_dtype", dtype),
-        ("get_autocast_gpu_dtype", dtype),
-    ):
-        original = getattr(torch, name)
-        setattr(torch, name, _but_for_pytorch(functools.wraps(original)(asking(question)), original))
-        if operator := _find_builtin(original):
-            _register_builtin(getattr(torch, name), operator)
+        setattr(torch, name, _scripted_as(original, _but_for_pytorch(ask, original)))
+
+    replace("is_autocast_enabled", torch.is_autocast_enabled)
+    replace("get_autocast_gpu_dtype", torch.get_autocast_dtype)
+    replace("get_autocast_dtype", torch.get_autocast_dtype)
 
 
 def _cover_files() -> None:
@@ -211,6 +214,18 @@ def _cover_distributed() -> None:
     _translate(parallel, "__init__", 3, "output_device")
 
 
+def _cover_compilers() -> None:
+    os.environ.setdefault("USE_HUB_KERNELS", "NO")  # transformers would download kernels for CUDA
+
+    @around(torch, "compile")
+    def _(original: Any, *args: Any, backend: Any = None, **settings: Any) -> Any:
+        if backend in (None, "inductor"):  # which has no code for our device
+            from .compiling import backend  # only now, since it imports Dynamo
+
+            settings |= {"mode": None, "options": None}  # these tune Inductor
+        return original(*args, backend=backend, **settings)
+
+
 class _InChild:
     def __reduce__(self) -> Any:
         return stand_in_for_cuda, ()
@@ -223,6 +238,7 @@ def stand_in_for_cuda() -> None:
     _cover_module()
     _cover_autocast()
     _cover_files()
+    _cover_compilers()
     if torch.distributed.is_available():
         _cover_distributed()
 

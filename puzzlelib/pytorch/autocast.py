@@ -59,12 +59,17 @@ def _clear_cache() -> None:
 torch.clear_autocast_cache = _clear_cache
 
 
+def _is_transformed() -> bool:
+    """Results are then fake or wrapped, and must not outlive that."""
+    return bool(torch._C._len_torch_dispatch_stack() or torch._C._are_functorch_transforms_active())
+
+
 def _converted(x: torch.Tensor, dtype: Any) -> torch.Tensor:
     """Unlike CUDA's cache, this one notices a weight that has changed, and a cast made under no_grad."""
     if x.dtype == dtype or not _is_eligible(x):
         return x
     is_weight = type(x) is torch.nn.Parameter and x.requires_grad and dtype != torch.float32
-    if not (is_weight and torch.is_autocast_cache_enabled()) or torch._C._len_torch_dispatch_stack():
+    if not is_weight or not torch.is_autocast_cache_enabled() or _is_transformed():
         return x.to(dtype)
     storage, key = x.untyped_storage().ours, (id(x), dtype, torch.is_grad_enabled())
     content = storage.serial, storage.version, x._version, x.storage_offset(), x.shape, x.stride()

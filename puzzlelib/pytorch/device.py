@@ -116,12 +116,12 @@ def synchronize(device: Any = None) -> None:
 
 
 @_offered
-def current_stream(device: Any = None) -> Stream:
+def current_stream(device: Any = None) -> Any:
     return Stream()
 
 
 @_offered
-def default_stream(device: Any = None) -> Stream:
+def default_stream(device: Any = None) -> Any:
     return Stream()
 
 
@@ -163,7 +163,7 @@ def memory_allocated(device: Any = None) -> int:
 
 @_offered
 def memory_reserved(device: Any = None) -> int:
-    return memory_allocated() + default_driver().pool.held if is_initialized() else 0
+    return default_driver().pool.live + default_driver().pool.held if is_initialized() else 0
 
 
 @_offered
@@ -174,7 +174,7 @@ def max_memory_allocated(device: Any = None) -> int:
 @_offered
 def max_memory_reserved(device: Any = None) -> int:
     """The pool keeps no peak of its free blocks, so this is too low once it has returned some."""
-    return max(max_memory_allocated(), memory_reserved())
+    return int(max(max_memory_allocated(), memory_reserved()))
 
 
 @_offered

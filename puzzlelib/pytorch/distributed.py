@@ -7,13 +7,15 @@ from typing import Any
 
 import torch
 from torch import distributed
-from torch._C import _distributed_c10d as c10d
 
 from .. import ranks
 from .device import KEY, NAME
 from .fallback import mapped, tensors_in
+from .library import Library
 from .replacing import around
 from .transfers import copy_, download
+
+c10d: Any = torch._C._distributed_c10d
 
 # Each writes its first argument. These read it too.
 _IN_PLACE = "allreduce_", "allreduce_coalesced_", "broadcast_", "reduce_", "barrier"
@@ -77,7 +79,7 @@ for _name in _IN_PLACE + _WITH_OUTPUTS:
     _op = getattr(torch.ops.c10d, _name).default
     _KERNELS[_name] = functools.partial(_collective, _op, _fetched if _name in _IN_PLACE else _blank)
 
-_C10D = torch.library.Library("c10d", "IMPL")
+_C10D = Library("c10d", "IMPL")
 with warnings.catch_warnings():
     warnings.simplefilter("ignore")  # that these replace kernels, which would hand our addresses to gloo
     for _name, _kernel in _KERNELS.items():

@@ -42,7 +42,9 @@ class Event(torch._C.Event):
             if not each._is_timed or each._marker is None:
                 raise ValueError("Both events must be created with enable_timing=True, and be recorded")
             each.synchronize()
-        return float(end_event._marker.profile.end - self._marker.profile.end) * tick_of(default_driver()) * 1e3
+        return (
+            float(end_event._marker.profile.end - self._marker.profile.end) * tick_of(default_driver()) * 1e3
+        )
 
 
 class Stream(torch._C.Stream):

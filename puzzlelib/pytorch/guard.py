@@ -17,6 +17,8 @@ from typing import Any
 
 import torch
 
+from .library import hidden_from_dynamo
+
 _SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGALRM") if hasattr(signal, name)]
 _fetched = (ctypes.c_void_p * 3)()  # an exception's type, value and traceback
 _OFFSETS = range(0, ctypes.sizeof(_fetched), ctypes.sizeof(ctypes.c_void_p))
@@ -28,6 +30,7 @@ taken_errors: list[BaseException] = []  # which the caller of the backward pass 
 class _Taking(dict[bytes, None]):
     """Python runs only if there was an exception."""
 
+    @hidden_from_dynamo
     def __missing__(self, fetched: bytes) -> None:
         parts = [ctypes.c_void_p.from_buffer_copy(fetched, each) for each in _OFFSETS]
         try:
@@ -62,6 +65,7 @@ class _Shielded:
     def __init__(self, handler: Any) -> None:
         self._handler = handler
 
+    @hidden_from_dynamo
     def __call__(self, number: int, frame: Any) -> None:
         if _due:
             _due.append(partial(_thread.interrupt_main, signal.Signals(number)))

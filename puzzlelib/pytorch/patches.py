@@ -1,6 +1,7 @@
 """What a device in Python cannot register, and PyTorch would crash on, refuse or get wrong."""
 
 import contextlib
+import inspect
 import sys
 from typing import Any
 
@@ -10,6 +11,7 @@ from torch.nn.parallel import comm
 
 from .device import DEVICE, KEY, NAME, expect_own, is_initialized
 from .guard import shield_from_signals, taken_errors
+from .library import Library, hidden_from_dynamo
 from .pinning import allocating_pinned
 from .registry import ATEN
 from .replacing import around, look_alike
@@ -25,6 +27,7 @@ ATEN.impl("_has_compatible_shallow_copy_type", torch.library.fallthrough_kernel,
 
 
 @around(torch.autograd, "_engine_run_backward")
+@hidden_from_dynamo
 def _backward(run: Any, *args: Any, **kwargs: Any) -> Any:
     """In the caller's thread. With a second one alive, every transposed operand would be copied."""
     if not is_initialized():
@@ -54,18 +57,25 @@ def _refuse_layout(op: Any, /, *args: Any, **kwargs: Any) -> None:
     raise NotImplementedError(f"{NAME} has no sparse, nested or quantized tensors, and {op} needs one")
 
 
-_OTHER_LAYOUTS = torch.library.Library("_", "IMPL")
+_OTHER_LAYOUTS = Library("_", "IMPL")
 for _layout in "Sparse", "SparseCsr", "NestedTensor", "Quantized":
     _OTHER_LAYOUTS.fallback(_refuse_layout, f"{_layout}{KEY}")
 
 # In inference, nn.Transformer's layers would otherwise take a path of nested tensors and fused C++ operators.
 torch.utils.backend_registration._privateuse1_backend_name = "privateuseone"
+ATEN.impl(
+    "_nested_tensor_from_mask_left_aligned", lambda x, mask: False, KEY
+)  # whether that path may be taken
 
 
 @around(comm, "scatter")
 def _scatter(original: Any, tensor: torch.Tensor, devices: Any = None, *args: Any, **kwargs: Any) -> Any:
     """nn.DataParallel's, which exists for CUDA alone."""
-    return (tensor.to(DEVICE),) if devices == [0] and not tensor.is_cuda else original(tensor, devices, *args, **kwargs)
+    return (
+        (tensor.to(DEVICE),)
+        if devices == [0] and not tensor.is_cuda
+        else original(tensor, devices, *args, **kwargs)
+    )
 
 
 @around(comm, "gather")
@@ -88,5 +98,5 @@ def _safe_open(filename: Any, framework: str, device: Any = "cpu", *args: Any, *
 
 _our_safe_open = look_alike(_their_safe_open, _safe_open)
 for _module in list(sys.modules.values()):  # any may have imported it by name
-    if getattr(_module, "__dict__", {}).get("safe_open") is _their_safe_open:
+    if inspect.getattr_static(_module, "safe_open", None) is _their_safe_open:
         vars(_module)["safe_open"] = _our_safe_open

@@ -1,11 +1,14 @@
-"""Pinned memory, which PyTorch asks the accelerator for. Uploads copy their source anyway, so ours is ordinary
-memory with a mark."""
+"""Pinned memory, which PyTorch asks the accelerator for.
+
+Uploads copy their source anyway, so ours is ordinary memory with a mark.
+"""
 
 import functools
 from typing import Any
 
 import torch
 
+from .library import Library
 from .registry import ATEN
 
 aten = torch.ops.aten
@@ -31,7 +34,7 @@ ATEN.impl("is_pinned", _is_pinned, "CPU")
 # a key of the dispatcher that nothing else uses, and that is off outside `allocating_pinned`.
 _KEY = "TESTING_ONLY_GenericMode"
 _PARSED = torch._C._parse_dispatch_key(_KEY)
-_OTHERS = torch.library.Library("_", "IMPL")
+_OTHERS = Library("_", "IMPL")
 _OTHERS.fallback(torch.library.fallthrough_kernel, _KEY)
 
 

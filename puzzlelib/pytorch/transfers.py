@@ -18,7 +18,7 @@ _WORDS = {each.itemsize: each for each in (INT8, INT16, INT32, INT64)}
 def copy_(destination: torch.Tensor, source: torch.Tensor, non_blocking: bool = False) -> torch.Tensor:
     if destination.is_cpu:
         return destination.copy_(download(source))
-    if source.shape != destination.shape:
+    if source.size() != destination.shape:  # a lazy module's Parameter refuses `shape`
         source = source.expand(destination.shape)
     if not destination.numel():
         return destination
@@ -69,7 +69,7 @@ def _permuted(x: View, order: list[int]) -> Array:
 
 def download(tensor: torch.Tensor) -> torch.Tensor:
     """With the same strides, unless those leave gaps."""
-    shape, strides = tensor.shape, tensor.stride()
+    shape, strides = tensor.size(), tensor.stride()
     if not (count := span(shape, strides)):
         return torch.empty_strided(shape, strides, dtype=tensor.dtype, device="cpu")
     if count > tensor.numel():

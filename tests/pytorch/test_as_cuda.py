@@ -2,6 +2,7 @@
 
 import copy
 import os
+import pickle
 import sys
 import zipfile
 
@@ -31,7 +32,8 @@ class Samples:
 if __name__ == "__main__":
     device = torch.device("cuda" if IS_AVAILABLE else "cpu")
     weight = torch.ones(2, SIZE, device=device, requires_grad=True)
-    for batch in DataLoader(Samples(), 2, num_workers=1, pin_memory=True, multiprocessing_context=sys.argv[1]):
+    loader = DataLoader(Samples(), 2, num_workers=1, pin_memory=True, multiprocessing_context=sys.argv[1])
+    for batch in loader:
         (weight * batch.cuda(non_blocking=True)).backward(torch.ones_like(weight))
     print(weight.device, weight.is_cuda, weight.grad[:, 0].tolist(), sys.argv[2:])
     sys.exit(3)
@@ -85,6 +87,7 @@ def test_each_way_to_name_the_device():
         assert_same(made, host)
         assert isinstance(made, torch.cuda.FloatTensor)
     assert (x.is_cuda, host.is_cuda, x.type(torch.FloatTensor).is_cpu) == (True, False, True)
+    assert pickle.loads(pickle.dumps(torch.ones)) is torch.ones
     assert torch.zeros(4, pin_memory=True).is_pinned()
     with torch.device("cuda"):
         assert_same(torch.ones(4), host)
@@ -93,7 +96,7 @@ def test_each_way_to_name_the_device():
     with pytest.raises(RuntimeError, match="there is no opencl:1"):
         host.to("cuda:1")
     with pytest.raises(RuntimeError, match="needs CUDA itself"):
-        torch.ops.aten.ones([4], device="cuda")
+        torch._C._VariableFunctions.ones([4], device="cuda")
 
 
 @own_process
@@ -194,7 +197,7 @@ def test_the_compilers_still_know_the_wrapped_functions():
         with torch.autocast("cuda"):
             return scaled(x) * torch.ones(4, device="cuda") * torch.ones(4).cuda().to("cuda")
 
-    assert_same(torch.compile(with_names, backend="aot_eager", fullgraph=True)(x), x)
+    assert_same(torch.compile(with_names, mode="max-autotune", fullgraph=True)(x), x)
 
 
 @pytest.mark.sweep
@@ -202,6 +205,7 @@ def test_the_compilers_still_know_the_wrapped_functions():
 def test_accelerate_and_transformers(tmp_path):
     stand_in_for_cuda()
     allow_fallback()
+    os.environ["HF_HUB_OFFLINE"] = "1"
     import accelerate
     import transformers
 

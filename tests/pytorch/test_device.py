@@ -164,7 +164,7 @@ def test_pinned_memory_and_copies_that_do_not_block():
     assert torch.equal(x.to("cpu", non_blocking=True), host)
     assert torch.equal(pinned.copy_(x, non_blocking=True), host)
     assert not x.is_pinned()
-    with pytest.raises(RuntimeError, match="(?i)pinned"):
+    with pytest.raises(RuntimeError, match=r"(?i)pinned"):
         x.pin_memory()
 
 
@@ -202,6 +202,13 @@ def test_the_default_device_and_inference_mode():
 
 
 @own_process
+def test_a_lazy_module_moves_before_it_has_its_shapes():
+    net = nn.LazyLinear(4).to("opencl").cpu().to("opencl")
+    x = torch.randn(4, 4)
+    torch.testing.assert_close(net(x.to("opencl")).cpu(), net.cpu()(x))
+
+
+@own_process
 def test_other_layouts_are_refused():
     allow_fallback()
     x = torch.ones(2, 2, device="opencl")
@@ -217,7 +224,7 @@ def test_other_layouts_are_refused():
             lambda: torch.quantize_per_tensor(x, 0.1, 0, torch.qint8),
             lambda: quantized.to("opencl"),
             lambda: nested.to("opencl"),
-            lambda: torch.nested.nested_tensor([x, x]),
+            lambda: torch.nested.nested_tensor([x, x]) * 2,
         ):
             with pytest.raises(NotImplementedError, match="has no sparse"):
                 call()
@@ -301,13 +308,14 @@ torch.__version__ = version
 torch.manual_seed(7)
 import puzzlelib.pytorch, safetensors
 assert torch.opencl.initial_seed() == 7 and safe_open is safetensors.safe_open
+assert puzzlelib.ranks.other_local_rank == 1
 x = torch.ones(8, device="opencl", requires_grad=True)
 (x * x).backward(x)
 """
 
 
 def test_importing_and_exiting():
-    done = python("-W", "error", "-c", _IMPORTS)
+    done = python("-W", "error", "-c", _IMPORTS, LOCAL_RANK="1")
     assert (done.returncode, done.stderr) == (0, "")
     assert "torch is needed for puzzlelib.pytorch" in done.stdout
     assert "supports PyTorch 2.13 to 2.14, and this is 2.12.1" in done.stdout
