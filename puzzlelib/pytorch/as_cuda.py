@@ -214,9 +214,7 @@ def _cover_distributed() -> None:
     _translate(parallel, "__init__", 3, "output_device")
 
 
-def _cover_compilers() -> None:
-    os.environ.setdefault("USE_HUB_KERNELS", "NO")  # transformers would download kernels for CUDA
-
+def _cover_compiling() -> None:
     @around(torch, "compile")
     def _(original: Any, *args: Any, backend: Any = None, **settings: Any) -> Any:
         if backend in (None, "inductor"):  # which has no code for our device
@@ -238,7 +236,7 @@ def stand_in_for_cuda() -> None:
     _cover_module()
     _cover_autocast()
     _cover_files()
-    _cover_compilers()
+    _cover_compiling()
     if torch.distributed.is_available():
         _cover_distributed()
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import inspect
+import os
 import sys
 from typing import Any
 
@@ -84,6 +85,9 @@ def _gather(original: Any, tensors: Any, dim: int = 0, destination: Any = None, 
         return original(tensors, dim, destination, **kwargs)
     return torch.cat(tensors, dim).to("cpu" if destination in (-1, "cpu") else DEVICE)
 
+
+# transformers would look on the hub for kernels: it fails on a device that it does not know, or takes CUDA's.
+os.environ.setdefault("USE_HUB_KERNELS", "NO")
 
 _their_safe_open = safetensors.safe_open
 

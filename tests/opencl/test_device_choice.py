@@ -78,6 +78,11 @@ def test_ranks_of_one_machine_take_turns_among_its_best_devices(monkeypatch, wan
         assert choose_device(DEVICES, wanted) is device
 
 
+def test_the_ranks_of_another_launcher_take_turns_too(monkeypatch):
+    monkeypatch.setattr("puzzlelib.ranks.other_local_rank", 1)
+    assert choose_device(DEVICES, None) is SMALL
+
+
 def rocm(chip, units, clock=2000):
     """As on Windows too. For RDNA, `units` are work-group processors."""
     names = {"platform": "AMD Accelerated Parallel Processing", "vendor": "Advanced Micro Devices, Inc."}

@@ -1,3 +1,5 @@
+import warnings
+
 import pytest
 import torch
 from torch import nn
@@ -52,6 +54,7 @@ def test_the_dtypes_of_pytorchs_lists_for_cuda():
     from torch.testing._internal.autocast_test_lists import AutocastTestLists
 
     allow_fallback()
+    warnings.filterwarnings("ignore", "Using torch.cross")
     lists, wrong = AutocastTestLists(torch.device("opencl")), []
     for cases, owner, dtype in (
         (lists.torch_fp16, torch, torch.half),
@@ -62,7 +65,11 @@ def test_the_dtypes_of_pytorchs_lists_for_cuda():
         (lists.torch_need_autocast_promote, torch, torch.float),
     ):
         for name, args, *rest in cases:
-            if "cudnn" in name or "thnn" in name or name in ("chain_matmul", "einsum"):
+            if (
+                "cudnn" in name
+                or name.endswith(("lstm_cell", "gru_cell"))
+                or name in ("chain_matmul", "einsum")
+            ):
                 continue  # CUDA's own, a deprecated one, and one whose sample does not fit its equation
             with torch.autocast("opencl"):
                 result = getattr(owner, name)(

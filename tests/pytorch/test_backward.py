@@ -80,11 +80,12 @@ def test_ctrl_c_at_any_moment():
     for work in forward, lambda: torch.autograd.grad(y, x, x, retain_graph=True):
         for moment in range(1, 101):
             try:
-                signal.setitimer(signal.ITIMER_REAL, moment * 2e-5)
+                signal.setitimer(signal.ITIMER_REAL, moment * 2e-5, 10)  # again, if a finalizer swallows it
                 while True:
                     work()
             except KeyboardInterrupt:
                 interrupted += 1
+    signal.setitimer(signal.ITIMER_REAL, 0)
     assert interrupted == 200
     assert_backward_works()
 

@@ -122,6 +122,7 @@ def test_events_and_streams():
         assert isinstance(start, torch.Event)
         before = time.perf_counter()
         start.record()
+        start.synchronize()
         with torch.Stream() as stream:
             x.add_(x).record_stream(stream)
         time.sleep(0.02)
@@ -219,7 +220,7 @@ def test_other_layouts_are_refused():
         for call in (
             x.to_sparse,
             lambda: torch.eye(2).to_sparse().to("opencl"),
-            lambda: compressed.to("opencl"),
+            lambda: compressed.to("opencl").to_dense(),
             lambda: nn.Embedding(3, 2, sparse=True).to("opencl")(x[0].long()).backward(x),
             lambda: torch.quantize_per_tensor(x, 0.1, 0, torch.qint8),
             lambda: quantized.to("opencl"),

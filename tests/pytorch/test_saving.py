@@ -3,6 +3,7 @@
 import copy
 import io
 import itertools
+import os
 import pickle
 from multiprocessing.reduction import ForkingPickler
 
@@ -97,6 +98,22 @@ def test_safetensors(tmp_path):
     files.save_model(net, path)
     files.load_model(other, path, device="opencl")
     assert_same(other[1].weight, net[0].weight)
+
+
+@pytest.mark.sweep
+@own_process
+def test_transformers_loads_straight_to_the_device(tmp_path):
+    os.environ["HF_HUB_OFFLINE"] = "1"
+    import transformers
+
+    config = transformers.LlamaConfig(
+        vocab_size=16, hidden_size=8, intermediate_size=8, num_hidden_layers=1, num_attention_heads=1
+    )
+    net = transformers.LlamaForCausalLM(config)
+    net.save_pretrained(tmp_path)
+    for where in "opencl", "auto":
+        loaded = transformers.AutoModelForCausalLM.from_pretrained(tmp_path, device_map=where)
+        assert_same(loaded.lm_head.weight, net.lm_head.weight)
 
 
 @own_process
