@@ -18,6 +18,7 @@ from .schemas import other_forms, outputs_of, overloads
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+CHOICES: dict[Any, Callable[..., Any]] = {}  # by operator: what gives its Formula and the operands
 _NUMBERS = frozenset((bool, int, float))
 _default_dtype = torch.get_default_dtype
 
@@ -38,6 +39,7 @@ def pointwise(*names: str) -> Callable[[F], F]:
 
         for op in (op for name in names for op in overloads(name)):
             enter(op, new)
+            CHOICES[op] = choose
             for form in other_forms(op):
                 enter(form, functools.partial(into, *outputs_of(form)) if outputs_of(form) else in_place)
         return choose

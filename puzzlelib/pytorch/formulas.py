@@ -7,7 +7,7 @@ import inspect
 from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
-from ..kernels.cores.expression import Builder, Value
+from ..kernels.cores.expression import Builder, Expression, Value
 from ..kernels.cores.map import Elementwise
 from ..kernels.launch.layouts import in_place_of_copies
 from ..kernels.launch.primitive import pack_number, perform
@@ -90,12 +90,17 @@ class Formula:
         result: Tensor = self.launcher(dtype, dtype)(out, *operands)
         return result
 
-    def _launcher(self, dtype: DType, result_dtype: DType) -> Callable[..., Any]:
-        builder, real = Builder(), compute_dtype(dtype)
+    @functools.cached_property
+    def built(self) -> tuple[Expression, tuple[Any, ...]]:
+        """Its Expression, and the constants that follow its own operands there."""
+        builder = Builder()
         terms = [Term(builder, builder.operand(index)) for index in range(len(self.names))]
         value = self.function(*terms).value
         expression, keys = builder.finish([value], keep=[term.value for term in terms])
-        constants = tuple(key[0] for key in keys[len(terms) :])
+        return expression, tuple(key[0] for key in keys[len(terms) :])
+
+    def _launcher(self, dtype: DType, result_dtype: DType) -> Callable[..., Any]:
+        (expression, constants), real = self.built, compute_dtype(dtype)
 
         @functools.partial(cached, any_numbers=True)
         def launch(out: Array | None, *operands: Any) -> Array:
