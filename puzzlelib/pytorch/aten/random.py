@@ -1,4 +1,4 @@
-"""Random numbers, and dropout."""
+"""Random numbers."""
 
 from collections.abc import Callable
 from typing import Any
@@ -101,24 +101,3 @@ def randperm(count: int, *, out: torch.Tensor) -> torch.Tensor:
 operator("multinomial")(
     _seeded(lambda x, count, replacement=False: sampling.multinomial(x, count, replacement))
 )
-
-_IS_KEPT = Formula(lambda factor: factor != 0)
-_TIMES, _KEPT = Formula(lambda x, factor: x * factor), Formula(lambda dy, mask, scale: dy * mask * scale)
-
-
-@operator("native_dropout")
-def dropout(x: Tensor, p: float, train: bool | None) -> Any:
-    if train is False:
-        return x, x._new(dtype=BOOL).fill(True)
-    random.check_probability(p)
-    factors = random.fill_dropout_factors(_wide_like(expect_float(x)), p, random.next_stream())
-    return _TIMES.on(x.dtype, x, factors), _IS_KEPT.launcher(factors.dtype, BOOL)(None, factors)
-
-
-def _wide_like(x: Tensor) -> Tensor:
-    return x._new(dtype=compute_dtype(x.dtype))
-
-
-@operator("native_dropout_backward")
-def dropout_backward(dy: Tensor, mask: Tensor, scale: float) -> Tensor:
-    return _KEPT.on(dy.dtype, dy, mask, scale)
