@@ -1,4 +1,4 @@
-"""The step of the optimizers that have a rule in optimizers.cl: a few launches for all parameters."""
+"""The step of the optimizers that have a rule in update_rules.cl: a few launches for all parameters."""
 
 from collections.abc import Callable, Mapping
 from itertools import repeat, zip_longest

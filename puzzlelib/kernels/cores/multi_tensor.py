@@ -24,12 +24,13 @@ CHUNK = 8192
 # OpenCL promises 1,024 bytes of arguments, which is all that AMD gives. This leaves 96 for the others.
 POINTERS = 116
 _TABLE_BYTES = 56 << 10  # of the 64 KiB of constant memory that it promises; the pool rounds sizes up
-_LAYOUTS_KEPT = 32
+_LAYOUTS_KEPT = 256  # PyTorch's optimizers take about ten for each group of parameters
 _BANK = 16
 
-_storage_of, _size_of = attrgetter("_storage"), attrgetter("size")
+_storage_of, _size_of, _byte_offset_of = map(attrgetter, ("_storage", "size", "_byte_offset"))
 
-# A member has one place in each column. All its Tensors have one size and one Driver.
+# A member has one place in each column. All its Tensors have one Driver, and the first one's size
+# unless the kernel reads them as SINGLE.
 Own: TypeAlias = Sequence[Sequence[Tensor]]
 Shared: TypeAlias = Sequence[Sequence[Tensor | None]]
 
@@ -39,6 +40,31 @@ def enum_of(macro: str, names: Iterable[str]) -> tuple[str, str]:
     return macro, ", ".join(names).upper()
 
 
+def pointers_of(own: int) -> list[str]:
+    """What OpenCL C calls each column of a slot, after FIND_CHUNK."""
+    return ["chunk.own", *(f"chunk.other[{index}]" for index in range(own - 2)), "chunk.partner"][:own]
+
+
+def are_independent(written: Own, read: Own) -> bool:
+    """Whether no Tensor that is written overlaps another. `batches` sees only to its first column."""
+    tensors, writes = [*chain(*written, *read)], sum(map(len, written))
+    homes = list(map(id, buffers_of(list(map(_storage_of, tensors)))))
+    written_homes = set(homes[:writes])
+    if len(written_homes) == writes and written_homes.isdisjoint(homes[writes:]):
+        return True
+    latest = end = written_end = 0
+    for home, offset, index in sorted(zip(homes, map(_byte_offset_of, tensors), count())):
+        if home != latest:
+            latest, end, written_end = home, 0, 0
+        if nbytes := tensors[index].nbytes:
+            if offset < (end if index < writes else written_end):
+                return False
+            end = max(end, offset + nbytes)
+            if index < writes:
+                written_end = offset + nbytes
+    return True
+
+
 class MultiTensor(NamedTuple):
     """The kernels of `file`, and what each of their members consists of: see multi_tensor.cl."""
 
@@ -46,7 +72,8 @@ class MultiTensor(NamedTuple):
     own: int = 1
     shared: int = 0
     numbers: int = 0
-    enums: tuple[tuple[str, Any], ...] = ()  # further definitions, from `enum_of`
+    enums: tuple[tuple[str, Any], ...] = ()  # further definitions, such as those from `enum_of`
+    sources: tuple[str, ...] = ()  # what must come before `file`
 
     def kernel(self, like: Tensor, function: str) -> Kernel:
         return _kernel(like.driver.runtime.target, self, like.dtype, like.dtype, function, None)
@@ -108,17 +135,21 @@ class Batch:
         self.like, self.groups = self.tensors[0], part.groups
         self._part, self._last = part, (part.pick_buffers(buffers), table, part.entries)
 
+    def members_of(self, column: Sequence[Tensor]) -> Iterable[Tensor]:
+        return map(column.__getitem__, self._part.members)
+
     def launch(
         self,
         function: str,
         *arguments: Tensor | bytes | None,
         writes: Sequence[Tensor],
         label: str | None = None,
+        groups: int | None = None,
     ) -> BulkLaunch:
         """For `launch_in_bulk`. The kernel takes `arguments`, shared operands first, then MANY_TENSORS."""
         part, runtime = self._part, self.like.driver.runtime
         kernel = _kernel(runtime.target, part.core, self.like.dtype, part.partner, function, label)
-        return runtime, kernel, part.groups, arguments + self._last, writes
+        return runtime, kernel, groups or part.groups, arguments + self._last, writes
 
 
 class _Part:
@@ -212,7 +243,8 @@ class _Layout:
         open_tables: dict[Hashable, _Table] = {}
         for part in self.parts:
             slots = [column * len(tensors) + member for member in part.members for column in range(core.own)]
-            part.pick_buffers = itemgetter(*slots, *slots[:1] * (POINTERS - len(slots)))
+            unused = POINTERS - POINTERS % core.own - len(slots)
+            part.pick_buffers = itemgetter(*slots, *slots[:1] * unused)
             like = tensors[part.members[0]]
             table = open_tables.get((like.driver, like.dtype))
             if table is None or not table.takes(part):
@@ -239,7 +271,7 @@ def _kernel(
     banks = (" ".join(f"PICK_SLOT({slot})" for slot in slots[first:][:_BANK]) for first in slots[::_BANK])
     return make_kernel(
         target,
-        ("cores/multi_tensor.cl", core.file),
+        ("cores/multi_tensor.cl", *core.sources, core.file),
         function,
         dtype,
         vec_size=vec_size_for(target, dtype, on_gpu=4),

@@ -49,9 +49,12 @@ typedef struct {
 } Words;
 
 #ifdef DRAW_RUN  // the vectors of counters for one work-item
-// y = the random value, times x if there is one.
-KERNEL draw(TENSOR(T, x), TENSOR(T, y), const real a, const real b, const Words seed, const Words stream,
-            const int size) {
+// y = the random value, times x if there is one. WITH_MASK, `kept` says where the value is not 0.
+KERNEL draw(TENSOR(T, x), TENSOR(T, y),
+#if WITH_MASK
+            TENSOR(flag, kept),
+#endif
+            const real a, const real b, const Words seed, const Words stream, const int size) {
     NO_UNROLL for (int step = 0; step < DRAW_RUN; step++) {
         const int n = (get_global_id(0) * DRAW_RUN + step) * VEC_SIZE, first = n / 16 * 64 + n % 16;
         if (first >= size) return;
@@ -62,6 +65,9 @@ KERNEL draw(TENSOR(T, x), TENSOR(T, y), const real a, const real b, const Words 
             const uint mask = prefix_mask(size - at);
             const realv value = DISTRIBUTION(word, w, a, b);
             STORE(T, y + y_offset + at, 1, mask, x ? value * LOAD(T, x + x_offset + at, 1, mask) : value);
+#if WITH_MASK
+            STORE(flag, kept + kept_offset + at, 1, mask, value);
+#endif
         }
     }
 }

@@ -8,7 +8,7 @@ from functools import partial
 from typing import NamedTuple
 
 from ...errors import ArgumentError
-from ...opencl import INT32, DType, Target, Tensor, compute_dtype
+from ...opencl import BOOL, INT32, DType, Target, Tensor, compute_dtype
 from ...opencl.recording import state
 from ...opencl.shapes import as_integers
 from ...opencl.unwinding import ensuring
@@ -113,16 +113,26 @@ def dropout_backward(dy: Tensor, p: float, stream: Stream) -> Tensor:
     return _draw("dropout", dy, dy._new(), p, 1 / (1 - p) if p < 1 else 0, stream)
 
 
+def dropout_with_mask(x: Tensor, p: float) -> tuple[Tensor, Tensor]:
+    """What `dropout` gives, and a bool Tensor that says which elements it kept."""
+    expect_floats(x=x)
+    check_probability(p)
+    kept = x._new(dtype=BOOL)
+    return _draw("dropout", x, x._new(), p, 1 / (1 - p) if p < 1 else 0, next_stream(), kept), kept
+
+
 def fill_dropout_factors(out: Tensor, p: float, stream: Stream) -> Tensor:
     """What `dropout` multiplies by, for a kernel that applies it itself."""
     return _draw("dropout", None, out, p, 1 / (1 - p) if p < 1 else 0, stream)
 
 
-def _draw(distribution: str, x: Tensor | None, out: Tensor, a: float, b: float, stream: Stream) -> Tensor:
+def _draw(
+    distribution: str, x: Tensor | None, out: Tensor, a: float, b: float, stream: Stream, *kept: Tensor
+) -> Tensor:
     real = compute_dtype(out.dtype)
     seed, number = as_words(stream.seed), as_words(stream.number)
-    launch = _plan(out.driver.runtime.target, out.dtype, distribution, out.size)
-    launch(x, out, pack_number(a, real), pack_number(b, real), seed, number, writes=(out,))
+    launch = _plan(out.driver.runtime.target, out.dtype, distribution, out.size, bool(kept))
+    launch(x, out, *kept, pack_number(a, real), pack_number(b, real), seed, number, writes=(out, *kept))
     return out
 
 
@@ -132,7 +142,7 @@ def as_words(number: int) -> bytes:
 
 
 @planned
-def _plan(target: Target, dtype: DType, distribution: str, size: int) -> Launch:
+def _plan(target: Target, dtype: DType, distribution: str, size: int, with_mask: bool) -> Launch:
     vec_size, run = vec_size_for(target, dtype, on_gpu=1), 1 if target.is_gpu else _CPU_RUN
     kernel = make_kernel(
         target,
@@ -143,6 +153,7 @@ def _plan(target: Target, dtype: DType, distribution: str, size: int) -> Launch:
         label=distribution,
         DISTRIBUTION=distribution,
         DRAW_RUN=run,
+        WITH_MASK=with_mask,
     )
     counters = 16 * ceil_div(size, 64)
     return Launch(kernel, ceil_div(counters, vec_size * kernel.group_size * run), pack_number(size, INT32))

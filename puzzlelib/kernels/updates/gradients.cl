@@ -39,18 +39,33 @@ KERNEL norm_chunks(TENSOR(real, partials), TENSOR(float, scaling), const real or
 }
 
 // One group is enough: there is one partial result for thousands of elements.
-KERNEL norm_finish(TENSOR(real, partials), TENSOR(real, norm), const real order, const int count) {
-    __local real shared[GROUP];
+INLINE void finish(__global real *norm, __global real *partials, int count, real order,
+                   __local real *shared) {
     realv sum = ZERO;
     EACH_VECTOR(at, count) {
-        const realv term = LOAD(real, partials + partials_offset + at, 1, prefix_mask(count - at));
+        const realv term = LOAD(real, partials + at, 1, prefix_mask(count - at));
         sum = MERGED(sum, term);
     }
     const real total = merge_group(sum, order, shared);
     if (get_local_id(0) == 0) {
-        norm[norm_offset] = order == 2 ? sqrt(total) : order == INFINITY ? total : pow(total, 1 / order);
+        *norm = order == 2 ? sqrt(total) : order == INFINITY ? total : pow(total, 1 / order);
     }
 }
+
+KERNEL norm_finish(TENSOR(real, partials), TENSOR(real, norm), const real order, const int count) {
+    __local real shared[GROUP];
+    finish(norm + norm_offset, partials + partials_offset, count, order, shared);
+}
+
+#if SHARED
+// A group for each Tensor, whose norm is its shared operand.
+KERNEL norm_finish_each(TENSOR(real, norms), TENSOR(real, partials), const real order, MANY_TENSORS) {
+    __local real shared[GROUP];
+    __constant Entry *entry = table + entries.first + get_group_id(0);
+    partials += partials_offset + entry->first_group;
+    finish(norms + entry->offset[1], partials, CEIL_DIV(entry->size, CHUNK), order, shared);
+}
+#endif
 
 // With a norm, scales the gradients so that it becomes `limit` at most. Without, clamps them to ±limit.
 KERNEL clip(TENSOR(real, norm), const real limit, MANY_TENSORS) {

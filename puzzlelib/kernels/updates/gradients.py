@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from itertools import accumulate
+from itertools import accumulate, repeat
 from numbers import Real
 from operator import attrgetter
 
@@ -17,9 +17,11 @@ from ...opencl.transaction import launch_in_bulk
 from ..cores.multi_tensor import Batch, MultiTensor
 from ..launch import expect_floats, planned
 from ..launch.primitive import pack_number
+from ..pointwise.elementwise import assign
 from .loss_scale import SCALE_PLACES, LossScale
 
 _GRADIENTS = MultiTensor("updates/gradients.cl", enums=(SCALE_PLACES,))
+_EACH = _GRADIENTS._replace(shared=1)
 
 # The same few come at each step.
 _packed, _real_of = planned(pack_number), planned(compute_dtype)
@@ -32,13 +34,30 @@ def gradient_norm(gradients: Sequence[Tensor], norm_type: float = 2.0) -> Tensor
     return norm
 
 
+def norm_of_each(tensors: Sequence[Tensor], norm_type: float) -> Tensor:
+    """A vector of their norms, in float32 or float64. They have one dtype and one Driver."""
+    _check_order(norm_type)
+    like, real = tensors[0], _real_of(tensors[0].dtype)
+    expect_floats(tensor=like)
+    norms, order = like._new((len(tensors),), real), _packed(norm_type, real)
+    if 0 in map(attrgetter("size"), tensors):
+        assign(norms, 0)
+    launches: list[BulkLaunch] = []
+    for batch in _EACH.batches([tensors], [list(map(norms._view, repeat(()), range(len(tensors))))]):
+        partials, count = like._new((batch.groups,), real), len(batch.tensors)
+        launches += (
+            batch.launch("norm_chunks", partials, None, order, _packed(0, INT32), writes=(partials,)),
+            batch.launch("norm_finish_each", norms, partials, order, writes=(norms,), groups=count),
+        )
+    launch_in_bulk(launches)
+    return norms
+
+
 def _norm(
     gradients: Sequence[Tensor], batches: list[Batch], norm_type: float, scale: LossScale | None
 ) -> tuple[Tensor, list[BulkLaunch]]:
     """With the launches that it still needs."""
-    _check_limit("norm_type", norm_type)
-    if norm_type == 0:
-        raise ArgumentError("norm_type must be above 0, got 0")
+    _check_order(norm_type)
     driver = gradients[0].driver if gradients else None
     dtype = FLOAT64 if FLOAT64 in set(map(attrgetter("dtype"), gradients)) else FLOAT32
     alike: dict[tuple[Driver | None, DType], list[Batch]] = defaultdict(list)
@@ -128,6 +147,12 @@ def _batches(gradients: Sequence[Tensor]) -> list[Batch]:
                 expect_floats(gradient=gradient)
 
     return _GRADIENTS.batches([gradients], check=check)
+
+
+def _check_order(norm_type: float) -> None:
+    _check_limit("norm_type", norm_type)
+    if norm_type == 0:
+        raise ArgumentError("norm_type must be above 0, got 0")
 
 
 def _check_limit(name: str, value: float) -> None:

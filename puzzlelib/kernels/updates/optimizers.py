@@ -17,12 +17,14 @@ from .loss_scale import SCALE_PLACES, LossScale
 
 PARTS = 3  # the most Tensors in a rule's state
 _GRADIENTS_OF_FLOAT32 = FLOAT32, *NARROW_FLOATS
-_ENUMS = (
-    SCALE_PLACES,
+RULE_DEFINITIONS = (
+    ("PARTS", PARTS),
     enum_of("RULE_NAMES", [rule.name for rule in rules.RULES]),
     enum_of("NUMBER_NAMES", rules.Numbers._fields),
 )
-_UPDATES = MultiTensor("updates/optimizers.cl", 2, PARTS, len(rules.Numbers._fields), _ENUMS)
+_UPDATES = MultiTensor(
+    "updates/optimizers.cl", 2, PARTS, len(rules.Numbers._fields), (SCALE_PLACES, *RULE_DEFINITIONS)
+)
 _INDEX_OF = {rule: pack_number(index, INT32) for index, rule in enumerate(rules.RULES)}
 
 # A weight and its gradient, the PARTS of its state, and its numbers.

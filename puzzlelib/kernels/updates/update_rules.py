@@ -1,4 +1,4 @@
-"""Each optimizer's settings, checked and turned into the numbers that optimizers.cl takes."""
+"""Each optimizer's settings, checked and turned into the numbers that update_rules.cl takes."""
 
 import math
 from collections.abc import Callable, Iterable, Mapping
@@ -16,7 +16,7 @@ _PLAIN = float, int, bool  # known without a call, since settings are checked at
 
 
 class Numbers(NamedTuple):
-    """optimizers.cl has their places under these names, in capitals."""
+    """update_rules.cl has their places under these names, in capitals."""
 
     rate: float  # of the direction
     gradient_factor: float

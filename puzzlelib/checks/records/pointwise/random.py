@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from .... import kernels
-from ....kernels.pointwise.random import Stream, manual_seed
+from ....kernels.pointwise.random import Stream, dropout_with_mask, manual_seed
+from ....opencl.dtypes import FLOAT16, FLOAT32
 from ....opencl.shapes import Shape
 from ...record import Bad, Case, Check, Host, Reads, normal
 
@@ -89,6 +90,13 @@ CHECKS = [
         reads=Reads.NEVER,
     ),
     _check(kernels.dropout, dropped, (0.25,), Bad(Case(normal(2), 1.5), "1.5")),
+    _check(
+        dropout_with_mask,
+        lambda x, p: (dropped(x, p), _laid_out(_units(x.size), x.shape) >= p),
+        (0.25,),
+        Bad(Case(normal(2), 1.5), "1.5"),
+        dtypes=(FLOAT32, FLOAT16),
+    ),
     _check(
         kernels.dropout_backward,
         dropped,

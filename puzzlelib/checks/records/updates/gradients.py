@@ -11,7 +11,7 @@ from ....kernels.cores.multi_tensor import CHUNK, POINTERS
 from ....kernels.updates import gradients
 from ....kernels.updates.loss_scale import SCALE, LossScale
 from ....opencl import Tensor
-from ....opencl.dtypes import FLOAT32
+from ....opencl.dtypes import FLOAT16, FLOAT32
 from ...record import Bad, Case, Check, Host, Reads, given, integers, normal
 from .optimizers import layer_sizes
 
@@ -58,6 +58,17 @@ CHECKS = [
             Bad(Case(normal(3), norm_type=0), "norm_type must be above 0"),
             Bad(Case(normal(3), integers(3, dtype=np.int32)), "gradient must be a float Tensor", DTypeError),
         ],
+    ),
+    Check(
+        "norm_of_each",
+        lambda *tensors, norm_type=2: gradients.norm_of_each(tensors, norm_type),
+        lambda *arrays, norm_type=2: np.array(
+            [_norm(each, np.zeros(1), norm_type=norm_type) for each in arrays]
+        ),
+        samples=[Case(*_ODD), Case(*_ODD, norm_type=math.inf), Case(*_CROWD, norm_type=2.5)],
+        scaled=lambda n: _layers(max(n, 12)),
+        bad=[Bad(Case(normal(3), norm_type=-1), "norm_type must not be negative")],
+        dtypes=(FLOAT32, FLOAT16),
     ),
     Check(
         "clip_gradient_norm",
