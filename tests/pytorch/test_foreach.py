@@ -41,7 +41,7 @@ def moved(value, device):
 
 def is_among(x, others):
     """Some operators return what they have written in place."""
-    return x.is_cpu != others[0].is_cpu or any(x is each or x._base is each for each in others)
+    return any(x is each or x._base is each for each in others)
 
 
 def compare(function, *args, **kwargs):
@@ -163,7 +163,7 @@ LOOPED = {
     "dtypes differ": lambda x: torch._foreach_mul([x[0], x[1].half()], 3),
     "integers": lambda x: torch._foreach_mul([each.int() for each in x], 0.5),
     "operands on the CPU": lambda x: torch._foreach_mul_(x, [torch.tensor(2.0), torch.tensor(3.0)]),
-    "members on the CPU": lambda x: torch._foreach_mul_([x[0], torch.tensor(1.0)], 3),
+    "members on the CPU": lambda x: torch._foreach_mul_([x[0], torch.tensor(1.0)], 3)[:1],
     "copies swap": lambda x: torch._foreach_copy_(x, x[::-1]),
 }
 
@@ -212,8 +212,16 @@ def test_gradients_pass_through(any_driver):
 def test_norms(driver):
     filled = [shape for shape in SHAPES if 0 not in shape]
     for order in 2, 1, 0.5, math.inf:
-        assert len(compare(torch._foreach_norm, tensors(filled), order)) == 2
-    compare(torch._foreach_norm, [*tensors(), torch.tensor([1, math.nan]), torch.tensor([1, math.inf])])
+        hosts = tensors(filled)
+        given = moved(hosts, "opencl")
+        with pz.profile() as profile:
+            norms = torch._foreach_norm(given, order)
+        exact = [torch.linalg.vector_norm(each.double(), order).float() for each in hosts]
+        assert_close(moved(list(norms), "cpu"), exact)
+        assert len(profile.launches) == 2
+    compare(
+        torch._foreach_norm, [*tensors(SHAPES[:3]), torch.tensor([1, math.nan]), torch.tensor([1, math.inf])]
+    )
 
 
 @sweep

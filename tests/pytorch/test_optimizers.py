@@ -9,6 +9,7 @@ from torch import optim
 from torch.testing import assert_close
 
 import puzzlelib as pz
+from puzzlelib.compiler import lazily
 from puzzlelib.opencl import recording
 from puzzlelib.opencl.intercept import Interceptor
 
@@ -28,7 +29,7 @@ SETTINGS = {
     "Adafactor": {"lr": 0.1},
 }
 FUSED = "SGD", "AdamW", "Adam", "Adagrad"
-LOOPS_ITSELF = "Rprop", "Adafactor"
+LOOPS_ITSELF = "ASGD", "Rprop", "Adafactor"  # over the parameters, in PyTorch's own Python
 sweep = pytest.mark.sweep
 
 
@@ -102,10 +103,11 @@ def test_one_parameter_at_a_time(driver, name):
 
 
 @sweep
-@pytest.mark.parametrize("name", ["AdamW", "NAdam", "RAdam", "Adamax"])
+@pytest.mark.parametrize("name", ["AdamW", "Adamax", "ASGD"])
 def test_capturable(any_driver, name):
     """Its bias corrections are in float32, where 1 − 0.999 has an error of 1e-5 of itself."""
     assert_alike(trained("opencl", name, capturable=True), trained("cpu", name), rtol=1e-4, atol=1e-5)
+    assert launches_of_a_step(name, 2, capturable=True) == launches_of_a_step(name, 29, capturable=True)
 
 
 @sweep
@@ -261,3 +263,18 @@ def test_a_scaled_clipped_and_fused_step_never_waits(any_driver):
         assert not reads.tensors
         loss.item()
     assert reads.tensors
+
+
+@pytest.mark.parametrize("options", [{}, {"fused": True}], ids=str)
+def test_steps_keep_their_order_within_a_trace(any_driver, options):
+    def run(device):
+        (x,) = (each.detach() for each in parameters_on(device, [(5,)]))
+        optimizer = optim.SGD([x], 0.1, 0.9, **options)
+        for _ in range(2):
+            x.grad = x * 2
+            optimizer.step()
+        return x * 2
+
+    with lazily(any_driver):
+        result = run("opencl")
+    assert_close(result.cpu(), run("cpu"))

@@ -11,12 +11,13 @@ from ....kernels.updates.separate_state import update_separate
 from ....kernels.updates.update_rules import ADAM
 from ....opencl import Tensor
 from ....opencl.dtypes import FLOAT16, FLOAT32, INT32
-from ...record import Array, Bad, Case, Check, Host, given, normal, uniform, wide
+from ...record import Array, Bad, Case, Check, Host, given, integers, normal, uniform, wide
 from ..cores.multi_map import whole_chunks
 
 _ODD = 1057, 0, 1, CHUNK + 5, 3
 _BETAS, _DECAY, _EPS = (0.8, 0.99), 0.1, 1e-8
 _SETTINGS = {"lr": 1, "betas": _BETAS, "eps": _EPS, "weight_decay": _DECAY, "decoupled_weight_decay": True}
+_INTERVAL = 1000
 _PER_MEMBER = 5  # a weight, its gradient, two averages and its step
 
 
@@ -48,23 +49,25 @@ def _adamw(*arrays: Host, lr: Host, scale: Any = None, overflowed: Any = 0) -> A
     return tuple(each for column in zip(*members, strict=True) for each in column)
 
 
-def _scaled(*gradients: Array, scale: float = 8, clean: int = 0, factor: float = 1 / 8) -> Case:
-    numbers = {"scale": scale, "overflowed": 0, "factor": factor}
-    floats = {name: given(value, FLOAT32) for name, value in numbers.items()}
-    return Case(*gradients, clean=given(clean, INT32), **floats)
+def _scaled(*gradients: Array, scale: float = 8, is_due: bool = False, factor: float = 1 / 8) -> Case:
+    """The state is the scale and the overflow flag."""
+    clean = given(_INTERVAL - 1, INT32) if is_due else integers(low=0, high=_INTERVAL - 1, dtype=INT32)
+    return Case(*gradients, state=given([scale, 0], FLOAT32), clean=clean, factor=given(factor, FLOAT32))
 
 
-def _run_scaler(*gradients: Tensor, clean: Tensor, scale: Tensor, overflowed: Tensor, factor: Tensor) -> Any:
+def _run_scaler(*gradients: Tensor, state: Tensor, clean: Tensor, factor: Tensor) -> Any:
+    scale, overflowed = state._view(()), state._view((), 1)
     unscale(gradients, overflowed, factor)
-    adapt_scale(scale, clean, overflowed, 4, 0.25, 3)
-    return gradients, overflowed, scale, clean
+    adapt_scale(scale, clean, overflowed, 4, 0.25, _INTERVAL)
+    return state, clean, gradients
 
 
-def _scaler(*gradients: Host, clean: Host, scale: Host, overflowed: Host, factor: Host) -> Any:
-    is_bad = not all(np.isfinite(each).all() for each in gradients)
-    grows = clean == 2 and 4 * scale <= np.finfo(np.float32).max
+def _scaler(*gradients: Host, state: Host, clean: Host, factor: Host) -> Any:
+    (scale, _), is_bad = state, not all(np.isfinite(each).all() for each in gradients)
+    grows = clean + 1 == _INTERVAL and 4 * scale <= np.finfo(np.float32).max
     moved = scale / 4 if is_bad else 4 * scale if grows else scale
-    return *(each * factor for each in gradients), 1.0 * is_bad, moved, 0 if is_bad else (clean + 1) % 3
+    counted = 0 if is_bad else (clean + 1) % _INTERVAL
+    return np.array([moved, is_bad]), counted, *(each * factor for each in gradients)
 
 
 CHECKS = [
@@ -86,10 +89,10 @@ CHECKS = [
         _run_scaler,
         _scaler,
         samples=[
-            _scaled(*map(normal, _ODD), clean=2),
-            _scaled(normal(3), given(np.where(np.arange(CHUNK + 5) == CHUNK + 4, np.inf, 2)), clean=2),
+            _scaled(*map(normal, _ODD), is_due=True),
+            _scaled(normal(3), given(np.where(np.arange(CHUNK + 5) == CHUNK + 4, np.inf, 2)), is_due=True),
             _scaled(normal(7), factor=1),
-            _scaled(normal(7), scale=2.0**127, clean=2),
+            _scaled(normal(7), scale=2.0**127, is_due=True),
         ],
         scaled=lambda n: _scaled(*map(normal, whole_chunks(n))),
         dtypes=(FLOAT32, FLOAT16),
