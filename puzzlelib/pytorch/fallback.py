@@ -17,6 +17,7 @@ from .device import DEVICE, KEY, NAME
 from .memory import Declined, allocate, our_dtype
 from .schemas import functional_form, outputs_of, written_by
 from .transfers import copy_, download
+from .untraced import Library
 
 KERNELS: dict[Any, Callable[..., Any]] = {}  # by operator
 _POLICIES = "warn", "allow", "error"
@@ -147,5 +148,5 @@ def mapped(function: Callable[[torch.Tensor], Any], result: Any) -> Any:
     return function(result) if isinstance(result, torch.Tensor) else result
 
 
-EVERY_OPERATOR = torch.library.Library("_", "IMPL")
+EVERY_OPERATOR = Library("_", "IMPL")
 EVERY_OPERATOR.fallback(substitute, KEY)

@@ -15,14 +15,20 @@ from .fallback import KERNELS, decomposed, on_cpu
 from .memory import Declined, expect_writable, our_dtype, ours, place_of, theirs
 from .schemas import functional_form, overloads
 from .streams import as_tensor, is_stream, stream_in
+from .untraced import Library
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-ATEN, OWN = torch.library.Library("aten", "IMPL"), torch.library.Library("puzzlelib", "DEF")
+ATEN, OWN = Library("aten", "IMPL"), Library("puzzlelib", "DEF")
 _PLAIN = frozenset((int, float, bool, str, type(None)))
 
 
 def enter(op: Any, function: Callable[..., Any]) -> None:
+    KERNELS[op] = with_fallback(op, function)
+    ATEN.impl(op, KERNELS[op], KEY)
+
+
+def with_fallback(op: Any, function: Callable[..., Any]) -> Callable[..., Any]:
     """What `function` declines is decomposed. What our launchers refuse goes to the CPU, which takes it or
     raises PyTorch's own error."""
 
@@ -37,8 +43,7 @@ def enter(op: Any, function: Callable[..., Any]) -> None:
             return decomposed(op, *args, **kwargs)
         return on_cpu(op, args, kwargs, cause)
 
-    KERNELS[op] = kernel
-    ATEN.impl(op, kernel, KEY)
+    return kernel
 
 
 def on_their_tensors(*names: str) -> Callable[[F], F]:
