@@ -36,6 +36,10 @@ def clear_gradients(parameters: Iterable[Tensor], set_to_none: bool) -> None:
 
 
 def uniform_parameter(shape: Shape, fan_in: int) -> Parameter:
+    return Parameter(fill_uniform(empty(shape), *initial_range(fan_in)))
+
+
+def initial_range(fan_in: int) -> tuple[float, float]:
     """PyTorch's default for weights and biases: uniform within ±1 / sqrt(fan_in)."""
     bound = 1 / math.sqrt(fan_in) if fan_in else 0
-    return Parameter(fill_uniform(empty(shape), -bound, bound))
+    return -bound, bound

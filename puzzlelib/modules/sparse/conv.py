@@ -34,6 +34,7 @@ def _in_int8(x: Tensor, axis: int | None) -> tuple[Tensor, Tensor]:
 class _SparseConv(WindowLayer):
     _rank: ClassVar[int]
     _kind: ClassVar[str] = "regular"
+    _new_parameter = staticmethod(uniform_parameter)  # a layer of puzzlelib.pytorch makes its own kind
     weight_scale: Tensor | None = None
 
     def __init__(
@@ -58,8 +59,8 @@ class _SparseConv(WindowLayer):
             window_of(self._kind, self._rank, kernel_size, stride, padding, dilation), indice_key
         )
         shape = (self.out_channels, *self.kernel_size, self.in_channels // self.groups)
-        self.weight = uniform_parameter(shape, fan_in=math.prod(shape[1:]))
-        self.bias = uniform_parameter(shape[:1], fan_in=math.prod(shape[1:])) if bias else None
+        self.weight = self._new_parameter(shape, fan_in=math.prod(shape[1:]))
+        self.bias = self._new_parameter(shape[:1], fan_in=math.prod(shape[1:])) if bias else None
 
     def forward(self, x: SparseConvTensor) -> SparseConvTensor:
         expect_sparse(x)
