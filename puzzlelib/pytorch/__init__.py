@@ -3,7 +3,7 @@
 from . import versions  # noqa: F401, as it refuses a PyTorch that the others would fail on
 
 # isort: split
-from . import aten, autocast, device, patches  # noqa: F401
+from . import aten, autocast, device, patches, vision  # noqa: F401
 from .fallback import fallbacks
 
 __all__ = ["fallbacks"]
