@@ -99,6 +99,26 @@ def test_launches_do_not_grow_with_the_steps():
     assert counts[0] == counts[1] < 20
 
 
+@pytest.mark.parametrize("batch_first", [False, True])
+def test_packing_and_padding(batch_first):
+    def run(x, lengths=(4, 4, 2, 1)):
+        sequence = pack_padded_sequence(x, lengths, batch_first)
+        return sequence[:2], pad_packed_sequence(sequence, batch_first, -1.5, total_length=lengths[0] + 2)
+
+    x = leaf(*((4, 5) if batch_first else (5, 4)), 2, 3)
+    assert_as_on_cpu(run, x, tolerance=0)
+    with torch.inference_mode():
+        assert_close(tree_leaves(run(on_device(x).long())), tree_leaves(run(x.long())), 0)
+    assert len(launches(both_passes, run, on_device(leaf(30, 30, 1)), range(30, 0, -1))) < 30
+    for lengths, message in (
+        ((1, 2, 3, 4), "sorted"),
+        ((3, 2, 1, 0), "greater than 0"),
+        ((1, 1), "batch_size"),
+    ):
+        with pytest.raises(RuntimeError, match=message):
+            run(on_device(x), lengths)
+
+
 def test_dropout_acts_between_layers_and_in_training_only():
     layer, x, _ = case(num_layers=2, dropout=1.0)
     assert_as_on_cpu(padded, layer, x)

@@ -18,6 +18,7 @@ from ..bridge import is_transformed, recorded
 from ..device import KEY, NAME
 from ..memory import Declined, our_dtype
 from ..registry import ATEN
+from .packing import are_counts, presence
 
 _MODES = {"lstm": "lstm", "gru": "gru", "rnn_tanh": "tanh", "rnn_relu": "relu"}
 
@@ -26,9 +27,8 @@ def _on_padded(options: dict[str, Any], *tensors: Any) -> list[Tensor]:
     return [each for each in rnn.apply(options, *tensors) if each is not None]
 
 
-def _on_packed(options: dict[str, Any], sizes: NDArray[Any], data: Tensor, *others: Any) -> list[Tensor]:
-    """`data` has the rows of each step in turn, and `sizes` their numbers."""
-    is_present = np.arange(sizes[0]) < sizes[:, None]
+def _on_packed(options: dict[str, Any], is_present: NDArray[Any], data: Tensor, *others: Any) -> list[Tensor]:
+    """`is_present` is (steps, batch), and `data` has a row for each True."""
     rows = to_device(np.flatnonzero(is_present), INT32)
     x = scatter_rows(data, rows, is_present.size, True).reshape(*is_present.shape, data.shape[1])
     y, *states = _on_padded(options | {"lengths": is_present.sum(0)}, x, *others)
@@ -80,14 +80,13 @@ def _packed(op: Any, mode: str, *args: Any) -> Any:
     operands = _operands(mode, data, hx, parameters, has_biases, layers * (1 + bidirectional))
     if operands is None:
         return _step_by_step(op, *args)
-    sizes = np.array(batch_sizes.tolist())
-    if data.ndim != 2 or sizes.sum() != len(data) or (np.diff(sizes, append=0) > 0).any():
+    if not are_counts(batch_sizes) or data.shape[:-1] != (batch_sizes.sum(),):
         raise RuntimeError(
             f"batch_sizes must never rise, and add up to the rows of the data, which is {list(data.shape)}; "
-            f"got {sizes}"
+            f"got {batch_sizes}"
         )
     options = _options(mode, dropout, train, bidirectional)
-    return recorded(functools.partial(_on_packed, options, sizes), *operands)
+    return recorded(functools.partial(_on_packed, options, presence(batch_sizes).numpy()), *operands)
 
 
 for _name, _mode in _MODES.items():
