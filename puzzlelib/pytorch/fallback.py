@@ -14,6 +14,7 @@ from torch._decomp import decomposition_table
 from ..errors import ArgumentError, DeviceError
 from ..kernels.pointwise.random import next_stream
 from .device import DEVICE, KEY, NAME
+from .library import Library
 from .memory import Declined, allocate, our_dtype
 from .schemas import functional_form, outputs_of, written_by
 from .transfers import copy_, download

@@ -12,6 +12,7 @@ from ..opencl import Tensor, View
 from ..opencl.storage import storage_serials
 from .device import KEY
 from .fallback import KERNELS, decomposed, on_cpu
+from .library import Library
 from .memory import Declined, expect_writable, our_dtype, ours, place_of, theirs
 from .schemas import functional_form, overloads
 from .streams import as_tensor, is_stream, stream_in
