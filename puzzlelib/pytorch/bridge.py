@@ -5,7 +5,7 @@ It serves layers whose backward pass needs more than tensors, such as a rulebook
 
 import itertools
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import torch
 
@@ -15,13 +15,20 @@ from ..errors import GradientError
 from ..kernels.pointwise.random import drawing_from, upcoming_stream
 from ..opencl import Tensor
 from ..opencl.recording import setting
+from .library import hidden_from_dynamo
 from .memory import allocate
 from .registry import adapted
-from .untraced import untraced
 
+F = TypeVar("F", bound=Callable[..., Any])
 Operations: TypeAlias = Callable[..., Sequence[Tensor]]
 
 _PLAIN_DISPATCH = torch.Tensor.__torch_dispatch__
+
+
+def graph_break(function: F) -> F:
+    """As torch.compiler.disable, which would import the compiler."""
+    vars(function)["_torchdynamo_disable"] = True
+    return hidden_from_dynamo(function)
 
 
 def is_transformed(tensors: Sequence[Any]) -> bool:
@@ -76,7 +83,7 @@ class _Recorded(torch.autograd.Function):
         return outputs
 
     @staticmethod
-    @untraced
+    @hidden_from_dynamo
     def backward(ctx: Any, *dys: Any) -> Any:
         carrier, *tensors = ctx.saved_tensors
         if (call := getattr(carrier.untyped_storage(), "call", None)) is None:  # a hook kept only a copy

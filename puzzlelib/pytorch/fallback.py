@@ -18,7 +18,6 @@ from .library import Library
 from .memory import Declined, allocate, our_dtype
 from .schemas import functional_form, outputs_of, written_by
 from .transfers import copy_, download
-from .untraced import Library
 
 KERNELS: dict[Any, Callable[..., Any]] = {}  # by operator
 _POLICIES = "warn", "allow", "error"

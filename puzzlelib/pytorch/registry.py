@@ -16,7 +16,6 @@ from .library import Library
 from .memory import Declined, expect_writable, our_dtype, ours, place_of, theirs
 from .schemas import functional_form, overloads
 from .streams import as_tensor, is_stream, stream_in
-from .untraced import Library
 
 F = TypeVar("F", bound=Callable[..., Any])
 

@@ -16,8 +16,8 @@ from ..opencl import Tensor, zeros
 from .arguments import wide
 from .autocast import casting
 from .device import KEY
+from .library import Library
 from .registry import adapted, with_fallback
-from .untraced import Library
 
 _TORCHVISION = Library("torchvision", "IMPL")
 

@@ -13,6 +13,7 @@ from torch.utils.checkpoint import checkpoint
 
 import puzzlelib as pz
 from puzzlelib import errors
+from puzzlelib.pytorch.compiling import backend
 from tests.pytorch.against_cpu import (
     assert_as_on_cpu,
     assert_close,
@@ -55,7 +56,7 @@ def packed(layer, x, state=None, lengths=(2, STEPS, 1)):
 
 
 @pytest.mark.parametrize("run", [padded, packed])
-def test_a_stack_on_both_schedules(driver, run):
+def test_a_stack(run):
     assert_as_on_cpu(run, *case("lstm", True, num_layers=2, bidirectional=True, batch_first=True))
 
 
@@ -238,6 +239,7 @@ def test_a_projection(run):
     assert_as_on_cpu(run, *case("lstm", True, proj_size=2, bidirectional=True))
 
 
+@pytest.mark.parametrize("driver", ["cpu", pytest.param("gpu", marks=pytest.mark.sweep)], indirect=True)
 @pytest.mark.parametrize("bias", [True, pytest.param(False, marks=pytest.mark.sweep)])
 @pytest.mark.parametrize("kind", [nn.LSTMCell, nn.GRUCell, nn.RNNCell])
 def test_cells(driver, kind, bias):
@@ -288,7 +290,7 @@ def test_compiled(allow_rnn):
     arguments = layer, nn.GRUCell(UNITS, UNITS), x
     torch.compiler.reset()
     with torch._dynamo.config.patch(allow_rnn=allow_rnn):
-        ours = both_passes(torch.compile(run, backend="aot_eager"), *on_device(arguments))
+        ours = both_passes(torch.compile(run, backend=backend), *on_device(arguments))
     assert_close(ours, both_passes(run, *arguments))
 
 
@@ -297,6 +299,6 @@ def test_compiled(allow_rnn):
 def test_a_cell_compiles_whole_for_any_batch(kind):
     cell, run = kind(FEATURES, UNITS), lambda cell, x: cell(x)
     torch.compiler.reset()
-    compiled = torch.compile(run, backend="aot_eager", fullgraph=True, dynamic=True)
+    compiled = torch.compile(run, backend=backend, fullgraph=True, dynamic=True)
     for x in leaf(3, FEATURES), leaf(7, FEATURES):
         assert_close(both_passes(compiled, *on_device([cell, x])), both_passes(run, cell, x))

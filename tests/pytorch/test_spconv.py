@@ -14,6 +14,7 @@ from torch.utils.checkpoint import checkpoint
 
 import puzzlelib.pytorch.spconv as spconv
 from puzzlelib import errors
+from puzzlelib.pytorch.compiling import backend
 from tests.pytorch.against_cpu import assert_close, both_passes, launches, on_device
 
 SHAPE, BATCH, CHANNELS = (6, 5, 7), 2, 4
@@ -57,6 +58,7 @@ def convolved(layer, x, present, **geometry):
     return F.conv3d(x, layer.weight.movedim(-1, 1), layer.bias, **geometry) * reached, reached.float()
 
 
+@pytest.mark.parametrize("driver", ["cpu", pytest.param("gpu", marks=pytest.mark.sweep)], indirect=True)
 def test_submanifold(driver):
     def reference(layer, features, indices):
         return convolved(layer, dense(features, indices), presence(indices), padding=1)[0] * presence(indices)
@@ -229,7 +231,7 @@ def test_other_ways_to_run(how):
     run = {
         "checkpoint": lambda *arguments: checkpoint(on_features, *arguments, use_reentrant=False),
         "save_on_cpu": saved_on_cpu,
-        "compile": lambda *arguments: torch.compile(on_features, backend="aot_eager")(*arguments),
+        "compile": lambda *arguments: torch.compile(on_features, backend=backend)(*arguments),
     }[how]
     arguments = on_device([unet(spconv), *cloud()])
     assert_close(both_passes(run, *arguments), both_passes(on_features, *arguments))

@@ -7,6 +7,7 @@ import pytest
 import torch
 
 from puzzlelib import errors
+from puzzlelib.pytorch.compiling import backend
 from tests.pytorch.against_cpu import assert_as_on_cpu, assert_close, both_passes, on_device
 
 
@@ -123,7 +124,7 @@ def test_bad_arguments(ops):
 
 def test_compiled(ops):
     for function, arguments in (deform(ops), deformation()), (align(ops), regions()):
-        compiled = torch.compile(function, backend="aot_eager", fullgraph=True)
+        compiled = torch.compile(function, backend=backend, fullgraph=True)
         assert_close(both_passes(compiled, *on_device(arguments)), both_passes(function, *arguments))
 
 

@@ -23,10 +23,10 @@ def presence(counts: torch.Tensor) -> torch.Tensor:
     return torch.arange(int(counts[0]), device="cpu") < counts[:, None]
 
 
-def _places(is_present: torch.Tensor, batch_first: bool) -> tuple[torch.Tensor, ...]:
-    """Of the packed rows, in the padded tensor."""
-    steps, samples = is_present.nonzero().T.contiguous().to(DEVICE)
-    return (samples, steps) if batch_first else (steps, samples)
+def _rows(is_present: torch.Tensor, shape: Any, batch_first: bool) -> torch.Tensor:
+    """The places of the packed rows in the first two axes of a padded tensor."""
+    step, sample = is_present.nonzero().T
+    return (sample * shape[1] + step if batch_first else step * shape[1] + sample).to(DEVICE)
 
 
 def _pack(x: torch.Tensor, lengths: torch.Tensor, batch_first: bool) -> Any:
@@ -35,15 +35,17 @@ def _pack(x: torch.Tensor, lengths: torch.Tensor, batch_first: bool) -> Any:
     if len(lengths) != x.shape[not batch_first] or lengths[0] > x.shape[batch_first]:
         return None
     is_present = presence(lengths).T
-    return x[_places(is_present, batch_first)], is_present.sum(1)
+    return x.flatten(0, 1)[_rows(is_present, x.shape, batch_first)], is_present.sum(1)
 
 
 def _pad(data: torch.Tensor, sizes: torch.Tensor, batch_first: bool, value: Any, total_length: int) -> Any:
     if not are_counts(sizes) or data.shape[:1] != (sizes.sum(),) or 0 < total_length < len(sizes):
         return None
     is_present, shape = presence(sizes), (max(total_length, len(sizes)), int(sizes[0]))
-    padded = data.new_full((*(shape[::-1] if batch_first else shape), *data.shape[1:]), value)
-    return padded.index_put_(_places(is_present, batch_first), data), is_present.sum(0)
+    shape = shape[::-1] if batch_first else shape
+    padded = data.new_full((shape[0] * shape[1], *data.shape[1:]), value)
+    padded.index_put_((_rows(is_present, shape, batch_first),), data)
+    return padded.unflatten(0, shape), is_present.sum(0)
 
 
 def _unless_unusual(function: Callable[..., Any], op: Any, key: str, *args: Any) -> Any:

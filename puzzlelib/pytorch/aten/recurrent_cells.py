@@ -10,7 +10,7 @@ from ...errors import ArgumentError
 from ...kernels.cores.expression import Builder
 from ...kernels.cores.map import Elementwise
 from ...kernels.launch import expect_floats, expect_shape
-from ...kernels.launch.primitive import pack_number, perform
+from ...kernels.launch.primitive import Read, pack_number, perform
 from ...kernels.reducing.reductions import total
 from ...opencl import Tensor, View, compute_dtype
 from ...opencl.dispatch_cache import cached
@@ -86,7 +86,8 @@ def _map_gates(function: Callable[..., Gates], width: int, reads: Any, *writes: 
     if writes[0].size:
         groups, real = [_parts(each, width) for each in reads], compute_dtype(writes[0].dtype)
         expression, constants = _expression(function, *map(len, groups))
-        operands = [*(part for group in groups for part in group), *(pack_number(k, real) for k in constants)]
+        operands: list[Read] = [part for group in groups for part in group]
+        operands += [pack_number(each, real) for each in constants]
         perform(Elementwise(expression, real), operands, [part for x in writes for part in _parts(x, width)])
     return writes
 
@@ -99,8 +100,8 @@ def _checked(gates: int, of_x: Tensor, of_h: Tensor, state: Tensor, *biases: Ten
     batch, units = state.shape
     for each in of_x, of_h:
         expect_shape("the gates", each, (batch, gates * units))
-    for each in biases:
-        expect_shape("a bias", each, (gates * units,))
+    for bias in biases:
+        expect_shape("a bias", bias, (gates * units,))
     return units
 
 

@@ -4,7 +4,7 @@ from typing import Any, ClassVar
 
 from ... import modules
 from ...errors import ArgumentError
-from ..untraced import untraced
+from ..bridge import graph_break
 from .container import SparseModule
 from .tensor import SparseConvTensor, expect_sparse, through
 
@@ -43,7 +43,7 @@ class Layer(SparseModule):
         """Those beside the input."""
         return {}
 
-    @untraced
+    @graph_break
     def forward(self, input: SparseConvTensor) -> Any:
         expect_sparse(input)
         kind, settings, operands = self._ours, self._settings(), self._operands()

@@ -14,10 +14,11 @@ from ...kernels.pointwise.elementwise import convert
 from ...kernels.sparse.pairs import grid_of
 from ...kernels.sparse.sites import Sites, sites_at
 from ...opencl import Tensor
-from ..bridge import is_transformed, recorded
+from ..bridge import graph_break, is_transformed, recorded
 from ..device import NAME
 from ..memory import ours, theirs
-from ..untraced import untraced
+
+_UNKNOWN: Any = None, None
 
 
 class SparseConvTensor:
@@ -99,7 +100,7 @@ def expect_sparse(x: object) -> None:
         raise DTypeError(f"expected a SparseConvTensor, got {type(x).__name__}")
 
 
-@untraced
+@graph_break
 def through(function: Callable[..., Any], *arguments: Any) -> Any:
     """Calls a function of our Tensors and sparse tensors, which gives one of the two, on PyTorch's."""
     sparse = {place: each for place, each in enumerate(arguments) if isinstance(each, SparseConvTensor)}
@@ -121,9 +122,9 @@ def through(function: Callable[..., Any], *arguments: Any) -> Any:
         return features
     sites, rulebooks = made.pop()
     indices = next((x.indices for place, x in sparse.items() if voxels[place][0] is sites), None)
-    carried = next(((x.grid, x.voxel_num) for x in sparse.values()), (None, None))
+    grid, voxel_num = next(((x.grid, x.voxel_num) for x in sparse.values()), (None, None))
     indices = _indices_of(sites) if indices is None else indices
-    return SparseConvTensor(features, indices, sites.grid[1:], sites.grid[0], *carried, rulebooks)
+    return SparseConvTensor(features, indices, sites.grid[1:], sites.grid[0], grid, voxel_num, rulebooks)
 
 
 def _expect_on_device(tensors: Sequence[Any]) -> None:
@@ -141,11 +142,12 @@ def _expect_on_device(tensors: Sequence[Any]) -> None:
 
 def _sites_of(x: SparseConvTensor) -> Sites:
     """They stay with the indices' storage, so a sparse tensor made from another's indices shares them."""
-    stamp, sites = getattr(x.indices.untyped_storage(), "sites", (None, None))
+    sites: Sites
+    stamp, sites = getattr(x.indices.untyped_storage(), "sites", _UNKNOWN)
     grid = grid_of(indices := ours(x.indices), x.spatial_shape, x.batch_size)
     if stamp != _stamp(x.indices) or sites.grid != grid:
         _note_sites(x.indices, sites := sites_at(indices, grid))
-    return sites  # type: ignore[no-any-return]
+    return sites
 
 
 def _indices_of(sites: Sites) -> torch.Tensor:
