@@ -63,6 +63,7 @@ benchmark: $(VENV)/.installed-benchmark
 	$(BIN)/python -m benchmarks.sparse
 	$(VISION)/bin/python -m benchmarks.deform
 	$(BIN)/python -m benchmarks.generation
+	$(BIN)/python -m benchmarks.pytorch_device
 	$(BIN)/python -m benchmarks.kernels
 	$(BIN)/python -m benchmarks.ranks
 	$(BIN)/python -m benchmarks.startup

@@ -1,4 +1,4 @@
-"""PyTorch's programs on "opencl", beside its CPU and beside our own modules: python -m benchmarks.pytorch_device
+"""PyTorch on "opencl", beside its CPU and our own modules: python -m benchmarks.pytorch_device
 
 Results are compared before anything is timed. Nothing else should be running.
 """
@@ -115,9 +115,8 @@ def compare(build, options):
     for name, step, time in zip(("eager", "compiled", "our modules"), steps, times, strict=False):
         with pz.profile() as profile:
             step()
-        print(
-            f"| {build.__name__}, {name} | {time * 1e3:.0f} | {cpu / time:.2f}× | {time / own:.2f} | {len(profile.launches)} |"
-        )
+        figures = f"{time * 1e3:.0f} | {cpu / time:.2f}× | {time / own:.2f} | {len(profile.launches)}"
+        print(f"| {build.__name__}, {name} | {figures} |")
         if options.profile:
             print(profile.table("kernel"))
 
@@ -134,9 +133,8 @@ def main():
     x = torch.ones(8, device="opencl")
     (add,) = medians([(lambda: x + x, pz.synchronize)], options.rounds)
     print(f"{pz.default_driver()}, PyTorch {torch.__version__}. An add takes {add * 1e6:.0f} µs\n")
-    print(
-        "| A step of | ms | Speed over PyTorch's CPU | Time over our modules' | Launches |\n|---|---|---|---|---|"
-    )
+    print("| A step of | ms | Speed over PyTorch's CPU | Time over our modules' | Launches |")
+    print("|---|---|---|---|---|")
     for name in [options.only] if options.only else nets:
         compare(nets[name], options)
     assert not puzzlelib.pytorch.fallbacks()

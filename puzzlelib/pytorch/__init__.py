@@ -5,7 +5,7 @@ from . import versions  # noqa: F401, as it refuses a PyTorch that the others wo
 # isort: split
 import torch
 
-from . import accelerator, aten, autocast, device, patches, vision  # noqa: F401
+from . import accelerator, aten, autocast, device, hugging_face, patches, vision  # noqa: F401
 from .fallback import fallbacks
 
 if torch.distributed.is_available():

@@ -1,21 +1,17 @@
 """What a device in Python cannot register, and PyTorch would crash on, refuse or get wrong."""
 
 import contextlib
-import inspect
-import os
-import sys
 from typing import Any
 
-import safetensors
 import torch
 from torch.nn.parallel import comm
 
-from .device import DEVICE, KEY, NAME, expect_own, is_initialized
+from .device import DEVICE, KEY, NAME, is_initialized
 from .guard import shield_from_signals, taken_errors
 from .library import Library, hidden_from_dynamo
 from .pinning import allocating_pinned
 from .registry import ATEN
-from .replacing import around, look_alike
+from .replacing import around
 
 
 def _keeps_parameters(a: torch.Tensor, b: torch.Tensor) -> bool:
@@ -84,23 +80,3 @@ def _gather(original: Any, tensors: Any, dim: int = 0, destination: Any = None, 
     if any(each.device.type != NAME for each in tensors) or kwargs:
         return original(tensors, dim, destination, **kwargs)
     return torch.cat(tensors, dim).to("cpu" if destination in (-1, "cpu") else DEVICE)
-
-
-# transformers would look on the hub for kernels: it fails on a device that it does not know, or takes CUDA's.
-os.environ.setdefault("USE_HUB_KERNELS", "NO")
-
-_their_safe_open = safetensors.safe_open
-
-
-def _safe_open(filename: Any, framework: str, device: Any = "cpu", *args: Any, **kwargs: Any) -> Any:
-    """safetensors has a closed list of names, but hands an index on to PyTorch."""
-    if str(device).partition(":")[0] == NAME:
-        expect_own(device)
-        device = 0
-    return _their_safe_open(filename, framework, device, *args, **kwargs)
-
-
-_our_safe_open = look_alike(_their_safe_open, _safe_open)
-for _module in list(sys.modules.values()):  # any may have imported it by name
-    if inspect.getattr_static(_module, "safe_open", None) is _their_safe_open:
-        vars(_module)["safe_open"] = _our_safe_open

@@ -1,7 +1,10 @@
 """Putting functions and classes of ours in the place of PyTorch's."""
 
 import functools
+import sys
 from collections.abc import Callable
+from importlib.machinery import PathFinder
+from types import ModuleType
 from typing import Any
 
 _SUBCLASSABLE = 1 << 10  # Py_TPFLAGS_BASETYPE
@@ -52,3 +55,24 @@ def look_alike(original: Any, make: Callable[..., Any]) -> Any:
     module = original.__module__.removesuffix("._C")  # where pickle finds it
     result = Kind(original.__name__, bases, {"__module__": module, "__doc__": original.__doc__})
     return result
+
+
+def after_import(name: str, change: Callable[[ModuleType], None]) -> None:
+    """At once, or whenever the program imports that module."""
+
+    class Finder:
+        def find_spec(self, wanted: str, *where: Any) -> Any:
+            spec: Any = PathFinder.find_spec(wanted, *where) if wanted == name else None
+            if spec:
+
+                @around(spec.loader, "exec_module")
+                def _(original: Any, module: ModuleType) -> None:
+                    original(module)
+                    change(module)
+
+            return spec
+
+    if name in sys.modules:
+        change(sys.modules[name])
+    else:
+        sys.meta_path.insert(0, Finder())

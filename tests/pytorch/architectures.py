@@ -162,7 +162,7 @@ def mixtral():
 
 
 def gemma2():
-    return _language_model(hub.Gemma2Config, num_key_value_heads=1, head_dim=16, sliding_window=4)
+    return _language_model(hub.Gemma2Config, num_key_value_heads=1, head_dim=16, sliding_window=8)
 
 
 def mamba():
@@ -198,6 +198,7 @@ def wav2vec2():
 
 USUAL = resnet50, mobilenet_v3, convnext, vit, bert, gpt2, llama, t5, whisper, unet
 OTHERS = swin, efficientnet, segformer, deberta, mixtral, gemma2, mamba, bloom, clip, wav2vec2
+WITH_MANY_KINKS = resnet50, mobilenet_v3, segformer
 
 
 def built(architecture):

@@ -5,7 +5,7 @@ import copy
 import pytest
 import torch
 
-from tests.pytorch.architectures import OTHERS, USUAL, built
+from tests.pytorch.architectures import OTHERS, USUAL, WITH_MANY_KINKS, built
 
 # Other libraries' business
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
@@ -40,13 +40,22 @@ def flat(tensors):
 
 def expect_as_on_the_cpu(architecture, **how):
     net, inputs = built(architecture)
-    ours = trained(net, inputs, "opencl", **how)
-    single, exact = (trained(net, inputs, "cpu", dtype) for dtype in (torch.float32, torch.float64))
-    assert ours[0][2] < ours[0][0]
-    for name, own, theirs, right in zip(("losses", "gradients", "buffers"), ours, single, exact, strict=True):
-        errors = [float((each - right).norm() / right.norm()) for each in (own, theirs)]
-        print(architecture.__name__, name, errors)
-        assert errors[0] < max(1e-5, 5 * errors[1]), name
+    exact = trained(net, inputs, "cpu", torch.float64)
+
+    def errors(device, dtype, **how):
+        found = trained(net, inputs, device, dtype, **how)
+        return torch.stack(
+            [(each - right).norm() / right.norm() for each, right in zip(found, exact, strict=True)]
+        )
+
+    assert exact[0][2] < exact[0][0]
+    bounds = (5 * errors("cpu", torch.float32)).clamp_min(1e-5)
+    if architecture in WITH_MANY_KINKS:
+        # In float32 a few ReLUs fall on the other side, on the CPU too. Its gradients then err by up to 2%.
+        assert (errors("opencl", torch.float64, **how) < 1e-9).all()
+        bounds[:2] = torch.tensor([1e-3, 0.05])
+    found = errors("opencl", torch.float32, **how)
+    assert (found < bounds).all(), f"of losses, gradients and buffers: {found}"
 
 
 @pytest.mark.parametrize(

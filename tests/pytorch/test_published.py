@@ -82,3 +82,8 @@ def test_the_trainer_fine_tunes_with_lora_under_autocast(smollm, tokenizer, tmp_
     np.testing.assert_allclose(losses[0], first, rtol=0.03)
     assert losses[-1] < losses[0] - 0.5
     assert (tmp_path / "checkpoint-6" / "adapter_model.safetensors").exists()
+
+
+def test_the_trainer_keeps_to_the_cpu_if_it_is_told_to(tmp_path):
+    chosen = [transformers.TrainingArguments(tmp_path, use_cpu=each).device.type for each in (True, False)]
+    assert chosen == ["cpu", "opencl"]

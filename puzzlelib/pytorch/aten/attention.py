@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 
+from ...errors import GradientError
 from ...kernels.attention.passes import Saved, attend, attend_backward, in_place, settings_for
 from ...kernels.pointwise.random import Stream
 from ...opencl import BOOL, Tensor, View, compute_dtype
@@ -97,7 +98,6 @@ def _keep(ctx: Any, inputs: Any, output: Any) -> None:
     ctx.set_materialize_grads(False)
 
 
-@torch.autograd.function.once_differentiable
 def _gradients(ctx: Any, dy: torch.Tensor | None, *_: None) -> Any:
     if dy is None:
         return (None,) * 7
@@ -109,7 +109,15 @@ def _gradients(ctx: Any, dy: torch.Tensor | None, *_: None) -> Any:
     )
 
 
+def _refuse(ctx: Any, *_: Any) -> Any:
+    raise GradientError(
+        "flash attention has no second derivative. Call it within "
+        "torch.nn.attention.sdpa_kernel(SDPBackend.MATH), as on CUDA"
+    )
+
+
 torch.library.register_autograd(_attention, _gradients, setup_context=_keep, lib=OWN)
+torch.library.register_autograd(_attention_backward, _refuse, lib=OWN)
 
 
 def _fits(query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, mask: Any, enable_gqa: bool) -> bool:
