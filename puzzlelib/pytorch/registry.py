@@ -24,6 +24,11 @@ _PLAIN = frozenset((int, float, bool, str, type(None)))
 
 
 def enter(op: Any, function: Callable[..., Any]) -> None:
+    KERNELS[op] = with_fallback(op, function)
+    ATEN.impl(op, KERNELS[op], KEY)
+
+
+def with_fallback(op: Any, function: Callable[..., Any]) -> Callable[..., Any]:
     """What `function` declines is decomposed. What our launchers refuse goes to the CPU, which takes it or
     raises PyTorch's own error."""
 
@@ -38,8 +43,7 @@ def enter(op: Any, function: Callable[..., Any]) -> None:
             return decomposed(op, *args, **kwargs)
         return on_cpu(op, args, kwargs, cause)
 
-    KERNELS[op] = kernel
-    ATEN.impl(op, kernel, KEY)
+    return kernel
 
 
 def on_their_tensors(*names: str) -> Callable[[F], F]:
