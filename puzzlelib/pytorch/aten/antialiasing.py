@@ -35,7 +35,7 @@ def _weights(mode: str, like: Tensor, sources: int, places: int, is_aligned: boo
         step = 1 / scale if scale and scale > 0 else sources / places
     rows, columns = (arange(count, dtype=like.dtype) for count in (places, sources))
     weights = _FILTERS[mode].on(like.dtype, rows._view((places, 1)), columns, step)
-    return weights / weights.sum(1, True)  # type: ignore[no-any-return]
+    return weights / weights.sum(1, True)
 
 
 def _resized(

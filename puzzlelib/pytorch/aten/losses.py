@@ -90,7 +90,8 @@ def _logistic(x: Term, target: Term, weight: Term, of_positives: Term) -> Term:
 
 _SQUARED_GAP = Formula(lambda a, b: (a - b) * (a - b))
 _SCALED_GAP = Formula(lambda dy, share, a, b: 2 * share * (a - b) * dy)
-_HUBER, _HUBER_BACKWARD, _BINARY, _LOGISTIC = map(Formula, (_huber, _huber_backward, _binary, _logistic))
+_HUBER, _HUBER_BACKWARD = Formula(_huber), Formula(_huber_backward)
+_BINARY, _LOGISTIC = Formula(_binary), Formula(_logistic)
 _BINARY_BACKWARD = Formula(
     lambda dy, share, x, target, weight: dy * share * weight * (x - target) / larger(x * (1 - x), 1e-12)
 )
@@ -172,7 +173,7 @@ def _ctc(
 def ctc_loss(
     x: Tensor, targets: Tensor, frames: Any, labels: Any, blank: int = 0, zero_infinity: bool = False
 ) -> Any:
-    """Its caller zeroes the infinities. The table of paths stays empty, as the backward pass makes its own."""
+    """Its caller zeroes the infinities. The table of paths stays empty: the backward pass makes its own."""
     loss, _ = _ctc(x, targets, (frames, labels), blank, False, False)
     return loss, x._new((x.shape[1], x.shape[0], 0))
 

@@ -84,9 +84,9 @@ def _spread_and_mean(find: Callable[..., Tensor], x: Tensor, dim: Any = None, **
     return _spread(find, x, dim, **how), mean(x, dim, how.get("keepdim", False))
 
 
-for _name, _find in ("var", statistics.var), ("std", statistics.std):
-    operator(_name)(functools.partial(_spread, _find))
-    operator(f"{_name}_mean")(functools.partial(_spread_and_mean, _find))
+for _name, _measure in ("var", statistics.var), ("std", statistics.std):
+    operator(_name)(functools.partial(_spread, _measure))
+    operator(f"{_name}_mean")(functools.partial(_spread_and_mean, _measure))
 
 
 @operator("linalg_vector_norm", "norm.ScalarOpt_dim", "norm.ScalarOpt_dim_dtype")

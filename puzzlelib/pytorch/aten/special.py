@@ -38,18 +38,16 @@ def _turn(x: Term) -> Term:
 
 
 def _digamma(x: Term) -> Term:
-    z, steps = where(x < 0, 1 - x, x), 0
-    for _ in range(_SHIFT):
-        z, steps = z + 1, 1 / z + steps
+    start = where(x < 0, 1 - x, x)
+    z, steps = start + _SHIFT, sum(1 / (start + step) for step in range(1, _SHIFT)) + 1 / start
     terms = [each / (2 * index + 2) for index, each in enumerate(_BERNOULLI)]
     y = call("log", z) - 0.5 / z - _series(terms, 1 / (z * z)) - steps
     return where(x < 0, where(_turn(x) == 0, math.nan, y - math.pi / call("tan", _turn(x))), y)
 
 
 def _trigamma(x: Term) -> Term:
-    z, steps = where(x < 0, 1 - x, x), 0
-    for _ in range(_SHIFT):
-        z, steps = z + 1, 1 / (z * z) + steps
+    start = where(x < 0, 1 - x, x)
+    z, steps = start + _SHIFT, sum(1 / ((start + step) * (start + step)) for step in range(_SHIFT))
     y, sine = (1 + 0.5 / z + _series(_BERNOULLI, 1 / (z * z))) / z + steps, call("sin", _turn(x))
     return where(x < 0, math.pi**2 / (sine * sine) - y, y)
 

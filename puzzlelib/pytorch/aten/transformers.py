@@ -74,11 +74,11 @@ def encoder_layer(x: torch.Tensor, *settings: Any) -> Any:
     def feed_forward(x: torch.Tensor) -> Any:
         return F.linear((F.gelu if is_gelu else F.relu)(F.linear(x, *inner)), *outer)
 
-    for block, norm in zip((attend, feed_forward), norms, strict=True):
+    for block, (weight, bias) in zip((attend, feed_forward), norms, strict=True):
         if is_norm_first:
-            x = x + block(F.layer_norm(x, x.shape[-1:], *norm, eps))
+            x = x + block(F.layer_norm(x, x.shape[-1:], weight, bias, eps))
         else:
-            x = F.layer_norm(x + block(x), x.shape[-1:], *norm, eps)
+            x = F.layer_norm(x + block(x), x.shape[-1:], weight, bias, eps)
     return x
 
 

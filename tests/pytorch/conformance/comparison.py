@@ -10,6 +10,7 @@ take them. Otherwise the call is repeated in float64, and the error against that
   element-wise operator that is its error in the same element.
 """
 
+import contextlib
 import functools
 
 import torch
@@ -105,13 +106,16 @@ def _exact(call):
         return x.double() * (1 + _NUDGE * torch.randn(x.shape, generator=generator, dtype=torch.float64))
 
     try:
-        runs = [observe(call, "cpu", change).values for change in (torch.Tensor.double, *[nudged] * _NUDGES)]
+        runs = [observe(call, "cpu", torch.Tensor.double).values]
     except Exception:
         return {}
+    for _ in range(_NUDGES):
+        with contextlib.suppress(Exception):  # a probability of 1 may have become more
+            runs.append(observe(call, "cpu", nudged).values)
     found = {}
     for name, value in runs[0].items():
         if isinstance(value, torch.Tensor) and all(run[name].shape == value.shape for run in runs):
             value, *others = (_real(run[name]).double() for run in runs)
-            moves = torch.stack([(each - value).abs().nan_to_num(0, 0, 0) for each in others])
+            moves = torch.stack([(each - value).abs().nan_to_num(0, 0, 0) for each in (value, *others)])
             found[name] = value, moves.where(moves < 1e-6 * (1 + value.abs()), 0).amax(0) / _NUDGE
     return found
