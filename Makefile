@@ -9,7 +9,7 @@ VISION := $(VENV)/vision
 RUN_TESTS := -m pytest -n auto --maxprocesses 8 --dist worksteal
 PYTEST := $(BIN)/python $(RUN_TESTS)
 
-.PHONY: demo test test-oldest test-full test-torch test-drivers test-sweeps lint reference benchmark clean
+.PHONY: demo test test-oldest test-full test-torch test-torch-newest test-drivers test-sweeps lint reference benchmark clean
 
 demo: $(VENV)/.installed
 	$(BIN)/puzzlelib train
@@ -35,6 +35,11 @@ test-full: $(VENV)/.installed-test $(VENV)/.installed-peers
 # PyTorch's device "opencl".
 test-torch: $(VENV)/.installed-test $(VENV)/.installed-peers
 	$(PYTEST) tests/pytorch
+
+# The same on the newest PyTorch that is supported, where torchvision's tests do not skip. It takes 6 GB.
+test-torch-newest:
+	$(MAKE) VENV=$(VISION) $(VISION)/.installed-test $(VISION)/.installed-torch-newest
+	$(VISION)/bin/python $(RUN_TESTS) tests/pytorch
 
 # Every kernel on each other OpenCL compiler that installs without root: see tests/drivers/installs.py.
 test-drivers: $(VENV)/.installed-test

@@ -81,7 +81,7 @@ def test_the_examples_of_a_page(tmp_path, page):
 
 def test_no_page_with_python_is_left_out():
     pages = {f"docs/{path.name}" for path in (ROOT / "docs").glob("*.md")}
-    tested = {*FIRST_PAGES, *REFERENCE_PAGES, *OWN_PAGES, "docs/extending.md"}
+    tested = {*FIRST_PAGES, *REFERENCE_PAGES, *OWN_PAGES, "docs/extending.md", "docs/pytorch.md"}
     assert {page for page in pages if blocks(page)} == tested
 
 

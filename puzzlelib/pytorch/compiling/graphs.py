@@ -129,5 +129,5 @@ class _Variant:
     def _run(self, values: list[Any]) -> list[Any]:
         results = self._module(*_put_together(self._forms, values))
         new = [each for each, origin in zip(results, self._origins, strict=True) if origin is None]
-        self._result_forms, values = _taken_apart(new)  # type: ignore[assignment]
+        self._result_forms, values = _taken_apart(new)
         return values
