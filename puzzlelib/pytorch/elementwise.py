@@ -34,11 +34,13 @@ def pointwise(*names: str) -> Callable[[F], F]:
             return apply(*choose(*args, **kwargs))
 
         def in_place(*args: Any, **kwargs: Any) -> torch.Tensor:
-            return apply(*choose(*args, **kwargs), args[0])
+            formula, operands = choose(*args, **kwargs)
+            return apply(formula, operands, args[0])
 
         def into(name: str, /, *args: Any, **kwargs: Any) -> torch.Tensor:
             out = kwargs.pop(name)
-            return apply(*choose(*args, **kwargs), out, resizes=True)
+            formula, operands = choose(*args, **kwargs)
+            return apply(formula, operands, out, resizes=True)
 
         for op in (op for name in names for op in overloads(name)):
             enter(op, new)
@@ -61,7 +63,7 @@ def apply(formula: Formula, operands: Sequence[Any], out: Any = None, resizes: b
                 raise Declined("no kernel takes complex numbers")
             if not each.is_cpu:
                 each = place_of(each)
-                if type(each) is View:
+                if isinstance(each, View):
                     kind, is_strided = each.tensor.dtype, True
                 else:
                     kind = each.dtype if each.shape else (each.dtype,)

@@ -12,6 +12,10 @@ from tests.pytorch.conformance.entries import MODULES, OPERATORS, outcome_of
 
 EXPECTED = outcomes.read()
 
+pytestmark = pytest.mark.skipif(
+    not torch.__version__.startswith("2.13."), reason="the outcomes are those of PyTorch 2.13's entries"
+)
+
 
 def part(count, *variants):
     keys = [key for key, each in EXPECTED.items() if key[1] in variants and each["outcome"] != "none"]

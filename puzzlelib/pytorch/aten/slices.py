@@ -88,6 +88,16 @@ def index_copy(x: Tensor, dim: int, indices: Tensor, source: Tensor) -> None:
     put(x, axis, indices, rule, source)
 
 
+@_in_both_forms("index_fill")
+def index_fill(x: Tensor, dim: int, indices: Tensor, value: Any) -> None:
+    (x, axis), indices = along(x, dim), expect_integers(_longs(along(indices, 0)[0]), 1)
+    if isinstance(value, Tensor) and value.shape:
+        raise ArgumentError("the value must have no axes")
+    values = x._new((*x.shape[:axis], indices.size, *x.shape[axis + 1 :]))
+    assign(values, value if isinstance(value, Tensor) else as_element(value, x.dtype))
+    put(x, axis, indices, IndexRule(x.shape[axis], wraps=True), values)
+
+
 @_in_both_forms("put")
 def put_elements(x: Tensor, indices: Tensor, source: Tensor, accumulate: bool = False) -> None:
     if indices.size != source.size:
