@@ -68,8 +68,8 @@ def allocate(shape: Any, strides: Any, dtype: Any) -> torch.Tensor:
     return placed(_blank((), dtype), new_storage(span(shape, strides) * dtype.itemsize), 0, shape, strides)
 
 
-def theirs(x: Array) -> torch.Tensor:
-    """On the same memory."""
+def theirs(x: Array, alias: torch.Tensor | None = None) -> torch.Tensor:
+    """On the same memory. It shares the storage and the version of an `alias`, which lies there too."""
     strides: Shape = ()  # which means contiguous
     shape = x.shape
     if isinstance(x, View):
@@ -77,6 +77,9 @@ def theirs(x: Array) -> torch.Tensor:
     storage = x._storage
     if storage.lazy_copy:
         storage.lazy_copy.settle(storage)
+    if alias is not None:
+        strides = strides or contiguous_strides(shape)  # or it would keep those of an alias of its shape
+        return _set(CPU, alias.detach(), alias.untyped_storage(), x._offset, shape, strides)
     return _set(CPU, _blank((), THEIR_DTYPES[x.dtype]), their_storage(storage), x._offset, shape, strides)
 
 

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch.nn.parallel import comm
 
+from ..errors import DeviceError
 from .device import DEVICE, KEY, NAME, is_initialized
 from .guard import shield_from_signals, taken_errors
 from .library import Library, hidden_from_dynamo
@@ -60,6 +61,14 @@ for _layout in "Sparse", "SparseCsr", "NestedTensor", "Quantized":
 
 # In inference, nn.Transformer's layers would otherwise take a path of nested tensors and fused C++ operators.
 torch.utils.backend_registration._privateuse1_backend_name = "privateuseone"
+
+
+@around(torch._TorchCompileInductorWrapper, "__call__")
+def _inductor(original: Any, wrapper: Any, graph: Any, inputs: Any, **settings: Any) -> Any:
+    """It would fail with a bare KeyError."""
+    if any(isinstance(each, torch.Tensor) and each.device.type == NAME for each in inputs):
+        raise DeviceError(f'Inductor has no code for {NAME}: give torch.compile backend="puzzlelib"')
+    return original(wrapper, graph, inputs, **settings)
 
 
 @around(comm, "scatter")

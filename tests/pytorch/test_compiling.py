@@ -195,6 +195,58 @@ def test_backward_can_run_twice_and_notices_a_write():
         y.backward()
 
 
+def test_gradients_that_are_one_value_accumulate_apart():
+    def function(a, b, c, x):
+        return (a + b + c.T) * x
+
+    found, x = [], randn(4, 4)
+    for each in compiled(function), function:
+        leaves = [x.clone().requires_grad_() for _ in range(2)]
+        inner = x.clone().requires_grad_()
+        for _ in range(CALLS):
+            c = inner * 2
+            (c.sin() + each(*leaves, c, x)).backward(x)
+        found.append([leaf.grad for leaf in (*leaves, inner)])
+    assert_close(*found)
+
+
+@pytest.mark.parametrize("written", ["result", "weight"])
+def test_backward_notices_a_write_to_what_it_saved_a_view_of(written):
+    fast = compiled(lambda x, weight: F.linear(x, weight).exp())
+    for _ in range(CALLS):
+        x, weight = randn(4, 4).requires_grad_(), randn(4, 4)
+        y = fast(x, weight)
+        (y if written == "result" else weight).mul_(2)
+        with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+            y.backward(x.detach())
+
+
+def test_a_result_can_be_written_where_the_graph_is_not_replayed():
+    def function(x, scale):
+        return (x * scale) @ x[0]
+
+    found, x = [], randn(2, 4, 4)
+    for each in compiled(function), function:
+        leaf = x.clone().requires_grad_()
+        found.append(torch.autograd.grad(each(leaf, torch.tensor(2.0)).relu_(), leaf, x))
+    assert_close(*found)
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_a_result_and_its_view_where_our_strides_are_not_pytorchs(dynamic):
+    def function(x):
+        y = torch.cat([x, x], 1)
+        return y, y.permute(0, 2, 3, 1).view(-1, 6)
+
+    x = torch.randn(2, 3, 4, 4).contiguous(memory_format=torch.channels_last).requires_grad_()
+    assert_close(compiled(function, dynamic=dynamic)(x.to("opencl")), function(x), check_device=False)
+
+
+def test_inductor_is_refused_with_the_name_of_our_backend():
+    with pytest.raises(Exception, match='backend="puzzlelib"'):
+        torch.compile(torch.sin)(randn(2))
+
+
 def test_autocast():
     layer = nn.Linear(8, 8).to("opencl")
     function = torch.autocast("opencl", torch.bfloat16)(lambda x: layer(x).softmax(1))

@@ -59,12 +59,16 @@ class CompiledGraph:
         self._module, self._is_inference = module, is_inference
         if self._traces:
             self._module = module = rewritten(module)
-        inputs = {node: index for index, node in enumerate(module.graph.find_nodes(op="placeholder"))}
-        # What it only hands on to the backward pass stays the same object, whose version PyTorch checks.
-        self._origins = [inputs.get(each) for each in module.graph.output_node().args[0]]
-        self._variant = functools.lru_cache(_VARIANTS_KEPT)(
-            functools.partial(_Variant, module, self._origins)
-        )
+        # A node that is given twice is one object, since autograd writes into a gradient that seems unshared.
+        inputs, outputs = module.graph.find_nodes(op="placeholder"), module.graph.output_node().args[0]
+        places = {id(node): place for place, node in enumerate(inputs)}
+        new: list[int] = []
+        for index, each in enumerate(outputs):
+            if id(each) not in places:
+                places[id(each)] = len(inputs) + len(new)
+                new.append(index)
+        self._places = [places[id(each)] for each in outputs]  # among the arguments and the new results
+        self._variant = functools.lru_cache(_VARIANTS_KEPT)(functools.partial(_Variant, module, new))
 
     @restoring
     def __call__(self, args: list[Any]) -> Any:
@@ -75,8 +79,8 @@ class CompiledGraph:
                 with lazily(default_driver()):
                     return self._module(*args)
             forms, values = _taken_apart(args)
-            results = self._variant(forms)(values)
-        return [next(results) if index is None else args[index] for index in self._origins]
+            known = [*args, *self._variant(forms)(values, args)]
+        return [known[place] for place in self._places]
 
 
 class _Layout(NamedTuple):
@@ -103,14 +107,19 @@ def _taken_apart(items: Sequence[Any]) -> tuple[tuple[Any, ...], list[Any]]:
     return tuple(forms), values
 
 
-def _put_together(forms: Sequence[Any], values: Sequence[Any]) -> Iterator[Any]:
+def _put_together(forms: Sequence[Any], values: Sequence[Any], others: Sequence[Any] = ()) -> Iterator[Any]:
+    """What shares memory, among these or with the `others`, does so for PyTorch too."""
     given = iter(values)
+    owners = {(x.untyped_storage().ours, x.dtype): x for x in tensors_in(others) if not x.is_cpu}
     for form in forms:
         if form is Stream:
             yield as_tensor(Stream(*next(given)))
         elif type(form) is _Layout:
             tensor: Tensor = next(given)
-            yield theirs(tensor if form.strides is None else View(tensor, form.shape, form.strides))
+            place = tensor if form.strides is None else View(tensor, form.shape, form.strides)
+            memory = tensor._storage, THEIR_DTYPES[tensor.dtype]
+            owners[memory] = result = theirs(place, owners.get(memory))
+            yield result
         else:
             yield form[1]
 
@@ -118,16 +127,15 @@ def _put_together(forms: Sequence[Any], values: Sequence[Any]) -> Iterator[Any]:
 class _Variant:
     """The graph for one set of sizes and strides. PyTorch's C++ could not compute with symbolic ones."""
 
-    def __init__(self, module: GraphModule, origins: list[int | None], forms: tuple[Any, ...]) -> None:
-        self._module, self._origins, self._forms = module, origins, forms
+    def __init__(self, module: GraphModule, new: list[int], forms: tuple[Any, ...]) -> None:
+        self._module, self._new, self._forms = module, new, forms
         self._replayer, self._result_forms = Replayer(None), ()
 
-    def __call__(self, values: list[Any]) -> Iterator[Any]:
+    def __call__(self, values: list[Any], args: list[Any]) -> Iterator[Any]:
         results = self._replayer.call(self._replayer.state_of([]), default_driver(), self._run, [values])
-        return _put_together(self._result_forms, results)
+        return _put_together(self._result_forms, results, args)
 
     def _run(self, values: list[Any]) -> list[Any]:
         results = self._module(*_put_together(self._forms, values))
-        new = [each for each, origin in zip(results, self._origins, strict=True) if origin is None]
-        self._result_forms, values = _taken_apart(new)
+        self._result_forms, values = _taken_apart([results[index] for index in self._new])
         return values

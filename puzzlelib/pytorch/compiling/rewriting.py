@@ -88,15 +88,30 @@ def _only_copy_into(buffer: Node, value: Node | None, reader: Node) -> Node | No
 
 def _allow_other_strides(graph: Graph) -> None:
     """The graph was traced with PyTorch's strides, and some of our kernels give others."""
+    # AOTAutograd makes a result that is a view anew, from its base.
+    results = [each for each in graph.output_node().all_input_nodes if _is_reshaped(each)]
+    read_by_strides = [node.args[0] for node in graph.nodes if node.target in _BY_STRIDES]
+    for base in dict.fromkeys(_views_up_to_base(each)[-1] for each in (*results, *read_by_strides)):
+        if base.op != "placeholder":
+            _restore_strides(graph, base)
     for node in graph.nodes:
-        if node.target in (aten.view.default, aten._unsafe_view.default):
-            node.target = aten.reshape.default
-        elif node.target in _BY_STRIDES:
-            base = node.args[0]
-            while _is_view(base):
-                base = base.args[0]
-            if base.op != "placeholder":
-                _restore_strides(graph, base)
+        node.target = _RESHAPING.get(node.target, node.target)
+
+
+def _reshaped_as_new(x: torch.Tensor, shape: Any) -> Any:
+    """Autograd lets nothing write into a result that it knows to be a view."""
+    return aten._unsafe_view(x.reshape(shape), shape)
+
+
+_RESHAPING = {aten.view.default: aten.reshape.default, aten._unsafe_view.default: _reshaped_as_new}
+
+
+def _is_reshaped(node: Node) -> bool:
+    return any(each.target is aten.view.default for each in _views_up_to_base(node))
+
+
+def _views_up_to_base(node: Node) -> list[Node]:
+    return [node, *_views_up_to_base(node.args[0])] if _is_view(node) else [node]
 
 
 def _is_view(node: Node) -> bool:
