@@ -31,12 +31,16 @@ def graph_break(function: F) -> F:
     return hidden_from_dynamo(function)
 
 
+def needs_other_rules() -> bool:
+    """Within torch.func or forward mode. We have only gradients, and a tangent would be silently lost."""
+    return bool(torch._C._are_functorch_transforms_active() or torch.autograd.forward_ad._current_level >= 0)
+
+
 def is_transformed(tensors: Sequence[Any]) -> bool:
     """Whether something must see each operator: a tracer, torch.func, forward mode or a tensor's subclass."""
     return bool(
         torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.PROXY)
-        or torch._C._are_functorch_transforms_active()
-        or torch.autograd.forward_ad._current_level >= 0
+        or needs_other_rules()
         or any(x is not None and type(x).__torch_dispatch__ is not _PLAIN_DISPATCH for x in tensors)
     )
 

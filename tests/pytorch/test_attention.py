@@ -1,5 +1,6 @@
 import pytest
 import torch
+from torch.autograd import forward_ad
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.functional import scaled_dot_product_attention as attend
 from torch.testing import assert_close
@@ -52,3 +53,22 @@ def test_a_second_derivative_is_refused_or_asked_of_the_formula(any_driver):
         penalized("opencl")
     with sdpa_kernel(SDPBackend.MATH):
         assert_close(penalized("opencl"), penalized("cpu"), check_device=False)
+
+
+def with_a_tangent(x):
+    with forward_ad.dual_level():
+        dual = forward_ad.make_dual(x[0], x[1])
+        return forward_ad.unpack_dual(attend(dual, dual, dual) + dual).tangent
+
+
+def of_each_sample(x):
+    return torch.func.vmap(torch.func.grad(lambda x: attend(x, x, x).square().sum()))(x)
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")  # of TorchScript
+@pytest.mark.parametrize("function", [with_a_tangent, of_each_sample])
+def test_transforms_get_the_formula(any_driver, function):
+    x = torch.randn(2, 1, 2, 3, 16)
+    with sdpa_kernel(SDPBackend.MATH):
+        expected = function(x)
+    assert_close(function(x.to("opencl")).cpu(), expected)

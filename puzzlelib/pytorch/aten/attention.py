@@ -12,6 +12,7 @@ from ...opencl import BOOL, Tensor, View, compute_dtype
 from ...opencl.lazy_copies import view_of
 from ...ops.operands import sum_to
 from ..arguments import as_dtype
+from ..bridge import needs_other_rules
 from ..device import KEY
 from ..formulas import Formula, where
 from ..memory import Declined, our_dtype
@@ -151,7 +152,7 @@ def scaled_dot_product_attention(
 ) -> Any:
     operands, backends = (query, key, value), torch.backends.cuda
     is_wanted = backends.flash_sdp_enabled() or backends.mem_efficient_sdp_enabled()  # see sdpa_kernel
-    if is_wanted and _fits(*operands, attn_mask, enable_gqa):
+    if is_wanted and not needs_other_rules() and _fits(*operands, attn_mask, enable_gqa):
         return _attention(*operands, attn_mask, dropout_p, is_causal, scale)[0]
     if attn_mask is not None and attn_mask.dtype == torch.bool:
         attn_mask = torch.where(attn_mask, 0.0, -math.inf).to(query.dtype)
