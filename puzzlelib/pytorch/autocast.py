@@ -72,7 +72,8 @@ def _converted(x: torch.Tensor, dtype: Any) -> torch.Tensor:
     if not is_weight or not torch.is_autocast_cache_enabled() or _is_transformed():
         return x.to(dtype)
     storage, key = x.untyped_storage().ours, (id(x), dtype, torch.is_grad_enabled())
-    content = storage.serial, storage.version, x._version, x.storage_offset(), x.shape, x.stride()
+    version = None if x.is_inference() else x._version
+    content = storage.serial, storage.version, version, x.storage_offset(), x.shape, x.stride()
     if (known := _thread.casts.get(key)) is None or known[0] != content:
         known = _thread.casts[key] = content, x.to(dtype), x  # which keeps its id
     return known[1]

@@ -78,3 +78,11 @@ def test_the_dtypes_of_pytorchs_lists_for_cuda():
             if (result[0] if isinstance(result, tuple) else result).dtype != dtype:
                 wrong.append(name)
     assert not wrong, wrong
+
+
+def test_a_layer_that_was_made_in_inference_mode(any_driver):
+    with torch.inference_mode(), torch.autocast("opencl", torch.bfloat16):
+        layer, x = torch.nn.Linear(2, 1, bias=False, device="opencl"), torch.ones(1, 2, device="opencl")
+        for value in 1, 2:
+            layer.weight.fill_(value)
+            assert layer(x).item() == 2 * value
