@@ -328,3 +328,9 @@ def test_versions():
     for version in "1.13.1", "2.9.0", "2.15.0.dev20261201", "3.0.0":
         with pytest.raises(ImportError, match=r"supports PyTorch 2\.13 to 2\.14"):
             versions.expect_supported(version)
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
+def test_a_convolution_is_traced_by_torchscript(any_driver):
+    layer, (x, other) = torch.nn.Conv2d(3, 4, 3).to("opencl"), torch.randn(2, 1, 3, 5, 5).to("opencl")
+    torch.testing.assert_close(torch.jit.trace(layer, x)(other), layer(other))

@@ -250,3 +250,7 @@ BAD_CALLS = {
 def test_bad_arguments_raise_what_the_cpu_does(message, any_driver):
     with pytest.raises((RuntimeError, IndexError), match=message):
         BAD_CALLS[message](torch.ones(4, 4, device="opencl"))
+
+
+def test_masks_of_bytes_are_resized(any_driver):
+    same(lambda x: F.interpolate(x, (7, 3)), torch.randint(256, (1, 2, 4, 5), dtype=torch.uint8))

@@ -11,7 +11,7 @@ from ...opencl import Tensor
 from ...opencl.shapes import broadcast_shapes
 from ...ops.conv import conv_transpose
 from ..arguments import per_axis
-from ..registry import on_their_tensors, operator
+from ..registry import adapted, on_their_tensors, operator
 
 
 def _expect_axes(count: int, a: Tensor, b: Tensor) -> None:
@@ -78,7 +78,6 @@ def dot(a: Tensor, b: Tensor) -> Tensor:
     return mm(a._view((1, *a.shape)), b._view((*b.shape, 1)))._view(())
 
 
-@operator("convolution")
 def convolution(x: Tensor, weight: Tensor, bias: Any, *settings: Any) -> Tensor:
     geometry, (is_transposed, extra) = _geometry(x, settings), settings[3:5]
     if not is_transposed:
@@ -90,6 +89,17 @@ def convolution(x: Tensor, weight: Tensor, bias: Any, *settings: Any) -> Tensor:
     ]
     shape = x.shape[0], weight.shape[1] * geometry[3], *sizes
     return conv_transpose(_extended(x, settings), weight, bias, shape, *geometry)
+
+
+_convolution = adapted(convolution)
+
+
+@on_their_tensors("convolution")
+def traceable_convolution(*args: Any) -> Any:
+    """torch.jit.trace records only the legacy operator, which PyTorch's own kernel of this one calls."""
+    return (
+        torch._convolution(*args, False, False, True, True) if torch._C._is_tracing() else _convolution(*args)
+    )
 
 
 def _extended(x: Tensor, settings: Any) -> Tensor:

@@ -7,7 +7,8 @@ from typing import Any
 from ... import dispatch, kernels
 from ...errors import ArgumentError
 from ...kernels.spatial import patches, sampling
-from ...opencl import INT32, INT64, Tensor, is_float
+from ...opencl import FLOAT32, INT32, INT64, Tensor, is_float
+from ...opencl.dtypes import UINT8
 from ..arguments import as_dtype, per_axis, wide
 from ..memory import Declined
 from ..registry import operator
@@ -98,6 +99,8 @@ def _resizing(mode: str, shape: Any, size: Any, settings: Any) -> tuple[Any, ...
 
 
 def _upsample(mode: str, x: Tensor, size: Any, *settings: Any) -> Tensor:
+    if x.dtype == UINT8 and mode.startswith("nearest"):
+        return as_dtype(_upsample(mode, as_dtype(x, FLOAT32), size, *settings), UINT8)
     return kernels.upsample(x, *_resizing(mode, x.shape, size, settings))
 
 
