@@ -15,7 +15,10 @@ from tests.pytorch.architectures import OTHERS, USUAL, bert
 from tests.pytorch.test_models import expect_as_on_the_cpu
 
 pytestmark = pytest.mark.filterwarnings(
-    "ignore::DeprecationWarning", "ignore::FutureWarning", "ignore:The .grad attribute"
+    "ignore::DeprecationWarning",
+    "ignore::FutureWarning",
+    "ignore:The .grad attribute",
+    "ignore:Dynamo detected a call",
 )
 CALLS = 4
 

@@ -18,6 +18,8 @@ def trained(net, inputs, device, dtype=torch.float32, wrap=lambda net: net):
         return x.to(device, dtype if x.is_floating_point() else None) if torch.is_tensor(x) else x
 
     net, inputs = copy.deepcopy(net).to(device, dtype), {name: moved(x) for name, x in inputs.items()}
+    if dtype == torch.float64 and hasattr(getattr(net, "config", None), "num_local_experts"):
+        net.set_experts_implementation("eager")  # PyTorch's grouped product takes no float64
     call, losses, optimizer = wrap(net), [], None
     for _ in range(3):
         net.zero_grad()
