@@ -107,6 +107,8 @@ def masked_fill(x: Any, mask: Any, value: Any) -> Any:
             raise RuntimeError(
                 f"masked_fill only supports a 0-dimensional value tensor, got {value.ndim} axes"
             )
+        if value.is_complex():
+            raise DTypeError("the value is complex")
         value = value if x.is_floating_point() else value.to(x.dtype)
     elif not (x.is_floating_point() and type(value) in (int, float) and abs(value) < 1e4):
         value = _stored(value, x.dtype)

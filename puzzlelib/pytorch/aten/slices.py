@@ -28,7 +28,7 @@ def _in_both_forms(name: str) -> Callable[[Any], Any]:
             return y
 
         def in_place(x: Tensor, *args: Any, **kwargs: Any) -> None:
-            if any(isinstance(each, Tensor) and overlaps(x, each) for each in args):
+            if any(isinstance(each, Tensor) and each.shape and overlaps(x, each) for each in args):
                 raise RuntimeError(
                     f"an argument of {name}_ shares memory with the tensor that it writes: clone() it"
                 )
