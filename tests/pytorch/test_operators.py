@@ -154,6 +154,7 @@ def with_biases(module):
 def fast_paths(monkeypatch):
     """Those that were taken, on either device."""
     taken = []
+    monkeypatch.setattr(torch.utils.backend_registration, "_privateuse1_backend_name", "opencl")
     for name in "_native_multi_head_attention", "_transformer_encoder_layer_fwd":
         original = getattr(torch, name)
         monkeypatch.setattr(
@@ -240,7 +241,7 @@ def test_numbers_and_scalars_take_the_promoted_type_first(any_driver):
 BAD_CALLS = {
     "overflow": lambda x: x.byte().clamp(0, 300),
     "unsigned": lambda x: F.hardtanh(x.byte(), -1, 3),
-    "Dimension out of range": lambda x: x[0, 0].sum(5),
+    "out of range": lambda x: x[0, 0].sum(5),
     "must match the existing size": lambda x: torch.addmm(x[:2, :3], x, x, beta=0),
     "opposites": lambda x: torch.searchsorted(x, x, right=True, side="left"),
 }

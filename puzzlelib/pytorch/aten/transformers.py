@@ -1,4 +1,7 @@
-"""What MultiheadAttention and TransformerEncoder call in eval mode, where no gradient is wanted."""
+"""The fast paths of MultiheadAttention and TransformerEncoderLayer.
+
+patches.py keeps those layers from taking them, but a graph that was traced on another device has them.
+"""
 
 import math
 from typing import Any
@@ -80,14 +83,3 @@ def encoder_layer(x: torch.Tensor, *settings: Any) -> Any:
         else:
             x = F.layer_norm(x + block(x), x.shape[-1:], weight, bias, eps)
     return x
-
-
-# There are no nested tensors here. This answer makes TransformerEncoder keep its padded batch.
-on_their_tensors("_nested_tensor_from_mask_left_aligned")(lambda x, mask: False)
-
-
-@on_their_tensors("_nested_tensor_from_mask")
-def nested(*args: Any, **kwargs: Any) -> Any:
-    raise NotImplementedError(
-        "opencl has no nested tensors: give TransformerEncoder enable_nested_tensor=False"
-    )

@@ -169,6 +169,8 @@ def _module_calls(name, dtype, count):
 
 
 def _relaid(call, layout):
+    if isinstance(call.args[0], torch.nn.CTCLoss):  # the CPU misreads joined targets that have gaps
+        return call._replace(args=(call.args[0], layout(call.args[1]), *call.args[2:]))
     args = tuple(each if isinstance(each, torch.nn.Module) else mapped(layout, each) for each in call.args)
     return call._replace(args=args, kwargs=mapped(layout, call.kwargs))
 
