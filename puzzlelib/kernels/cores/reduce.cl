@@ -125,6 +125,10 @@ INLINE void merge_components(State *state) {
             INPUTS(ARGUMENT) STORED(ADDRESS) NUMBER_LIST);                                               \
     STORED(PUT_STORED)
 
+// A strided input takes a load and an address for each component. Many would not leave a GPU the registers.
+#define COUNT_STRIDED(i, type, kind) +(kind == STRIDED)
+#define BY_FOURS (!GPU || (0 INPUTS(COUNT_STRIDED)) < 4)
+
 // A band of whole rows is one stretch, and is asked for in order, which lets the processor run ahead too.
 #define IN_BAND(i) \
     (ROW_STEP(i, 1) <= r.run * VEC_SIZE ? (own * (band - 1) + ahead) * VEC_SIZE : ahead * ROW_STEP(i, 1))
@@ -156,7 +160,7 @@ KERNEL reduce(INPUTS(INPUT_PARAMETER) STORED(INPUT_PARAMETER) OUTPUTS(OUTPUT_PAR
             INPUTS(LOAD_FIXED)
             int done = 0;
             // Four at a time, pairwise: the loads overlap, and less rounding error builds up.
-            NO_UNROLL for (; done + 3 * advance + WIDTH <= left; done += 4 * advance) {
+            NO_UNROLL for (; BY_FOURS && done + 3 * advance + WIDTH <= left; done += 4 * advance) {
                 const uint mask = COLUMNWISE ? place->mask : FULL_MASK;
                 State four[4];
                 UNROLL for (int j = 0; j < 4; j++) {
