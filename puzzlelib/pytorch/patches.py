@@ -61,6 +61,9 @@ for _layout in "Sparse", "SparseCsr", "NestedTensor", "Quantized":
 
 # In inference, nn.Transformer's layers would otherwise take a path of nested tensors and fused C++ operators.
 torch.utils.backend_registration._privateuse1_backend_name = "privateuseone"
+ATEN.impl(
+    "_nested_tensor_from_mask_left_aligned", lambda x, mask: False, KEY
+)  # whether that path may be taken
 
 
 @around(torch._TorchCompileInductorWrapper, "__call__")
