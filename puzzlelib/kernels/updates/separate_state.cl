@@ -3,7 +3,6 @@
 // The host defines:
 //   RULE     one of RULE_NAMES
 //   KEPT     the parts of the state that there are
-//   COLUMNS  the pointers to the weight, its gradient and those parts
 //   COUNTS   whether a further column, the partner, holds the number of this step
 
 #include "updates/update_rules.cl"
@@ -20,7 +19,14 @@
 KERNEL update_separate(TENSOR(real, lr), TENSOR(float, scale), TENSOR(float, overflowed), MANY_TENSORS) {
     if (overflowed && *GUARDED(overflowed + overflowed_offset) == 1) return;
     FIND_CHUNK;
-    __global T *column[2 + KEPT] = {COLUMNS};
+    __global T *column[2 + KEPT];  // with an initializer, Mesa would keep it in scratch memory
+    column[0] = chunk.own;
+#if OWN > 2
+    EACH(i, OWN - 2) column[1 + i] = chunk.other[i];
+#endif
+#if !COUNTS
+    column[1 + KEPT] = chunk.partner;
+#endif
     State state;
     EACH(i, PARTS) state.has[i] = i < KEPT, state.part[i] = ZERO;
     real n[NUMBERS];

@@ -6,7 +6,7 @@ from itertools import chain
 from ...errors import ArgumentError, DTypeError
 from ...opencl import FLOAT32, Tensor
 from ...opencl.transaction import launch_in_bulk
-from ..cores.multi_tensor import MultiTensor, Own, pointers_of
+from ..cores.multi_tensor import MultiTensor, Own
 from ..launch import expect_floats, planned
 from .optimizers import RULE_DEFINITIONS
 from .update_rules import Numbers, Rule
@@ -64,7 +64,6 @@ def _plan(rule: Rule, kept: int, counts: bool) -> MultiTensor:
     definitions = (
         ("RULE", rule.name.upper()),
         ("KEPT", kept),
-        ("COLUMNS", ", ".join(pointers_of(own)[: 2 + kept])),
         ("COUNTS", counts),
     )
     return MultiTensor(
