@@ -188,6 +188,25 @@ def test_inputs_are_written_and_may_overlap(shift):
         assert_close((results[0], ours), (results[1], eager))
 
 
+@pytest.mark.parametrize("records", [False, True])
+@pytest.mark.parametrize("shifts", [(None, 1, 0, None), (1, 2, 4, None, 1)])
+def test_written_inputs_may_overlap_otherwise_than_at_the_first_call(shifts, records):
+    def function(a, b):
+        a.mul_(2)
+        return a + b
+
+    def results(call, source, shift):
+        source = source.clone().requires_grad_(records)
+        x = source.clone()
+        y = call(x[:4], x[4:].clone() if shift is None else x[shift : shift + 4])
+        return y, x, torch.autograd.grad(y.square().sum(), source) if records else None
+
+    fast = compiled(function)
+    for shift in shifts:
+        source = randn(8)
+        assert_close(results(fast, source, shift), results(function, source, shift))
+
+
 def test_backward_can_run_twice_and_notices_a_write():
     x = randn(4, 4).requires_grad_()
     y = compiled(lambda x: (x.exp() * x).sum())(x)

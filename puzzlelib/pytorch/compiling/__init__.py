@@ -12,6 +12,7 @@ import torch
 from torch._dynamo.backends.common import aot_autograd
 
 from ...errors import ArgumentError
+from .aliasing import guarded
 from .graphs import CompiledGraph
 from .rewriting import DECOMPOSITIONS
 
@@ -26,4 +27,4 @@ def backend(graph: torch.fx.GraphModule, example_inputs: list[Any], **settings: 
         decompositions=DECOMPOSITIONS,
         keep_inference_input_mutations=True,
     )
-    return compiler(graph, example_inputs)  # type: ignore[no-any-return]
+    return guarded(compiler(graph, example_inputs), graph, example_inputs)  # type: ignore[no-any-return]
