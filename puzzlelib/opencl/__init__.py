@@ -5,7 +5,7 @@ from .driver import Driver, default_driver, synchronize
 from .dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64, INT32, INT64, DType, Number, compute_dtype, is_float
 from .profiler import profile
 from .programs import Kernel
-from .recording import no_grad
+from .recording import enable_grad, no_grad
 from .shapes import Shape, ShapeLike
 from .target import Target
 from .tensor import Operand, Tensor
@@ -32,6 +32,7 @@ __all__ = [
     "compute_dtype",
     "default_driver",
     "empty",
+    "enable_grad",
     "from_pyopencl",
     "full",
     "is_float",

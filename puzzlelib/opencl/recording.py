@@ -25,7 +25,7 @@ RUNNING_STAND_INS: dict[Any, Any] = {}
 
 class _State(threading.local):
     enabled: bool = True
-    enabled_before: tuple[tuple["no_grad", bool], ...] = ()  # each open no_grad
+    enabled_before: tuple[tuple["Block", bool], ...] = ()  # each open no_grad or enable_grad
     layers: tuple[Layer, ...] = ()  # outermost first
     backward: bool = False
     probing: bool = True  # whether a module's call is kept for `module.backward`
@@ -60,17 +60,29 @@ class Block(ContextDecorator):
         return super().__call__(function)
 
 
-class no_grad(Block):
-    """Record nothing for a backward pass, inside a `with` block or a decorated function."""
+class _GradMode(Block):
+    _enables: bool
 
     def __enter__(self) -> None:
         state.enabled_before = (*state.enabled_before, (self, state.enabled))
-        state.enabled = False
+        state.enabled = self._enables
 
     def __exit__(self, *error: object) -> None:
         # A generator's block may have been closed for it, after an error: see unwinding.py.
         if any(block is self for block, _ in state.enabled_before):
             state.enabled, state.enabled_before = state.enabled_before[-1][1], state.enabled_before[:-1]
+
+
+class no_grad(_GradMode):
+    """Record nothing for a backward pass, inside a `with` block or a decorated function."""
+
+    _enables = False
+
+
+class enable_grad(_GradMode):
+    """Record again within `no_grad`, for a `forward` that takes a gradient in evaluation too."""
+
+    _enables = True
 
 
 class setting(ContextDecorator):

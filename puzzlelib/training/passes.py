@@ -110,7 +110,8 @@ class Passes:
 
         def outputs(placement: Placement, *batches: Any) -> list[Any]:
             with evaluating(self.net):
-                return [self.call_net(placement, each) for each in batches]
+                results = [self.call_net(placement, each) for each in batches]
+            return list(map_tensors(Tensor.detach, results))  # a `forward` may enable gradients
 
         with no_grad():
             return list(self.run(outputs, placement, *batches))

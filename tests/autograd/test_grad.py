@@ -256,3 +256,41 @@ def test_a_trainer_replays_a_step_with_second_derivatives(monkeypatch):
     assert len(calls) == 2
     assert weights[0].any()
     assert_close(*weights)
+
+
+def test_the_innermost_of_no_grad_and_enable_grad_decides():
+    x = leaf(A)
+    with pz.no_grad():
+        with pz.enable_grad():
+            assert (x * 2).requires_grad
+            with pz.no_grad():
+                assert not (x * 2).requires_grad
+        assert not (x * 2).requires_grad
+
+
+class Field(nn.Module):
+    """Inference would fold the norm into the weights before it."""
+
+    def __init__(self):
+        self.layers = nn.Sequential(nn.Linear(4, 4), nn.BatchNorm1d(4), nn.Tanh())
+
+    @pz.enable_grad()
+    def forward(self, x):
+        x = x.detach()
+        x.requires_grad = True
+        return pz.grad(self.layers(x).sum(), x, create_graph=True)[0]
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("options", [{"compile": False}, {}, {"replay": True}])
+def test_a_trainer_evaluates_a_forward_that_enables_gradients(options):
+    pz.manual_seed(0)
+    net = Field()
+    trainer = pz.Trainer(net, pz.costs.MSELoss(), optim.SGD(net.parameters(), 0.5), **options)
+    for x in A, B, C, A:
+        trainer.step(x, B)
+        weight, bias, gain, shift, mean, variance = list(net.state_dict().values())[:6]
+        scale = gain / np.sqrt(variance + 1e-5)
+        expected = (1 - np.tanh((x @ weight.T + bias - mean) * scale + shift) ** 2) * scale @ weight
+        assert_close(trainer.predict(x), expected)
+        assert trainer.evaluate((x, B)).loss == pytest.approx(((expected - B) ** 2).mean(), rel=1e-5)
