@@ -34,16 +34,18 @@ test-full: $(VENV)/.installed-test $(VENV)/.installed-peers
 
 # PyTorch's device "opencl".
 test-torch: $(VENV)/.installed-test $(VENV)/.installed-peers
-	$(PYTEST) tests/pytorch
+	$(PYTEST) -m 'not sweep and not torchvision' tests/pytorch
 
-# All of PyTorch's op_db and module_db, of which test-torch runs a seeded part.
+# All of PyTorch's op_db and module_db, of which test-torch runs a seeded part, and the device's own sweeps.
 test-torch-all: $(VENV)/.installed-test $(VENV)/.installed-peers
 	$(BIN)/python -m tests.pytorch.conformance
+	$(PYTEST) -m 'sweep and not torchvision' tests/pytorch
 
-# The same on the newest PyTorch that is supported, where torchvision's tests do not skip. It takes 6 GB.
+# The device's own tests on the newest PyTorch that is supported, and with torchvision. It takes 6 GB.
+# The recorded outcomes are those of the oldest's op_db.
 test-torch-newest:
 	$(MAKE) VENV=$(VISION) $(VISION)/.installed-test $(VISION)/.installed-torch-newest
-	$(VISION)/bin/python $(RUN_TESTS) tests/pytorch
+	$(VISION)/bin/python $(RUN_TESTS) -m '' tests/pytorch --ignore tests/pytorch/test_conformance.py
 
 # Every kernel on each other OpenCL compiler that installs without root: see tests/drivers/installs.py.
 test-drivers: $(VENV)/.installed-test

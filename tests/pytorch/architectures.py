@@ -43,7 +43,9 @@ class _Supervised(torch.nn.Module):
 
 
 def _of_torchvision(name, **settings):
-    net = pytest.importorskip("torchvision").models.get_model(name, num_classes=2, **settings)
+    import torchvision
+
+    net = torchvision.models.get_model(name, num_classes=2, **settings)
     return _Supervised(net, torch.nn.functional.cross_entropy), _pictures(64, 8)
 
 
@@ -51,8 +53,19 @@ def resnet50():
     return _classifier(hub.ResNetConfig(embedding_size=8, hidden_sizes=[16, 32, 64, 128]), 64)
 
 
+class _ExactHardsigmoid(torch.nn.Hardsigmoid):
+    """The CPU's own derivative is a sixth rounded to float32, in float64 too."""
+
+    def forward(self, x):
+        return torch.nn.functional.relu6(x + 3) / 6 if x.is_cpu else super().forward(x)
+
+
 def mobilenet_v3():
-    return _of_torchvision("mobilenet_v3_small")
+    net, inputs = _of_torchvision("mobilenet_v3_small")
+    for module in net.modules():
+        if hasattr(module, "scale_activation"):
+            module.scale_activation = _ExactHardsigmoid()
+    return net, inputs
 
 
 def convnext():
@@ -199,6 +212,14 @@ def wav2vec2():
 USUAL = resnet50, mobilenet_v3, convnext, vit, bert, gpt2, llama, t5, whisper, unet
 OTHERS = swin, efficientnet, segformer, deberta, mixtral, gemma2, mamba, bloom, clip, wav2vec2
 WITH_MANY_KINKS = resnet50, mobilenet_v3, segformer
+
+
+def each_architecture(*, in_ci):
+    def marks(each):
+        return [pytest.mark.sweep] * (each not in in_ci) + [pytest.mark.torchvision] * (each is mobilenet_v3)
+
+    cases = [pytest.param(each, marks=marks(each)) for each in (*USUAL, *OTHERS)]
+    return pytest.mark.parametrize("architecture", cases)
 
 
 def built(architecture):

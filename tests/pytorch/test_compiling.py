@@ -11,7 +11,7 @@ from torch.utils.checkpoint import checkpoint
 
 import puzzlelib as pz
 from puzzlelib.pytorch.compiling import graphs
-from tests.pytorch.architectures import OTHERS, USUAL, bert
+from tests.pytorch.architectures import bert, each_architecture
 from tests.pytorch.test_models import expect_as_on_the_cpu
 
 pytestmark = pytest.mark.filterwarnings(
@@ -288,9 +288,6 @@ def test_options_are_refused():
         compiled(torch.sin, mode="max-autotune")(randn(2))
 
 
-@pytest.mark.parametrize(
-    "architecture",
-    [bert, *(pytest.param(each, marks=pytest.mark.sweep) for each in (*USUAL, *OTHERS) if each is not bert)],
-)
+@each_architecture(in_ci=[bert])
 def test_a_model_trains(architecture):
     expect_as_on_the_cpu(architecture, wrap=compiled)

@@ -5,7 +5,7 @@ import copy
 import pytest
 import torch
 
-from tests.pytorch.architectures import OTHERS, USUAL, WITH_MANY_KINKS, built
+from tests.pytorch.architectures import USUAL, WITH_MANY_KINKS, built, each_architecture
 
 # Other libraries' business
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
@@ -60,8 +60,6 @@ def expect_as_on_the_cpu(architecture, **how):
     assert (found < bounds).all(), f"of losses, gradients and buffers: {found}"
 
 
-@pytest.mark.parametrize(
-    "architecture", [*USUAL, *(pytest.param(each, marks=pytest.mark.sweep) for each in OTHERS)]
-)
+@each_architecture(in_ci=USUAL)
 def test_it_trains(any_driver, architecture):
     expect_as_on_the_cpu(architecture)

@@ -1,4 +1,4 @@
-"""torchvision's operators. It imports only beside its own build of PyTorch."""
+"""torchvision's operators."""
 
 import subprocess
 import sys
@@ -10,13 +10,14 @@ from puzzlelib import errors
 from puzzlelib.pytorch.compiling import backend
 from tests.pytorch.against_cpu import assert_as_on_cpu, assert_close, both_passes, on_device
 
+pytestmark = pytest.mark.torchvision
+
 
 @pytest.fixture(scope="module")
 def ops():
-    try:
-        return pytest.importorskip("torchvision.ops")
-    except RuntimeError as error:
-        pytest.skip(f"torchvision was made for another PyTorch: {error}")
+    import torchvision
+
+    return torchvision.ops
 
 
 def leaf(*shape):
