@@ -36,6 +36,7 @@ _THREAD_BYTES, _THREAD_RESERVED = 25 << 20, 48 << 20  # used, and what else its 
 _WITH_HEADER_BYTES = 2 << 20  # of a preprocessed program
 _FILES_OF_PROGRAM = 8  # with its folders
 _OTHER_BYTES = 1536 << 10  # its bitcode, and the machine code of all kernels that are still queued
+_LOOP_BARRIERS = "POCL_FORCE_PARALLEL_OUTER_LOOP"
 
 
 def cache_folder(environ: Mapping[str, str]) -> Path:
@@ -83,6 +84,15 @@ def provide_cache_folder() -> None:
             return
         os.environ["POCL_CACHE_DIR"] = folder
         atexit.register(lambda: shutil.rmtree(folder, ignore_errors=True) if os.getpid() == owner else None)
+
+
+def leave_loops_alone(device: cl.Device) -> bytes:
+    """Unasked, PoCL 7 puts barriers into the loops of kernels that have none. It then aborts on some
+    of ours, and sorts and sums wrongly in others. Gives a build option, since its cache ignores the setting.
+    """
+    if not is_pocl(device) or re.search(r"PoCL [1-6]\.", device.platform.version):
+        return b""
+    return b" -DLOOPS_LEFT_ALONE" if os.environ.setdefault(_LOOP_BARRIERS, "0") == "0" else b""
 
 
 def is_pocl(device: cl.Device) -> bool:

@@ -88,7 +88,7 @@ class Programs:
         processor = pocl.name_unknown_processor(device)
         # PoCL's own cache knows the processor only as "generic": the definition keeps its entries apart.
         self._options = _OPTIONS + (f" -DPROCESSOR={processor}".encode() if processor else b"")
-        self._options += _mesa_options(device)
+        self._options += _mesa_options(device) + pocl.leave_loops_alone(device)
         self.identity = repr(
             (device.platform.version, device.name, device.version, device.driver_version, self._options)
         )

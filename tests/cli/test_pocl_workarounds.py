@@ -151,3 +151,19 @@ def test_pocl_gets_a_temporary_cache_only_if_it_needs_one(tmp_path, monkeypatch,
     pocl.provide_cache_folder()
     assert ("POCL_CACHE_DIR" in os.environ) == blocked
     assert pocl.cache_folder(os.environ).is_dir()
+
+
+@pytest.mark.parametrize(
+    ("version", "given", "setting", "is_cached_apart"),
+    [
+        ("3.0", None, None, False),
+        ("7.1", None, "0", True),
+        ("10.0", None, "0", True),
+        ("7.1", "1", "1", False),
+    ],
+)
+def test_pocl_7_adds_no_barriers_to_loops(monkeypatch, version, given, setting, is_cached_apart):
+    variable = "POCL_FORCE_PARALLEL_OUTER_LOOP"
+    monkeypatch.setattr(os, "environ", {variable: given} if given else {})
+    option = pocl.leave_loops_alone(FakeDevice(version=f"OpenCL 3.0 PoCL {version}  Linux"))
+    assert (os.environ.get(variable), bool(option)) == (setting, is_cached_apart)
