@@ -51,7 +51,9 @@ def test_every_kernel_on_its_backport():
 @pytest.mark.matrix
 @pytest.mark.parametrize("schedule", ["gpu", "cpu"])
 @pytest.mark.parametrize("name", OTHERS)
-def test_every_kernel_on_a_cpu_driver(name, schedule):
+def test_every_kernel_on_a_cpu_driver(request, name, schedule):
+    if (name, schedule) == ("pocl-6", "gpu"):
+        request.applymarker(pytest.mark.xfail(reason="its compiler aborts on attention: pocl/pocl#1608"))
     selftest(name, schedule, "--all-dtypes")
 
 
